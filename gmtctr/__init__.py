@@ -1,0 +1,1 @@
+"""Neighbourhood-aware click-through-rate prediction."""

@@ -1,0 +1,1 @@
+"""The typed batch, and the loader that fills it."""

@@ -1,0 +1,1 @@
+"""Composes settings with Hydra and checks them."""

@@ -1,0 +1,1 @@
+"""From files to arrays: schema, readers, encoders, splits and the simulator."""

@@ -1,0 +1,1 @@
+"""The timed heterogeneous graph, and what a row may read of it."""

@@ -1,0 +1,35 @@
+"""The contract between a model and the rest of the pipeline."""
+
+from dataclasses import dataclass, field
+
+from torch import Tensor, nn
+
+from gmtctr.batches.batch import Batch, Inputs
+from gmtctr.nn.embedding import EmbeddingSettings
+from gmtctr.settings import Settings
+
+
+class ModelSettings(Settings):
+    name: str = ""  # what reports call the model; by default, the name of its config
+    architecture: str = ""  # its registered name
+
+
+class NetworkSettings(ModelSettings):
+    embedding: EmbeddingSettings = EmbeddingSettings()
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # (rows,)
+    loss: Tensor | None = None  # a scalar that the trainer adds to the log loss
+    attention: dict[str, Tensor] = field(default_factory=dict)  # filled on request
+
+
+class Network(nn.Module):
+    """A neural model. It holds no training code."""
+
+    def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
+        super().__init__()
+
+    def forward(self, batch: Batch, explain: bool = False) -> Output:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Fitting models, and turning a job into a run folder."""

@@ -1,0 +1,1 @@
+"""Graph recipes: the Hydra group `graph`."""
