@@ -1,0 +1,118 @@
+"""Multi-head attention within each row of a batch, under masks that multiply the scores."""
+
+import torch
+from torch import Tensor
+
+LINK_KINDS = 16
+
+
+def masked_attention(
+    qkv: Tensor,
+    offsets: Tensor,
+    masks: Tensor | None = None,
+    *,
+    scale: float,
+    links: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Attend among the nodes of each row, and return the heads side by side: (T, H*d).
+
+    The score of key j for query i is `M_ij * scale * q_i.k_j + bias[h, links[b, i, j]]`. A key
+    with `M_ij == 0` has weight 0, and a query left with no key gives zeros.
+
+    Args:
+        qkv: (T, 3, H, d), the nodes of all rows end to end, without padding.
+        offsets: (B+1,) int64; row b owns nodes `offsets[b]:offsets[b+1]`.
+        masks: (B, M, N, N), each shared by H/M consecutive heads; None is the complete mask.
+            Entries beyond a row's nodes are ignored. No gradient flows to them.
+        scale: the factor on the dot products.
+        links: (B, N, N) uint8, below 16: the kind of link between two nodes.
+        bias: (H, 16), what each kind of link adds to a score. Given together with `links`.
+    """
+    return plain_attention(qkv, offsets, masks, scale=scale, links=links, bias=bias)
+
+
+def field_attention(qkv: Tensor, *, scale: float) -> Tensor:
+    """Attend among all m fields of each row: (B, m, 3, H, d) to (B, m, H*d)."""
+    rows, fields = qkv.shape[:2]
+    offsets = torch.arange(rows + 1, device=qkv.device) * fields
+    return masked_attention(qkv.flatten(0, 1), offsets, scale=scale).unflatten(0, (rows, fields))
+
+
+def plain_attention(
+    qkv: Tensor,
+    offsets: Tensor,
+    masks: Tensor | None = None,
+    *,
+    scale: float,
+    links: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """`masked_attention` in PyTorch's own operations: the reference, for any dtype and device."""
+    real = _real_nodes(offsets, masks, links)
+    slots = real.flatten().nonzero().squeeze(1)
+    queries, keys, values = _pad(qkv, real, slots)
+    weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
+    mixed = (weights @ values * live).transpose(1, 2).flatten(2).flatten(0, 1)
+    return mixed if len(slots) == len(mixed) else mixed.index_select(0, slots)
+
+
+def attention_weights(
+    qkv: Tensor,
+    offsets: Tensor,
+    masks: Tensor | None = None,
+    *,
+    scale: float,
+    links: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """The weights (B, H, N, N) that `masked_attention` gives, with zeros beyond a row's nodes."""
+    real = _real_nodes(offsets, masks, links)
+    queries, keys, _ = _pad(qkv, real, real.flatten().nonzero().squeeze(1))
+    weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
+    return weights * live
+
+
+def _real_nodes(offsets: Tensor, masks: Tensor | None, links: Tensor | None) -> Tensor:
+    """Which places (B, N) of the padded layout hold a node."""
+    lengths = offsets.diff()
+    square = masks if masks is not None else links
+    width = square.shape[-1] if square is not None else max(lengths.tolist(), default=0)
+    return torch.arange(width, device=offsets.device) < lengths[:, None]
+
+
+def _pad(qkv: Tensor, real: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
+    """Queries, keys and values, each (B, H, N, d)."""
+    if len(qkv) != real.numel():
+        qkv = qkv.new_zeros(real.numel(), *qkv.shape[1:]).index_copy_(0, slots, qkv)
+    return tuple(part.transpose(1, 2) for part in qkv.unflatten(0, real.shape).unbind(2))
+
+
+def _softmax(
+    queries: Tensor,
+    keys: Tensor,
+    real: Tensor,
+    masks: Tensor | None,
+    links: Tensor | None,
+    bias: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """Weights (B, H, N, N), and which queries (B, H or 1, N, 1) have a key and so count."""
+    heads = queries.shape[1]
+    scores = queries @ keys.transpose(2, 3)
+    pairs = real[:, :, None] & real[:, None, :]
+    allowed = pairs[:, None]
+    if masks is not None:
+        masks = torch.where(allowed, masks.detach().to(scores.dtype), 0)
+        if masks.shape[1] not in (1, heads):
+            masks = masks.repeat_interleave(heads // masks.shape[1], dim=1)
+        scores = scores * masks
+        allowed = masks != 0
+    if links is not None and bias is not None:
+        kinds = (links * pairs).long().flatten().expand(heads, -1)
+        added = bias.to(scores.dtype).gather(1, kinds).unflatten(1, links.shape)
+        scores = scores + added.transpose(0, 1)
+    live = allowed.any(dim=3, keepdim=True)
+    if masks is not None or not real.all():
+        # A query with no key keeps its scores, since a softmax over -inf alone is NaN.
+        scores = scores.masked_fill(live & ~allowed, -torch.inf)
+    return scores.softmax(dim=3), live
