@@ -1,1 +1,2 @@
+# DeepFM: a factorisation machine and an MLP on shared embeddings.
 architecture: deepfm

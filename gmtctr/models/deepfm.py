@@ -7,6 +7,7 @@ from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
 from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.mlp import MLP
+from gmtctr.nn.products import factorisation_machine
 from gmtctr.settings import Dropout
 
 
@@ -26,5 +27,5 @@ class DeepFM(Network):
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
         e = self.embedding(batch.fields)
-        pairs = 0.5 * (e.sum(1).square() - e.square().sum(1)).sum(1)
+        pairs = factorisation_machine(e)
         return Output(self.linear(batch.fields) + pairs + self.mlp(e.flatten(1)))

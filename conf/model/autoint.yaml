@@ -1,0 +1,2 @@
+# AutoInt: stacked self-attention over the fields.
+architecture: autoint

@@ -1,0 +1,3 @@
+# InterHAt-S: InterHAt without its Transformer layer.
+defaults: [interhat, _self_]
+transformer: false

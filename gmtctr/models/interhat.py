@@ -1,0 +1,79 @@
+"""InterHAt (Li et al., WSDM 2020): a Transformer layer, then attention within and across orders.
+
+By default the Transformer layer has residuals and layer normalisation, as in the authors' code;
+`literal` gives the paper's equation, which has neither. InterHAt-S has no Transformer layer.
+"""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from gmtctr.batches.batch import Batch, Inputs
+from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.registry import register
+from gmtctr.nn.embedding import FieldEmbedding
+from gmtctr.nn.interacting import SelfAttention
+from gmtctr.nn.mlp import MLP
+from gmtctr.nn.pooling import AttentionPooling
+from gmtctr.settings import Dropout
+
+
+class InterHAtSettings(NetworkSettings):
+    transformer: bool = True
+    literal: bool = False
+    heads: PositiveInt = 2
+    head_dim: PositiveInt = 8
+    feed_forward: PositiveInt = 64
+    orders: PositiveInt = 3
+    attention_dim: PositiveInt = 16
+    hidden: tuple[PositiveInt, ...] = (64,)
+    dropout: Dropout = 0.0  # in the final MLP
+
+
+class FieldTransformer(nn.Module):
+    def __init__(self, settings: InterHAtSettings) -> None:
+        super().__init__()
+        dim, inner = settings.embedding.dim, settings.feed_forward
+        self.attention = SelfAttention(dim, settings.heads, settings.head_dim, scale=True)
+        self.merge = nn.Linear(settings.heads * settings.head_dim, dim, bias=False)
+        self.feed_forward = nn.Sequential(nn.Linear(dim, inner), nn.ReLU(), nn.Linear(inner, dim))
+        self.literal = settings.literal
+        if not self.literal:
+            self.attention_norm = nn.LayerNorm(dim)
+            self.output_norm = nn.LayerNorm(dim)
+
+    def forward(self, e: Tensor) -> Tensor:
+        mixed = self.merge(self.attention(e))
+        if self.literal:
+            return torch.relu(self.feed_forward(mixed))
+        y = self.attention_norm(e + mixed)
+        return self.output_norm(y + self.feed_forward(y))
+
+
+@register("interhat", InterHAtSettings)
+class InterHAt(Network):
+    def __init__(self, settings: InterHAtSettings, inputs: Inputs) -> None:
+        super().__init__(settings, inputs)
+        dim, width = settings.embedding.dim, settings.attention_dim
+        self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
+        self.transformer = FieldTransformer(settings) if settings.transformer else nn.Identity()
+        self.over_fields = nn.ModuleList(
+            AttentionPooling(dim, width, bias=False) for _ in range(settings.orders)
+        )
+        self.over_orders = AttentionPooling(dim, width, bias=False)
+        self.mlp = MLP(dim, settings.hidden, settings.dropout)
+
+    def forward(self, batch: Batch, explain: bool = False) -> Output:
+        """Explains with `fields`, (rows, orders, fields), and `orders`, (rows, orders)."""
+        x = first = self.transformer(self.embedding(batch.fields))
+        summaries: list[Tensor] = []
+        field_weights = []
+        for pool in self.over_fields:
+            if summaries:
+                x = torch.addcmul(x, summaries[-1].unsqueeze(1), first)
+            summary, weights = pool(x)
+            summaries.append(summary)
+            field_weights.append(weights)
+        summary, order_weights = self.over_orders(torch.stack(summaries, dim=1))
+        attention = {"fields": torch.stack(field_weights, dim=1), "orders": order_weights}
+        return Output(self.mlp(summary), attention=attention if explain else {})

@@ -1,0 +1,77 @@
+"""Small fields, batches and networks for the tests of tabular models."""
+
+from pathlib import Path
+
+import torch
+import yaml
+
+from gmtctr.batches.batch import Batch, Inputs
+from gmtctr.data.fields import NUMERIC_BOUND, PADDING, Field
+from gmtctr.models.registry import architecture
+from gmtctr.nn.embedding import FieldValues
+
+CONFIGS = Path(__file__).parents[2] / "conf" / "model"
+
+IDS = (
+    Field("user", "categorical", "user", 7, is_id=True),
+    Field("item", "categorical", "item", 9, is_id=True),
+)
+MIXED = (
+    *IDS,
+    Field("page", "categorical", "context", 3),
+    Field("tags", "list", "item", 6),
+    Field("interests", "list", "user", 4),
+    Field("age", "numeric", "user"),
+    Field("hour", "numeric", "context"),
+)
+
+
+def categorical(count):
+    return IDS[:count] + tuple(
+        Field(f"c{i}", "categorical", "context", 3 + i % 4) for i in range(2, count)
+    )
+
+
+def random_batch(fields, rows=5, dtype=torch.float64):
+    """Row r has r % 4 values in each list, so some lists are empty and some are full."""
+    generator = torch.Generator().manual_seed(0)
+    categories = torch.zeros(rows, 0, dtype=torch.long)
+    lists = []
+    for field in fields:
+        codes = torch.randint(field.size, (rows, 3), generator=generator)
+        if field.kind == "categorical":
+            categories = torch.cat([categories, codes[:, :1]], dim=1)
+        elif field.kind == "list":
+            lists.append(codes.where(torch.arange(3) < torch.arange(rows)[:, None] % 4, PADDING))
+    count = sum(field.kind == "numeric" for field in fields)
+    numbers = (2 * torch.rand(rows, count, generator=generator) - 1) * NUMERIC_BOUND
+    return Batch(fields=FieldValues(categories, tuple(lists), numbers.to(dtype)))
+
+
+def config(name):
+    values = yaml.safe_load((CONFIGS / f"{name}.yaml").read_text())
+    parents = [config(parent) for parent in values.pop("defaults", []) if parent != "_self_"]
+    values.pop("trainer", None)
+    return {key: value for layer in [*parents, values] for key, value in layer.items()}
+
+
+def settings_of(name, **overrides):
+    values = config(name) | overrides
+    return architecture(values["architecture"]).settings.parse(values, "model")
+
+
+def build(name, fields, **overrides):
+    settings = settings_of(name, **overrides)
+    torch.manual_seed(0)
+    return architecture(settings.architecture).build(settings, Inputs(fields=tuple(fields)))
+
+
+def randomise(module):
+    """Weights of scale 0.5: near their initial zeros, almost any two models agree."""
+    generator = torch.Generator().manual_seed(1)
+    for name, tensor in module.double().eval().state_dict().items():
+        if tensor.is_floating_point():
+            tensor.normal_(0, 0.5, generator=generator)
+        if name.endswith("running_var"):
+            tensor.abs_().add_(0.5)
+    return module
