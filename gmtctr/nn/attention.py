@@ -3,7 +3,15 @@
 import torch
 from torch import Tensor
 
-LINK_KINDS = 16
+from gmtctr.nn.attention_op import LINK_KINDS, check_arguments
+
+__all__ = [
+    "LINK_KINDS",
+    "attention_weights",
+    "field_attention",
+    "masked_attention",
+    "plain_attention",
+]
 
 
 def masked_attention(
@@ -18,7 +26,8 @@ def masked_attention(
     """Attend among the nodes of each row, and return the heads side by side: (T, H*d).
 
     The score of key j for query i is `M_ij * scale * q_i.k_j + bias[h, links[b, i, j]]`. A key
-    with `M_ij == 0` has weight 0, and a query left with no key gives zeros.
+    with `M_ij == 0` has weight 0, and a query left with no key gives zeros. Float32 on the CPU goes
+    through the fused kernel, which has no second derivative; all else through `plain_attention`.
 
     Args:
         qkv: (T, 3, H, d), the nodes of all rows end to end, without padding.
@@ -29,6 +38,9 @@ def masked_attention(
         links: (B, N, N) uint8, below 16: the kind of link between two nodes.
         bias: (H, 16), what each kind of link adds to a score. Given together with `links`.
     """
+    if qkv.is_cpu and qkv.dtype == torch.float32:
+        masks = None if masks is None else masks.detach()
+        return torch.ops.gmtctr.attention(qkv, offsets, masks, links, bias, scale)
     return plain_attention(qkv, offsets, masks, scale=scale, links=links, bias=bias)
 
 
@@ -49,7 +61,7 @@ def plain_attention(
     bias: Tensor | None = None,
 ) -> Tensor:
     """`masked_attention` in PyTorch's own operations: the reference, for any dtype and device."""
-    real = _real_nodes(offsets, masks, links)
+    real = _real_nodes(qkv, offsets, masks, links, bias)
     slots = real.flatten().nonzero().squeeze(1)
     queries, keys, values = _pad(qkv, real, slots)
     weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
@@ -67,18 +79,20 @@ def attention_weights(
     bias: Tensor | None = None,
 ) -> Tensor:
     """The weights (B, H, N, N) that `masked_attention` gives, with zeros beyond a row's nodes."""
-    real = _real_nodes(offsets, masks, links)
+    real = _real_nodes(qkv, offsets, masks, links, bias)
     queries, keys, _ = _pad(qkv, real, real.flatten().nonzero().squeeze(1))
     weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
     return weights * live
 
 
-def _real_nodes(offsets: Tensor, masks: Tensor | None, links: Tensor | None) -> Tensor:
+def _real_nodes(
+    qkv: Tensor, offsets: Tensor, masks: Tensor | None, links: Tensor | None, bias: Tensor | None
+) -> Tensor:
     """Which places (B, N) of the padded layout hold a node."""
-    lengths = offsets.diff()
+    longest = check_arguments(qkv, offsets, masks, links, bias)
     square = masks if masks is not None else links
-    width = square.shape[-1] if square is not None else max(lengths.tolist(), default=0)
-    return torch.arange(width, device=offsets.device) < lengths[:, None]
+    padded = longest if square is None else square.shape[-1]
+    return torch.arange(padded, device=offsets.device) < offsets.diff()[:, None]
 
 
 def _pad(qkv: Tensor, real: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
