@@ -2,7 +2,7 @@
 
 Each head of each row is copied into small grids of tiles, which stay in the CPU's cache. The
 backward pass computes the weights again: that is cheaper than a trip to memory for them.
-Nothing is checked here; `gmtctr.nn.attention` does that.
+Nothing is checked here; `gmtctr.nn.attention_op` does that.
 """
 
 from typing import NamedTuple
@@ -127,6 +127,12 @@ def _weigh(inputs: Inputs, work: Workspace, row: int, head: int) -> None:
             put(work.mask, i, j, mask)
             put(work.weights, i, j, scores)
         top = simd.row_max(top)
+        # The hardware does not foresee reads by tile. Ask for the next mask and the next row's
+        # nodes a little at a time, so that they arrive during the arithmetic.
+        if len(inputs.masks):
+            tiles.prefetch(inputs.masks, ((which + 1) * padded + SIDE * i) * padded, SIDE * padded)
+        ahead = (first + n) * inputs.heads + head * n + SIDE * i
+        tiles.prefetch(inputs.qkv, ahead * 3 * d, SIDE * 3 * d)
         sums = full(0.0)
         for j in range(count):
             weights = simd.exp(get(work.weights, i, j) - top)
@@ -174,6 +180,7 @@ def forward(inputs: Inputs, work: Workspace, first: int, last: int, mixed: np.nd
         for head in range(inputs.heads):
             _weigh(inputs, work, row, head)
             start = node * part + head * d
+            tiles.prefetch(mixed, (node + n) * part + head * n * d, n * d)
             _store_product(mixed, start, part, n, d, 1.0, work.weights, False, work.values)
     return kinds
 
@@ -222,13 +229,18 @@ def backward(
         for head in range(inputs.heads):
             _weigh(inputs, work, row, head)
             _pack(d_mixed, node * part + head * d, part, n, d, 1.0, work.d_mixed)
+            ahead = (node + n) * part + head * n * d
+            tiles.prefetch(d_mixed, ahead, n * d)
             _transpose(work.values, n, work.values_t)
             _differentiate_softmax(work, _tile_count(n), _tile_count(d))
             stride = 3 * part
             q = node * stride + head * d
             k, v = q + part, q + 2 * part
+            tiles.prefetch(d_qkv, 3 * ahead + 0 * n * d, n * d)
             _store_product(d_qkv, q, stride, n, d, inputs.scale, work.d_products, False, work.keys)
+            tiles.prefetch(d_qkv, 3 * ahead + 1 * n * d, n * d)
             _store_product(d_qkv, k, stride, n, d, 1.0, work.d_products, True, work.queries)
+            tiles.prefetch(d_qkv, 3 * ahead + 2 * n * d, n * d)
             _store_product(d_qkv, v, stride, n, d, 1.0, work.weights, True, work.d_mixed)
             for kind in range(d_bias.shape[2]):
                 if kinds >> kind & 1:

@@ -18,6 +18,7 @@ from gmtctr.nn.simd import (
     ROW,
     SIDE,
     TILE,
+    call_llvm,
     integers,
     join,
     multiply_add,
@@ -146,7 +147,16 @@ def store(
     builder: Any, flat: Any, start: Any, stride: Any, rows: Any, columns: Any, tile: Any
 ) -> None:
     """Write a tile to a block, as far as the matrix goes."""
-    spare = cgutils.alloca_once(builder, FLOAT, size=LANES)
+    spare = builder.bitcast(cgutils.alloca_once(builder, TILE), FLOAT.as_pointer())
     _write(builder, spare, tile)
     target = _advance(builder, flat.data, start)
     _copy(builder, (spare, start.type(SIDE)), (target, stride), rows, columns)
+
+
+@operation(types.none, types.float32[::1], _INDEX, _INDEX)
+def prefetch(builder: Any, flat: Any, start: Any, length: Any) -> None:
+    """Ask for part of an array to be brought near the CPU. It may lie beyond the array's end."""
+    line = start.type(16)  # floats in a cache line
+    with cgutils.for_range_slice(builder, start, builder.add(start, length), line) as (index, _):
+        address = builder.bitcast(_advance(builder, flat.data, index), cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(2), INT(1))
