@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gmtctr.data.fields import PADDING, Field
+from gmtctr.data.fields import NUMERIC_BOUND, PADDING, Field
 from gmtctr.settings import Settings
+
+AUTODIS_SKIP = 0.1  # α, the weight of the skip connection around AutoDis's second layer
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,25 @@ class FieldValues:
 class EmbeddingSettings(Settings):
     dim: PositiveInt = 16
     init_std: PositiveFloat = 0.01
+    numeric: Literal["linear", "buckets", "autodis"] = "linear"
+    buckets: PositiveInt = 20  # table rows per numeric field, for `buckets` and `autodis`
+    temperature: PositiveFloat = 1.0  # of `autodis`; towards 0 its buckets become hard
+
+
+class AutoDis(nn.Module):
+    """Soft buckets (Guo et al., KDD 2021): how much of each meta-embedding a number takes."""
+
+    def __init__(self, fields: int, buckets: int, temperature: float) -> None:
+        super().__init__()
+        self.first = nn.Parameter(torch.randn(fields, buckets))
+        self.second = nn.Parameter(torch.randn(fields, buckets, buckets) / buckets**0.5)
+        self.temperature = temperature
+
+    def forward(self, quantiles: Tensor) -> Tensor:
+        """(n, fields) within [0, 1] -> (n, fields, buckets)"""
+        h = functional.leaky_relu(quantiles.unsqueeze(-1) * self.first)
+        scores = torch.einsum("fab,nfb->nfa", self.second, h) + AUTODIS_SKIP * h
+        return (scores / self.temperature).softmax(-1)
 
 
 class FieldEmbedding(nn.Module):
@@ -37,9 +59,15 @@ class FieldEmbedding(nn.Module):
 
     def __init__(self, fields: Sequence[Field], settings: EmbeddingSettings) -> None:
         super().__init__()
-        *offsets, rows = accumulate((field.size for field in fields), initial=0)
+        self.encoder = settings.numeric
+        self.buckets = 1 if self.encoder == "linear" else settings.buckets
+        sizes = (self.buckets if field.kind == "numeric" else field.size for field in fields)
+        *offsets, rows = accumulate(sizes, initial=0)
         self.register_buffer("offsets", torch.tensor(offsets, dtype=torch.long), persistent=False)
         self.table = nn.Parameter(torch.randn(rows, settings.dim) * settings.init_std)
+        numeric = sum(field.kind == "numeric" for field in fields)
+        if numeric and self.encoder == "autodis":
+            self.autodis = AutoDis(numeric, self.buckets, settings.temperature)
 
     def forward(self, values: FieldValues) -> Tensor:
         """(n, fields, dim)"""
@@ -51,21 +79,39 @@ class FieldEmbedding(nn.Module):
             total = (self._rows(codes.clamp(min=0) + offset) * real).sum(1, keepdim=True)
             parts.append(total / real.sum(1, keepdim=True).clamp(min=1))
         if len(numeric):
-            parts.append(values.numbers.unsqueeze(-1) * self._rows(numeric))
+            parts.append(self._numbers(values.numbers, numeric))
         return torch.cat(parts, dim=1)
+
+    def _numbers(self, numbers: Tensor, offsets: Tensor) -> Tensor:
+        numbers = numbers.clamp(-NUMERIC_BOUND, NUMERIC_BOUND)
+        if self.encoder == "linear":
+            return numbers.unsqueeze(-1) * self._rows(offsets)
+        # Numbers arrive evenly spread, so buckets of equal width hold equal shares of the rows.
+        quantiles = numbers / (2 * NUMERIC_BOUND) + 0.5
+        if self.encoder == "buckets":
+            bucket = (quantiles * self.buckets).long().clamp(max=self.buckets - 1)
+            return self._rows(offsets + bucket)
+        meta = self._rows(offsets.unsqueeze(1) + torch.arange(self.buckets, device=offsets.device))
+        return torch.einsum("nfk,fkd->nfd", self.autodis(quantiles), meta)
 
     def _rows(self, index: Tensor) -> Tensor:
         return functional.embedding(index, self.table)
 
 
+def first_order(fields: Sequence[Field], settings: EmbeddingSettings) -> FieldEmbedding:
+    """One scalar per value, with numbers encoded as `settings` says."""
+    return FieldEmbedding(fields, settings.model_copy(update={"dim": 1, "init_std": 1e-4}))
+
+
 class FieldLinear(nn.Module):
     """The first-order term: a bias, plus one scalar per value."""
 
-    def __init__(self, fields: Sequence[Field]) -> None:
+    def __init__(self, fields: Sequence[Field], settings: EmbeddingSettings | None = None) -> None:
         super().__init__()
-        self.weights = FieldEmbedding(fields, EmbeddingSettings(dim=1, init_std=1e-4))
+        self.weights = first_order(fields, settings or EmbeddingSettings())
         self.bias = nn.Parameter(torch.zeros(()))
 
-    def forward(self, values: FieldValues) -> Tensor:
-        """(n,)"""
-        return self.weights(values).sum((1, 2)) + self.bias
+    def forward(self, values: FieldValues, factors: Tensor | None = None) -> Tensor:
+        """(n,). `factors`, (n, fields, 1), rescale each field's term."""
+        terms = self.weights(values)
+        return (terms if factors is None else factors * terms).sum((1, 2)) + self.bias
