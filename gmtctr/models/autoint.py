@@ -14,11 +14,10 @@ from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.interacting import InteractingLayer
-from gmtctr.nn.mlp import MLP
-from gmtctr.settings import Dropout
+from gmtctr.nn.mlp import HiddenSettings
 
 
-class AutoIntSettings(NetworkSettings):
+class AutoIntSettings(NetworkSettings, HiddenSettings):
     layers: NonNegativeInt = 2
     heads: PositiveInt = 2
     head_dim: PositiveInt = 16
@@ -26,7 +25,6 @@ class AutoIntSettings(NetworkSettings):
     scale: bool = False
     layer_norm: bool = False
     hidden: tuple[PositiveInt, ...] = ()  # any widths here add the MLP of AutoInt+
-    dropout: Dropout = 0.1  # in that MLP
 
 
 @register("autoint", AutoIntSettings)
@@ -48,7 +46,7 @@ class AutoInt(Network):
             for width in widths[:-1]
         )
         self.output = nn.Linear(fields * widths[-1], 1)
-        self.mlp = MLP(fields * dim, settings.hidden, settings.dropout) if settings.hidden else None
+        self.mlp = settings.mlp(fields * dim) if settings.hidden else None
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
         """Explains with `layer_1`, `layer_2`, ...: (rows, heads, fields, fields attended to)."""

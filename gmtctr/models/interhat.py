@@ -13,12 +13,12 @@ from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.interacting import SelfAttention
-from gmtctr.nn.mlp import MLP
+from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.pooling import AttentionPooling
 from gmtctr.settings import Dropout
 
 
-class InterHAtSettings(NetworkSettings):
+class InterHAtSettings(NetworkSettings, HiddenSettings):
     transformer: bool = True
     literal: bool = False
     heads: PositiveInt = 2
@@ -61,7 +61,7 @@ class InterHAt(Network):
             AttentionPooling(dim, width, bias=False) for _ in range(settings.orders)
         )
         self.over_orders = AttentionPooling(dim, width, bias=False)
-        self.mlp = MLP(dim, settings.hidden, settings.dropout)
+        self.mlp = settings.mlp(dim)
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
         """Explains with `fields`, (rows, orders, fields), and `orders`, (rows, orders)."""

@@ -1,19 +1,21 @@
 """Products of the embeddings of pairs of fields. `e` is (rows, fields, dim) throughout."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 
 from gmtctr.errors import InputError
 
+Sharing = Literal["all", "each", "interaction"]  # one matrix, one per field, or one per pair
 
-def count_pairs(fields: int) -> int:
-    """The number of pairs i < j. A model that multiplies fields needs at least one."""
+
+def require_pairs(fields: int) -> None:
     if fields < 2:
         raise InputError(
             "model.architecture: this model multiplies pairs of fields, so it needs at least 2 "
             f"fields and the data has {fields}. Add a column, or choose model=dnn."
         )
-    return fields * (fields - 1) // 2
 
 
 def bi_interaction(e: Tensor) -> Tensor:
@@ -26,6 +28,49 @@ def factorisation_machine(e: Tensor) -> Tensor:
     return bi_interaction(e).sum(1)
 
 
+class Pairs(nn.Module):
+    """The pairs of fields i < j, in the order (1, 2), (1, 3), ..., (m-1, m)."""
+
+    left: Tensor
+    right: Tensor
+
+    def __init__(self, fields: int) -> None:
+        super().__init__()
+        require_pairs(fields)
+        left, right = torch.triu_indices(fields, fields, offset=1)
+        self.register_buffer("left", left, persistent=False)
+        self.register_buffer("right", right, persistent=False)
+        self.count = len(left)
+
+    def products(self, e: Tensor) -> Tensor:
+        """e_i ⊙ e_j: (rows, pairs, dim)"""
+        return e.index_select(1, self.left) * e.index_select(1, self.right)
+
+    def inner(self, e: Tensor) -> Tensor:
+        """e_iᵀ e_j: (rows, pairs)"""
+        return (e @ e.mT).flatten(1).index_select(1, self.left * e.shape[1] + self.right)
+
+
+class Bilinear(nn.Module):
+    """(e_i W) ⊙ e_j for every pair: (rows, pairs, dim)."""
+
+    def __init__(self, fields: int, dim: int, sharing: Sharing) -> None:
+        super().__init__()
+        self.pairs = Pairs(fields)
+        self.sharing = sharing
+        # The last field is never on the left of a pair, so it has no matrix.
+        count = {"all": 1, "each": fields - 1, "interaction": self.pairs.count}[sharing]
+        self.weight = nn.Parameter(torch.randn(count, dim, dim) / dim**0.5)
+
+    def forward(self, e: Tensor) -> Tensor:
+        e = e.transpose(0, 1).contiguous()  # with fields first, pairs are gathered in whole blocks
+        if self.sharing == "interaction":
+            left = e.index_select(0, self.pairs.left) @ self.weight
+        else:
+            left = (e[:-1] @ self.weight).index_select(0, self.pairs.left)
+        return (left * e.index_select(0, self.pairs.right)).transpose(0, 1)
+
+
 class BitwiseMixing(nn.Module):
     """Σ_{j≠i} w_ij ⊙ x_j for each field i, with one vector w_ij per head and ordered pair.
 
@@ -36,7 +81,7 @@ class BitwiseMixing(nn.Module):
 
     def __init__(self, fields: int, heads: int, dim: int, normalise: bool = False) -> None:
         super().__init__()
-        count_pairs(fields)
+        require_pairs(fields)
         self.normalise = normalise
         self.weight = nn.Parameter(
             torch.randn(dim, heads, fields, fields - 1) / (fields - 1) ** 0.5

@@ -12,6 +12,12 @@ from gmtctr.nn.embedding import FieldValues
 
 CONFIGS = Path(__file__).parents[2] / "conf" / "model"
 
+MULTIPLY_PAIRS = ["afm", "apnn", "difm", "ehafm", "ffm", "fgcnn", "fibinet", "fm", "fnn", "fwfm"]
+MULTIPLY_PAIRS += ["hoafm", "ifm", "nfm", "pnn"]
+TABULAR = [*MULTIPLY_PAIRS, "adnfm", "autoint", "autoint_plus", "dcfm", "dcn", "dcnv2", "deepfm"]
+TABULAR += ["deep_crossing", "dnn", "finalmlp", "interhat", "interhat_s", "lr", "masknet"]
+TABULAR += ["wide_deep", "xdeepfm"]
+
 IDS = (
     Field("user", "categorical", "user", 7, is_id=True),
     Field("item", "categorical", "item", 9, is_id=True),

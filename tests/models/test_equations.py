@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from gmtctr.nn.products import BitwiseMixing, bi_interaction
 from tests.models import loops
-from tests.models.cases import MIXED, build, categorical, random_batch, randomise, settings_of
+from tests.models.cases import (
+    MIXED,
+    TABULAR,
+    build,
+    categorical,
+    random_batch,
+    randomise,
+    settings_of,
+)
 
 SMALL = {"embedding": {"dim": 4}}
 CASES = [
@@ -21,6 +30,41 @@ CASES = [
     ("ehafm", {}),
     ("ehafm", {"layers": 3, "heads": 3, "projection": 6}),
     ("ehafm", {"layers": 1, "projection": None}),
+    ("deepfm", {"batch_norm": True}),
+    ("deepfm", {"embedding": {"dim": 4, "numeric": "buckets", "buckets": 5}}),
+    ("deepfm", {"embedding": {"dim": 4, "numeric": "autodis", "temperature": 0.5}}),
+    ("lr", {}),
+    ("fm", {}),
+    ("ffm", {}),
+    *(("fwfm", {"linear": form}) for form in ["lw", "felv", "filv"]),
+    ("afm", {}),
+    ("nfm", {}),
+    ("nfm", {"batch_norm": True}),
+    ("hoafm", {}),
+    ("hoafm", {"layers": 3, "batch_norm": True}),
+    ("dnn", {}),
+    ("fnn", {}),
+    *(("pnn", {"product": product}) for product in ["inner", "outer", "kernel"]),
+    ("wide_deep", {}),
+    ("dcn", {}),
+    ("dcnv2", {}),
+    ("dcnv2", {"structure": "stacked"}),
+    ("dcnv2", {"rank": 3, "experts": 2}),
+    ("deep_crossing", {}),
+    ("xdeepfm", {"maps": [5, 3, 2]}),
+    *(("fibinet", {"bilinear": sharing}) for sharing in ["all", "each", "interaction"]),
+    ("fibinet", {"gate": "relu", "reduction": 1}),
+    ("fgcnn", {"channels": [3, 2], "new_maps": 2}),
+    ("fgcnn", {"channels": [2], "kernel": 4, "pool": 3}),
+    ("ifm", {"hidden": [8, 6]}),
+    ("difm", {"hidden": [8, 6], "head_dim": 3}),
+    ("dcfm", {}),
+    ("apnn", {}),
+    ("adnfm", {"hidden": [6, 6, 6]}),
+    ("finalmlp", {}),
+    ("finalmlp", {"first_gate": ["age", "user"], "second_gate": ["tags"], "hidden": [8]}),
+    ("masknet", {}),
+    ("masknet", {"structure": "serial"}),
 ]
 
 
@@ -30,10 +74,13 @@ class Case:
         self.model = randomise(build(name, MIXED, **SMALL | overrides))
         self.batch = random_batch(MIXED, rows=4)
         self.weights = loops.Weights(self.model.state_dict())
-        self.rows = [loops.Row(MIXED, self.batch.fields, index) for index in range(4)]
+        self.rows = [
+            loops.Row(MIXED, self.batch.fields, index, self.settings.embedding)
+            for index in range(4)
+        ]
 
     def embeddings(self, row):
-        return row.embed(self.weights / "embedding")
+        return row.embed(self.weights / "embedding") if "embedding.table" in self.weights else []
 
     def expected(self):
         equation = getattr(loops, self.settings.architecture)
@@ -57,12 +104,12 @@ def test_the_comparison_fails_when_any_one_parameter_is_off(name, overrides):
     expected = case.expected()
     for key, parameter in case.model.named_parameters():
         right = parameter.data
-        parameter.data = right * 1.01
+        parameter.data = right * 1.01 + 0.01
         assert not case.agrees_with(expected), key
         parameter.data = right
 
 
-@pytest.mark.parametrize("name", ["interhat", "autoint"])
+@pytest.mark.parametrize("name", ["interhat", "autoint", "afm"])
 def test_explanations_are_the_attention_weights_of_the_equations(name):
     case = Case(name, {})
     explained = case.model(case.batch, explain=True)
@@ -82,3 +129,15 @@ def test_ehafm_has_the_parameters_that_its_formula_counts():
     model = build("ehafm", categorical(7), embedding={"dim": 8}, projection=32, heads=2, layers=2)
     total = sum(parameter.numel() for parameter in model.parameters())
     assert total - model.embedding.table.numel() == 7751
+
+
+def test_hoafm_with_equal_weights_sums_the_pairwise_products():
+    mixing = BitwiseMixing(fields=5, heads=1, dim=3, normalise=True)
+    torch.nn.init.constant_(mixing.weight, 0.3)
+    e = torch.randn(3, 5, 2, generator=torch.Generator().manual_seed(0))
+    summed = (e * mixing(e).squeeze(1)).sum(1).T
+    torch.testing.assert_close(summed, 2 / 4**0.5 * bi_interaction(e.permute(2, 1, 0)))
+
+
+def test_every_tabular_model_has_a_case():
+    assert {name for name, _ in CASES} == set(TABULAR)

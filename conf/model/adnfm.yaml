@@ -1,0 +1,2 @@
+# AdnFM (a reconstruction): DeepFM with attention over its hidden layers.
+architecture: adnfm

@@ -1,0 +1,2 @@
+# APNN (a reconstruction): a PNN with attention over fields and over pairs.
+architecture: apnn

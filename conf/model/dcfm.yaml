@@ -1,0 +1,2 @@
+# DCFM (a reconstruction): hidden layers, a cross network and an FM, feeding one MLP.
+architecture: dcfm

@@ -1,0 +1,2 @@
+# Deep Crossing: residual units on the concatenated embeddings.
+architecture: deep_crossing

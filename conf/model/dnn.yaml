@@ -1,0 +1,2 @@
+# An MLP on the concatenated embeddings.
+architecture: dnn

@@ -1,0 +1,2 @@
+# FGCNN: convolutions generate new fields for an inner PNN.
+architecture: fgcnn

@@ -1,0 +1,2 @@
+# FNN: a tanh MLP whose inputs start from a trained FM's weights.
+architecture: fnn

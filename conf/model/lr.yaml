@@ -1,0 +1,3 @@
+# Logistic regression.
+architecture: lr
+trainer: {learning_rate: 0.01}

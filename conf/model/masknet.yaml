@@ -1,0 +1,3 @@
+# MaskNet: hidden layers under masks computed from the row itself.
+architecture: masknet
+embedding: {init_std: 0.1}

@@ -1,0 +1,2 @@
+# NFM: an MLP on the sum of all pairwise products.
+architecture: nfm

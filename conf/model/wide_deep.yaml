@@ -1,0 +1,2 @@
+# Wide&Deep: logistic regression plus an MLP.
+architecture: wide_deep

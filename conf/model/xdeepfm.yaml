@@ -1,0 +1,2 @@
+# xDeepFM: a compressed interaction network beside an MLP.
+architecture: xdeepfm
