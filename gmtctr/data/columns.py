@@ -1,0 +1,121 @@
+"""Columns as labels, numbers, categories and lists, and the guess at which is which."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gmtctr.data.fields import Kind
+from gmtctr.data.layout import plain_name
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.table import LIST_MARK, Table, holds
+
+MAX_LIST = 1000  # values in one cell
+_FEW = 20  # whole numbers with no more distinct values than this are categories
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n")
+_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+_POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
+_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
+
+Column = pa.Array | np.ndarray  # text, lists of text, or float64 with NaN for missing
+
+
+def is_in(text: pa.Array, values: Sequence[str]) -> np.ndarray:
+    return holds(pc.is_in(text, pa.array(values, pa.large_string())))
+
+
+def _parse_numbers(table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
+    """A column's numbers, and a mask of the values that are not numbers."""
+    text = pc.utf8_lower(table.text(column))
+    text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥%]$", "")
+    text = pc.replace_substring_regex(text, "(\\d)[ \u00a0\u202f'](\\d{3})", r"\1\2")
+    missing = is_in(text, _NO_NUMBER)
+    point, comma = (holds(pc.match_substring_regex(text, form)) for form in (_POINT, _COMMA))
+    # Where both forms fit, as in 1,234, semicolons mark a file written with decimal commas.
+    semicolons = any(o.layout and o.layout.separator == ";" for o in table.origins)
+    has_comma = holds(pc.match_substring(text, ",")).any()
+    fits = point
+    if comma.sum() > point.sum() or (comma.sum() == point.sum() and semicolons and has_comma):
+        fits, text = comma, pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+    numbers = np.full(len(text), np.nan)
+    numbers[fits] = pc.replace_substring(text.filter(fits), ",", "").cast(pa.float64()).to_numpy()
+    return numbers, ~missing & ~np.isfinite(numbers)
+
+
+def read_numbers(table: Table, column: str) -> np.ndarray:
+    numbers, bad = _parse_numbers(table, column)
+    if bad.any():
+        table.refuse(bad, column, "which is not a finite number. Mend it or leave it empty.")
+    return numbers
+
+
+def read_labels(table: Table, column: str, threshold: float | None) -> np.ndarray:
+    numbers, _ = _parse_numbers(table, column)
+    if threshold is not None:
+        if not (fine := np.isfinite(numbers)).all():
+            table.refuse(~fine, column, "but data.threshold needs a number in every row.")
+        return (numbers >= threshold).astype(np.int8)
+    text = pc.utf8_lower(table.text(column))
+    positive, negative = (numbers == 1) | is_in(text, _TRUE), (numbers == 0) | is_in(text, _FALSE)
+    if (bad := ~positive & ~negative).any():
+        remedy = "For a rating or a watch time, add data.threshold=N: from N up is a click."
+        table.refuse(bad, column, f"but a label must be 0 or 1. {remedy}")
+    return positive.astype(np.int8)
+
+
+def _spell_once(text: pa.Array) -> pa.Array:
+    """One spelling for a category that tools write in several: 9.0 and 9, TRUE and true."""
+    text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
+    lower = pc.utf8_lower(text)
+    return pc.if_else(is_in(lower, ("true", "false")), lower, text)
+
+
+def read_lists(table: Table, column: str, separator: str) -> pa.Array:
+    cells = pc.split_pattern(
+        pc.replace_substring(table.text(column), separator, LIST_MARK), LIST_MARK
+    )
+    if (long := pc.list_value_length(cells).to_numpy() > MAX_LIST).any():
+        table.refuse(long, column, f"a list of more than {MAX_LIST:,} values, which is the limit.")
+    values = _spell_once(pc.utf8_trim_whitespace(cells.flatten()))
+    filled = holds(pc.not_equal(values, ""))
+    offsets = np.concatenate([[0], np.cumsum(filled)])[cells.offsets.to_numpy()]
+    return pa.LargeListArray.from_arrays(offsets, values.filter(filled))
+
+
+def list_separator(data: DataSettings, column: str) -> str | None:
+    return next((s for c, s in data.lists.items() if plain_name(c) == plain_name(column)), None)
+
+
+def read_column(table: Table, column: str, kind: Kind, data: DataSettings) -> Column:
+    if kind == "numeric":
+        return read_numbers(table, column)
+    if kind == "list":
+        return read_lists(table, column, list_separator(data, column) or "|")
+    return _spell_once(table.text(column))
+
+
+def guess_kind(table: Table, column: str, data: DataSettings, few: int = _FEW) -> Kind:
+    """What the settings say; else a list if it has `|`, and a number unless it looks like a code."""
+    name = plain_name(column)
+    if list_separator(data, column):
+        return "list"
+    if name in map(plain_name, data.categorical):
+        return "categorical"
+    if name in map(plain_name, data.numeric):
+        return "numeric"
+    distinct = pc.unique(table.text(column))
+    if holds(pc.match_substring_regex(distinct, f"[|{LIST_MARK}]")).any():
+        return "list"
+    named_id = re.search(r"(^|_)(id|code|zip)$", name) or re.search(r"[a-z]I[dD]$", column)
+    if named_id or holds(pc.match_substring_regex(distinct, r"^0\d|^\d{17,}$")).any():
+        return "categorical"
+    numbers, bad = _parse_numbers(table, column)
+    values = np.unique(numbers[np.isfinite(numbers)])
+    if bad.any():
+        if len(values) > _FEW and bad.mean() < 0.01:
+            remedy = f"Mend it, or add 'data.categorical=[{column}]'."
+            table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
+        return "categorical"
+    return "numeric" if len(values) > few or (values % 1 != 0).any() else "categorical"

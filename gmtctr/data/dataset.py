@@ -1,0 +1,163 @@
+"""A prepared data set: flat arrays, mapped from a folder."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.encoders import Encoders, positions_in
+from gmtctr.data.fields import Field, by_kind
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import Clock
+from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
+
+FORMAT_VERSION = 1
+PARTS = ("train", "valid", "test")
+TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
+NOBODY = 0  # in every node type, stands for anonymous and never-seen IDs; it has no history
+
+
+@dataclass(frozen=True)
+class Impressions:
+    """Rows that can be scored: what is known before the click."""
+
+    time: np.ndarray  # microseconds, or the seeded order of an untimed log
+    user: np.ndarray  # numbers within the node type
+    item: np.ndarray
+    context: FieldArrays
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+@dataclass(frozen=True)
+class Log(Impressions):
+    """Labelled rows, in order of time."""
+
+    label: np.ndarray
+    outcomes: FieldArrays
+    part: np.ndarray  # TRAIN, VALID, TEST or UNSCORED
+    is_edge: np.ndarray  # false for sampled negatives and for held-out untimed rows
+
+    def rows_of(self, part: int) -> np.ndarray:
+        return np.flatnonzero(self.part == part)
+
+
+@dataclass(frozen=True)
+class Entities:
+    """The nodes of one type."""
+
+    ids: pa.Array
+    birth: np.ndarray
+    encoders: Encoders
+    values: FieldArrays
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: pa.Array) -> np.ndarray:
+        return np.maximum(positions_in(ids, self.ids), NOBODY)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Edges that do not come from the log."""
+
+    name: str
+    types: tuple[str, str]
+    column: str | None  # the entity column that it comes from, if any
+    source: np.ndarray
+    target: np.ndarray
+    time: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    settings: DataSettings
+    clock: Clock | None
+    log: Log
+    context: Encoders
+    outcomes: Encoders
+    entities: dict[str, Entities]
+    relations: tuple[Relation, ...]
+    notes: tuple[str, ...]  # what the user should know about how the files were read
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        """The fields of a row."""
+        owners = [self.entities[role].encoders for role in self.settings.roots] + [self.context]
+        return by_kind([field for encoders in owners for field in encoders.fields])
+
+    @property
+    def cutoff(self) -> int:
+        """The time of the first held-out row."""
+        return int(self.log.time[np.argmax(self.log.part > TRAIN)])
+
+    def save(self, folder: Path) -> None:
+        log = self.log
+        flat = {name: getattr(log, name) for name in _LOG_ARRAYS}
+        save_arrays(
+            folder / "log", flat | log.context.named("context_") | log.outcomes.named("outcome_")
+        )
+        self.context.save(folder / "encoders" / "context")
+        self.outcomes.save(folder / "encoders" / "outcomes")
+        for number, entities in enumerate(self.entities.values()):
+            place = folder / "entities" / str(number)
+            save_arrays(place, {"birth": entities.birth} | entities.values.named(""))
+            pq.write_table(pa.table({"id": entities.ids}), place / "ids.parquet")
+            entities.encoders.save(folder / "encoders" / str(number))
+        for number, edges in enumerate(self.relations):
+            timed = {} if edges.time is None else {"time": edges.time}
+            ends = {"source": edges.source, "target": edges.target}
+            save_arrays(folder / "relations" / str(number), ends | timed)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "settings": self.settings.model_dump(mode="json"),
+            "clock": self.clock and asdict(self.clock),
+            "types": list(self.entities),
+            "relations": [[r.name, r.types, r.column] for r in self.relations],
+            "notes": self.notes,
+        }
+        write_json(folder / "dataset.json", description)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        description = read_json(folder / "dataset.json")
+        arrays = map_arrays(folder / "log")
+        log = Log(
+            context=FieldArrays.from_named(arrays, "context_"),
+            outcomes=FieldArrays.from_named(arrays, "outcome_"),
+            **{name: arrays[name] for name in _LOG_ARRAYS},
+        )
+        entities = {}
+        for number, name in enumerate(description["types"]):
+            place = folder / "entities" / str(number)
+            arrays = map_arrays(place)
+            entities[name] = Entities(
+                pq.ParquetFile(place / "ids.parquet").read()["id"].combine_chunks(),
+                arrays["birth"],
+                Encoders.load(folder / "encoders" / str(number)),
+                FieldArrays.from_named(arrays, ""),
+            )
+        relations = []
+        for number, (name, types, column) in enumerate(description["relations"]):
+            arrays = map_arrays(folder / "relations" / str(number))
+            source, target, time = arrays["source"], arrays["target"], arrays.get("time")
+            relations.append(Relation(name, tuple(types), column, source, target, time))
+        return cls(
+            DataSettings.parse(description["settings"], "data"),
+            description["clock"] and Clock(**description["clock"]),
+            log,
+            Encoders.load(folder / "encoders" / "context"),
+            Encoders.load(folder / "encoders" / "outcomes"),
+            entities,
+            tuple(relations),
+            tuple(description["notes"]),
+        )
+
+
+_LOG_ARRAYS = ("time", "user", "item", "label", "part", "is_edge")

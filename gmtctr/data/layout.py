@@ -1,0 +1,83 @@
+"""Where the header of a delimited text file is, and what separates its values."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from gmtctr.errors import InputError
+
+SEPARATORS = (",", "\t", ";", "::", "|")
+MAX_LINE = 2_000_000  # bytes
+MAX_COLUMNS = 10_000
+_HEAD = 50  # lines in which the header is looked for
+
+
+def plain_name(column: str) -> str:
+    """A column's name without the differences of case and spacing that exports introduce."""
+    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    skip: int  # lines before the first row
+    names: tuple[str, ...]
+
+    def line_of(self, text: Path, row: int) -> int:
+        """The line on which a row, counted from 0 over rows that are not blank, ends."""
+        with text.open(encoding="utf-8") as file:
+            reader = _records(islice(file, self.skip, None), self.separator)
+            filled = (line for line, record in reader if any(v.strip() for v in record))
+            return self.skip + next(islice(filled, row, None), row + 1)
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    if len(separator) > 1:
+        yield from enumerate((line.rstrip("\n").split(separator) for line in lines), start=1)
+        return
+    csv.field_size_limit(MAX_LINE)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    yield from ((reader.line_num, record) for record in reader)
+
+
+def find_layout(
+    text: Path, label: str, wanted: Sequence[str], names: Sequence[str], separator: str | None
+) -> Layout:
+    """The header is the first line that names the most `wanted` columns.
+
+    `names` are for a file with no header. `label` is what messages call the file.
+    """
+    with text.open(encoding="utf-8") as file:
+        head = [file.readline(MAX_LINE) for _ in range(_HEAD)]
+    if any(len(line) == MAX_LINE for line in head):
+        raise InputError(f"{label} has a line longer than the limit of {MAX_LINE:,} bytes.")
+    splits = [
+        (number, mark, tuple(value.strip() for value in next(_records([line], mark))[1]))
+        for number, line in enumerate(head)
+        if line.strip()
+        for mark in ([separator] if separator else SEPARATORS)
+    ]
+    if not splits:
+        raise InputError(f"{label} is empty.")
+    sought = {plain_name(column) for column in wanted}
+
+    def named(values: Sequence[str]) -> int:
+        return len(sought & {plain_name(value) for value in values})
+
+    number, mark, values = max(
+        splits, key=lambda s: (named(s[2]), named(s[2]) and -s[0], len(s[2]), -s[0])
+    )
+    if len(values) > MAX_COLUMNS:
+        raise InputError(f"{label} has {len(values):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if named(values) or not names:
+        return Layout(mark, number + 1, values)
+    number, mark, values = min(splits, key=lambda s: (abs(len(s[2]) - len(names)), s[0]))
+    if len(values) != len(names):
+        raise InputError(
+            f"{label} has no header and {len(values)} columns, where {len(names)} are expected: "
+            f"{', '.join(names)}. Add a header line that names its columns."
+        )
+    return Layout(mark, 0, tuple(names))

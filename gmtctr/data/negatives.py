@@ -1,0 +1,59 @@
+"""Sampled negatives, for a log whose rows are all positives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmtctr.data.dataset import NOBODY
+from gmtctr.data.schema import DataSettings
+
+_ATTEMPTS = 100
+
+
+@dataclass(frozen=True)
+class Negatives:
+    positive: np.ndarray  # the row whose user, context, time and part each negative takes
+    item: np.ndarray
+    scored: np.ndarray  # per positive: false where it has no negatives to be told from
+
+
+def sample_negatives(
+    data: DataSettings, time: np.ndarray, user: np.ndarray, item: np.ndarray, is_edge: np.ndarray
+) -> Negatives:
+    """Draws from the items of strictly earlier edges. The rows are in order of time.
+
+    A positive that this could not have drawn is not scored. Otherwise "the item has no history",
+    or in an untimed log "the pair was seen before", would give its label away.
+    """
+    edges = np.flatnonzero(is_edge & (item != NOBODY))
+    firsts = np.sort(edges[np.unique(item[edges], return_index=True)[1]])
+    pool = edges if data.negatives.sampler == "popularity" else firsts
+    available = np.searchsorted(time[pool], time)
+    scored = _seen_before(item.astype(np.int64), time, edges)
+
+    # A negative is no positive of its owner: a user at one time, or in an untimed log a user.
+    person = np.where(user == NOBODY, -1 - np.arange(len(user)), user)
+    owners = np.column_stack([person, time if data.timed else np.zeros_like(time)])
+    owner = np.unique(owners, axis=0, return_inverse=True)[1].ravel() * (int(item.max()) + 1)
+    if not data.timed:
+        scored &= ~_seen_before(owner + item, time, edges)
+
+    generator = np.random.default_rng([data.seed, 1])
+    positive = np.repeat(np.flatnonzero(scored), data.negatives.per_positive)
+    drawn, pending = np.zeros(len(positive), item.dtype), np.arange(len(positive))
+    taken = np.unique(owner + item)
+    for _ in range(_ATTEMPTS):
+        rows = positive[pending]
+        drawn[pending] = item[pool[generator.integers(available[rows])]]
+        pair = owner[rows] + drawn[pending]
+        pending = pending[taken.take(np.searchsorted(taken, pair), mode="clip") == pair]
+    scored[positive[pending]] = False
+    return Negatives(positive[scored[positive]], drawn[scored[positive]], scored)
+
+
+def _seen_before(key: np.ndarray, time: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Whether each row's key is on a strictly earlier edge."""
+    which = np.unique(key, return_inverse=True)[1]
+    first = np.full(which.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(first, which[edges], time[edges])
+    return first[which] < time

@@ -1,0 +1,172 @@
+"""The description of a data set: one log, entity tables and relation tables."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from gmtctr.settings import Settings
+
+USER, ITEM = "user", "item"
+
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v or ())
+]
+
+
+class FileSettings(Settings):
+    path: str  # a file, a folder of parts, or a pattern such as log_*.csv
+    columns: Names = ()  # the column names of a file that has no header
+    separator: str | None = None  # found from the header when not given
+    encoding: str | None = None  # data.encoding when not given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, values: Any) -> Any:
+        return {"path": values} if isinstance(values, str) else values
+
+
+class EntityTable(FileSettings):
+    key: str | None = None  # for users and items, the log's column when not given
+    features: Names | None = None  # every other column when not given
+    created: str | None = None  # the column that says when the entity came to exist
+
+
+class RelationTable(FileSettings):
+    between: tuple[str, str]  # the columns that hold its two ends
+    types: tuple[str, str] | None = None  # their node types, where the names do not tell
+    time: str | None = None
+
+
+class Derived(Settings):
+    """A column computed from another one."""
+
+    source: str
+    pattern: str | None = None  # keep what the first group of this regular expression matches
+    divisor: PositiveFloat | None = None  # or divide and round down
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.pattern is None) == (self.divisor is None):
+            raise ValueError("give either pattern or divisor.")
+        return self
+
+
+class SplitSettings(Settings):
+    fractions: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.8, 0.1, 0.1)
+    random: bool = False  # split at random, and treat the log as untimed
+    dates: tuple[str, str] | None = None  # when validation and test rows start
+    column: str | None = None  # holds train, valid or test
+    valid: str | None = None  # a file of validation rows; data.path is then the training rows
+    test: str | None = None
+
+    @model_validator(mode="after")
+    def _one_method(self) -> Self:
+        if abs(sum(self.fractions) - 1) > 1e-6:
+            raise ValueError(f"fractions must add up to 1, not {sum(self.fractions):g}.")
+        if (self.valid is None) != (self.test is None):
+            raise ValueError("give both data.split.valid and data.split.test.")
+        if sum(map(bool, (self.random, self.dates, self.column, self.valid))) > 1:
+            raise ValueError("choose one of random, dates, column, or valid and test.")
+        return self
+
+
+class NegativeSettings(Settings):
+    """For a log with no label, whose rows are all positives."""
+
+    sampler: Literal["popularity", "uniform"] = "popularity"
+    per_positive: PositiveInt = 1
+
+
+class SimulatorSettings(Settings):
+    rows: PositiveInt = 30_000
+    rows_per_user: PositiveFloat = 25
+    rows_per_video: PositiveFloat = 30
+    click_rate: float = 0.3
+    page: PositiveInt = 1  # impressions that a user is shown at one time
+    tick_seconds: PositiveInt = 1  # times are rounded down to this
+    days: PositiveInt = 28
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if not 0 < self.click_rate < 1:
+            raise ValueError("click_rate must lie between 0 and 1.")
+        return self
+
+
+class DataSettings(FileSettings):
+    name: str = "log"
+    root: str | None = None  # the folder that relative paths start from
+    seed: NonNegativeInt = 0
+    simulate: SimulatorSettings | None = None  # write the files instead of finding them
+
+    user: str | None = None
+    item: str | None = None
+    time: str | None = None
+    time_format: str | None = None  # s, ms, us, ns or a strptime pattern; found when not given
+    label: str | None = None
+    threshold: float | None = None  # the label is 1 from this value up
+    context: Names = ()  # known before the click
+    outcomes: Names = ()  # known only after it
+    keep: Names = ()  # copied to predictions.parquet, unread by the model
+    anonymous: Names = ()  # IDs that stand for nobody in particular
+
+    users: EntityTable | None = None
+    items: EntityTable | None = None
+    entities: dict[str, EntityTable] = {}  # further node types
+    relations: dict[str, RelationTable] = {}
+
+    categorical: Names = ()  # these three overrule the guess at a column's kind
+    numeric: Names = ()
+    lists: dict[str, str] = {}  # column: the separator of its values
+    derive: dict[str, Derived] = {}
+    min_count: PositiveInt = 5  # training rows that a value needs for an embedding of its own
+
+    drop: dict[str, Names] = {}  # column: values whose rows are left out
+    drop_duplicates: bool = False
+    split: SplitSettings = SplitSettings()
+    negatives: NegativeSettings = NegativeSettings()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        hidden = {self.label: "the label", **dict.fromkeys(self.outcomes, "an outcome")}
+        for column in (*self.context, self.user, self.item):
+            source = self.derive[column].source if column in self.derive else column
+            if source and source in hidden:
+                raise ValueError(
+                    f"'{source}' is {hidden[source]}, so its own row cannot read it. "
+                    "Take it out of data.context, data.user and data.item."
+                )
+        if self.user and self.user == self.item:
+            raise ValueError(f"data.user and data.item both name '{self.user}'.")
+        for table, key, role in ((self.users, self.user, USER), (self.items, self.item, ITEM)):
+            if table and not key:
+                raise ValueError(f"data.{role}s needs data.{role}, the log's {role} column.")
+        if not self.label and not (self.user and self.item):
+            raise ValueError("add data.label=COLUMN, the column that holds 0 or 1.")
+        if self.split.dates and not self.time:
+            raise ValueError("data.split.dates needs data.time.")
+        for name, entity in self.entities.items():
+            if name in (USER, ITEM):
+                raise ValueError(f"give the {name} table as data.{name}s.")
+            if not entity.key:
+                raise ValueError(f"add data.entities.{name}.key, the column of its IDs.")
+        return self
+
+    @property
+    def timed(self) -> bool:
+        return self.time is not None and not self.split.random
+
+    @property
+    def roots(self) -> dict[str, str]:
+        """The log's ID columns, by node type."""
+        return {role: key for role, key in ((USER, self.user), (ITEM, self.item)) if key}
+
+    @property
+    def tables(self) -> dict[str, EntityTable]:
+        """Entity tables by node type, each with its key filled in."""
+        given = {USER: self.users, ITEM: self.items, **self.entities}
+        return {
+            name: table.model_copy(update={"key": table.key or self.roots[name]})
+            for name, table in given.items()
+            if table
+        }

@@ -1,0 +1,166 @@
+"""A seeded, timed log shaped like the graph of the GMT paper, written as ordinary files.
+
+Every account, video and article has a hidden topic, and every user likes two. Tags, reading and
+following all hint at them, so a neighbourhood says more about a click than a row's own fields do.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from gmtctr.data.schema import SimulatorSettings
+from gmtctr.storage import cached, file_digest, fingerprint
+
+_TOPICS, _TAGS_PER_TOPIC = 8, 5
+_START = 1_704_067_200  # 2024-01-01, in seconds
+_CHUNK = 1_000_000  # log rows written at a time
+
+
+@dataclass(frozen=True)
+class _Crowd:
+    """Entities in order of arrival, with long-tailed activity."""
+
+    arrival: np.ndarray  # as a share of the period; the first few are there from the start
+    activity: np.ndarray  # cumulative
+
+    @classmethod
+    def draw(cls, random: np.random.Generator, count: int, recent: float) -> "_Crowd":
+        arrival = np.sort(random.uniform(-0.1, 1, count)).clip(min=0)
+        arrival[0] = 0
+        weight = random.lognormal(0, 1, count) * np.exp(recent * arrival)
+        return cls(arrival, np.cumsum(weight))
+
+    def pick(self, random: np.random.Generator, when: np.ndarray) -> np.ndarray:
+        """For each moment, one of those that have arrived."""
+        present = np.searchsorted(self.arrival, when, side="right")
+        return np.searchsorted(self.activity, random.random(len(when)) * self.activity[present - 1])
+
+
+class _World:
+    def __init__(self, settings: SimulatorSettings, seed: int) -> None:
+        self.settings, self.random = settings, np.random.default_rng(seed)
+        users = max(10, round(settings.rows / settings.rows_per_user))
+        videos = max(10, round(settings.rows / settings.rows_per_video))
+        self.users = _Crowd.draw(self.random, users, recent=3)
+        self.videos = _Crowd.draw(self.random, videos, recent=3)
+        self.articles = _Crowd.draw(self.random, videos // 2, recent=3)
+        self.accounts = _Crowd.draw(self.random, max(_TOPICS, videos // 10), recent=0)
+        self.likes = self.random.integers(_TOPICS, size=(users, 2))
+        self.eagerness = self.random.normal(0, 0.7, users)
+        self.quality = self.random.normal(0, 0.6, videos)
+        self.account_topic = np.arange(len(self.accounts.arrival)) % _TOPICS
+        self.video_account, self.video_topic = self._publish(self.videos)
+        self.article_account, self.article_topic = self._publish(self.articles)
+
+    def _publish(self, works: _Crowd) -> tuple[np.ndarray, np.ndarray]:
+        account = self.accounts.pick(self.random, works.arrival)
+        return account, self._mostly(self.account_topic[account], 0.8)
+
+    def _mostly(self, topic: np.ndarray, share: float) -> np.ndarray:
+        other = self.random.integers(_TOPICS, size=topic.shape)
+        return np.where(self.random.random(topic.shape) < share, topic, other)
+
+    def _liked(self, user: np.ndarray, topic: np.ndarray) -> np.ndarray:
+        return (self.likes[user] == topic[:, None]).any(axis=1)
+
+    def _seconds(self, when: np.ndarray) -> np.ndarray:
+        tick = self.settings.tick_seconds
+        return _START + (when * self.settings.days * 86_400 // tick).astype(np.int64) * tick
+
+    def _works(self, key: str, works: _Crowd, topic: np.ndarray) -> dict[str, object]:
+        count = len(topic)
+        tags = self._mostly(np.column_stack([topic, topic]), 0.7) * _TAGS_PER_TOPIC
+        tags += self.random.integers(_TAGS_PER_TOPIC, size=tags.shape)
+        first, second = _ids("tag", tags[:, 0]), _ids("tag", tags[:, 1])
+        return {
+            f"{key}_id": _ids(key[0], np.arange(count)),
+            "published": self._seconds(works.arrival),
+            "tags": first.where(first == second, first + "|" + second),
+        }
+
+    def _interest(
+        self, key: str, crowd: _Crowd, topic: np.ndarray, tries: int
+    ) -> dict[str, object]:
+        """Timed edges from users to the members of `crowd`, mostly on topics that they like."""
+        when = np.sort(self.random.random(tries))
+        user, target = self.users.pick(self.random, when), crowd.pick(self.random, when)
+        kept = self.random.random(tries) < np.where(self._liked(user, topic[target]), 0.9, 0.05)
+        return {
+            "user_id": _ids("u", user[kept]),
+            f"{key}_id": _ids("c" if key == "account" else key[0], target[kept]),
+            "time": self._seconds(when[kept]),
+        }
+
+    def side_tables(self) -> dict[str, dict[str, object]]:
+        users, videos, articles = len(self.likes), len(self.quality), len(self.article_topic)
+        rows = self.settings.rows
+        return {
+            "users": {
+                "user_id": _ids("u", np.arange(users)),
+                "age": (30 + 8 * self.random.normal(self.eagerness / 2)).clip(16, 70).astype(int),
+                "region": _ids("region", self._mostly(self.likes[:, 0], 0.2)),
+            },
+            "videos": self._works("video", self.videos, self.video_topic)
+            | {"seconds": self.random.lognormal(3.5, 0.6, videos).round(1)},
+            "articles": self._works("article", self.articles, self.article_topic),
+            "accounts": {
+                "account_id": _ids("c", np.arange(len(self.account_topic))),
+                "opened": self._seconds(self.accounts.arrival),
+                "verified": self.random.choice(["yes", "no"], len(self.account_topic)),
+            },
+            "article_clicks": self._interest("article", self.articles, self.article_topic, rows),
+            "follows": self._interest("account", self.accounts, self.account_topic, rows // 3),
+            "video_authors": {
+                "account_id": _ids("c", self.video_account),
+                "video_id": _ids("v", np.arange(videos)),
+            },
+            "article_authors": {
+                "account_id": _ids("c", self.article_account),
+                "article_id": _ids("a", np.arange(articles)),
+            },
+        }
+
+    def impressions(self, first: int, last: int) -> dict[str, object]:
+        """Rows `first` to `last` of the log."""
+        count, page = last - first, self.settings.page
+        pages = -(-count // page)
+        moments = np.sort(self.random.uniform(first, last, pages)) / self.settings.rows
+        user = np.repeat(self.users.pick(self.random, moments), page)[:count]
+        feed = np.repeat(self.random.random(pages) < 0.7, page)[:count]
+        when = np.repeat(moments, page)[:count]
+        video = self.videos.pick(self.random, when)
+        appeal = 2.5 * self._liked(user, self.video_topic[video]) + self.quality[video]
+        logit = appeal + self.eagerness[user] - 0.5 * feed
+        bias = brentq(lambda b: expit(logit + b).mean() - self.settings.click_rate, -50, 50)
+        click = self.random.random(count) < expit(logit + bias)
+        return {
+            "user_id": _ids("u", user),
+            "video_id": _ids("v", video),
+            "time": self._seconds(when),
+            "surface": np.where(feed, "feed", "search"),
+            "click": click.astype(int),
+            "watch_seconds": (click * self.random.lognormal(2 + appeal / 3, 0.7)).round(1),
+        }
+
+
+def _ids(prefix: str, numbers: np.ndarray) -> pd.Series:
+    return prefix + pd.Series(numbers).astype(str)
+
+
+def simulate(settings: SimulatorSettings, seed: int, folder: Path) -> None:
+    """Write the log and its side tables as CSV files in `folder`."""
+    world = _World(settings, seed)
+    for name, columns in world.side_tables().items():
+        pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
+    for first in range(0, settings.rows, _CHUNK):
+        rows = pd.DataFrame(world.impressions(first, min(first + _CHUNK, settings.rows)))
+        rows.to_csv(folder / "log.csv", index=False, mode="a", header=first == 0)
+
+
+def simulated_files(settings: SimulatorSettings, seed: int) -> Path:
+    key = fingerprint(settings.model_dump(), seed, file_digest(Path(__file__)))
+    return cached("simulated", key, lambda folder: simulate(settings, seed, folder))
