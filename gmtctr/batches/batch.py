@@ -1,21 +1,90 @@
 """What a model asks for, and what it is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 from gmtctr.data.fields import Field
+from gmtctr.graph.masks import Mask
+from gmtctr.graph.node_features import NodeFeature
 from gmtctr.nn.embedding import FieldValues
+
+
+@dataclass(frozen=True)
+class Reads:
+    """What a model needs beyond a row's fields. The loader builds nothing else."""
+
+    history: bool = False  # the row's as-of counters
+    neighbourhood: bool = False
+    masks: tuple[Mask, ...] = ()
+    node_features: tuple[NodeFeature, ...] = ()
+    draws: int = 1  # neighbourhoods per training row
+    redraw_share: float = 1.0  # of the rows, those that get more than the first
+    scoring_draws: int = 1
+
+    @property
+    def graph(self) -> bool:
+        return self.history or self.neighbourhood
 
 
 @dataclass(frozen=True)
 class Inputs:
     """The shape of a data set's batches, from which a model sizes itself."""
 
-    fields: tuple[Field, ...]  # of a row: its user's, its item's and its context
+    fields: tuple[Field, ...]  # of a row; beside a neighbourhood, only those of its context
+    node_fields: tuple[tuple[Field, ...], ...] = ()  # per node type, users and items first
+    node_features: int = 0
+    counters: int = 0
+    outcomes: int = 0
+
+
+@dataclass(frozen=True)
+class TypedNodes:
+    """A batch's nodes of one type."""
+
+    values: FieldValues  # of each distinct node, once
+    index: Tensor  # (nodes,) into `values`
+    roots: Tensor  # (rows,) into `values`, for users and items; empty for other types
+    features: Tensor  # (nodes, Inputs.node_features)
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """The nodes of all rows end to end, with no padding. A row's first two are its roots."""
+
+    offsets: Tensor  # (rows + 1,)
+    row: Tensor  # (nodes,)
+    side: Tensor  # (nodes,): 0 for the user's, 1 for the item's
+    types: tuple[TypedNodes, ...]
+    place: Tensor  # (nodes,): where each stands when the types are laid end to end
+    masks: Tensor  # (rows, masks, n, n)
+    links: Tensor  # (rows, n, n): the kind of edge between two nodes
 
 
 @dataclass(frozen=True)
 class Batch:
+    """A log row that is drawn several times is several rows here."""
+
     fields: FieldValues
     label: Tensor | None = None  # (rows,); absent when scoring
+    outcomes: Tensor | None = None  # (rows, Inputs.outcomes): targets, never input
+    source: Tensor | None = None  # (rows,): which of the batch's log rows each is a draw of
+    counters: Tensor | None = None  # (rows, Inputs.counters)
+    neighbourhoods: Neighbourhoods | None = None
+
+    def to(self, device: torch.device) -> Self:
+        return self if device.type == "cpu" else _moved(self, device)
+
+
+def _moved(value: Any, device: torch.device) -> Any:
+    if isinstance(value, Tensor):
+        return value.to(device)
+    if isinstance(value, tuple):
+        return tuple(_moved(part, device) for part in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(
+            value, **{f.name: _moved(getattr(value, f.name), device) for f in fields(value)}
+        )
+    return value

@@ -22,6 +22,10 @@ class Ragged:
         at = start + np.arange((end - start).max(initial=0))
         return np.where(at < end, self.codes.take(at, mode="clip"), PADDING)
 
+    def take(self, rows: np.ndarray) -> Self:
+        padded = self.padded(rows)
+        return type(self)(np.r_[0, (padded != PADDING).sum(1).cumsum()], padded[padded != PADDING])
+
 
 @dataclass(frozen=True)
 class FieldArrays:
@@ -42,6 +46,10 @@ class FieldArrays:
             Ragged(arrays[f"{prefix}offsets{k}"], arrays[f"{prefix}codes{k}"]) for k in range(count)
         ]
         return cls(arrays[f"{prefix}categories"], tuple(lists), arrays[f"{prefix}numbers"])
+
+    def take(self, rows: np.ndarray) -> Self:
+        lists = tuple(ragged.take(rows) for ragged in self.lists)
+        return type(self)(self.categories[rows], lists, self.numbers[rows])
 
     def followed_by(self, other: Self) -> Self:
         lists = [

@@ -97,7 +97,7 @@ def read_column(table: Table, column: str, kind: Kind, data: DataSettings) -> Co
 
 
 def guess_kind(table: Table, column: str, data: DataSettings, few: int = _FEW) -> Kind:
-    """What the settings say; else a list if it has `|`, and a number unless it looks like a code."""
+    """What the settings say; else a list if it has `|`, or a number unless it looks like a code."""
     name = plain_name(column)
     if list_separator(data, column):
         return "list"

@@ -87,10 +87,6 @@ class Encoders:
             np.array(numbers, np.float32).reshape(len(numbers), rows).T.copy(),
         )
 
-    def blank(self, rows: int) -> FieldArrays:
-        """The fields of entities of which nothing is known."""
-        return self.encode({f.name: blank_column(f, rows) for f in self.fields}, rows)
-
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         write_json(folder / "fields.json", [asdict(field) for field in self.fields])

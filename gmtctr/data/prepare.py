@@ -37,7 +37,7 @@ def prepare(data: DataSettings) -> Path:
     sides = [*data.tables.values(), *data.relations.values()]
     paths = [*_log_paths(data), *(table.path for table in sides)]
     contents = [[file_digest(file) for file in find_files(path, data.root)] for path in paths]
-    key = fingerprint(stored.FORMAT_VERSION, data.model_dump(mode="json"), contents)
+    key = fingerprint(stored.FORMAT_VERSION, data.model_dump(exclude={"root"}), contents)
 
     def build(folder: Path) -> None:
         with open_reader(data.derive, data.encoding) as reader:

@@ -1,4 +1,4 @@
-"""Which rows train, validate and test; and the order that stands in for time where there is none."""
+"""Which rows train, validate and test; and the order that stands in for a missing time."""
 
 import numpy as np
 import pyarrow.compute as pc
@@ -33,7 +33,10 @@ def split(
     else:
         if data.split.dates:
             cuts = np.array(
-                [parse_time(table, d, "data.split.dates", clock) for d in data.split.dates]
+                [
+                    parse_time(table.connection, d, "data.split.dates", clock)
+                    for d in data.split.dates
+                ]
             )
             if cuts[0] >= cuts[1]:
                 raise InputError("data.split.dates: validation must start before the test.")

@@ -96,12 +96,6 @@ class Table:
             FROM {self.name}) GROUP BY {", ".join(self.headers)}"""
         return np.isin(self.positions, self.connection.sql(first).to_arrow_table()[0].to_numpy())
 
-    def compute(self, expression: str, values: pa.Array, **parameters: Any) -> pa.Array:
-        """An SQL expression in `v`, for each of `values`."""
-        self.connection.register("operand", pa.table({"v": values}))
-        result = self.connection.sql(f"SELECT {expression} FROM operand", params=parameters or None)
-        return result.to_arrow_table()[0].combine_chunks()
-
     def where(self, row: int) -> str:
         """A row's file and line, for a message."""
         position = int(self.positions[row])
@@ -130,12 +124,14 @@ class Table:
         source = self.text(rule.source)
         if rule.pattern:
             try:
-                values = self.compute("regexp_extract(v, $p, 1)", source, p=rule.pattern)
+                values = compute(
+                    self.connection, "regexp_extract(v, $p, 1)", source, p=rule.pattern
+                )
             except duckdb.Error as error:
                 raise InputError(f"data.derive.{column}.pattern: {error}") from None
         else:
             quotient = "try_cast(floor(try_cast(v AS DOUBLE) / $d) AS BIGINT)::VARCHAR"
-            values = self.compute(quotient, source, d=rule.divisor)
+            values = compute(self.connection, quotient, source, d=rule.divisor)
             if (bad := holds(pc.and_(values.is_null(), pc.not_equal(source, "")))).any():
                 self.refuse(bad, rule.source, f"but '{column}' is derived from it as a number.")
         return values.fill_null("").cast(pa.large_string())
@@ -144,3 +140,12 @@ class Table:
 def holds(condition: pa.Array) -> np.ndarray:
     """An Arrow condition as a NumPy mask."""
     return condition.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def compute(
+    connection: duckdb.DuckDBPyConnection, expression: str, values: pa.Array, **parameters: Any
+) -> pa.Array:
+    """An SQL expression in `v`, for each of `values`."""
+    connection.register("operand", pa.table({"v": values}))
+    result = connection.sql(f"SELECT {expression} FROM operand", params=parameters or None)
+    return result.to_arrow_table()[0].combine_chunks()

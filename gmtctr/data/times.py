@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.table import Table, holds
+from gmtctr.data.table import Table, compute, holds
 from gmtctr.errors import InputError
+
+Connection = duckdb.DuckDBPyConnection
 
 SECOND = 1_000_000
 EARLIEST, LATEST = -(2**62), 2**62  # before and after every time, with room for a delay
@@ -69,7 +71,7 @@ def read_times(
     """A column's times. An empty value becomes `missing`, or is refused when that is None."""
     text = table.text(column)
     empty = holds(pc.equal(text, ""))
-    readings = _readings(table, text.filter(~empty), time_format, clock)
+    readings = _readings(table.connection, text.filter(~empty), time_format, clock)
     best = min(readings, key=lambda spelling: readings[spelling].null_count)
     bad = empty.copy() if missing is None else np.zeros(len(text), bool)
     bad[~empty] = holds(readings[best].is_null())
@@ -91,9 +93,9 @@ def read_times(
     return times, Clock(best, int(times[~empty].max(initial=0)))
 
 
-def parse_time(table: Table, text: str, key: str, clock: Clock | None) -> int:
+def parse_time(sql: Connection, text: str, key: str, clock: Clock | None) -> int:
     """One time that the user typed as the setting `key`."""
-    readings = _readings(table, pa.array([text]), None, clock)
+    readings = _readings(sql, pa.array([text]), None, clock)
     found = {name: times[0].as_py() for name, times in readings.items() if not times.null_count}
     if clock and clock.spelling in found:
         return found[clock.spelling]
@@ -103,12 +105,12 @@ def parse_time(table: Table, text: str, key: str, clock: Clock | None) -> int:
 
 
 def _readings(
-    table: Table, text: pa.Array, time_format: str | None, clock: Clock | None
+    sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
 ) -> dict[str, pa.Array]:
     """The times under each spelling worth trying, null where it does not fit."""
 
     def by_pattern(patterns: list[str]) -> pa.Array:
-        return table.compute("epoch_us(try_strptime(v, $patterns))", text, patterns=patterns)
+        return compute(sql, "epoch_us(try_strptime(v, $patterns))", text, patterns=patterns)
 
     readings = {}
     if time_format and time_format not in _UNITS:
@@ -124,10 +126,10 @@ def _readings(
         dates = by_pattern(_SPELLINGS["compact"])
         if not dates.null_count and not (clock and _is_ticks(clock)):
             return {"compact": dates}
-    unit, readings["epoch"] = _epoch(table, text, time_format, clock)
+    unit, readings["epoch"] = _epoch(sql, text, time_format, clock)
     if not readings["epoch"].null_count:
         return {unit: readings["epoch"]}
-    readings["iso"] = table.compute(_ISO, text, patterns=_ISO_PATTERNS)
+    readings["iso"] = compute(sql, _ISO, text, patterns=_ISO_PATTERNS)
     if readings["iso"].null_count:
         for name in ("named month", "day first", "month first"):
             readings[name] = pc.coalesce(readings["iso"], by_pattern(_SPELLINGS[name]))
@@ -140,9 +142,9 @@ def _is_ticks(clock: Clock) -> bool:
 
 
 def _epoch(
-    table: Table, text: pa.Array, time_format: str | None, clock: Clock | None
+    sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
 ) -> tuple[str, pa.Array]:
-    size = pc.max(table.compute("abs(try_cast(replace(v, ',', '.') AS DOUBLE))", text)).as_py() or 1
+    size = pc.max(compute(sql, "abs(try_cast(replace(v, ',', '.') AS DOUBLE))", text)).as_py() or 1
     if clock and (_is_ticks(clock) or (time_format in _UNITS and clock.spelling == time_format)):
         unit = clock.spelling
     elif time_format in _UNITS:
@@ -152,4 +154,4 @@ def _epoch(
     exact = "try_cast(replace(v, ',', '.') AS DECIMAL(28, 6))"
     scaled = f"{exact} * {_UNITS[unit]:.3f}::DECIMAL(10, 3)"
     inside = f"CASE WHEN abs({scaled}) < 1e18 THEN round({scaled})::BIGINT END"
-    return unit, table.compute(inside, text)
+    return unit, compute(sql, inside, text)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
-from gmtctr.batches.batch import Batch, Inputs
+from gmtctr.batches.batch import Batch, Inputs, Reads
 from gmtctr.nn.embedding import EmbeddingSettings
 from gmtctr.settings import Settings
 
@@ -12,6 +12,9 @@ from gmtctr.settings import Settings
 class ModelSettings(Settings):
     name: str = ""  # what reports call the model; by default, the name of its config
     architecture: str = ""  # its registered name
+
+    def reads(self) -> Reads:
+        return Reads()
 
 
 class NetworkSettings(ModelSettings):
@@ -32,4 +35,11 @@ class Network(nn.Module):
         super().__init__()
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
+        raise NotImplementedError
+
+    def pretraining(self) -> "Network | None":
+        """A simpler model to be trained first, and then handed to `adopt`."""
+        return None
+
+    def adopt(self, pretrained: "Network") -> None:
         raise NotImplementedError

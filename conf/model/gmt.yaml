@@ -1,0 +1,17 @@
+# GMT in its best form, sized for a CPU. docs/experiments.md shows what each extension is worth.
+architecture: gmt
+width: 32
+layers: 2
+activation: relu
+layer_dropout: 0
+hidden: [128, 64]
+embedding: {dim: 8}
+redraw_share: 0.125
+node_features: [sides, roles, counters, edges, paths]
+counters: true
+link_bias: true
+pre_norm: true
+readout: roots
+outcome_loss: 0.5
+graph: {recency: 1}
+trainer: {batch_size: 256, learning_rate: 2e-3, id_dropout: 0.8}

@@ -1,0 +1,2 @@
+# Changes nothing: the defaults in docs/training.md apply, or those that the model's config prefers.
+{}

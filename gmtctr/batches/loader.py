@@ -1,0 +1,97 @@
+"""Fills batches with what a model reads."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from gmtctr.batches.batch import Batch, Inputs, Reads
+from gmtctr.batches.gather import Forgetting, gather
+from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
+from gmtctr.data.dataset import Dataset, Impressions
+from gmtctr.data.fields import NUMERIC_BOUND, Field
+from gmtctr.graph.counters import RowCounters
+from gmtctr.graph.graph import Graph
+from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.sampler import roots_of
+from gmtctr.graph.visibility import Visibility
+
+_FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
+
+
+@dataclass(frozen=True)
+class GraphView:
+    """A graph, with how it is sampled and what of it may be seen."""
+
+    graph: Graph
+    recipe: GraphSettings
+    visibility: Visibility
+
+
+class Loader:
+    """Not for several threads at once. `view` is needed when `reads.graph` is true."""
+
+    def __init__(self, dataset: Dataset, view: GraphView | None, reads: Reads, seed: int) -> None:
+        self.dataset, self.reads, self._view, self._seed = dataset, reads, view, seed
+        self._counters, self._neighbourhoods = None, None
+        self.inputs = Inputs(dataset.fields)
+        if view and reads.history:
+            self._counters = RowCounters(dataset, view.graph)
+        names = self._counters.names if self._counters else []
+        if view and reads.neighbourhood:
+            self._neighbourhoods = NeighbourhoodLoader(dataset, view.graph, view.recipe, reads)
+            self.inputs = Inputs(
+                dataset.context.fields,
+                self._neighbourhoods.fields,
+                self._neighbourhoods.width,
+                len(names),
+                view.graph.history.signal.shape[1] - 1,
+            )
+        else:  # a tabular model reads counters as further numeric fields
+            self.inputs = Inputs(
+                (*dataset.fields, *(Field(n, "numeric", "history") for n in names))
+            )
+
+    def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
+        return self._fill(impressions, rows, np.full(len(rows), draw), None)
+
+    def training(self, rows: np.ndarray, epoch: int, forgetting: Forgetting | None) -> Batch:
+        """The log's `rows`, which are in random order, then further draws for the first of them."""
+        reads, log = self.reads, self.dataset.log
+        again = np.arange(int(np.ceil(reads.redraw_share * len(rows))))
+        draws = [np.arange(len(rows))] + [again] * (reads.draws - 1)
+        source = np.concatenate(draws)
+        draw = np.repeat(np.arange(reads.draws), [len(drawn) for drawn in draws])
+        rows = rows[source]
+        batch = self._fill(log, rows, _FIRST_TRAINING_DRAW + epoch * reads.draws + draw, forgetting)
+        outcomes = None
+        if self._view and self.inputs.outcomes:
+            outcomes = torch.from_numpy(self._view.graph.history.row_signal[rows, 1:])
+        label = torch.from_numpy(log.label[rows]).float()
+        return replace(batch, label=label, outcomes=outcomes, source=torch.from_numpy(source))
+
+    def _fill(
+        self, table: Impressions, rows: np.ndarray, draw: np.ndarray, forgetting: Forgetting | None
+    ) -> Batch:
+        parts, counters = [(table.context, rows)], None
+        if view := self._view:
+            user, item, time = table.user[rows], table.item[rows], table.time[rows]
+            roots = roots_of(view.graph, view.visibility, user, item, time, self._seed, draw)
+            context = table.context.categories[rows]
+            if self._counters:
+                counters = torch.from_numpy(self._counters(roots, context))
+            if self._neighbourhoods:
+                return Batch(
+                    gather(parts, self.inputs.fields, forgetting),
+                    counters=counters,
+                    neighbourhoods=self._neighbourhoods(roots, context, forgetting),
+                )
+        entities = self.dataset.entities
+        owners = [
+            (entities[r].values, getattr(table, r)[rows]) for r in self.dataset.settings.roots
+        ]
+        fields = gather(owners + parts, self.inputs.fields, forgetting)
+        if counters is not None:
+            bounded = NUMERIC_BOUND * torch.tanh(counters / 2)
+            fields = replace(fields, numbers=torch.cat([fields.numbers, bounded], dim=1))
+        return Batch(fields)

@@ -1,0 +1,63 @@
+"""Attaches fields, features and masks to sampled neighbourhoods."""
+
+import numpy as np
+import torch
+
+from gmtctr.batches.batch import Neighbourhoods, Reads, TypedNodes
+from gmtctr.batches.gather import Forgetting, gather
+from gmtctr.data.dataset import Dataset
+from gmtctr.graph.graph import Graph
+from gmtctr.graph.masks import MaskBuilder
+from gmtctr.graph.node_features import NodeFeatures
+from gmtctr.graph.plan import Roots
+from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.sampler import Sampler
+
+
+class NeighbourhoodLoader:
+    def __init__(self, dataset: Dataset, graph: Graph, recipe: GraphSettings, reads: Reads) -> None:
+        self._nodes = graph.nodes
+        self._entities = [dataset.entities[name] for name in graph.types]
+        self._sample = Sampler(graph, recipe)
+        self._masks = MaskBuilder(graph, reads.masks, recipe.similarity)
+        self._features = NodeFeatures(graph, reads.node_features)
+        self.fields = tuple(entities.encoders.fields for entities in self._entities)
+        self.width = self._features.width
+
+    def __call__(
+        self, roots: Roots, context: np.ndarray, forgetting: Forgetting | None
+    ) -> Neighbourhoods:
+        found = self._sample(roots)
+        real = found.node >= 0
+        node, offsets = found.node[real], np.r_[0, np.cumsum(found.count)]
+        kind = self._nodes.type[node]
+        order = np.argsort(kind, kind="stable")
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        features = torch.from_numpy(self._features(roots, found, context, place))
+
+        distinct, index = np.unique(node, return_inverse=True)
+        firsts = np.searchsorted(distinct, self._nodes.first)
+        bounds = np.searchsorted(kind[order], np.arange(len(self._entities) + 1))
+        types = []
+        for t, entities in enumerate(self._entities):
+            own = slice(bounds[t], bounds[t + 1])
+            rows = distinct[firsts[t] : firsts[t + 1]] - self._nodes.first[t]
+            at_roots = index[offsets[:-1] + t] if t < 2 else index[:0]
+            types.append(
+                TypedNodes(
+                    gather([(entities.values, rows)], self.fields[t], forgetting),
+                    torch.from_numpy(index[order[own]] - firsts[t]),
+                    torch.from_numpy(at_roots - firsts[t]),
+                    features[own],
+                )
+            )
+        return Neighbourhoods(
+            offsets=torch.from_numpy(offsets),
+            row=torch.from_numpy(np.repeat(np.arange(len(real)), found.count)),
+            side=torch.from_numpy(found.side[real]).long(),
+            types=tuple(types),
+            place=torch.from_numpy(place),
+            masks=torch.from_numpy(self._masks(found)),
+            links=torch.from_numpy(found.link),
+        )

@@ -1,0 +1,148 @@
+"""From chosen configs and overrides to the checked settings of each job."""
+
+import math
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from gmtctr.config.overrides import GROUPS, parse_overrides
+from gmtctr.errors import InputError, suggest
+from gmtctr.storage import fingerprint
+from gmtctr.training.job import Job
+
+_MAX_JOBS = 10_000
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves 007, no and 2024-01-01 as text; each setting converts its own value."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
+def config_names(group: str) -> list[str]:
+    folder = files("gmtctr.graphs" if group == "graph" else "gmtctr.conf") / group
+    return sorted(
+        p.name.removesuffix(".yaml") for p in folder.iterdir() if p.name.endswith(".yaml")
+    )
+
+
+def compose_job(values: Mapping[str, Any]) -> Job:
+    """`values` holds a config's name or path for each group, and values under dotted keys."""
+    chosen = {"data": "log" if "data.path" in values else "simulated", "model": "gmt"}
+    chosen |= {group: str(values[group]) for group in GROUPS if group in values}
+    config = _load(chosen)
+    for group in ("data", "model"):
+        config[group].setdefault("name", Path(chosen[group]).stem)
+    for group in ("trainer", "graph"):  # what the model prefers, unless the user has chosen
+        config[group] = _merged(config["model"].pop(group, {}), config[group])
+    if _is_file(chosen["data"]):
+        root = config["data"].get("root") or "."
+        if root != "???":
+            config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
+
+    for key, value in sorted(values.items()):  # a section before the keys inside it
+        if key not in GROUPS:
+            _assign(config, key, value)
+    if config["data"].get("root") == "???":
+        raise InputError(f"data={chosen['data']} needs data.root=FOLDER, where its files are.")
+    return Job.parse(config)
+
+
+def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
+    """A job for each combination of values, by the name of its folder."""
+    choices = dict(choices)
+    variants: dict[str | None, list[str]] = {None: []}
+    shared: list[str] = []
+    if "experiment" in choices:
+        experiment = _load({"experiment": choices.pop("experiment")[0]})["experiment"]
+        shared, variants = experiment.get("overrides", []), experiment.get("variants", variants)
+        for name in (picked := choices.pop("variant", None)) or ():
+            if name not in variants:
+                raise InputError(f"variant: no '{name}'. {suggest(name, map(str, variants))}")
+        variants = {name: variants[name] for name in picked or variants}
+
+    jobs: dict[str, Job] = {}
+    for variant, own in variants.items():
+        merged = parse_overrides([*shared, *own], multirun=True) | choices
+        swept = [k for k, v in merged.items() if len(v) > 1 and k not in ("model", "seed")]
+        if len(jobs) + math.prod(map(len, merged.values())) > _MAX_JOBS:
+            raise InputError(f"A sweep is limited to {_MAX_JOBS:,} jobs.")
+        for combination in product(*merged.values()):
+            values = dict(zip(merged, combination, strict=True))
+            job = compose_job({"variant": variant} | values)
+            words = [variant or job.model.name, *(f"{k.split('.')[-1]}-{values[k]}" for k in swept)]
+            name = (
+                re.sub(r"[^\w.+-]+", "-", "_".join(words)).strip("-.")[:150] + f"_seed-{job.seed}"
+            )
+            if jobs.get(name, job) != job:
+                name += f"_{len(jobs)}"
+            jobs[name] = job
+    return jobs
+
+
+def _is_file(name: str) -> bool:
+    return name.endswith((".yaml", ".yml"))
+
+
+def _path(name: str) -> Path:
+    return Path(name).expanduser().absolute()
+
+
+def _load(chosen: Mapping[str, str]) -> dict[str, Any]:
+    overrides = [f"{group}={_known(group, name)}" for group, name in chosen.items()]
+    try:
+        with initialize_config_module("gmtctr.conf", version_base="1.3"):
+            config: Any = OmegaConf.to_container(compose("config", overrides), resolve=False)
+    except HydraException as error:
+        raise InputError(str(error).splitlines()[0]) from None
+    return config
+
+
+def _known(group: str, name: str) -> str:
+    """The name under which Hydra finds a config; a user's file is registered first."""
+    if not _is_file(name):
+        if name not in config_names(group):
+            raise InputError(f"{group}: no config '{name}'. {suggest(name, config_names(group))}")
+        return name
+    try:
+        content = yaml.load(_path(name).read_bytes(), _TextLoader) or {}
+        if not isinstance(content, dict):
+            raise InputError(f"{name} must hold settings, as lines of key: value.")
+        alias = f"file_{fingerprint(name)}"
+        ConfigStore.instance().store(alias, content, group=group)
+    except FileNotFoundError:
+        raise InputError(f"{group}: there is no file {name}.") from None
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"{name} cannot be read: {' '.join(str(error).split())}") from None
+    return alias
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+def _assign(config: dict[str, Any], key: str, value: Any) -> None:
+    *sections, last = key.split(".")
+    for section in sections:
+        inner = config.get(section)
+        if not isinstance(inner, dict):  # a table given as a bare path gains further settings
+            config[section] = {"path": inner} if isinstance(inner, str) else {}
+        config = config[section]
+    if isinstance(config.get(last), dict) and isinstance(value, str) and "path" in config[last]:
+        value = {"path": value}
+    config[last] = _merged(config.get(last), value) if value != {} else value

@@ -1,0 +1,61 @@
+"""Arguments of the form key=value, and the jobs that they multiply into."""
+
+import csv
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from gmtctr.errors import InputError
+
+GROUPS = ("data", "model", "graph", "trainer", "experiment")
+_TEXT = re.compile(rf"data\..*|out|variant|delay|{'|'.join(GROUPS)}")
+_TOP_LEVEL_PARTS = re.compile(
+    r"""(?:^'[^']*'|^"[^"]*"|(?<=,)'[^']*'|(?<=,)"[^"]*"|\[[^\]]*\]|\{.*\}|[^,])+"""
+)
+
+
+def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[Any]]:
+    """The values given for each key: several where it is swept. A later key replaces an earlier."""
+    choices = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        key = key.lstrip("+")
+        if not equals or not key:
+            raise InputError(f"Cannot read '{argument}': settings are written as key=value.")
+        if _TEXT.fullmatch(key):
+            swept = (multirun or key in GROUPS) and key != "out"
+            values = [
+                _text(key, part) for part in (swept and _TOP_LEVEL_PARTS.findall(text)) or [text]
+            ]
+        else:
+            values = _hydra(key, text)
+        if len(values) > 1 and not multirun:
+            raise InputError(f"{argument} has several values. Add -m to run a job for each.")
+        choices[key] = values
+    return choices
+
+
+def _text(key: str, text: str) -> Any:
+    """Paths and column names as they were typed; Hydra's grammar rejects or rewrites many."""
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1]
+    if text.startswith("[") and text.endswith("]"):
+        quote = "'" if text[1:].lstrip().startswith("'") else '"'
+        items = next(csv.reader([text[1:-1]], quotechar=quote, skipinitialspace=True), [])
+        return [item.strip().strip("'") for item in items]
+    if text.startswith("{") and text.endswith("}"):
+        return _hydra(key, text)[0]
+    return None if text == "null" else text
+
+
+def _hydra(key: str, text: str) -> list[Any]:
+    try:
+        override = OverridesParser.create().parse_override(f"key={text}")
+        if not override.is_sweep_override():
+            return [override.value()]
+        return [_hydra(key, value)[0] for value in override.sweep_string_iterator()]
+    except HydraException:
+        raise InputError(f"{key}: cannot read the value '{text}'.") from None

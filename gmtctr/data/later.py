@@ -1,0 +1,111 @@
+"""Reads further rows of a log with the encoders of a prepared data set."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.columns import read_column, read_labels
+from gmtctr.data.dataset import NOBODY, TEST, UNSCORED, Dataset, Entities, Impressions, Log
+from gmtctr.data.encoders import Encoders, blank_column, positions_in
+from gmtctr.data.reader import Reader, find_files
+from gmtctr.data.schema import ITEM, USER, DataSettings, FileSettings
+from gmtctr.data.side_tables import read_ids
+from gmtctr.data.table import Table
+from gmtctr.data.times import LATEST, read_times
+from gmtctr.errors import InputError
+
+
+def read_later(
+    reader: Reader, source: str | Path | pd.DataFrame, data: DataSettings, also: list[str]
+) -> Table:
+    """A file in the log's columns. It must have the user, the item, the context and `also`."""
+    sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source))
+    settings = FileSettings(path="", columns=data.columns)
+    wanted = [*data.roots.values(), *data.context, *also]
+    try:
+        return reader.read(sources, settings, wanted)
+    except InputError as error:
+        if data.label not in data.columns or also:
+            raise
+        # A log with no header is scored without its label as well as with it.
+        unlabelled = tuple(column for column in data.columns if column != data.label)
+        try:
+            return reader.read(sources, FileSettings(path="", columns=unlabelled), wanted)
+        except InputError:
+            raise error from None
+
+
+def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays:
+    columns = {
+        f.name: read_column(table, f.name, f.kind, data)
+        if f.name in table
+        else blank_column(f, len(table))  # an outcome; the context has been checked for
+        for f in encoders.fields
+    }
+    return encoders.encode(columns, len(table))
+
+
+def impressions_of(table: Table, dataset: Dataset) -> Impressions:
+    """A row with no time comes just after the newest stored one."""
+    data, log = dataset.settings, dataset.log
+    time = np.full(len(table), log.time[-1] + data.timed)
+    if data.timed and data.time and data.time in table and len(table):
+        time, _ = read_times(table, data.time, data.time_format, dataset.clock, int(time[0]))
+    user, item = (
+        dataset.entities[role].find(read_ids(table, data.roots[role], data))
+        if role in data.roots
+        else np.full(len(table), NOBODY, np.int32)
+        for role in (USER, ITEM)
+    )
+    return Impressions(time, user, item, _encode(table, dataset.context, data))
+
+
+def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
+    """The labelled rows of `table`, and the data set with those that are later than its own.
+
+    Later rows join the log, so that they see each other as test rows do.
+    """
+    data, old = dataset.settings, dataset.log
+    assert data.label
+    grown = {
+        role: _with_newcomers(dataset.entities[role], read_ids(table, column, data))
+        for role, column in data.roots.items()
+    }
+    dataset = replace(dataset, entities=dataset.entities | grown)
+    new = impressions_of(table, dataset)
+    is_edge = (new.time > old.time[-1]) & data.timed
+    rows = Log(
+        **vars(new),
+        label=read_labels(table, data.label, data.threshold),
+        outcomes=_encode(table, dataset.outcomes, data),
+        part=np.full(len(table), TEST, np.int8),
+        is_edge=is_edge,
+    )
+    later = np.flatnonzero(is_edge)
+    later = later[np.argsort(new.time[later], kind="stable")]
+    for role, entities in grown.items():
+        np.minimum.at(entities.birth, getattr(new, role)[later], new.time[later])
+        entities.birth[NOBODY] = LATEST
+    added = replace(rows, part=np.full(len(table), UNSCORED, np.int8))
+    merged = {
+        name: values.followed_by(getattr(added, name).take(later))
+        if isinstance(values, FieldArrays)
+        else np.r_[values, getattr(added, name)[later]]
+        for name, values in vars(old).items()
+    }
+    return replace(dataset, log=Log(**merged)), rows
+
+
+def _with_newcomers(entities: Entities, ids: pa.Array) -> Entities:
+    new = pc.unique(ids.filter(positions_in(ids, entities.ids) < 0))
+    return Entities(
+        pa.concat_arrays([entities.ids, new]),
+        np.r_[entities.birth, np.full(len(new), LATEST)],
+        entities.encoders,
+        entities.values.followed_by(entities.values.take(np.full(len(new), NOBODY))),
+    )

@@ -1,0 +1,133 @@
+"""The adjacency that samplers walk, and the accessors through which kernels read it.
+
+A *channel* is a relation in one direction. Each node has one list of edges per channel of its
+type, in order of time. An edge with no time of its own is filed under the birth of the node that
+it leads to, and is hidden while the node that it leaves is unborn and not a root.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gmtctr.compiled import accessor
+from gmtctr.graph.visibility import is_visible, visible_end
+
+# What joins two nodes. Relations other than the log count up from OTHER, and share the last code.
+NO_LINK, SELF, CLICK, NON_CLICK, OTHER = range(5)
+LINKS = 16
+
+
+class Nodes(NamedTuple):
+    type: np.ndarray
+    hash: np.ndarray
+    birth: np.ndarray
+    first: np.ndarray  # per type, its first node, which is NOBODY; then the number of nodes
+
+
+class Edges(NamedTuple):
+    first_channel: np.ndarray  # per type; then the number of channels
+    target: np.ndarray  # per channel, the type that it leads to
+    timed: np.ndarray  # per channel
+    forward: np.ndarray  # per channel: true for one of the two directions of a relation
+    base: np.ndarray  # per channel; plus a node's number, its place in `start`
+    start: np.ndarray  # per list
+    neighbour: np.ndarray  # per edge, as are the rest
+    time: np.ndarray
+    link: np.ndarray
+    row: np.ndarray  # the log row behind the edge, or -1
+    by_neighbour: np.ndarray  # each list's positions again, by neighbour and then time
+
+
+@dataclass(frozen=True)
+class EdgeList:
+    """One relation, in graph-wide node numbers, before it is indexed."""
+
+    name: str
+    types: tuple[int, int]
+    source: np.ndarray
+    target: np.ndarray
+    time: np.ndarray | None
+    link: np.ndarray
+    row: np.ndarray
+    content: np.ndarray  # a hash, which orders edges that share both ends and a time
+
+
+def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
+    channels = sorted(
+        (relation.types[end], number, end)
+        for number, relation in enumerate(relations)
+        for end in ((0,) if relation.types[0] == relation.types[1] else (0, 1))
+    )
+    columns: list[tuple[np.ndarray, ...]] = []
+    base, lists, filed = [], 0, 0
+    for kind, number, end in channels:
+        relation = relations[number]
+        near, far = (relation.source, relation.target)[:: 1 - 2 * end]
+        picked = np.arange(len(near))
+        if relation.types[0] == relation.types[1]:
+            near, far, picked = np.r_[near, far], np.r_[far, near], np.r_[picked, picked]
+        time = nodes.birth[far] if relation.time is None else relation.time[picked]
+        order = np.lexsort((relation.content[picked], nodes.hash[far], time, near))
+        near, far, picked = near[order], far[order], picked[order]
+        first, size = nodes.first[kind], nodes.first[kind + 1] - nodes.first[kind]
+        degree = np.bincount(near - first, minlength=size)
+        by_neighbour = filed + np.lexsort((far, near))
+        columns.append(
+            (degree, far, time[order], relation.link[picked], relation.row[picked], by_neighbour)
+        )
+        base.append(lists - first)
+        lists, filed = lists + size, filed + len(near)
+    degree, far, time, link, row, by_neighbour = map(np.concatenate, zip(*columns, strict=True))
+    return Edges(
+        first_channel=np.searchsorted([c[0] for c in channels], np.arange(len(nodes.first))),
+        target=np.array([relations[number].types[1 - end] for _, number, end in channels]),
+        timed=np.array([relations[number].time is not None for _, number, _ in channels]),
+        forward=np.array([end == 0 for _, _, end in channels]),
+        base=np.array(base),
+        start=np.r_[0, np.cumsum(degree)],
+        neighbour=far.astype(np.int32),
+        time=time,
+        link=link.astype(np.uint8),
+        row=row,
+        by_neighbour=by_neighbour,
+    )
+
+
+@accessor
+def channels_of(nodes: Nodes, edges: Edges, node: int) -> range:
+    kind = nodes.type[node]
+    return range(edges.first_channel[kind], edges.first_channel[kind + 1])
+
+
+@accessor
+def visible_edges(
+    nodes: Nodes, edges: Edges, node: int, channel: int, horizon: int, is_root: bool
+) -> tuple[int, int]:
+    """The positions of a node's visible edges, oldest first."""
+    start, end = (
+        edges.start[edges.base[channel] + node],
+        edges.start[edges.base[channel] + node + 1],
+    )
+    if not (edges.timed[channel] or is_root or is_visible(nodes.birth[node], horizon)):
+        return start, start
+    return start, visible_end(edges.time, start, end, horizon)
+
+
+@accessor
+def latest_edge(edges: Edges, node: int, channel: int, other: int, horizon: int) -> int:
+    """The position of the latest visible edge in a node's list that leads to `other`, or -1."""
+    first = low = edges.start[edges.base[channel] + node]
+    high = edges.start[edges.base[channel] + node + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        at = edges.by_neighbour[middle]
+        found = edges.neighbour[at]
+        if found < other or (found == other and is_visible(edges.time[at], horizon)):
+            low = middle + 1
+        else:
+            high = middle
+    if low > first and edges.neighbour[edges.by_neighbour[low - 1]] == other:
+        return edges.by_neighbour[low - 1]
+    return -1

@@ -1,0 +1,164 @@
+"""Samplers that score the frontier and draw from it, type by type.
+
+GHNSampling (Min et al., SIGIR 2022) favours nodes with many neighbours in the sample, and takes
+all that a budget allows at once. HGSampling (Hu et al., WWW 2020) takes a few in each round.
+"""
+
+import numpy as np
+
+from gmtctr.compiled import accessor, kernel
+from gmtctr.graph.edges import Edges, Nodes, channels_of, visible_edges
+from gmtctr.graph.hashing import mix, uniform
+from gmtctr.graph.plan import Plan, Roots, Samples, Scratch
+
+TAKEN = -1  # in `mark`; a candidate has its place in `candidate` there, counted from 1
+_HG_ROUNDS = 3  # over which HGSampling spreads a budget
+
+
+@accessor
+def _offer(scratch: Scratch, node: int, candidates: int) -> int:
+    """Make `node` a candidate unless it is marked; return the number of candidates."""
+    if scratch.mark[node] == 0:
+        candidates += 1
+        scratch.mark[node] = candidates
+        scratch.candidate[candidates] = node
+        scratch.reached_from[candidates] = -1
+        scratch.weight[candidates] = 0.0
+    return candidates
+
+
+@accessor
+def _draw(
+    nodes: Nodes,
+    scratch: Scratch,
+    candidates: int,
+    kind: int,
+    room: int,
+    power: int,
+    seed: int,
+    taken: np.ndarray,
+    keys: np.ndarray,
+    count: int,
+) -> int:
+    """Append `room` candidates of a type, drawn in proportion to weight^power; return the count.
+
+    Keeping the smallest of Exponential(1) / weight is drawing without replacement.
+    """
+    first = count
+    for slot in range(1, candidates + 1 if room else 0):
+        node = scratch.candidate[slot]
+        if nodes.type[node] != kind or scratch.mark[node] == TAKEN:
+            continue
+        weight = scratch.weight[slot] if power == 1 else scratch.weight[slot] ** 2
+        chance = uniform(seed, nodes.hash[node])
+        if count - first == room and 1 - chance >= keys[count - 1] * weight:
+            continue  # -log(x) is at least 1 - x, which settles most candidates without a log
+        key = -np.log(chance) / weight
+        if count - first < room:
+            count += 1
+        elif key >= keys[count - 1]:
+            continue
+        at = count - 1
+        while at > first and keys[at - 1] > key:
+            keys[at], taken[at] = keys[at - 1], taken[at - 1]
+            at -= 1
+        keys[at], taken[at] = key, node
+    scratch.left[kind] -= count - first
+    for at in range(first, count):
+        scratch.mark[taken[at]] = TAKEN
+    return count
+
+
+@accessor
+def _forget(scratch: Scratch, candidates: int) -> None:
+    for slot in range(1, candidates + 1):
+        if scratch.mark[scratch.candidate[slot]] != TAKEN:
+            scratch.mark[scratch.candidate[slot]] = 0
+
+
+@accessor
+def begin(plan: Plan, roots: Roots, scratch: Scratch, out: Samples, row: int, side: int) -> None:
+    out.node[row, side, 0], out.hop[row, side, 0] = roots.node[row, side], 0
+    scratch.mark[roots.node[row, side]] = TAKEN
+    for kind in range(len(scratch.left)):
+        scratch.left[kind] = plan.budget[side, kind]
+
+
+@accessor
+def finish(scratch: Scratch, out: Samples, row: int, side: int, count: int) -> None:
+    out.count[row, side] = count
+    for at in range(count):
+        scratch.mark[out.node[row, side, at]] = 0
+
+
+@accessor
+def _expand(
+    nodes: Nodes,
+    edges: Edges,
+    plan: Plan,
+    scratch: Scratch,
+    taken: np.ndarray,
+    at: int,
+    horizon: int,
+    candidates: int,
+    by_degree: bool,
+) -> int:
+    """Add the vote of `taken[at]` to each of its neighbours; return the number of candidates."""
+    for channel in channels_of(nodes, edges, taken[at]):
+        if scratch.left[edges.target[channel]] == 0:
+            continue
+        start, end = visible_edges(nodes, edges, taken[at], channel, horizon, at == 0)
+        for rank in range(min(end - start, plan.max_edges)):
+            node = edges.neighbour[end - 1 - rank]
+            candidates = _offer(scratch, node, candidates)
+            slot = scratch.mark[node]
+            if slot == TAKEN:
+                continue
+            if by_degree:
+                scratch.weight[slot] += 1 / (end - start)
+            elif scratch.reached_from[slot] != at:  # distinct nodes count, not edges
+                scratch.reached_from[slot] = at
+                scratch.weight[slot] += plan.recency[min(rank, len(plan.recency) - 1)]
+    return candidates
+
+
+@kernel
+def sample_frontier(
+    nodes: Nodes,
+    edges: Edges,
+    plan: Plan,
+    roots: Roots,
+    scratch: Scratch,
+    out: Samples,
+    keys: np.ndarray,
+    greedy: bool,
+) -> None:
+    """GHNSampling if `greedy`, else HGSampling. `keys` has a slot for each node of a sample."""
+    for row in range(len(roots.node)):
+        for side in range(2):
+            begin(plan, roots, scratch, out, row, side)
+            taken, horizon = out.node[row, side], roots.horizon[row]
+            expanded, count, candidates, hop = 0, 1, 0, 0
+            while hop < plan.max_hops and (expanded < count or not greedy):
+                hop += 1
+                for at in range(expanded, count):
+                    candidates = _expand(
+                        nodes, edges, plan, scratch, taken, at, horizon, candidates, not greedy
+                    )
+                expanded, seed = count, mix(roots.seed[row, side], hop)
+                for kind in range(len(scratch.left)):
+                    room, power = scratch.left[kind], 1
+                    if not greedy:
+                        room, power = min(room, -(-plan.budget[side, kind] // _HG_ROUNDS)), 2
+                    count = _draw(
+                        nodes, scratch, candidates, kind, room, power, seed, taken, keys, count
+                    )
+                for at in range(expanded, count):
+                    out.hop[row, side, at] = hop
+                if greedy:  # each type is now full or exhausted, so no candidate can return
+                    _forget(scratch, candidates)
+                    candidates = 0
+                elif count == expanded:
+                    break
+            _forget(scratch, candidates)
+            finish(scratch, out, row, side, count)

@@ -1,0 +1,40 @@
+"""The timed heterogeneous graph, and its folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from gmtctr.graph.edges import Edges, Nodes
+from gmtctr.graph.history import History
+from gmtctr.graph.traits import Traits
+from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
+
+FORMAT_VERSION = 1
+_PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
+
+
+@dataclass(frozen=True)
+class Graph:
+    types: tuple[str, ...]  # users first, then items
+    relations: tuple[str, ...]  # besides the log
+    groupings: tuple[tuple[str, int], ...]  # relations to groups, and whose groups: 0 or 1
+    nodes: Nodes
+    edges: Edges
+    history: History
+    traits: Traits
+
+    def save(self, folder: Path) -> None:
+        for name in _PARTS:
+            save_arrays(folder / name, getattr(self, name)._asdict())
+        names = {"types": self.types, "relations": self.relations, "groupings": self.groupings}
+        write_json(folder / "graph.json", {"format_version": FORMAT_VERSION, **names})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        names = read_json(folder / "graph.json")
+        return cls(
+            tuple(names["types"]),
+            tuple(names["relations"]),
+            tuple((name, root) for name, root in names["groupings"]),
+            **{name: part(**map_arrays(folder / name)) for name, part in _PARTS.items()},
+        )

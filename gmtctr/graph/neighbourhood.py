@@ -1,0 +1,124 @@
+"""Joins the user's sample and the item's into one neighbourhood, with its induced edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmtctr.compiled import accessor, kernel
+from gmtctr.data.times import LATEST
+from gmtctr.graph.edges import SELF, Edges, Nodes, channels_of, latest_edge, visible_edges
+from gmtctr.graph.plan import Roots, Samples, Scratch
+from gmtctr.graph.visibility import is_visible
+
+NOT_DRAWN = -1
+_SCAN = 256  # a longer list is searched for each node instead, so a hub costs no more
+
+
+class Neighbourhoods(NamedTuple):
+    """For each row: the user, the item, then the nodes drawn; beyond `count`, padding."""
+
+    count: np.ndarray  # (rows,)
+    node: np.ndarray  # (rows, n)
+    side: np.ndarray  # (rows, n): 0 for the user's, 1 for the item's
+    hop: np.ndarray  # (rows, n, 2) from each root, or NOT_DRAWN
+    link: np.ndarray  # (rows, n, n): the kind of the latest visible edge
+    root_edge: np.ndarray  # (rows, n): the latest log edge to a root, or -1
+
+
+def empty_neighbourhoods(rows: int, n: int) -> Neighbourhoods:
+    return Neighbourhoods(
+        count=np.zeros(rows, np.int64),
+        node=np.full((rows, n), -1, np.int32),
+        side=np.zeros((rows, n), np.int8),
+        hop=np.full((rows, n, 2), NOT_DRAWN, np.int16),
+        link=np.zeros((rows, n, n), np.uint8),
+        root_edge=np.full((rows, n), -1, np.int64),
+    )
+
+
+@accessor
+def _connect(edges: Edges, out: Neighbourhoods, row: int, i: int, j: int, at: int) -> None:
+    out.link[row, i, j] = out.link[row, j, i] = edges.link[at]
+    if edges.row[at] >= 0:  # then i is a user and j an item
+        if i == 0:
+            out.root_edge[row, j] = at
+        if j == 1:
+            out.root_edge[row, i] = at
+
+
+@accessor
+def _induce(
+    nodes: Nodes, edges: Edges, mark: np.ndarray, out: Neighbourhoods, row: int, horizon: int
+) -> None:
+    count = out.count[row]
+    for i in range(count):
+        node = out.node[row, i]
+        channels = channels_of(nodes, edges, node)
+        for channel in range(
+            channels.stop - 1, channels.start - 1, -1
+        ):  # the log has the last word
+            if not edges.forward[channel]:
+                continue
+            timed = edges.timed[channel]
+            if not (timed or i < 2 or is_visible(nodes.birth[node], horizon)):
+                continue
+            start, end = visible_edges(nodes, edges, node, channel, horizon, True)
+            searched = count
+            if end - start <= _SCAN:
+                searched = 0 if timed else 2
+                for at in range(start, end):
+                    if mark[edges.neighbour[at]]:
+                        _connect(edges, out, row, i, mark[edges.neighbour[at]] - 1, at)
+            for j in range(searched):
+                if nodes.type[out.node[row, j]] == edges.target[channel]:
+                    limit = LATEST + 1 if j < 2 and not timed else horizon  # roots count as born
+                    at = latest_edge(edges, node, channel, out.node[row, j], limit)
+                    if at >= 0:
+                        _connect(edges, out, row, i, j, at)
+    for i in range(count):
+        out.link[row, i, i] = SELF
+
+
+@accessor
+def _choose_sides(out: Neighbourhoods, row: int) -> None:
+    """A node that both roots drew joins the side to which it has more edges."""
+    hop = out.hop[row]
+    out.side[row, 1] = 1
+    for i in range(2, out.count[row]):
+        lead = 1 if hop[i, 0] == NOT_DRAWN else 0  # of the item's side
+        if hop[i, 0] != NOT_DRAWN and hop[i, 1] != NOT_DRAWN:
+            for j in range(out.count[row]):
+                if out.link[row, i, j]:
+                    lead += j == 1 or (j > 1 and hop[j, 0] == NOT_DRAWN)
+                    lead -= j == 0 or (j > 1 and hop[j, 1] == NOT_DRAWN)
+        out.side[row, i] = lead > 0
+
+
+@kernel
+def join(
+    nodes: Nodes,
+    edges: Edges,
+    roots: Roots,
+    samples: Samples,
+    scratch: Scratch,
+    out: Neighbourhoods,
+) -> None:
+    mark = scratch.mark  # a node's place in the neighbourhood, counted from 1
+    for row in range(len(roots.node)):
+        count = 2
+        for side in range(2):
+            out.node[row, side] = roots.node[row, side]
+            mark[roots.node[row, side]] = side + 1
+        for side in range(2):
+            for k in range(samples.count[row, side]):
+                node = samples.node[row, side, k]
+                if mark[node] == 0:
+                    out.node[row, count] = node
+                    count += 1
+                    mark[node] = count
+                out.hop[row, mark[node] - 1, side] = samples.hop[row, side, k]
+        out.count[row] = count
+        _induce(nodes, edges, mark, out, row, roots.horizon[row])
+        _choose_sides(out, row)
+        for i in range(count):
+            mark[out.node[row, i]] = 0

@@ -1,0 +1,183 @@
+"""What a node of a neighbourhood is told beside its own fields."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+
+from gmtctr.compiled import accessor, kernel
+from gmtctr.data.fields import UNKNOWN
+from gmtctr.graph.counters import PRIOR, WINDOW, scaled_count, tally, tally_names
+from gmtctr.graph.edges import CLICK, LINKS, OTHER, Edges, Nodes, channels_of, visible_edges
+from gmtctr.graph.graph import Graph
+from gmtctr.graph.history import History, scaled_age, sum_of_last, visible_history
+from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
+from gmtctr.graph.plan import Roots
+
+NodeFeature = Literal["sides", "roles", "counters", "edges", "paths"]
+NODE_FEATURES: tuple[NodeFeature, ...] = get_args(NodeFeature)
+
+
+class NodeFeatures:
+    """Not for several threads at once: it keeps working memory.
+
+    sides: the user's side, the item's side, and is a root.
+    roles: the hop from each root, and the kind of edge to each.
+    counters: the node's own counters as of the row, and its visible degree.
+    edges: the age, label and outcomes of its latest edge to a root, and if the context matched.
+    paths: how a user agrees with the row's user on shared items; likewise for an item.
+    """
+
+    def __init__(self, graph: Graph, wanted: Sequence[NodeFeature]) -> None:
+        self._graph, signals = graph, graph.history.signal.shape[1]
+        self._kinds = min(OTHER + len(graph.relations), LINKS) - CLICK
+        widths = {
+            "sides": 3,
+            "roles": 2 * (2 + self._kinds),
+            "counters": 1 + len(tally_names(signals)),
+            "edges": 3 + 2 * signals,
+            "paths": 2 + 3 * signals,
+        }
+        self._columns, self.width = np.full(len(NODE_FEATURES), -1), 0
+        for number, name in enumerate(NODE_FEATURES):
+            if name in wanted:
+                self._columns[number], self.width = self.width, self.width + widths[name]
+        self._entry = np.zeros(len(graph.nodes.type), np.int64)
+
+    def __call__(
+        self, roots: Roots, found: Neighbourhoods, context: np.ndarray, place: np.ndarray
+    ) -> np.ndarray:
+        """(nodes, width). `place` gives the line of each node, taken row by row."""
+        graph, out = self._graph, np.zeros((len(place), self.width), np.float32)
+        if self.width:
+            _describe(
+                graph.nodes, graph.edges, graph.history, roots, found, np.array(context, order="C"),
+                self._columns, self._kinds, self._entry, place, out,
+            )  # fmt: skip
+        return out
+
+
+@accessor
+def _roles(found: Neighbourhoods, row: int, i: int, kinds: int, out: np.ndarray) -> None:
+    for root in range(2):
+        hop, link, at = found.hop[row, i, root], found.link[row, i, root], root * (2 + kinds)
+        out[at] = hop != NOT_DRAWN
+        out[at + 1] = 1 / hop if hop > 0 else 0
+        if link >= CLICK:
+            out[at + 2 + link - CLICK] = 1
+
+
+@accessor
+def _other_edges(nodes: Nodes, edges: Edges, node: int, horizon: int, is_root: bool) -> int:
+    """The number of a node's visible edges that are not from the log."""
+    count = 0
+    for channel in channels_of(nodes, edges, node):
+        if channel not in (edges.first_channel[0], edges.first_channel[1]):
+            start, end = visible_edges(nodes, edges, node, channel, horizon, is_root)
+            count += end - start
+    return count
+
+
+@accessor
+def _mean(history: History, start: int, end: int, s: int) -> float:
+    return sum_of_last(history, start, end, end - start, s) / (end - start + PRIOR)
+
+
+@accessor
+def _surprise(history: History, start: int, end: int, logged: int, s: int) -> float:
+    """How far a log row of a node lies above the mean of its other rows."""
+    own = history.row_signal[logged, s]
+    return own - (sum_of_last(history, start, end, end - start, s) - own) / (
+        end - start - 1 + PRIOR
+    )
+
+
+@accessor
+def _paths(
+    history: History,
+    entry: np.ndarray,
+    own: tuple[int, int],
+    root: tuple[int, int],
+    logged: int,
+    out: np.ndarray,
+) -> None:
+    """Two-step paths to the root of a node's own type, whose impressions `entry` points to."""
+    signals, (start, end) = history.signal.shape[1], own
+    shared = 0
+    for at in range(max(start, end - WINDOW), end):
+        theirs = entry[history.other[at]] - 1
+        if theirs >= 0:
+            shared += 1
+            for s in range(signals):
+                a = history.signal[at, s] - _mean(history, start, end, s)
+                b = history.signal[theirs, s] - _mean(history, root[0], root[1], s)
+                out[2 + s] += a * b
+                out[2 + signals + s] += history.signal[theirs, s] - history.signal[at, s]
+    if shared:
+        out[0] = scaled_count(shared)
+        out[1] = (
+            3 * shared / np.sqrt(min(end - start, WINDOW) * min(root[1] - root[0], WINDOW) + 9.0)
+        )
+        for s in range(signals):
+            out[2 + s] *= 3 / (shared + 4 * PRIOR)
+            out[2 + signals + s] /= shared + PRIOR
+            if logged >= 0:  # its vote: agreement, times how it found the other root
+                out[2 + 2 * signals + s] = out[2 + s] * _surprise(history, start, end, logged, s)
+
+
+@accessor
+def _point(history: History, entry: np.ndarray, span: tuple[int, int], on: bool) -> None:
+    for at in range(max(span[0], span[1] - WINDOW), span[1]):
+        other = history.other[at]
+        if history.start[other + 1] > history.start[other]:  # the anonymous are not one person
+            entry[other] = at + 1 if on else 0
+
+
+@kernel
+def _describe(
+    nodes: Nodes,
+    edges: Edges,
+    history: History,
+    roots: Roots,
+    found: Neighbourhoods,
+    context: np.ndarray,
+    columns: np.ndarray,
+    kinds: int,
+    entry: np.ndarray,
+    place: np.ndarray,
+    features: np.ndarray,
+) -> None:
+    signals, done = history.signal.shape[1], 0
+    sides, roles, counters, edge, paths = columns  # where each kind of feature starts, or -1
+    for row in range(len(found.count)):
+        now, horizon = roots.time[row], roots.horizon[row]
+        spans = (
+            visible_history(history, roots.node[row, 0], horizon),
+            visible_history(history, roots.node[row, 1], horizon),
+        )
+        for span in spans:
+            _point(history, entry, span, paths >= 0)
+        for i in range(found.count[row]):
+            node, out, at = found.node[row, i], features[place[done + i]], found.root_edge[row, i]
+            start, end = visible_history(history, node, horizon)
+            logged = edges.row[at] if at >= 0 else -1
+            if sides >= 0:
+                out[sides + found.side[row, i]], out[sides + 2] = 1, i < 2
+            if roles >= 0:
+                _roles(found, row, i, kinds, out[roles:])
+            if counters >= 0:
+                out[counters] = scaled_count(_other_edges(nodes, edges, node, horizon, i < 2))
+                tally(history, start, end, now, out[counters + 1 :])
+            if edge >= 0 and logged >= 0:
+                out[edge], out[edge + 1] = 1, 2 - 2 * scaled_age(history, now - edges.time[at])
+                for c in range(context.shape[1]):
+                    same = UNKNOWN != context[row, c] == history.context[logged, c]
+                    out[edge + 2] += same / context.shape[1]
+                for s in range(signals):
+                    out[edge + 3 + s] = history.row_signal[logged, s]
+                    out[edge + 3 + signals + s] = _surprise(history, start, end, logged, s)
+            if paths >= 0 and i >= 2 and nodes.type[node] < 2:
+                _paths(history, entry, (start, end), spans[nodes.type[node]], logged, out[paths:])
+        for span in spans:
+            _point(history, entry, span, False)
+        done += found.count[row]

@@ -1,0 +1,61 @@
+"""A graph recipe: which relations to keep, and how to sample a neighbourhood from them."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from gmtctr.data.dataset import Dataset, Relation
+from gmtctr.data.schema import ITEM, Names
+from gmtctr.errors import InputError, suggest
+from gmtctr.settings import Settings
+
+_GROUPS = 3  # entity columns that become node types by default
+
+
+class SimilaritySettings(Settings):
+    form: Literal["weighted", "knn"] = "weighted"
+    k: PositiveInt = 5
+    groups: Names | None = None  # the entity columns to compare; all of them when not given
+
+
+class GraphSettings(Settings):
+    relations: Names | None = None  # besides the log; derived from the schema when not given
+    non_clicks: bool = True  # whether an impression with no click is an edge too
+    similarity: SimilaritySettings = SimilaritySettings()
+
+    sampler: Literal["greedy", "nodewise", "metapath", "hgsampling"] = "greedy"
+    neighbours: NonNegativeInt = 19  # drawn for each root, shared out among the node types
+    budgets: dict[str, NonNegativeInt] = {}  # replaces the share of the types that it names
+    max_hops: PositiveInt | None = None
+    max_edges_read: PositiveInt | None = 32  # the most recent, per node and relation
+    recency: NonNegativeFloat = 0  # greedy: a node's k-th latest edge weighs 1 / k^recency
+    metapaths: tuple[Names, ...] = ()  # node types to walk along, each starting at a root's
+
+
+def chosen_relations(dataset: Dataset, settings: GraphSettings) -> list[Relation]:
+    """The relations that the recipe names; or every table, and the columns that group best."""
+    by_name = {relation.name: relation for relation in dataset.relations}
+    if settings.relations is not None:
+        for name in settings.relations:
+            if name not in by_name:
+                raise InputError(f"graph.relations: no '{name}'. {suggest(name, by_name)}")
+        return [by_name[name] for name in dict.fromkeys(settings.relations)]
+
+    declared = {*dataset.settings.roots, *dataset.settings.tables}
+    declared |= {name for r in dataset.relations if not r.column for name in r.types}
+    stated = [r for r in dataset.relations if r.types[1] in declared]
+    lists = {
+        f"{field.owner}.{field.name}"
+        for entities in dataset.entities.values()
+        for field in entities.encoders.fields
+        if field.kind == "list"
+    }
+    ranked = []
+    for relation in dataset.relations:
+        values, of_items = len(np.unique(relation.target)), relation.types[0] == ITEM
+        # Two values (a flag) or one for each entity (a title) say nothing about who is alike.
+        if relation.types[1] not in declared and 2 < values < 0.9 * len(relation.target):
+            ranked.append(((relation.name in lists, of_items, values), relation))
+    ranked.sort(key=lambda entry: entry[0], reverse=True)
+    return stated + [relation for _, relation in ranked[:_GROUPS]]

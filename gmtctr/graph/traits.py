@@ -1,0 +1,65 @@
+"""Each node's raw feature vector, kept sparse, for the similarity mask."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.layout import plain_name
+from gmtctr.errors import InputError, suggest
+from gmtctr.graph.edges import Nodes
+
+
+class Traits(NamedTuple):
+    start: np.ndarray  # per node
+    axis: np.ndarray  # one for each value of a column; one in all for a numeric column
+    value: np.ndarray
+    group: np.ndarray  # per axis, the column that it belongs to
+    has: np.ndarray  # (types, groups)
+
+
+def build_traits(
+    dataset: Dataset, types: Sequence[str], nodes: Nodes, wanted: Sequence[str] | None
+) -> Traits:
+    """Columns of one name are one group, whichever types have them. IDs are no group."""
+    found = []  # type, group, its width, and the node, axis and value of each entry
+    for kind, name in enumerate(types):
+        entities = dataset.entities[name]
+        for edges in dataset.relations:
+            if edges.column and edges.types[0] == name:
+                width, ones = len(dataset.entities[edges.types[1]]), np.ones(len(edges.source))
+                found.append(
+                    (kind, plain_name(edges.column), width, edges.source, edges.target, ones)
+                )
+        numeric = [field for field in entities.encoders.fields if field.kind == "numeric"]
+        for field, numbers in zip(numeric, entities.values.numbers.T, strict=True):
+            rows = np.flatnonzero(numbers)
+            found.append(
+                (kind, plain_name(field.name), 1, rows, np.zeros_like(rows), numbers[rows])
+            )
+
+    names = list(dict.fromkeys(entry[1] for entry in found))
+    for name in wanted or ():
+        if plain_name(name) not in names:
+            raise InputError(f"graph.similarity.groups: no '{name}'. {suggest(name, names)}")
+    if wanted is not None:
+        names = [name for name in names if name in map(plain_name, wanted)]
+    widths = [max(entry[2] for entry in found if entry[1] == name) for name in names]
+    first_axis = np.r_[0, np.cumsum(widths)].astype(np.int64)
+
+    has = np.zeros((len(types), len(names)), bool)
+    entries = [(np.zeros(0, np.int64),) * 3]
+    for kind, name, _, rows, axes, values in found:
+        if name in names:
+            has[kind, names.index(name)] = True
+            entries.append((rows + nodes.first[kind], axes + first_axis[names.index(name)], values))
+    node, axis, value = map(np.concatenate, zip(*entries, strict=True))
+    order = np.lexsort((axis, node))
+    return Traits(
+        start=np.searchsorted(node[order], np.arange(len(nodes.type) + 1)),
+        axis=axis[order].astype(np.int32),
+        value=value[order].astype(np.float32),
+        group=np.repeat(np.arange(len(names), dtype=np.int32), widths),
+        has=has,
+    )

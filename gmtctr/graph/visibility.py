@@ -1,0 +1,44 @@
+"""The visibility rule: a row sees only edges strictly earlier than its horizon.
+
+Sampling, induced edges and counters all ask `is_visible`, in training and in scoring.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gmtctr.compiled import accessor
+from gmtctr.data.times import LATEST
+
+Mode = Literal["rolling", "frozen", "untimed"]
+
+
+@dataclass(frozen=True)
+class Visibility:
+    mode: Mode
+    cutoff: int  # when the training rows end
+    delay: int = 0  # how long feedback takes to arrive, in microseconds
+    until: int = LATEST  # hides edges from this time on
+
+    def horizons(self, times: np.ndarray) -> np.ndarray:
+        """For rows at these times, the moment from which edges are hidden."""
+        limit = min(self.until, self.cutoff) if self.mode == "frozen" else self.until
+        return np.minimum(times - self.delay, limit)
+
+
+@accessor
+def is_visible(time: int, horizon: int) -> bool:
+    return time < horizon
+
+
+@accessor
+def visible_end(times: np.ndarray, start: int, end: int, horizon: int) -> int:
+    """Where the visible ones end, among the ascending `times[start:end]`."""
+    while start < end:
+        middle = (start + end) >> 1
+        if is_visible(times[middle], horizon):
+            start = middle + 1
+        else:
+            end = middle
+    return start

@@ -1,0 +1,60 @@
+"""Gradient-boosted trees (Ke et al., NeurIPS 2017) on a row's fields and its as-of counters."""
+
+from types import ModuleType
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from gmtctr.batches.batch import Batch, Inputs, Reads
+from gmtctr.errors import InputError
+from gmtctr.models.base import ModelSettings
+from gmtctr.models.registry import register
+from gmtctr.settings import Share
+
+_LIST_VALUES = 100  # of a list field, the most frequent values each get a column
+
+
+class TreeSettings(ModelSettings):
+    trees: PositiveInt = 2000  # at most; validation stops it
+    patience: PositiveInt = 100
+    learning_rate: PositiveFloat = 0.03
+    leaves: PositiveInt = 31
+    min_rows_in_leaf: PositiveInt = 100
+    feature_share: Share = 0.5
+    category_smoothing: NonNegativeFloat = 100
+    ids: bool = False  # trees overfit user and item IDs; the counters speak for them
+    counters: bool = True
+
+    def reads(self) -> Reads:
+        return Reads(history=self.counters)
+
+
+def library() -> ModuleType:
+    try:
+        import lightgbm
+    except ImportError:
+        raise InputError('model=lightgbm needs an extra: pip install ".[lightgbm]"') from None
+    return lightgbm
+
+
+@register("lightgbm", TreeSettings)
+class Trees:
+    """Lays a batch out as the matrix that the trees read."""
+
+    def __init__(self, settings: TreeSettings, inputs: Inputs) -> None:
+        self.settings = settings
+        categorical = [field for field in inputs.fields if field.kind == "categorical"]
+        self._kept = [k for k, field in enumerate(categorical) if settings.ids or not field.is_id]
+        self._list_sizes = [min(f.size, _LIST_VALUES) for f in inputs.fields if f.kind == "list"]
+        self.categorical_columns = list(range(len(self._kept)))
+        if len(inputs.fields) - len(categorical) + len(self._kept) == 0:
+            raise InputError("model=lightgbm has only IDs to read: add model.ids=true.")
+
+    def matrix(self, batch: Batch) -> np.ndarray:
+        values = batch.fields
+        lists = [
+            (codes.numpy()[:, :, None] == np.arange(size)).any(axis=1)
+            for codes, size in zip(values.lists, self._list_sizes, strict=True)
+        ]
+        columns = [values.categories.numpy()[:, self._kept], *lists, values.numbers.numpy()]
+        return np.hstack(columns, dtype=np.float32)

@@ -1,0 +1,58 @@
+"""The settings that scoring needs, as well as training."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, SerializeAsAny, field_validator
+
+from gmtctr.batches.batch import Reads
+from gmtctr.data.dataset import TRAIN, Dataset
+from gmtctr.data.times import parse_duration
+from gmtctr.errors import InputError
+from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.visibility import Visibility
+from gmtctr.models.base import ModelSettings
+from gmtctr.models.registry import architecture
+from gmtctr.settings import Settings
+
+
+def _checked(duration: str) -> str:
+    parse_duration(duration)
+    return duration
+
+
+Duration = Annotated[str, AfterValidator(_checked)]
+
+
+class FeatureSettings(Settings):
+    history: bool = False  # give a tabular model the as-of counters, as numeric fields
+
+
+class Setup(Settings):
+    model: SerializeAsAny[ModelSettings]
+    graph: GraphSettings = GraphSettings()
+    features: FeatureSettings = FeatureSettings()
+    visibility: Literal["rolling", "frozen"] = "rolling"
+    delay: Duration = "0s"
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _of_its_architecture(cls, model: Any) -> Any:
+        if isinstance(model, dict):
+            return architecture(str(model.get("architecture"))).settings.parse(model, "model")
+        return model
+
+    def reads(self) -> Reads:
+        reads = self.model.reads()
+        return replace(reads, history=reads.history or self.features.history)
+
+    def visibility_in(self, dataset: Dataset) -> Visibility:
+        delay, log = parse_duration(self.delay), dataset.log
+        if not dataset.settings.timed:
+            if delay:
+                raise InputError(f"delay={self.delay} needs a timed log: give data.time.")
+            return Visibility("untimed", dataset.cutoff)
+        if self.visibility == "frozen" and log.time[log.part == TRAIN].max() >= dataset.cutoff:
+            raise InputError("visibility=frozen needs a split in which training rows come first.")
+        return Visibility(self.visibility, dataset.cutoff, delay)

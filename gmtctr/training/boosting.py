@@ -1,0 +1,47 @@
+"""Fits LightGBM, stopping on the validation rows."""
+
+import time
+
+import numpy as np
+import torch
+
+from gmtctr.batches.loader import Loader
+from gmtctr.data.dataset import TRAIN, VALID
+from gmtctr.models.lightgbm import Trees, library
+from gmtctr.runs.scorers import TreeScorer, in_batches
+from gmtctr.training.fit import Fit
+
+
+def fit_trees(trees: Trees, loader: Loader, seed: int) -> Fit:
+    lightgbm, settings, log = library(), trees.settings, loader.dataset.log
+    train, valid = log.rows_of(TRAIN), log.rows_of(VALID)
+
+    def matrix(rows: np.ndarray) -> np.ndarray:
+        return np.vstack([trees.matrix(loader.scoring(log, part)) for part in in_batches(rows)])
+
+    held_out = matrix(valid)  # first, so that compilation is not timed
+    started = time.perf_counter()
+    fitted = lightgbm.Dataset(
+        matrix(train), log.label[train], categorical_feature=trees.categorical_columns
+    )
+    booster = lightgbm.train(
+        {
+            "objective": "binary",
+            "learning_rate": settings.learning_rate,
+            "num_leaves": settings.leaves,
+            "min_data_in_leaf": min(settings.min_rows_in_leaf, max(len(train) // 50, 1)),
+            "feature_fraction": settings.feature_share,
+            "cat_smooth": settings.category_smoothing,
+            "cat_l2": settings.category_smoothing,
+            "seed": seed % 2**31,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": torch.get_num_threads(),
+            "verbose": -1,
+        },
+        fitted,
+        settings.trees,
+        valid_sets=[fitted.create_valid(held_out, log.label[valid])],
+        callbacks=[lightgbm.early_stopping(settings.patience, verbose=False)],
+    )
+    return Fit(TreeScorer(trees, booster), len(train), time.perf_counter() - started)

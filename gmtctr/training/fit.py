@@ -1,0 +1,30 @@
+"""What fitting any model gives back, and the progress shown meanwhile."""
+
+from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from gmtctr.runs.scorers import Scorer
+
+
+@dataclass(frozen=True)
+class Fit:
+    scorer: Scorer
+    rows: int  # trained on, counting each pass
+    seconds: float  # in training steps: with loading, without validation and compilation
+    curve: list[dict[str, float | None]] = field(default_factory=list)  # one entry a validation
+
+
+def progress_bar() -> Progress:
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TextColumn("{task.fields[rate]:,.0f} rows/s"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+    )

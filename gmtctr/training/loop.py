@@ -1,0 +1,160 @@
+"""The training loop that every neural model shares."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gmtctr.batches.batch import Batch
+from gmtctr.batches.gather import Forgetting
+from gmtctr.batches.loader import Loader
+from gmtctr.data.dataset import TRAIN, VALID
+from gmtctr.errors import InputError
+from gmtctr.metrics import auc, log_loss
+from gmtctr.models.base import Network
+from gmtctr.nn.embedding import FieldEmbedding
+from gmtctr.runs.scorers import NetworkScorer, in_batches, score_rows
+from gmtctr.training.fit import Fit, progress_bar
+from gmtctr.training.settings import TrainerSettings
+
+log = logging.getLogger(__name__)
+
+_MIN_STEPS_BETWEEN_VALIDATIONS = 40  # fewer show only noise, and would stop a small log early
+_MIN_STEPS_PER_EPOCH = 32  # a log too small for that gets smaller batches
+
+
+class Stepper:
+    """Updates a network, and keeps the moving average of its weights."""
+
+    def __init__(self, network: Network, settings: TrainerSettings) -> None:
+        self.network, self._settings, self.steps = network, settings, 0
+        self.averaged = deepcopy(network) if settings.averaging else network
+        self._parameters = list(network.parameters())
+        tables = {id(m.table) for m in network.modules() if isinstance(m, FieldEmbedding)}
+        self._tables = [p for p in self._parameters if id(p) in tables]
+        groups = [
+            {"params": [p for p in self._parameters if p.ndim > 1]},
+            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimiser = torch.optim.AdamW(
+            groups, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    def loss(self, batch: Batch, weight: Tensor | None = None) -> Tensor:
+        """The mean over log rows of the mean over their draws, plus the model's own loss."""
+        assert batch.label is not None
+        assert batch.source is not None
+        output, draws = self.network(batch), torch.bincount(batch.source)
+        share = 1 / (draws * len(draws)) if weight is None else weight / (draws * len(draws))
+        loss = functional.binary_cross_entropy_with_logits(
+            output.logits, batch.label, share[batch.source], reduction="sum"
+        )
+        return loss if output.loss is None else loss + output.loss
+
+    def step(self, batch: Batch, weight: Tensor | None = None) -> None:
+        settings = self._settings
+        self.steps += 1
+        if not self.network.training:
+            self.network.train()
+        self.optimiser.zero_grad()
+        loss = self.loss(batch, weight)
+        if settings.embedding_l2:
+            loss = loss + settings.embedding_l2 / 2 * sum(t.square().sum() for t in self._tables)
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, settings.clip, foreach=True)
+        if not math.isfinite(loss.item() + norm.item()):
+            raise InputError(
+                f"The loss or its gradient is not finite at step {self.steps}. "
+                "Lower trainer.learning_rate."
+            )
+        self.optimiser.step()
+        if self.averaged is not self.network:
+            self._average()
+
+    @torch.no_grad()
+    def _average(self) -> None:
+        decay = min(self._settings.averaging, self.steps / (self.steps + 10))  # forget the start
+        torch._foreach_lerp_(list(self.averaged.parameters()), self._parameters, 1 - decay)
+        for kept, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(buffer)
+
+
+def _epochs(
+    rows: np.ndarray, size: int, epochs: int, seed: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    for epoch in range(epochs):
+        order = np.random.default_rng([seed, epoch]).permutation(rows)
+        yield from ((epoch, part) for part in in_batches(order, size))
+
+
+def fit_network(
+    network: Network, loader: Loader, settings: TrainerSettings, seed: int, device: torch.device
+) -> Fit:
+    """Train until validation stops improving, and leave `network` with the best weights."""
+    data = loader.dataset.log
+    train, valid = data.rows_of(TRAIN), data.rows_of(VALID)
+    size = min(settings.batch_size, max(len(train) // _MIN_STEPS_PER_EPOCH, 16))
+    per_epoch = math.ceil(len(train) / size)
+    steps = min(per_epoch * settings.max_epochs, settings.max_steps or math.inf)
+    interval = max(per_epoch // settings.validations_per_epoch, _MIN_STEPS_BETWEEN_VALIDATIONS)
+    weights = np.exp(np.linspace(-settings.recency, 0, len(train), dtype=np.float32))
+    weights /= weights.mean()
+
+    stepper = Stepper(network.to(device), settings)
+    scorer = NetworkScorer(stepper.averaged)
+    _compile_kernels(stepper, loader, train, device)
+    best, best_state, stalls, curve = -math.inf, {}, 0, []
+    rows_done, seconds = 0, 0.0
+    with progress_bar() as bar:
+        task = bar.add_task("", total=len(train), rate=0)
+        for epoch, rows in islice(_epochs(train, size, settings.max_epochs, seed), int(steps)):
+            started = time.perf_counter()
+            random = np.random.default_rng([seed, epoch, stepper.steps])
+            forgetting = Forgetting(random, settings.id_dropout, settings.value_dropout)
+            weight = None
+            if settings.recency and loader.dataset.settings.timed:
+                weight = torch.from_numpy(weights[np.searchsorted(train, rows)]).to(device)
+            stepper.step(loader.training(rows, epoch, forgetting).to(device), weight)
+            rows_done, seconds = rows_done + len(rows), seconds + time.perf_counter() - started
+            if (stepper.steps - 1) % per_epoch == 0:
+                bar.reset(task, description=f"epoch {epoch + 1}")
+            bar.update(task, advance=len(rows), rate=rows_done / seconds)
+            if stepper.steps % interval and stepper.steps < steps:
+                continue
+
+            scores = score_rows(scorer, loader, data, valid, draws=1)
+            area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
+            if not math.isfinite(loss):
+                raise InputError(
+                    f"Scores are not finite at step {stepper.steps}. Lower trainer.learning_rate."
+                )
+            curve.append({"epoch": rows_done / len(train), "auc": area, "logloss": loss})
+            log.info(
+                f"  epoch {rows_done / len(train):5.2f}  valid AUC {area or math.nan:.4f}  "
+                f"log loss {loss:.4f}  {rows_done / seconds:,.0f} rows/s"
+            )
+            merit = area if settings.monitor == "auc" and area is not None else -loss
+            if merit > best:
+                best, best_state, stalls = merit, deepcopy(scorer.network.state_dict()), 0
+                continue
+            if (stalls := stalls + 1) >= settings.patience:
+                break
+            for group in stepper.optimiser.param_groups:
+                group["lr"] *= settings.rate_decay
+    network.load_state_dict(best_state)
+    return Fit(NetworkScorer(network), rows_done, seconds, curve)
+
+
+def _compile_kernels(
+    stepper: Stepper, loader: Loader, rows: np.ndarray, device: torch.device
+) -> None:
+    """One pass that changes nothing, so that compilation is not timed as training."""
+    stepper.network.eval()
+    stepper.loss(loader.training(rows[-2:], 0, None).to(device)).backward()

@@ -1,0 +1,29 @@
+"""The settings of the neural trainer."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from gmtctr.settings import Dropout, Settings, Share
+
+
+class TrainerSettings(Settings):
+    max_epochs: PositiveInt = 30
+    max_steps: PositiveInt | None = None
+    batch_size: PositiveInt = 512
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0  # AdamW's, on every matrix
+    embedding_l2: NonNegativeFloat = 0.0  # λ in the penalty (λ/2)‖table‖² on whole tables
+    clip: PositiveFloat = 10.0  # the gradient's largest norm
+    id_dropout: Share = 0.1  # how often a user's or an item's ID is replaced by "unknown"
+    value_dropout: Share = 0.01  # and how often any other category is
+    averaging: Dropout = 0.99  # the decay of the moving average of the weights; 0 for none
+    recency: NonNegativeFloat = 0.0  # the last training row weighs e^recency times the first
+
+    validations_per_epoch: PositiveInt = 4
+    monitor: Literal["auc", "logloss"] = "auc"
+    patience: PositiveInt = 4  # validations with no gain before training stops
+    rate_decay: Share = 1.0  # multiplies the learning rate at each of them
+
+    device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
+    threads: PositiveInt | None = None  # PyTorch's choice when not given

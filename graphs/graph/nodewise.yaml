@@ -1,0 +1,2 @@
+# A fixed number of uniform neighbours for each node at each hop.
+sampler: nodewise
