@@ -1,6 +1,6 @@
 """Fills batches with what a model reads."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,21 +11,10 @@ from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
 from gmtctr.data.dataset import Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.graph.counters import RowCounters
-from gmtctr.graph.graph import Graph
-from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.graph import GraphView
 from gmtctr.graph.sampler import roots_of
-from gmtctr.graph.visibility import Visibility
 
 _FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
-
-
-@dataclass(frozen=True)
-class GraphView:
-    """A graph, with how it is sampled and what of it may be seen."""
-
-    graph: Graph
-    recipe: GraphSettings
-    visibility: Visibility
 
 
 class Loader:

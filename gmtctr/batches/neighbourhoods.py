@@ -29,7 +29,7 @@ class NeighbourhoodLoader:
     ) -> Neighbourhoods:
         found = self._sample(roots)
         real = found.node >= 0
-        node, offsets = found.node[real], np.r_[0, np.cumsum(found.count)]
+        node, offsets = found.node[real], np.r_[0, np.cumsum(found.size)]
         kind = self._nodes.type[node]
         order = np.argsort(kind, kind="stable")
         place = np.empty_like(order)
@@ -54,7 +54,7 @@ class NeighbourhoodLoader:
             )
         return Neighbourhoods(
             offsets=torch.from_numpy(offsets),
-            row=torch.from_numpy(np.repeat(np.arange(len(real)), found.count)),
+            row=torch.from_numpy(np.repeat(np.arange(len(real)), found.size)),
             side=torch.from_numpy(found.side[real]).long(),
             types=tuple(types),
             place=torch.from_numpy(place),

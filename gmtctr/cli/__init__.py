@@ -1,0 +1,60 @@
+"""The `gmtctr` program. A command's docstring is its help."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gmtctr.errors import InputError, suggest
+
+COMMANDS = ("train", "predict", "evaluate", "report", "graph")
+
+
+class _ToStandardError(logging.StreamHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # a progress bar replaces it while it is shown
+        super().emit(record)
+
+
+def _usage() -> str:
+    lines = ["Usage: gmtctr COMMAND key=value ...", ""]
+    for name in COMMANDS:
+        summary = str(import_module(f"gmtctr.cli.{name}").__doc__).splitlines()[0]
+        lines.append(f"  {name:9} {summary}")
+    return "\n".join([*lines, "", "gmtctr COMMAND --help shows a command's settings."])
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(_usage())
+        return 0
+    name, *rest = arguments
+    if name == "--version":
+        print(import_module("importlib.metadata").version("gmtctr"))
+        return 0
+    if name not in COMMANDS:
+        raise InputError(f"There is no command '{name}'. {suggest(name, COMMANDS)}")
+    command = import_module(f"gmtctr.cli.{name}")
+    if {"-h", "--help"} & set(rest):
+        print(command.__doc__, end="")
+        return 0
+    return command.run(rest) or 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    log, handler = logging.getLogger("gmtctr"), _ToStandardError()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    theirs = signal.signal(signal.SIGTERM, signal.default_int_handler)  # drafts are cleaned up
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, theirs)
+        log.removeHandler(handler)

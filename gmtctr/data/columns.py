@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 _POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
 
-Column = pa.Array | np.ndarray  # text, lists of text, or float64 with NaN for missing
+Column: TypeAlias = pa.Array | np.ndarray  # text, lists of text, or float64 with NaN for missing
 
 
 def is_in(text: pa.Array, values: Sequence[str]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays
     columns = {
         f.name: read_column(table, f.name, f.kind, data)
         if f.name in table
-        else blank_column(f, len(table))  # an outcome; the context has been checked for
+        else blank_column(f, len(table))  # `read_later` has checked for those that matter
         for f in encoders.fields
     }
     return encoders.encode(columns, len(table))
@@ -92,7 +93,7 @@ def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
         np.minimum.at(entities.birth, getattr(new, role)[later], new.time[later])
         entities.birth[NOBODY] = LATEST
     added = replace(rows, part=np.full(len(table), UNSCORED, np.int8))
-    merged = {
+    merged: dict[str, Any] = {
         name: values.followed_by(getattr(added, name).take(later))
         if isinstance(values, FieldArrays)
         else np.r_[values, getattr(added, name)[later]]

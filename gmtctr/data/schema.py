@@ -128,7 +128,7 @@ class DataSettings(FileSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        hidden = {self.label: "the label", **dict.fromkeys(self.outcomes, "an outcome")}
+        hidden = {self.label or "": "the label", **dict.fromkeys(self.outcomes, "an outcome")}
         for column in (*self.context, self.user, self.item):
             source = self.derive[column].source if column in self.derive else column
             if source and source in hidden:

@@ -29,6 +29,7 @@ class Nodes(NamedTuple):
 class Edges(NamedTuple):
     first_channel: np.ndarray  # per type; then the number of channels
     target: np.ndarray  # per channel, the type that it leads to
+    relation: np.ndarray  # per channel: 0 for the log, then the others in order
     timed: np.ndarray  # per channel
     forward: np.ndarray  # per channel: true for one of the two directions of a relation
     base: np.ndarray  # per channel; plus a node's number, its place in `start`
@@ -83,6 +84,7 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
     return Edges(
         first_channel=np.searchsorted([c[0] for c in channels], np.arange(len(nodes.first))),
         target=np.array([relations[number].types[1 - end] for _, number, end in channels]),
+        relation=np.array([number for _, number, _ in channels]),
         timed=np.array([relations[number].time is not None for _, number, _ in channels]),
         forward=np.array([end == 0 for _, _, end in channels]),
         base=np.array(base),

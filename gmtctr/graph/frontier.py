@@ -86,7 +86,7 @@ def begin(plan: Plan, roots: Roots, scratch: Scratch, out: Samples, row: int, si
 
 @accessor
 def finish(scratch: Scratch, out: Samples, row: int, side: int, count: int) -> None:
-    out.count[row, side] = count
+    out.size[row, side] = count
     for at in range(count):
         scratch.mark[out.node[row, side, at]] = 0
 

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from gmtctr.graph.edges import Edges, Nodes
 from gmtctr.graph.history import History
+from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.traits import Traits
+from gmtctr.graph.visibility import Visibility
 from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 101
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
 
 
@@ -22,6 +26,10 @@ class Graph:
     edges: Edges
     history: History
     traits: Traits
+
+    def type_of(self, channel: int) -> int:
+        """The node type that a channel leaves."""
+        return int(np.searchsorted(self.edges.first_channel, channel, side="right")) - 1
 
     def save(self, folder: Path) -> None:
         for name in _PARTS:
@@ -38,3 +46,12 @@ class Graph:
             tuple((name, root) for name, root in names["groupings"]),
             **{name: part(**map_arrays(folder / name)) for name, part in _PARTS.items()},
         )
+
+
+@dataclass(frozen=True)
+class GraphView:
+    """A graph, with how it is sampled and what of it may be seen."""
+
+    graph: Graph
+    recipe: GraphSettings
+    visibility: Visibility

@@ -23,25 +23,16 @@ class MaskBuilder:
     def __init__(self, graph: Graph, masks: Sequence[Mask], similarity: SimilaritySettings) -> None:
         self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks])
         self._nearest = similarity.k if similarity.form == "knn" else 0
-        self._latest = np.zeros(len(graph.traits.group), np.int32)
+        self._line = np.zeros(graph.traits.axis.max(initial=0) + 1, np.int32)
         self._most_traits = int(np.diff(graph.traits.start).max())
 
     def __call__(self, found: Neighbourhoods) -> np.ndarray:
         """(rows, masks, n, n)"""
         graph, (rows, n) = self._graph, found.node.shape
         out = np.zeros((rows, len(self._kinds), n, n), np.float32)
-        chain = np.empty((n * self._most_traits + 1, 3), np.int64)
-        norms = np.empty((n, len(graph.types)), np.float32)
+        vectors = np.empty((n * self._most_traits + 1, n), np.float32)
         _fill(
-            graph.nodes,
-            graph.traits,
-            found,
-            self._kinds,
-            self._nearest,
-            self._latest,
-            chain,
-            norms,
-            out,
+            graph.nodes, graph.traits, found, self._kinds, self._nearest, self._line, vectors, out
         )
         return out
 
@@ -51,36 +42,33 @@ def _cosines(
     nodes: Nodes,
     traits: Traits,
     members: np.ndarray,
-    latest: np.ndarray,
-    chain: np.ndarray,
-    norms: np.ndarray,
+    line: np.ndarray,
+    vectors: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    # Entries on one axis are chained, so only pairs that share something cost anything.
-    used = 0
-    for i in range(len(members)):
-        for kind in range(norms.shape[1]):
-            norms[i, kind] = 0
-        for at in range(traits.start[members[i]], traits.start[members[i] + 1]):
+    """Each axis that a member has gets a `line` of `vectors`, with every member's value on it."""
+    used, n = 0, np.uint64(len(out))  # unsigned indices let the loops over n use vector units
+    for i, a in enumerate(members):
+        dots = out[i]
+        for at in range(traits.start[a], traits.start[a + 1]):
             axis, value = traits.axis[at], traits.value[at]
-            for kind in range(norms.shape[1]):
-                norms[i, kind] += value * value * traits.has[kind, traits.group[axis]]
-            entry = latest[axis]
-            used += 1
-            chain[used, 0], chain[used, 1], chain[used, 2] = entry, i, at
-            latest[axis] = used
-            while entry:
-                out[i, chain[entry, 1]] += value * traits.value[chain[entry, 2]]
-                entry = chain[entry, 0]
-    for entry in range(1, used + 1):
-        latest[traits.axis[chain[entry, 2]]] = 0
-    for i in range(len(members)):
+            if line[axis]:
+                shared = vectors[line[axis]]
+                for k in range(n):
+                    dots[k] += value * shared[k]
+            else:
+                used += 1
+                line[axis] = used
+                vectors[used, :] = 0
+            vectors[line[axis], i] = value
         for j in range(i):
-            cosine = np.float32(0)
-            if out[i, j] > 0:
-                lengths = norms[i, nodes.type[members[j]]] * norms[j, nodes.type[members[i]]]
-                cosine = out[i, j] / np.sqrt(lengths)
-            out[i, j] = out[j, i] = cosine
+            if dots[j]:
+                b = members[j]
+                scale = traits.scale[a, nodes.type[b]] * traits.scale[b, nodes.type[a]]
+                out[i, j] = out[j, i] = max(dots[j], np.float32(0)) * scale
+    for a in members:
+        for at in range(traits.start[a], traits.start[a + 1]):
+            line[traits.axis[at]] = 0
 
 
 @accessor
@@ -107,29 +95,28 @@ def _fill(
     found: Neighbourhoods,
     kinds: np.ndarray,
     nearest: int,
-    latest: np.ndarray,
-    chain: np.ndarray,
-    norms: np.ndarray,
+    line: np.ndarray,
+    vectors: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for row in range(len(out)):
-        count, side = found.count[row], found.side[row]
+        count, side = found.size[row], found.side[row]
         for m in range(len(kinds)):
             mask, kind = out[row, m], kinds[m]
             if kind == _SIMILARITY:
-                _cosines(nodes, traits, found.node[row, :count], latest, chain, norms, mask)
+                _cosines(nodes, traits, found.node[row, :count], line, vectors, mask)
                 if nearest:
                     _keep_nearest(nodes, found.node[row, :count], nearest, mask)
             for i in range(count):
+                entries, link, own = mask[i], found.link[row, i], side[i]
                 if kind == _INDUCED:
-                    for j in range(count):
-                        mask[i, j] = found.link[row, i, j] != 0
+                    for j in range(np.uint64(count)):
+                        entries[j] = link[j] != 0
                 elif kind == _CROSS:
-                    for j in range(count):
-                        mask[i, j] = side[i] != side[j]
+                    for j in range(np.uint64(count)):
+                        entries[j] = side[j] != own
                 elif kind == _COMPLETE:
-                    for j in range(count):
-                        mask[i, j] = 1
+                    entries[:count] = 1
                 else:
                     mask[i, i] = 1
             for i in range(count, len(mask)):

@@ -15,9 +15,9 @@ _SCAN = 256  # a longer list is searched for each node instead, so a hub costs n
 
 
 class Neighbourhoods(NamedTuple):
-    """For each row: the user, the item, then the nodes drawn; beyond `count`, padding."""
+    """For each row: the user, the item, then the nodes drawn; beyond `size`, padding."""
 
-    count: np.ndarray  # (rows,)
+    size: np.ndarray  # (rows,)
     node: np.ndarray  # (rows, n)
     side: np.ndarray  # (rows, n): 0 for the user's, 1 for the item's
     hop: np.ndarray  # (rows, n, 2) from each root, or NOT_DRAWN
@@ -27,7 +27,7 @@ class Neighbourhoods(NamedTuple):
 
 def empty_neighbourhoods(rows: int, n: int) -> Neighbourhoods:
     return Neighbourhoods(
-        count=np.zeros(rows, np.int64),
+        size=np.zeros(rows, np.int64),
         node=np.full((rows, n), -1, np.int32),
         side=np.zeros((rows, n), np.int8),
         hop=np.full((rows, n, 2), NOT_DRAWN, np.int16),
@@ -50,7 +50,7 @@ def _connect(edges: Edges, out: Neighbourhoods, row: int, i: int, j: int, at: in
 def _induce(
     nodes: Nodes, edges: Edges, mark: np.ndarray, out: Neighbourhoods, row: int, horizon: int
 ) -> None:
-    count = out.count[row]
+    count = out.size[row]
     for i in range(count):
         node = out.node[row, i]
         channels = channels_of(nodes, edges, node)
@@ -84,10 +84,10 @@ def _choose_sides(out: Neighbourhoods, row: int) -> None:
     """A node that both roots drew joins the side to which it has more edges."""
     hop = out.hop[row]
     out.side[row, 1] = 1
-    for i in range(2, out.count[row]):
+    for i in range(2, out.size[row]):
         lead = 1 if hop[i, 0] == NOT_DRAWN else 0  # of the item's side
         if hop[i, 0] != NOT_DRAWN and hop[i, 1] != NOT_DRAWN:
-            for j in range(out.count[row]):
+            for j in range(out.size[row]):
                 if out.link[row, i, j]:
                     lead += j == 1 or (j > 1 and hop[j, 0] == NOT_DRAWN)
                     lead -= j == 0 or (j > 1 and hop[j, 1] == NOT_DRAWN)
@@ -110,14 +110,14 @@ def join(
             out.node[row, side] = roots.node[row, side]
             mark[roots.node[row, side]] = side + 1
         for side in range(2):
-            for k in range(samples.count[row, side]):
+            for k in range(samples.size[row, side]):
                 node = samples.node[row, side, k]
                 if mark[node] == 0:
                     out.node[row, count] = node
                     count += 1
                     mark[node] = count
                 out.hop[row, mark[node] - 1, side] = samples.hop[row, side, k]
-        out.count[row] = count
+        out.size[row] = count
         _induce(nodes, edges, mark, out, row, roots.horizon[row])
         _choose_sides(out, row)
         for i in range(count):

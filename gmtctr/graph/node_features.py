@@ -72,7 +72,7 @@ def _other_edges(nodes: Nodes, edges: Edges, node: int, horizon: int, is_root: b
     """The number of a node's visible edges that are not from the log."""
     count = 0
     for channel in channels_of(nodes, edges, node):
-        if channel not in (edges.first_channel[0], edges.first_channel[1]):
+        if edges.relation[channel]:
             start, end = visible_edges(nodes, edges, node, channel, horizon, is_root)
             count += end - start
     return count
@@ -149,7 +149,7 @@ def _describe(
 ) -> None:
     signals, done = history.signal.shape[1], 0
     sides, roles, counters, edge, paths = columns  # where each kind of feature starts, or -1
-    for row in range(len(found.count)):
+    for row in range(len(found.size)):
         now, horizon = roots.time[row], roots.horizon[row]
         spans = (
             visible_history(history, roots.node[row, 0], horizon),
@@ -157,7 +157,7 @@ def _describe(
         )
         for span in spans:
             _point(history, entry, span, paths >= 0)
-        for i in range(found.count[row]):
+        for i in range(found.size[row]):
             node, out, at = found.node[row, i], features[place[done + i]], found.root_edge[row, i]
             start, end = visible_history(history, node, horizon)
             logged = edges.row[at] if at >= 0 else -1
@@ -180,4 +180,4 @@ def _describe(
                 _paths(history, entry, (start, end), spans[nodes.type[node]], logged, out[paths:])
         for span in spans:
             _point(history, entry, span, False)
-        done += found.count[row]
+        done += found.size[row]

@@ -35,7 +35,7 @@ class Samples(NamedTuple):
 
     node: np.ndarray  # (rows, 2, 1 + neighbours)
     hop: np.ndarray
-    count: np.ndarray  # (rows, 2)
+    size: np.ndarray  # (rows, 2)
 
 
 class Scratch(NamedTuple):

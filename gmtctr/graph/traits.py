@@ -15,8 +15,7 @@ class Traits(NamedTuple):
     start: np.ndarray  # per node
     axis: np.ndarray  # one for each value of a column; one in all for a numeric column
     value: np.ndarray
-    group: np.ndarray  # per axis, the column that it belongs to
-    has: np.ndarray  # (types, groups)
+    scale: np.ndarray  # (nodes, types): 1 / its length over the groups that a type has too; or 0
 
 
 def build_traits(
@@ -49,17 +48,20 @@ def build_traits(
     first_axis = np.r_[0, np.cumsum(widths)].astype(np.int64)
 
     has = np.zeros((len(types), len(names)), bool)
-    entries = [(np.zeros(0, np.int64),) * 3]
+    entries: list[tuple[np.ndarray, ...]] = [(np.zeros(0, np.int64),) * 3]
     for kind, name, _, rows, axes, values in found:
         if name in names:
             has[kind, names.index(name)] = True
             entries.append((rows + nodes.first[kind], axes + first_axis[names.index(name)], values))
     node, axis, value = map(np.concatenate, zip(*entries, strict=True))
     order = np.lexsort((axis, node))
+    node, axis, value = node[order], axis[order], value[order]
+    group = np.repeat(np.arange(len(names)), widths)[axis]
+    squares = [np.bincount(node, value**2 * shared[group], len(nodes.type)) for shared in has]
+    length = np.sqrt(np.column_stack(squares))
     return Traits(
-        start=np.searchsorted(node[order], np.arange(len(nodes.type) + 1)),
-        axis=axis[order].astype(np.int32),
-        value=value[order].astype(np.float32),
-        group=np.repeat(np.arange(len(names), dtype=np.int32), widths),
-        has=has,
+        start=np.searchsorted(node, np.arange(len(nodes.type) + 1)),
+        axis=axis.astype(np.int32),
+        value=value.astype(np.float32),
+        scale=(1 / np.where(length > 0, length, np.inf)).astype(np.float32),
     )

@@ -95,7 +95,8 @@ class FieldEmbedding(nn.Module):
         return torch.einsum("nfk,fkd->nfd", self.autodis(quantiles), meta)
 
     def _rows(self, index: Tensor) -> Tensor:
-        return functional.embedding(index, self.table)
+        # On the CPU its gradient is three times as fast as that of `functional.embedding`.
+        return self.table.index_select(0, index.flatten()).view(*index.shape, self.table.shape[1])
 
 
 def first_order(fields: Sequence[Field], settings: EmbeddingSettings) -> FieldEmbedding:

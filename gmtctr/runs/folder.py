@@ -82,6 +82,11 @@ class Run:
         stored = {key: self.config[key] for key in Setup.model_fields if key in self.config}
         return Setup.parse(stored | {k: value for k, value in changes.items() if value is not None})
 
+    def refuse_own_file(self, path: Path) -> None:
+        names = [MANIFEST, *read_json(self.folder / MANIFEST)["files"]]
+        if path.resolve() in [(self.folder / name).resolve() for name in names]:
+            raise InputError(f"{path} is part of the run, and is never overwritten.")
+
     def predictions(self) -> pa.Table:
         return pq.ParquetFile(self.folder / PREDICTIONS).read()
 

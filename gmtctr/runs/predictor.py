@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gmtctr.batches.loader import GraphView, Loader
+from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.later import continued, impressions_of, read_later
 from gmtctr.data.prepare import drop_rows
@@ -16,7 +16,7 @@ from gmtctr.data.reader import open_reader
 from gmtctr.data.times import parse_time
 from gmtctr.errors import InputError
 from gmtctr.graph.build import build_graph
-from gmtctr.graph.graph import Graph
+from gmtctr.graph.graph import Graph, GraphView
 from gmtctr.runs.assessment import assess
 from gmtctr.runs.folder import Run
 from gmtctr.runs.scorers import load_scorer, score_rows
@@ -59,7 +59,7 @@ class Predictor:
     def evaluate(self, source: Source | None = None) -> dict[str, Any]:
         """The figures for the run's test rows, or for a labelled file."""
         dataset, graph, data = self.dataset, self._graph, self.dataset.settings
-        log, notes = dataset.log, []
+        log, notes = dataset.log, list[str]()
         if source is not None:
             if not data.label:
                 raise InputError(

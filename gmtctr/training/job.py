@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from gmtctr.batches.loader import GraphView, Loader
+from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
 from gmtctr.data.prepare import TEST_ROWS, prepare
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.graph.build import cached_graph
-from gmtctr.graph.graph import Graph
+from gmtctr.graph.graph import Graph, GraphView
 from gmtctr.models.lightgbm import Trees
 from gmtctr.runs.assessment import assess
 from gmtctr.runs.folder import write_run

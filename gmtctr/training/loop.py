@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,10 +37,10 @@ class Stepper:
     def __init__(self, network: Network, settings: TrainerSettings) -> None:
         self.network, self._settings, self.steps = network, settings, 0
         self.averaged = deepcopy(network) if settings.averaging else network
-        self._parameters = list(network.parameters())
+        self._parameters: list[Tensor] = list(network.parameters())
         tables = {id(m.table) for m in network.modules() if isinstance(m, FieldEmbedding)}
         self._tables = [p for p in self._parameters if id(p) in tables]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in self._parameters if p.ndim > 1]},
             {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]

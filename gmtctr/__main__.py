@@ -1,0 +1,3 @@
+from gmtctr.cli import main
+
+raise SystemExit(main())

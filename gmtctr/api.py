@@ -1,0 +1,160 @@
+"""The Python API. Each function does what the command of the same name does."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import pandas as pd
+
+from gmtctr.config.compose import compose_job, compose_sweep
+from gmtctr.config.overrides import GROUPS, parse_overrides
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.prepare import prepare
+from gmtctr.data.scored import check_output, with_scores, write_table
+from gmtctr.errors import InputError, suggest
+from gmtctr.graph.build import cached_graph
+from gmtctr.graph.exchange import read_pyg, write_pyg
+from gmtctr.graph.explorer import GraphExplorer
+from gmtctr.graph.graph import Graph, GraphView
+from gmtctr.reporting.leaderboard import Report, build_report
+from gmtctr.runs.folder import Run
+from gmtctr.runs.predictor import Predictor
+from gmtctr.storage import link_tree, refuse_occupied, staged
+from gmtctr.training.job import Job, run_job
+from gmtctr.training.sweep import run_sweep
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+StrPath = str | PathLike[str]
+_EXPORTS = ("pyg", "graphml")
+
+
+def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
+    """Train one model, write its run to `out`, and return its metrics.
+
+    Settings come as the command's arguments, `"trainer.max_epochs=3"`, or as keywords:
+    `model="deepfm"`, `trainer={"max_epochs": 3}`.
+    """
+    return run_job(_job(overrides, settings), _path(out))
+
+
+def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
+    """Train a model for each combination of values, as in `"seed=0,1"`, and compare them.
+
+    A failed job is listed in the report. If all of them fail, InputError is raised.
+    """
+    jobs = compose_sweep(_choices(overrides, settings, multirun=True))
+    failures = run_sweep(jobs, _path(out))
+    if len(failures) == len(jobs):
+        raise InputError(f"Every job failed. The first: {next(iter(failures.values()))}")
+    return build_report(_path(out))
+
+
+def predict(
+    run: StrPath,
+    input: StrPath | pd.DataFrame,
+    output: StrPath | None = None,
+    *,
+    column: str = "score",
+    visibility: str | None = None,
+    delay: str | None = None,
+    until: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
+    source = input if isinstance(input, pd.DataFrame) else _path(input)
+    if output is not None:
+        check_output(_path(output), source)
+        Run.open(_path(run)).refuse_own_file(_path(output))
+    given, scores = Predictor(_path(run), visibility, delay, until, encoding).predict(source)
+    scored = with_scores(given, column, scores)
+    if output is not None:
+        write_table(scored, _path(output))
+    return (
+        source.assign(**{column: scores})
+        if isinstance(source, pd.DataFrame)
+        else scored.to_pandas()
+    )
+
+
+def evaluate(
+    run: StrPath,
+    input: StrPath | pd.DataFrame | None = None,
+    *,
+    visibility: str | None = None,
+    delay: str | None = None,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """The figures of a run on its test rows, or on the labelled rows of `input`."""
+    source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
+    return Predictor(_path(run), visibility, delay, encoding=encoding).evaluate(source)
+
+
+def report(runs: StrPath, *, baseline: str | None = None) -> Report:
+    """Compare the runs at or under a folder."""
+    return build_report(_path(runs), baseline)
+
+
+def build_graph(
+    *overrides: str, out: StrPath | None = None, export: Sequence[str] = (), **settings: Any
+) -> GraphExplorer:
+    """Build the graph that a job would use. `export` may hold "pyg" and "graphml"."""
+    for form in export:
+        if form not in _EXPORTS:
+            raise InputError(f"export: no format '{form}'. {suggest(form, _EXPORTS)}")
+    if out is not None:
+        refuse_occupied(_path(out))
+    elif export:
+        raise InputError("export= needs out=FOLDER.")
+    job = _job(overrides, settings)
+    data_folder = prepare(job.data)
+    dataset = Dataset.load(data_folder)
+    folder = cached_graph(data_folder, dataset, job.graph)
+    view = GraphView(Graph.load(folder), job.graph, job.visibility_in(dataset))
+    explorer = GraphExplorer(dataset, view, job.seed)
+    if out is not None:
+        with staged(_path(out)) as draft:
+            link_tree(data_folder, draft / "data")
+            link_tree(folder, draft / "graph")
+            if "pyg" in export:
+                write_pyg(explorer.to_pyg(), draft)
+            if "graphml" in export:
+                nx.write_graphml(explorer.to_networkx(), draft / "graph.graphml")
+    return explorer
+
+
+def load_pyg(folder: StrPath) -> "HeteroData":
+    """The graph that `gmtctr graph export=pyg` wrote to `folder`."""
+    return read_pyg(_path(folder))
+
+
+def _path(path: StrPath) -> Path:
+    return Path(path).expanduser()
+
+
+def _choices(
+    overrides: Sequence[str], settings: Mapping[str, Any], multirun: bool
+) -> dict[str, list[Any]]:
+    choices = parse_overrides(overrides, multirun)
+    for key, value in settings.items():
+        if key in GROUPS and isinstance(value, Mapping):
+            choices |= {f"{key}.{inner}": [_plain(part)] for inner, part in value.items()}
+        else:
+            choices[key] = [_plain(value)]
+    return choices
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(part) for key, part in value.items()}
+    return str(value) if isinstance(value, PathLike) else value
+
+
+def _job(overrides: Sequence[str], settings: Mapping[str, Any]) -> Job:
+    choices = _choices(overrides, settings, multirun=False)
+    if "experiment" in choices:
+        raise InputError("An experiment is several jobs: add -m, or call gmtctr.sweep.")
+    return compose_job({key: values[0] for key, values in choices.items()})

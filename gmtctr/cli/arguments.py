@@ -1,0 +1,33 @@
+"""Arguments whose values are plain text."""
+
+from collections.abc import Sequence
+
+from gmtctr.errors import InputError, suggest
+
+
+def take(arguments: Sequence[str], *keys: str) -> tuple[dict[str, str], list[str]]:
+    """The values of `keys`, and the other arguments."""
+    values, others = {}, []
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        if key not in keys:
+            others.append(argument)
+        elif not value:
+            raise InputError(f"{key} needs a value: {key}=...")
+        else:
+            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+            values[key] = value[1:-1] if quoted else value
+    return values, others
+
+
+def exactly(
+    arguments: Sequence[str], required: Sequence[str], optional: Sequence[str]
+) -> dict[str, str]:
+    values, others = take(arguments, *required, *optional)
+    for argument in others:
+        key = argument.partition("=")[0]
+        raise InputError(f"There is no setting '{key}'. {suggest(key, [*required, *optional])}")
+    for key in required:
+        if key not in values:
+            raise InputError(f"{key} is required: add {key}=...")
+    return values

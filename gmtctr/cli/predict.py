@@ -1,0 +1,22 @@
+"""Score a raw file with a finished run.
+
+  gmtctr predict run=RUN input=rows.csv output=scores.csv
+
+The input needs the user, item and context columns. The output is its rows and columns, in
+order, plus `score`: as Parquet, TSV or CSV, by its name.
+
+  column=       the name of the score column
+  visibility=   rolling or frozen, in place of the run's own
+  delay=        how late feedback arrives, in place of the run's own
+  until=        hide edges from this time on
+  encoding=     of the input, in place of the log's
+"""
+
+import gmtctr
+from gmtctr.cli.arguments import exactly
+
+
+def run(arguments: list[str]) -> None:
+    optional = ("column", "visibility", "delay", "until", "encoding")
+    values = exactly(arguments, ("run", "input", "output"), optional)
+    print(f"Scored {len(gmtctr.predict(**values)):,} rows into {values['output']}")

@@ -1,0 +1,56 @@
+"""Train a model, or with -m a job for each combination of values.
+
+  gmtctr train data=log data.path=log.csv data.user=COL data.item=COL data.label=COL \\
+      data.time=COL out=RUN
+  gmtctr train -m data=kuairand data.root=DIR model=gmt,deepfm seed=0,1 out=SWEEP
+
+  data=         simulated (the default), log, a preset, or your own .yaml file
+  model=        gmt (the default), another model's name, or your own .yaml file
+  graph=        a graph recipe
+  experiment=   a ready-made sweep
+  out=          the run's folder, which is never overwritten (default: outputs/DATE_TIME)
+  seed=         fixes weights, shuffling and draws
+  visibility=   rolling (the default) or frozen
+  delay=        how late feedback arrives, such as 1h
+
+Any setting can be changed by its dotted key: 'data.context=[COL,COL]', 'data.outcomes=[COL]',
+data.users=FILE, data.items=FILE, trainer.max_epochs=3, model.width=64, graph.neighbours=30.
+"""
+
+import time
+
+import gmtctr
+from gmtctr.cli.arguments import take
+from gmtctr.cli.report import print_report
+from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+
+_MULTIRUN = ("-m", "--multirun")
+
+
+def run(arguments: list[str]) -> int:
+    values, overrides = take([a for a in arguments if a not in _MULTIRUN], "out")
+    out = values.get("out") or time.strftime("outputs/%Y-%m-%d_%H-%M-%S")
+    if any(flag in arguments for flag in _MULTIRUN):
+        report = gmtctr.sweep(*overrides, out=out)
+        print_report(report)
+        print(f"The runs are in {out}")
+        return 1 if report.failures else 0
+    metrics = gmtctr.train(*overrides, out=out)
+    print_table(
+        [metrics["model"], "rows", "AUC", "log loss"],
+        [
+            [
+                part,
+                f"{metrics[part]['rows']:,}",
+                figure(metrics[part]["auc"]),
+                figure(metrics[part]["logloss"]),
+            ]
+            for part in ("valid", "test")
+        ],
+    )
+    if metrics["reads_history"]:
+        print(f"Visibility: {metrics['visibility']}; delay: {metrics['delay']}.")
+    if metrics["sampled_negatives"]:
+        print(NOT_PROBABILITIES)
+    print(f"The run is in {out}")
+    return 0

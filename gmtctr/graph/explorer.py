@@ -1,0 +1,48 @@
+"""A built graph, for a user to look at and export."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import pandas as pd
+
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.later import impressions_of
+from gmtctr.data.reader import open_reader
+from gmtctr.data.schema import FileSettings
+from gmtctr.graph import export
+from gmtctr.graph.graph import GraphView
+from gmtctr.graph.sampler import Sampler, roots_of
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+
+@dataclass(frozen=True)
+class GraphExplorer:
+    _dataset: Dataset
+    _view: GraphView
+    _seed: int
+
+    def summary(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Nodes and their degrees by type, and edges by relation."""
+        return export.summary(self._view.graph)
+
+    def to_pyg(self) -> "HeteroData":
+        return export.to_pyg(self._view.graph, self._dataset)
+
+    def to_networkx(self) -> nx.MultiGraph:
+        return export.to_networkx(self._view.graph, self._dataset)
+
+    def neighbourhood(self, user: object, item: object, time: object = None) -> nx.Graph:
+        """What a model is shown for this pair: at `time`, or just after the newest row."""
+        data, view = self._dataset.settings, self._view
+        row = {data.user: [user], data.item: [item]}
+        if data.time and time is not None:
+            row[data.time] = [time]
+        with open_reader({}) as reader:
+            table = reader.read([pd.DataFrame(row)], FileSettings(path=""), [])
+            rows = impressions_of(table, self._dataset)
+        roots = roots_of(view.graph, view.visibility, rows.user, rows.item, rows.time, self._seed)
+        found = Sampler(view.graph, view.recipe)(roots)
+        return export.neighbourhood_to_networkx(view.graph, self._dataset, found, 0)
