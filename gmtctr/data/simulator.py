@@ -2,6 +2,7 @@
 
 Every account, video and article has a hidden topic, and every user likes two. Tags, reading and
 following all hint at them, so a neighbourhood says more about a click than a row's own fields do.
+The fields say something too: age, region, tags, and a video's length on each surface.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ from scipy.special import expit
 from gmtctr.data.schema import SimulatorSettings
 from gmtctr.storage import cached, file_digest, fingerprint
 
-_TOPICS, _TAGS_PER_TOPIC = 8, 5
+_TOPICS, _TAGS_PER_TOPIC = 8, 3
 _START = 1_704_067_200  # 2024-01-01, in seconds
+_CANDIDATES = 4  # videos that the simulated recommender chooses among for each impression
 _CHUNK = 1_000_000  # log rows written at a time
 
 
@@ -50,15 +52,17 @@ class _World:
         self.articles = _Crowd.draw(self.random, videos // 2, recent=3)
         self.accounts = _Crowd.draw(self.random, max(_TOPICS, videos // 10), recent=0)
         self.likes = self.random.integers(_TOPICS, size=(users, 2))
-        self.eagerness = self.random.normal(0, 0.7, users)
-        self.quality = self.random.normal(0, 0.6, videos)
+        self.eagerness = self.random.normal(0, 0.9, users)
+        self.length = self.random.normal(0, 1, videos)
         self.account_topic = np.arange(len(self.accounts.arrival)) % _TOPICS
         self.video_account, self.video_topic = self._publish(self.videos)
         self.article_account, self.article_topic = self._publish(self.articles)
+        craft = self.random.normal(0, 0.7, len(self.account_topic))
+        self.quality = self.random.normal(craft[self.video_account], 0.6)
 
     def _publish(self, works: _Crowd) -> tuple[np.ndarray, np.ndarray]:
         account = self.accounts.pick(self.random, works.arrival)
-        return account, self._mostly(self.account_topic[account], 0.8)
+        return account, self._mostly(self.account_topic[account], 0.9)
 
     def _mostly(self, topic: np.ndarray, share: float) -> np.ndarray:
         other = self.random.integers(_TOPICS, size=topic.shape)
@@ -67,13 +71,23 @@ class _World:
     def _liked(self, user: np.ndarray, topic: np.ndarray) -> np.ndarray:
         return (self.likes[user] == topic[:, None]).any(axis=1)
 
+    def _appeal(self, user: np.ndarray, video: np.ndarray) -> np.ndarray:
+        return 3 * self._liked(user, self.video_topic[video]) + self.quality[video]
+
+    def _recommend(self, user: np.ndarray, when: np.ndarray) -> np.ndarray:
+        """The choice of a mediocre recommender, which leans towards what will appeal."""
+        videos = np.array([self.videos.pick(self.random, when) for _ in range(_CANDIDATES)])
+        appeal = np.array([self._appeal(user, video) for video in videos])
+        choice = self.random.gumbel(0.4 * appeal).argmax(axis=0)
+        return videos[choice, np.arange(len(user))]
+
     def _seconds(self, when: np.ndarray) -> np.ndarray:
         tick = self.settings.tick_seconds
         return _START + (when * self.settings.days * 86_400 // tick).astype(np.int64) * tick
 
     def _works(self, key: str, works: _Crowd, topic: np.ndarray) -> dict[str, object]:
         count = len(topic)
-        tags = self._mostly(np.column_stack([topic, topic]), 0.7) * _TAGS_PER_TOPIC
+        tags = self._mostly(np.column_stack([topic, topic]), 0.9) * _TAGS_PER_TOPIC
         tags += self.random.integers(_TAGS_PER_TOPIC, size=tags.shape)
         first, second = _ids("tag", tags[:, 0]), _ids("tag", tags[:, 1])
         return {
@@ -101,11 +115,11 @@ class _World:
         return {
             "users": {
                 "user_id": _ids("u", np.arange(users)),
-                "age": (30 + 8 * self.random.normal(self.eagerness / 2)).clip(16, 70).astype(int),
-                "region": _ids("region", self._mostly(self.likes[:, 0], 0.2)),
+                "age": (30 + 8 * self.random.normal(self.eagerness, 0.8)).clip(16, 70).astype(int),
+                "region": _ids("region", self._mostly(self.likes[:, 0], 0.5)),
             },
             "videos": self._works("video", self.videos, self.video_topic)
-            | {"seconds": self.random.lognormal(3.5, 0.6, videos).round(1)},
+            | {"seconds": np.exp(3.5 + 0.6 * self.length).round(1)},
             "articles": self._works("article", self.articles, self.article_topic),
             "accounts": {
                 "account_id": _ids("c", np.arange(len(self.account_topic))),
@@ -132,9 +146,11 @@ class _World:
         user = np.repeat(self.users.pick(self.random, moments), page)[:count]
         feed = np.repeat(self.random.random(pages) < 0.7, page)[:count]
         when = np.repeat(moments, page)[:count]
-        video = self.videos.pick(self.random, when)
-        appeal = 2.5 * self._liked(user, self.video_topic[video]) + self.quality[video]
-        logit = appeal + self.eagerness[user] - 0.5 * feed
+        video = self._recommend(user, when)
+        appeal = self._appeal(user, video)
+        # People scroll a feed for short videos, and search for long ones.
+        fit = np.where(feed, -0.5 - 0.5 * self.length[video], 0.5 * self.length[video])
+        logit = appeal + self.eagerness[user] + fit
         bias = brentq(lambda b: expit(logit + b).mean() - self.settings.click_rate, -50, 50)
         click = self.random.random(count) < expit(logit + bias)
         return {
