@@ -147,9 +147,9 @@ def sample_frontier(
                     )
                 expanded, seed = count, mix(roots.seed[row, side], hop)
                 for kind in range(len(scratch.left)):
-                    room, power = scratch.left[kind], 1
-                    if not greedy:
-                        room, power = min(room, -(-plan.budget[side, kind] // _HG_ROUNDS)), 2
+                    room, power = scratch.left[kind], 1 if greedy else 2
+                    if not greedy and hop < plan.max_hops:  # the last round takes what is left
+                        room = min(room, -(-plan.budget[side, kind] // _HG_ROUNDS))
                     count = _draw(
                         nodes, scratch, candidates, kind, room, power, seed, taken, keys, count
                     )

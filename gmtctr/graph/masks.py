@@ -15,13 +15,14 @@ from gmtctr.graph.traits import Traits
 Mask = Literal["induced", "similarity", "cross", "complete"]
 MASKS: tuple[Mask, ...] = get_args(Mask)
 _INDUCED, _SIMILARITY, _CROSS, _COMPLETE = range(4)
+_TIE = 1e-6  # equal cosines differ by up to this much in float32
 
 
 class MaskBuilder:
     """Not for several threads at once: it keeps working memory."""
 
     def __init__(self, graph: Graph, masks: Sequence[Mask], similarity: SimilaritySettings) -> None:
-        self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks])
+        self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks], np.int64)
         self._nearest = similarity.k if similarity.form == "knn" else 0
         self._line = np.zeros(graph.traits.axis.max(initial=0) + 1, np.int32)
         self._most_traits = int(np.diff(graph.traits.start).max())
@@ -77,10 +78,8 @@ def _keep_nearest(nodes: Nodes, members: np.ndarray, k: int, out: np.ndarray) ->
         for _ in range(k):
             best = i  # whose own entry is still 0
             for j in range(len(members)):
-                tied = (
-                    out[i, j] == out[i, best] and nodes.hash[members[j]] < nodes.hash[members[best]]
-                )
-                if out[i, j] > 0 and (out[i, j] > out[i, best] or tied):
+                margin = -_TIE if nodes.hash[members[j]] < nodes.hash[members[best]] else _TIE
+                if out[i, j] > 0 and (best == i or out[i, j] - out[i, best] > margin):
                     best = j
             if best != i:
                 out[i, best] = -1  # chosen

@@ -6,7 +6,16 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.times import LATEST
-from gmtctr.graph.edges import SELF, Edges, Nodes, channels_of, latest_edge, visible_edges
+from gmtctr.graph.edges import (
+    NO_LINK,
+    OTHER,
+    SELF,
+    Edges,
+    Nodes,
+    channels_of,
+    latest_edge,
+    visible_edges,
+)
 from gmtctr.graph.plan import Roots, Samples, Scratch
 from gmtctr.graph.visibility import is_visible
 
@@ -21,7 +30,7 @@ class Neighbourhoods(NamedTuple):
     node: np.ndarray  # (rows, n)
     side: np.ndarray  # (rows, n): 0 for the user's, 1 for the item's
     hop: np.ndarray  # (rows, n, 2) from each root, or NOT_DRAWN
-    link: np.ndarray  # (rows, n, n): the kind of the latest visible edge
+    link: np.ndarray  # (rows, n, n): the latest log edge's kind, else the first relation's
     root_edge: np.ndarray  # (rows, n): the latest log edge to a root, or -1
 
 
@@ -38,7 +47,10 @@ def empty_neighbourhoods(rows: int, n: int) -> Neighbourhoods:
 
 @accessor
 def _connect(edges: Edges, out: Neighbourhoods, row: int, i: int, j: int, at: int) -> None:
-    out.link[row, i, j] = out.link[row, j, i] = edges.link[at]
+    """Log edges come oldest first, and replace any link; of other relations the first one stays."""
+    old, new = out.link[row, i, j], edges.link[at]
+    if old == NO_LINK or new < max(old, OTHER):
+        out.link[row, i, j] = out.link[row, j, i] = new
     if edges.row[at] >= 0:  # then i is a user and j an item
         if i == 0:
             out.root_edge[row, j] = at
@@ -53,10 +65,7 @@ def _induce(
     count = out.size[row]
     for i in range(count):
         node = out.node[row, i]
-        channels = channels_of(nodes, edges, node)
-        for channel in range(
-            channels.stop - 1, channels.start - 1, -1
-        ):  # the log has the last word
+        for channel in channels_of(nodes, edges, node):
             if not edges.forward[channel]:
                 continue
             timed = edges.timed[channel]

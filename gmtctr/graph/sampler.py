@@ -37,7 +37,7 @@ class Sampler:
     def __init__(self, graph: Graph, settings: GraphSettings) -> None:
         self._graph, self._method = graph, settings.sampler
         self._plan, self._scratch = make_plan(graph, settings), new_scratch(graph)
-        self._size = 1 + int(self._plan.budget[0].sum())
+        self._size = 1 + int(self._plan.budget.sum(axis=1).max())
 
     def draw(self, roots: Roots) -> Samples:
         rows, graph = len(roots.node), self._graph

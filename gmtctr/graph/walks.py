@@ -41,27 +41,35 @@ def _step(
 def _take(
     scratch: Scratch, out: Samples, row: int, side: int, count: int, node: int, hop: int
 ) -> int:
-    if node < 0 or scratch.mark[node] == TAKEN or count == out.node.shape[2]:
+    if node < 0 or scratch.mark[node] == TAKEN:
         return count
     scratch.mark[node] = TAKEN
     out.node[row, side, count], out.hop[row, side, count] = node, hop
     return count + 1
 
 
+@accessor
+def _fanout(neighbours: int, max_hops: int) -> int:
+    """The fewest neighbours for each node that fill a sample in two hops, or in the only one."""
+    fanout = 1
+    while fanout + (fanout**2 if max_hops > 1 else 0) < neighbours:
+        fanout += 1
+    return fanout
+
+
 @kernel
 def sample_nodewise(
     nodes: Nodes, edges: Edges, plan: Plan, roots: Roots, scratch: Scratch, out: Samples
 ) -> None:
-    """The same number of neighbours for each node, such that two hops fill the sample."""
-    size, fanout = out.node.shape[2], 1
-    while fanout + fanout**2 < size - 1:
-        fanout += 1
+    """The same number of neighbours for each node, breadth first."""
     for row in range(len(roots.node)):
         for side in range(2):
             begin(plan, roots, scratch, out, row, side)
-            at, count = 0, 1
+            size = 1 + scratch.left.sum()
+            at, count, fanout = 0, 1, _fanout(size - 1, plan.max_hops)
             while at < count < size and out.hop[row, side, at] < plan.max_hops:
-                node, hop, enough = out.node[row, side, at], out.hop[row, side, at], count + fanout
+                node, hop = out.node[row, side, at], out.hop[row, side, at]
+                enough = min(count + fanout, size)
                 for attempt in range(_TRIES * fanout):
                     chance = uniform(mix(roots.seed[row, side], at), attempt)
                     found = _step(
@@ -79,17 +87,20 @@ def sample_metapaths(
     nodes: Nodes, edges: Edges, plan: Plan, roots: Roots, scratch: Scratch, out: Samples
 ) -> None:
     """Walks from the root along each of its metapaths in turn."""
-    size, (paths, steps) = out.node.shape[2], plan.metapaths.shape
+    paths, steps = plan.metapaths.shape
     for row in range(len(roots.node)):
         for side in range(2):
             begin(plan, roots, scratch, out, row, side)
             root, horizon, count = roots.node[row, side], roots.horizon[row], 1
+            size = 1 + scratch.left.sum()
             for walk in range(_TRIES * size * paths):
                 path, node = plan.metapaths[walk % paths], root
-                if path[0] != side or count == size:
+                if count == size:
+                    break
+                if path[0] != side:
                     continue
                 for hop in range(1, min(steps, plan.max_hops + 1)):
-                    if node >= 0 and path[hop] >= 0:
+                    if node >= 0 and path[hop] >= 0 and count < size:
                         chance = uniform(mix(roots.seed[row, side], walk), hop)
                         node = _step(
                             nodes, edges, plan, node, node == root, path[hop], horizon, chance
