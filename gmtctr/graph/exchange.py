@@ -1,8 +1,10 @@
 """A graph's exports as files. PyG's own format is a pickle, so ours is safetensors and JSON."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import networkx as nx
 from safetensors.torch import load_file, save
 
 from gmtctr.errors import InputError
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _TENSORS, _NAMES = "pyg.safetensors", "pyg.json"
+_NOT_XML = re.compile(r"[\x00-\x1f\ufffe\uffff\\]")  # and the backslash, so no two IDs merge
 
 
 def write_pyg(data: "HeteroData", folder: Path) -> None:
@@ -41,3 +44,22 @@ def read_pyg(folder: Path) -> "HeteroData":
     for k, kind in enumerate(map(tuple, names["edges"])):
         data[kind].edge_index, data[kind].time = tensors[f"edge_index.{k}"], tensors[f"time.{k}"]
     return data
+
+
+def write_graphml(whole: nx.MultiGraph, path: Path) -> None:
+    """Control characters, which XML refuses or rewrites, are written as in a Python string."""
+
+    def safe(text: str) -> str:
+        return _NOT_XML.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+    def attributes(given: dict[str, object]) -> dict[str, object]:
+        return {key: safe(v) if isinstance(v, str) else v for key, v in given.items()}
+
+    written = nx.MultiGraph()
+    written.add_nodes_from((safe(node), attributes(own)) for node, own in whole.nodes(data=True))
+    # An edge's key becomes its GraphML ID, which must be unique in the whole file.
+    written.add_edges_from(
+        (safe(a), safe(b), key, attributes(own))
+        for key, (a, b, own) in enumerate(whole.edges(data=True))
+    )
+    nx.write_graphml(written, path)

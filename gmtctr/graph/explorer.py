@@ -12,6 +12,7 @@ from gmtctr.data.reader import open_reader
 from gmtctr.data.schema import FileSettings
 from gmtctr.graph import export
 from gmtctr.graph.graph import GraphView
+from gmtctr.graph.plan import make_plan
 from gmtctr.graph.sampler import Sampler, roots_of
 
 if TYPE_CHECKING:
@@ -23,6 +24,9 @@ class GraphExplorer:
     _dataset: Dataset
     _view: GraphView
     _seed: int
+
+    def __post_init__(self) -> None:
+        make_plan(self._view.graph, self._view.recipe)  # refuses a recipe that training would
 
     def summary(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Nodes and their degrees by type, and edges by relation."""

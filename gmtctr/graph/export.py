@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.times import LATEST
-from gmtctr.graph.edges import CLICK, NON_CLICK, OTHER, SELF
+from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER, SELF
 from gmtctr.graph.graph import Graph
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
 
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 EdgeType = tuple[str, str, str]  # source type, relation, target type
+
+
+def _log_relations(graph: Graph) -> dict[int, str]:
+    """The names of the log's two kinds of edge, which give way to a relation of the user's."""
+    names = {CLICK: "click", NON_CLICK: "non_click"}
+    return {link: f"log.{n}" if n in graph.relations else n for link, n in names.items()}
 
 
 def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray, np.ndarray]]:
@@ -38,7 +44,7 @@ def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray
         if number := edges.relation[channel]:
             parts = {graph.relations[number - 1]: (near != far) | (source < target)}
         else:
-            parts = {"click": edges.link[at] == CLICK, "non_click": edges.link[at] == NON_CLICK}
+            parts = {name: edges.link[at] == link for link, name in _log_relations(graph).items()}
         for name, kept in parts.items():
             if kept.any():
                 ends = source[kept] - nodes.first[near], target[kept] - nodes.first[far]
@@ -105,7 +111,7 @@ def to_networkx(graph: Graph, dataset: Dataset) -> nx.MultiGraph:
 def neighbourhood_to_networkx(
     graph: Graph, dataset: Dataset, found: Neighbourhoods, row: int
 ) -> nx.Graph:
-    """One row's neighbourhood. Each edge has the `relation` of the latest one between its ends."""
+    """One row's neighbourhood. An edge's `relation` is the link that a model is given."""
     sample, names = nx.Graph(), []
     for i, node in enumerate(found.node[row, : found.size[row]]):
         kind = graph.nodes.type[node]
@@ -117,7 +123,9 @@ def neighbourhood_to_networkx(
             int(min(h for h in found.hop[row, i] if h != NOT_DRAWN)),
         )
         sample.add_node(names[-1], type=graph.types[kind], raw_id=raw, side=side, hop=hop)
-    relations = {CLICK: "click", NON_CLICK: "non_click", **dict(enumerate(graph.relations, OTHER))}
+    relations = _log_relations(graph) | dict(enumerate(graph.relations, OTHER))
+    if LINKS in relations:  # several share the last code
+        relations[LINKS - 1] = "other"
     for i, j in np.argwhere(np.triu(found.link[row] > SELF)):
         sample.add_edge(names[i], names[j], relation=relations[found.link[row, i, j]])
     return sample
