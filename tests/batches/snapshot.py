@@ -1,0 +1,35 @@
+"""Batches as plain arrays, whatever their columns mean."""
+
+from dataclasses import fields, is_dataclass
+
+import numpy as np
+from torch import Tensor
+
+from gmtctr.batches.batch import Reads
+from gmtctr.batches.loader import Loader
+from gmtctr.graph.graph import GraphView
+from gmtctr.graph.masks import MASKS
+from gmtctr.graph.node_features import NODE_FEATURES
+from tests.graph.worlds import ROLLING
+
+EVERYTHING = Reads(history=True, neighbourhood=True, masks=MASKS, node_features=NODE_FEATURES)
+
+
+def loader_of(built, reads=EVERYTHING, visibility=ROLLING):
+    return Loader(built.dataset, GraphView(built.graph, built.recipe, visibility), reads, seed=0)
+
+
+def arrays(value, path="batch"):
+    """Every tensor of a batch, by its path."""
+    if isinstance(value, Tensor):
+        return {path: value.numpy()}
+    if is_dataclass(value):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+    else:
+        parts = dict(enumerate(value)) if isinstance(value, tuple) else {}
+    return {k: v for name, part in parts.items() for k, v in arrays(part, f"{path}.{name}").items()}
+
+
+def differences(a, b):
+    assert a.keys() == b.keys()
+    return {path for path in a if not np.array_equal(a[path], b[path])}
