@@ -27,48 +27,69 @@ def is_in(text: pa.Array, values: Sequence[str]) -> np.ndarray:
     return holds(pc.is_in(text, pa.array(values, pa.large_string())))
 
 
-def _parse_numbers(table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
+def among(table: Table, column: str, values: Sequence[str]) -> np.ndarray:
+    """A mask of the rows that hold one of `values`."""
+    spelt = _spell_once(pa.array(values, pa.large_string()))
+    return is_in(_spell_once(table.text(column)), spelt.to_pylist())
+
+
+def _parse_numbers(table: Table, column: str, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
     """A column's numbers, and a mask of the values that are not numbers."""
-    text = pc.utf8_lower(table.text(column))
+    text = pc.replace_substring(pc.utf8_lower(table.text(column)), "−", "-")
     text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥%]$", "")
-    text = pc.replace_substring_regex(text, "(\\d)[ \u00a0\u202f'](\\d{3})", r"\1\2")
+    text = pc.replace_substring_regex(text, "(\\d)[ \u202f'](\\d{3})", r"\1\2")
     missing = is_in(text, _NO_NUMBER)
-    point, comma = (holds(pc.match_substring_regex(text, form)) for form in (_POINT, _COMMA))
-    # Where both forms fit, as in 1,234, semicolons mark a file written with decimal commas.
-    semicolons = any(o.layout and o.layout.separator == ";" for o in table.origins)
-    has_comma = holds(pc.match_substring(text, ",")).any()
-    fits = point
-    if comma.sum() > point.sum() or (comma.sum() == point.sum() and semicolons and has_comma):
-        fits, text = comma, pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+    comma = data.decimal == "comma" if data.decimal else _has_decimal_commas(table, column, text)
+    fits = holds(pc.match_substring_regex(text, _COMMA if comma else _POINT))
+    if comma:
+        text = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
     numbers = np.full(len(text), np.nan)
     numbers[fits] = pc.replace_substring(text.filter(fits), ",", "").cast(pa.float64()).to_numpy()
     return numbers, ~missing & ~np.isfinite(numbers)
 
 
-def read_numbers(table: Table, column: str) -> np.ndarray:
-    numbers, bad = _parse_numbers(table, column)
+def _has_decimal_commas(table: Table, column: str, text: pa.Array) -> bool:
+    if not (marked := holds(pc.match_substring(text, ","))).any():
+        return False
+    point, comma = (holds(pc.match_substring_regex(text, form)) for form in (_POINT, _COMMA))
+    if comma.sum() != point.sum() or not (open_ := marked & point & comma).any():
+        return bool(comma.sum() > point.sum())
+    # Both forms fit, as in 1,234. Files with decimal commas are separated by semicolons.
+    separators = {origin.layout and origin.layout.separator for origin in table.origins}
+    if separators not in ({","}, {";"}) and (point | is_in(text, _NO_NUMBER)).all():
+        remedy = "Add data.decimal=point or comma, or write plain numbers."
+        table.refuse(open_, column, f"where the comma may mark thousands or decimals. {remedy}")
+    return separators == {";"}
+
+
+def read_numbers(table: Table, column: str, data: DataSettings) -> np.ndarray:
+    numbers, bad = _parse_numbers(table, column, data)
     if bad.any():
         table.refuse(bad, column, "which is not a finite number. Mend it or leave it empty.")
     return numbers
 
 
-def read_labels(table: Table, column: str, threshold: float | None) -> np.ndarray:
-    numbers, _ = _parse_numbers(table, column)
-    if threshold is not None:
+def read_labels(table: Table, data: DataSettings) -> np.ndarray:
+    column = data.label
+    assert column
+    numbers, _ = _parse_numbers(table, column, data)
+    if data.threshold is not None:
         if not (fine := np.isfinite(numbers)).all():
             table.refuse(~fine, column, "but data.threshold needs a number in every row.")
-        return (numbers >= threshold).astype(np.int8)
+        return (numbers >= data.threshold).astype(np.int8)
     text = pc.utf8_lower(table.text(column))
     positive, negative = (numbers == 1) | is_in(text, _TRUE), (numbers == 0) | is_in(text, _FALSE)
     if (bad := ~positive & ~negative).any():
         remedy = "For a rating or a watch time, add data.threshold=N: from N up is a click."
+        if not np.isfinite(numbers[bad]).any():
+            remedy = "Mend those rows, or leave them out with data.drop."
         table.refuse(bad, column, f"but a label must be 0 or 1. {remedy}")
     return positive.astype(np.int8)
 
 
 def _spell_once(text: pa.Array) -> pa.Array:
     """One spelling for a category that tools write in several: 9.0 and 9, TRUE and true."""
-    text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
+    text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")  # not 9,000
     lower = pc.utf8_lower(text)
     return pc.if_else(is_in(lower, ("true", "false")), lower, text)
 
@@ -91,32 +112,40 @@ def list_separator(data: DataSettings, column: str) -> str | None:
 
 def read_column(table: Table, column: str, kind: Kind, data: DataSettings) -> Column:
     if kind == "numeric":
-        return read_numbers(table, column)
+        return read_numbers(table, column, data)
     if kind == "list":
         return read_lists(table, column, list_separator(data, column) or "|")
     return _spell_once(table.text(column))
 
 
-def guess_kind(table: Table, column: str, data: DataSettings, few: int = _FEW) -> Kind:
-    """What the settings say; else a list if it has `|`, or a number unless it looks like a code."""
-    name = plain_name(column)
+def declared_kind(data: DataSettings, column: str) -> Kind | None:
     if list_separator(data, column):
         return "list"
-    if name in map(plain_name, data.categorical):
+    if plain_name(column) in map(plain_name, data.categorical):
         return "categorical"
-    if name in map(plain_name, data.numeric):
-        return "numeric"
+    return "numeric" if plain_name(column) in map(plain_name, data.numeric) else None
+
+
+def guess_kind(table: Table, column: str, data: DataSettings, ordered: bool = False) -> Kind:
+    """What the settings say; else a list if it has `|`, or a number unless it looks like a code.
+
+    A few whole numbers look like codes, unless they are known to be `ordered`.
+    """
+    if kind := declared_kind(data, column):
+        return kind
+    name = plain_name(column)
     distinct = pc.unique(table.text(column))
     if holds(pc.match_substring_regex(distinct, f"[|{LIST_MARK}]")).any():
         return "list"
     named_id = re.search(r"(^|_)(id|code|zip)$", name) or re.search(r"[a-z]I[dD]$", column)
     if named_id or holds(pc.match_substring_regex(distinct, r"^0\d|^\d{17,}$")).any():
         return "categorical"
-    numbers, bad = _parse_numbers(table, column)
-    values = np.unique(numbers[np.isfinite(numbers)])
-    if bad.any():
-        if len(values) > _FEW and bad.mean() < 0.01:
-            remedy = f"Mend it, or add 'data.categorical=[{column}]'."
-            table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
-        return "categorical"
-    return "numeric" if len(values) > few or (values % 1 != 0).any() else "categorical"
+    numbers, bad = _parse_numbers(table, column, data)
+    values = np.unique(numbers[good := np.isfinite(numbers)])
+    quantity = len(values) > _FEW or (values % 1 != 0).any()
+    if not bad.any():
+        return "numeric" if quantity or (ordered and len(values)) else "categorical"
+    if quantity and bad.sum() <= good.sum() / 5:
+        remedy = f"Mend it, or add 'data.categorical=[{column}]'."
+        table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
+    return "categorical"

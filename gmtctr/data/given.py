@@ -1,12 +1,27 @@
 """The columns that stand beside a row's score, as the user gave them."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.dataset import TEST, Log
+from gmtctr.data.schema import ITEM, DataSettings
 from gmtctr.data.table import Table
 
 _OURS = ("user", "item", "time", "label", "score")
+
+
+def given_test_rows(table: Table, log: Log, data: DataSettings) -> pa.Table:
+    """In order of time, then of the file. `table` and the column `#row` follow the log's order."""
+    test = log.rows_of(TEST)
+    test = test[np.lexsort((table.positions[test], log.time[test]))]
+    columns = given_columns(table.take(test), data)
+    if not data.label:  # a negative's item is spelt as on a row that has it
+        positives = np.flatnonzero(log.label)
+        items, first = np.unique(log.item[positives], return_index=True)
+        rows = positives[first[np.searchsorted(items, log.item[test])]]
+        columns[ITEM] = table.take(rows).given(data.roots[ITEM])
+    return pa.table({**columns, "label": log.label[test], "#row": test})
 
 
 def given_columns(table: Table, data: DataSettings) -> dict[str, pa.Array]:

@@ -1,6 +1,7 @@
 """Reads further rows of a log with the encoders of a prepared data set."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.columns import read_column, read_labels
 from gmtctr.data.dataset import NOBODY, TEST, UNSCORED, Dataset, Entities, Impressions, Log
 from gmtctr.data.encoders import Encoders, blank_column, positions_in
+from gmtctr.data.layout import plain_name
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings, FileSettings
 from gmtctr.data.side_tables import read_ids
@@ -26,19 +28,19 @@ def read_later(
 ) -> Table:
     """A file in the log's columns. It must have the user, the item, the context and `also`."""
     sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source))
-    settings = FileSettings(path="", columns=data.columns)
     wanted = [*data.roots.values(), *data.context, *also]
-    try:
-        return reader.read(sources, settings, wanted)
-    except InputError as error:
-        if data.label not in data.columns or also:
-            raise
-        # A log with no header is scored without its label as well as with it.
-        unlabelled = tuple(column for column in data.columns if column != data.label)
+    # A log with no header is scored without its label as well as with it.
+    unlabelled = tuple(c for c in data.columns if plain_name(c) != plain_name(data.label or ""))
+    forms = product([data.separator, None], [data.columns, data.columns if also else unlabelled])
+    errors = []
+    for separator, columns in dict.fromkeys(forms):
+        settings = FileSettings(path="", columns=columns, separator=separator)
         try:
-            return reader.read(sources, FileSettings(path="", columns=unlabelled), wanted)
-        except InputError:
-            raise error from None
+            # A row of empty values, an anonymous user and item, has a score like any other.
+            return reader.read(sources, settings, wanted, keep_blank=not also)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays:
@@ -72,7 +74,6 @@ def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
     Later rows join the log, so that they see each other as test rows do.
     """
     data, old = dataset.settings, dataset.log
-    assert data.label
     grown = {
         role: _with_newcomers(dataset.entities[role], read_ids(table, column, data))
         for role, column in data.roots.items()
@@ -82,7 +83,7 @@ def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
     is_edge = (new.time > old.time[-1]) & data.timed
     rows = Log(
         **vars(new),
-        label=read_labels(table, data.label, data.threshold),
+        label=read_labels(table, data),
         outcomes=_encode(table, dataset.outcomes, data),
         part=np.full(len(table), TEST, np.int8),
         is_edge=is_edge,

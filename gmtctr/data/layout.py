@@ -25,21 +25,29 @@ class Layout:
     separator: str
     skip: int  # lines before the first row
     names: tuple[str, ...]
+    titles: int = 0  # lines with text above the header
+    quoted: bool = True
+    keep_blank: bool = False  # whether a line of empty values is a row
 
     def line_of(self, text: Path, row: int) -> int:
-        """The line on which a row, counted from 0 over rows that are not blank, ends."""
+        """The line on which a row, counted from 0, ends."""
         with text.open(encoding="utf-8") as file:
-            reader = _records(islice(file, self.skip, None), self.separator)
-            filled = (line for line, record in reader if any(v.strip() for v in record))
-            return self.skip + next(islice(filled, row, None), row + 1)
+            records = _records(islice(file, self.skip, None), self.separator, self.quoted)
+            lines = (line for line, values in records if self._is_row(values))
+            return self.skip + next(islice(lines, row, None), row + 1)
+
+    def _is_row(self, values: list[str]) -> bool:
+        return any(map(str.strip, values)) or (self.keep_blank and len(values) == len(self.names))
 
 
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    if len(separator) > 1:
+def _records(
+    lines: Iterable[str], separator: str, quoted: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    if len(separator) > 1 or not quoted:
         yield from enumerate((line.rstrip("\n").split(separator) for line in lines), start=1)
         return
     csv.field_size_limit(MAX_LINE)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
     yield from ((reader.line_num, record) for record in reader)
 
 
@@ -62,7 +70,7 @@ def find_layout(
     ]
     if not splits:
         raise InputError(f"{label} is empty.")
-    sought = {plain_name(column) for column in wanted}
+    sought = {plain_name(column) for column in (*wanted, *names)}
 
     def named(values: Sequence[str]) -> int:
         return len(sought & {plain_name(value) for value in values})
@@ -72,8 +80,9 @@ def find_layout(
     )
     if len(values) > MAX_COLUMNS:
         raise InputError(f"{label} has {len(values):,} columns; the limit is {MAX_COLUMNS:,}.")
-    if named(values) or not names:
-        return Layout(mark, number + 1, values)
+    # Where there may be no header, one value that equals a column's name does not make one.
+    if not names or named(values) >= min(2, len(sought)):
+        return Layout(mark, number + 1, values, sum(bool(line.strip()) for line in head[:number]))
     number, mark, values = min(splits, key=lambda s: (abs(len(s[2]) - len(names)), s[0]))
     if len(values) != len(names):
         raise InputError(

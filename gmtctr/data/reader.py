@@ -1,21 +1,23 @@
-"""Loads CSV, TSV and Parquet files, or a DataFrame, into tables."""
+"""Loads CSV, TSV, JSON Lines and Parquet files, or a DataFrame, into tables."""
 
 import glob
 import gzip
-import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 
-from gmtctr.data.layout import MAX_LINE, Layout, find_layout, plain_name
+from gmtctr.data.layout import find_layout, plain_name
 from gmtctr.data.schema import Derived, FileSettings
 from gmtctr.data.table import Origin, Table
+from gmtctr.data.text_files import load_delimited, load_json_lines
 from gmtctr.errors import InputError, suggest
 from gmtctr.storage import cache_root
 
@@ -26,21 +28,29 @@ def find_files(path: str, root: str | None = None) -> list[Path]:
     full = base / Path(path).expanduser()
     if full.is_file():
         return [full]
-    if full.is_dir():
-        found = [p for p in full.rglob("*") if p.is_file() and not p.name.startswith((".", "_"))]
-    else:
-        found = [base / p for p in glob.glob(str(Path(path).expanduser()), root_dir=base)]  # noqa: PTH207
+    pattern = str(Path(path).expanduser())
+    matches = [full] if full.is_dir() else [base / p for p in glob.glob(pattern, root_dir=base)]  # noqa: PTH207
+    found = [file for match in matches for file in _files_in(match)]
     if not found:
         hint = "The folder is empty." if full.is_dir() else "Check the path."
         raise InputError(f"No file at {full}. {hint}")
     return sorted(found)
 
 
+def _files_in(path: Path) -> list[Path]:
+    """Leaves out what tools put beside parts, such as _SUCCESS and .ipynb_checkpoints/."""
+    if not path.is_dir():
+        return [path]
+    shown = (entry for entry in path.iterdir() if not entry.name.startswith((".", "_")))
+    return [file for entry in shown for file in _files_in(entry)]
+
+
 class Reader:
     """Holds the tables that it has read, on disk where memory is short."""
 
     def __init__(self, scratch: Path, derive: Mapping[str, Derived], encoding: str | None) -> None:
-        self._scratch, self._derive, self._encoding = scratch, derive, encoding or "utf-8"
+        self._scratch, self._encoding = scratch, encoding or "utf-8"
+        self._derive = {plain_name(column): rule for column, rule in derive.items()}
         self._names = (f"t{number}" for number in count())
         self.connection = duckdb.connect(
             config={"autoinstall_known_extensions": False, "temp_directory": str(scratch / "spill")}
@@ -48,7 +58,11 @@ class Reader:
         self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def read(
-        self, sources: Sequence[Path | pd.DataFrame], settings: FileSettings, wanted: Sequence[str]
+        self,
+        sources: Sequence[Path | pd.DataFrame],
+        settings: FileSettings,
+        wanted: Sequence[str],
+        keep_blank: bool = False,
     ) -> Table:
         """The rows of `sources` in order. Each must have the `wanted` columns."""
         slots: dict[str, str] = {}  # queries use these stand-ins, never a user's own text
@@ -56,7 +70,7 @@ class Reader:
         origins, selects = [], []
         for source in sources:
             name = next(self._names)
-            origin, columns = self._load(name, source, settings, wanted)
+            origin, columns = self._load(name, source, settings, wanted, keep_blank)
             self._check_columns(origin.label, columns, wanted)
             picks = []
             for position, column in enumerate(columns):
@@ -74,36 +88,46 @@ class Reader:
     def _check_columns(self, label: str, columns: Sequence[str], wanted: Sequence[str]) -> None:
         present = [plain_name(column) for column in columns]
         for column in wanted:
-            if plain_name(column) not in present and column in self._derive:
-                column = self._derive[column].source
+            if plain_name(column) not in present and plain_name(column) in self._derive:
+                column = self._derive[plain_name(column)].source
             if plain_name(column) not in present:
                 raise InputError(f"{label} has no column '{column}'. {suggest(column, columns)}")
             if present.count(plain_name(column)) > 1:
                 raise InputError(f"{label} has two columns named '{column}'. Rename one.")
 
     def _load(
-        self, name: str, source: Path | pd.DataFrame, settings: FileSettings, wanted: Sequence[str]
+        self,
+        name: str,
+        source: Path | pd.DataFrame,
+        settings: FileSettings,
+        wanted: Sequence[str],
+        keep_blank: bool,
     ) -> tuple[Origin, list[str]]:
-        run = self.connection.execute
+        """Fills the table `name`, and returns where its rows are from and its column names."""
         label = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-        text, layout = None, None
+        encoding = settings.encoding or self._encoding
         try:
             if isinstance(source, pd.DataFrame):
                 self.connection.from_df(source).create(name)
             elif _is_parquet(source):
-                query = "FROM read_parquet(?, hive_partitioning = false)"
-                run(f"CREATE TABLE {name} AS {query}", [glob.escape(str(source))])
+                query = f"CREATE TABLE {name} AS FROM read_parquet(?, hive_partitioning = false)"
+                self.connection.execute(query, [glob.escape(str(source))])
+            elif source.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+                return load_json_lines(
+                    self.connection, name, self._decode(source, name, encoding), label
+                )
             else:
-                text = self._decode(source, name, settings.encoding or self._encoding)
-                sought = [*wanted, *(self._derive[c].source for c in wanted if c in self._derive)]
+                text = self._decode(source, name, encoding)
+                rules = filter(None, (self._derive.get(plain_name(column)) for column in wanted))
+                sought = [*wanted, *(rule.source for rule in rules)]
                 layout = find_layout(text, label, sought, settings.columns, settings.separator)
                 self._check_columns(label, layout.names, wanted)
-                self._load_text(name, text, label, layout)
+                layout = replace(layout, keep_blank=keep_blank)
+                return load_delimited(self.connection, name, text, label, layout)
         except duckdb.Error as error:
             raise InputError(f"{label} cannot be read: {str(error).splitlines()[0]}") from None
         relation = self.connection.table(name)
-        origin = Origin(label, relation.shape[0], text, layout)
-        return origin, list(layout.names if layout else relation.columns)
+        return Origin(label, relation.shape[0]), relation.columns
 
     def _decode(self, source: Path, name: str, encoding: str) -> Path:
         """A copy of `source` in UTF-8, with plain line ends."""
@@ -121,43 +145,9 @@ class Reader:
                 f"{source} is not {encoding} text or Parquet. Save it as UTF-8, or name its "
                 "encoding, as in data.encoding=cp1252 or utf-16 (encoding=... when scoring)."
             ) from None
-        except (LookupError, EOFError, gzip.BadGzipFile) as error:
+        except (LookupError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{source} cannot be read: {error}.") from None
         return text
-
-    def _load_text(self, name: str, text: Path, label: str, layout: Layout) -> None:
-        columns = [f"v{position}" for position in range(len(layout.names))]
-        blank = " AND ".join(f"coalesce(trim({column}), '') = ''" for column in columns)
-        # Tab- and ::-separated files often hold bare quotation marks, as in titles.
-        for quote in {"\t": ['"', ""], "::": [""]}.get(layout.separator, ['"']):
-            self.connection.execute(
-                f"""DROP TABLE IF EXISTS faults; DROP TABLE IF EXISTS scans;
-                CREATE OR REPLACE TABLE {name} AS FROM read_csv(
-                    $path, auto_detect = false, header = false, columns = $columns, skip = $skip,
-                    delim = $separator, quote = $quote, escape = $quote, max_line_size = {MAX_LINE},
-                    hive_partitioning = false, rejects_table = 'faults', rejects_scan = 'scans'
-                ) WHERE NOT ({blank})""",
-                {
-                    "path": glob.escape(str(text)),
-                    "columns": dict.fromkeys(columns, "VARCHAR"),
-                    "skip": layout.skip,
-                    "separator": layout.separator,
-                    "quote": quote,
-                },
-            )
-            fault = self.connection.execute(
-                "SELECT line, error_type, csv_line FROM faults "
-                "WHERE NOT regexp_full_match(csv_line, ?) ORDER BY line LIMIT 1",
-                [rf'(\s|"|{re.escape(layout.separator)})*'],
-            ).fetchone()
-            if not fault:
-                return
-        assert fault
-        line, kind, content = fault
-        raise InputError(
-            f"{label}, line {line}: {kind.lower()}, where the file has {len(columns)} columns "
-            f"separated by {layout.separator!r}: {content.strip()[:80]!r}. Mend or remove the line."
-        )
 
 
 def _is_parquet(path: Path) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from gmtctr.data.layout import plain_name
 from gmtctr.settings import Settings
 
 USER, ITEM = "user", "item"
@@ -11,12 +12,13 @@ USER, ITEM = "user", "item"
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v or ())
 ]
+Separator = Annotated[str, BeforeValidator(lambda v: "\t" if v in ("tab", "\\t") else v)]
 
 
 class FileSettings(Settings):
     path: str  # a file, a folder of parts, or a pattern such as log_*.csv
     columns: Names = ()  # the column names of a file that has no header
-    separator: str | None = None  # found from the header when not given
+    separator: Separator | None = None  # found from the header when not given
     encoding: str | None = None  # data.encoding when not given
 
     @model_validator(mode="before")
@@ -102,7 +104,9 @@ class DataSettings(FileSettings):
     user: str | None = None
     item: str | None = None
     time: str | None = None
-    time_format: str | None = None  # s, ms, us, ns or a strptime pattern; found when not given
+    time_format: str | None = (
+        None  # a unit, a named order or a strptime pattern; found when not given
+    )
     label: str | None = None
     threshold: float | None = None  # the label is 1 from this value up
     context: Names = ()  # known before the click
@@ -118,6 +122,7 @@ class DataSettings(FileSettings):
     categorical: Names = ()  # these three overrule the guess at a column's kind
     numeric: Names = ()
     lists: dict[str, str] = {}  # column: the separator of its values
+    decimal: Literal["point", "comma"] | None = None  # found for each column when not given
     derive: dict[str, Derived] = {}
     min_count: PositiveInt = 5  # training rows that a value needs for an embedding of its own
 
@@ -128,21 +133,20 @@ class DataSettings(FileSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        hidden = {self.label or "": "the label", **dict.fromkeys(self.outcomes, "an outcome")}
-        for column in (*self.context, self.user, self.item):
-            source = self.derive[column].source if column in self.derive else column
-            if source and source in hidden:
-                raise ValueError(
-                    f"'{source}' is {hidden[source]}, so its own row cannot read it. "
-                    "Take it out of data.context, data.user and data.item."
-                )
-        if self.user and self.user == self.item:
+        if self.user and self.item and plain_name(self.user) == plain_name(self.item):
             raise ValueError(f"data.user and data.item both name '{self.user}'.")
         for table, key, role in ((self.users, self.user, USER), (self.items, self.item, ITEM)):
             if table and not key:
                 raise ValueError(f"data.{role}s needs data.{role}, the log's {role} column.")
         if not self.label and not (self.user and self.item):
             raise ValueError("add data.label=COLUMN, the column that holds 0 or 1.")
+        if not self.label and self.threshold is not None:
+            raise ValueError("data.threshold needs data.label, the column that it applies to.")
+        if self.label and self.negatives != NegativeSettings():
+            raise ValueError("data.negatives is for a log of positives only: leave data.label out.")
+        kinds = [plain_name(c) for c in (*{*self.categorical}, *{*self.numeric}, *self.lists)]
+        if twice := next((column for column in kinds if kinds.count(column) > 1), None):
+            raise ValueError(f"name '{twice}' in only one of categorical, numeric and lists.")
         if self.split.dates and not self.time:
             raise ValueError("data.split.dates needs data.time.")
         for name, entity in self.entities.items():
@@ -151,6 +155,41 @@ class DataSettings(FileSettings):
             if not entity.key:
                 raise ValueError(f"add data.entities.{name}.key, the column of its IDs.")
         return self
+
+    @model_validator(mode="after")
+    def _no_leak(self) -> Self:
+        for column in filter(None, (*self.context, self.user, self.item)):
+            if secret := self.secret_in(column):
+                raise ValueError(
+                    f"'{column}' gives away {secret}, so its own row cannot read it. "
+                    "Take it out of data.context, data.user and data.item."
+                )
+        pair = {plain_name(column) for column in self.roots.values()}
+        for name, edges in self.relations.items():
+            ends = set(map(plain_name, edges.between))
+            if edges.path in self.log_paths and ends == pair and not edges.time:
+                raise ValueError(
+                    f"data.relations.{name} is the log without its times, so each row would see "
+                    "itself. Take it out: the log's rows are edges already."
+                )
+        return self
+
+    def secret_in(self, column: str) -> str | None:
+        """The label or outcome that `column` holds under any spelling, or shares a source with."""
+        sources = {plain_name(name): plain_name(rule.source) for name, rule in self.derive.items()}
+
+        def spellings(name: str) -> set[str]:
+            return {plain_name(name), sources.get(plain_name(name), plain_name(name))}
+
+        secrets = [(self.label, "the label"), *((name, "the outcome") for name in self.outcomes)]
+        for name, role in secrets:
+            if name and spellings(name) & spellings(column):
+                return f"{role} '{name}'"
+        return None
+
+    @property
+    def log_paths(self) -> list[str]:
+        return [path for path in (self.path, self.split.valid, self.split.test) if path]
 
     @property
     def timed(self) -> bool:

@@ -33,10 +33,36 @@ class RawRelation:
     time: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Sides:
+    tables: dict[str, RawEntities]  # by node type
+    relations: list[RawRelation]
+    notes: list[str]
+
+
+def read_sides(reader: Reader, data: DataSettings, clock: Clock | None) -> Sides:
+    tables, relations, notes = {}, [], []
+    for name, table in data.tables.items():
+        tables[name], remarks = _read_entities(reader, data, name, table, clock)
+        relations += _attribute_relations(name, tables[name], data)
+        notes += remarks
+    for name, settings in data.relations.items():
+        relation, remarks = _read_relation(reader, data, name, settings, clock)
+        relations.append(relation)
+        notes += remarks
+    return Sides(tables, relations, notes)
+
+
 def read_ids(table: Table, column: str, data: DataSettings) -> pa.Array:
     """IDs as text, empty for the anonymous."""
-    ids = table.text(column)
-    return pc.if_else(is_in(ids, data.anonymous), "", ids)
+    given = ids = table.text(column)
+    if (rounded := holds(pc.match_substring_regex(ids, r"^\d(\.\d+)?[eE]\+\d+$"))).any():
+        remedy = "Export the column as text or integers."
+        table.refuse(rounded, column, f"an ID that has lost digits as a float. {remedy}")
+    # pandas writes every integer as 7.0 once a column has an empty value.
+    if holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$")).all():
+        ids = pc.replace_substring(ids, ".0", "")
+    return pc.if_else(is_in(given, data.anonymous) | is_in(ids, data.anonymous), "", ids)
 
 
 def _keys(data: DataSettings) -> dict[str, str]:
@@ -51,7 +77,7 @@ def _type_of(column: str, data: DataSettings) -> str:
     return keys.get(name) or (f"{name}_value" if name in keys.values() else name)
 
 
-def read_entities(
+def _read_entities(
     reader: Reader, data: DataSettings, name: str, settings: EntityTable, clock: Clock | None
 ) -> tuple[RawEntities, list[str]]:
     """One node type's table, and notes on it."""
@@ -64,10 +90,20 @@ def read_entities(
         derived = [column for column in data.derive if column in table]
         skipped = {plain_name(column) for column in special}
         features = tuple(c for c in (*table.columns, *derived) if plain_name(c) not in skipped)
+    for column in features:
+        if secret := data.secret_in(column):
+            key = f"data.{name}s" if name in data.roots else f"data.entities.{name}"
+            raise InputError(
+                f"{table.label}: column '{column}' may give away {secret}. List the other "
+                f"columns in {key}.features, or rename it if it is known before the click."
+            )
 
     named = holds(pc.not_equal(read_ids(table, settings.key, data), ""))
-    notes = [] if named.all() else [f"{table.label}: {(~named).sum():,} rows have no ID; unused."]
+    if not named.any():
+        raise InputError(f"{table.label} has no rows with an ID in '{settings.key}'.")
+    notes = table.notes + _left_out(table, (~named).sum(), "have no ID")
     table = _one_row_each(table.take(named), settings.key, [*special, *features])
+    notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
     columns = {}
     for column in dict.fromkeys(features):
         kind = guess_kind(table, column, data)
@@ -77,7 +113,11 @@ def read_entities(
     created = None
     if settings.created and data.timed:
         created, _ = read_times(table, settings.created, data.time_format, clock, missing=LATEST)
-    return RawEntities(table.text(settings.key), columns, created), notes
+    return RawEntities(read_ids(table, settings.key, data), columns, created), notes
+
+
+def _left_out(table: Table, count: int, reason: str) -> list[str]:
+    return [f"{table.label}: left out {count:,} rows that {reason}."] if count else []
 
 
 def _one_row_each(table: Table, key: str, columns: list[str]) -> Table:
@@ -94,7 +134,7 @@ def _one_row_each(table: Table, key: str, columns: list[str]) -> Table:
     return table.take(first == np.arange(len(ids)))
 
 
-def attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> list[RawRelation]:
+def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> list[RawRelation]:
     """Edges from each entity to the values of its categorical and list columns."""
     relations = []
     for field, values in raw.columns.items():
@@ -109,9 +149,9 @@ def attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> list
     return relations
 
 
-def read_relation(
+def _read_relation(
     reader: Reader, data: DataSettings, name: str, settings: RelationTable, clock: Clock | None
-) -> RawRelation:
+) -> tuple[RawRelation, list[str]]:
     source, target = settings.between
     wanted = [source, target, *([settings.time] if settings.time else [])]
     table = reader.read(find_files(settings.path, data.root), settings, wanted)
@@ -125,4 +165,6 @@ def read_relation(
         time, _ = read_times(table, settings.time, data.time_format, clock)
     types = settings.types or (_type_of(source, data), _type_of(target, data))
     ends = (read_ids(table, source, data), read_ids(table, target, data))
-    return RawRelation(name, types, None, ends, time)
+    loose = int((is_in(ends[0], [""]) | is_in(ends[1], [""])).sum())
+    notes = table.notes + _left_out(table, loose, "lack an ID")
+    return RawRelation(name, types, None, ends, time), notes

@@ -174,7 +174,7 @@ def simulate(settings: SimulatorSettings, seed: int, folder: Path) -> None:
         pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
     for first in range(0, settings.rows, _CHUNK):
         rows = pd.DataFrame(world.impressions(first, min(first + _CHUNK, settings.rows)))
-        rows.to_csv(folder / "log.csv", index=False, mode="a", header=first == 0)
+        rows.to_csv(folder / "log.csv", index=False, mode="a" if first else "w", header=first == 0)
 
 
 def simulated_files(settings: SimulatorSettings, seed: int) -> Path:

@@ -25,6 +25,7 @@ class Origin:
     rows: int
     text: Path | None = None
     layout: Layout | None = None
+    blank: int = 0  # rows of empty values that were skipped
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,24 @@ class Table:
     slots: Mapping[str, str]  # plain column name: its name in queries
     headers: Mapping[str, str]  # name in queries: the column name as the file spells it
     origins: Sequence[Origin]
-    derive: Mapping[str, Derived]
+    derive: Mapping[str, Derived]  # by plain name
     picked: np.ndarray | None = None  # the rows in view, in order; all of them when None
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __contains__(self, column: str) -> bool:
-        derived = column in self.derive and plain_name(self.derive[column].source) in self.slots
-        return derived or plain_name(column) in self.slots
+        name = plain_name(column)
+        rule = self.derive.get(name)
+        return name in self.slots or (rule is not None and plain_name(rule.source) in self.slots)
+
+    @property
+    def notes(self) -> list[str]:
+        """A count of the lines that were not read as rows."""
+        titles = sum(origin.layout.titles for origin in self.origins if origin.layout)
+        blank = sum(origin.blank for origin in self.origins)
+        skipped = {"lines above the header": titles, "rows with no values": blank}
+        return [f"{self.label}: skipped {n:,} {what}." for what, n in skipped.items() if n]
 
     @property
     def label(self) -> str:
@@ -77,9 +87,9 @@ class Table:
             value = f"array_to_string({slot}, '{LIST_MARK}')"
         elif kind in ("FLOAT", "DOUBLE"):  # integers turn into these beside a missing value
             value = f"nullif(regexp_replace({value}, '\\.0$', ''), 'nan')"
-        return pc.utf8_trim_whitespace(
-            self._fetch(f"coalesce({value}, '')").cast(pa.large_string())
-        )
+        # Text that looks the same is the same, whichever system composed its accents and spaces.
+        value = f"nfc_normalize(replace(coalesce({value}, ''), chr(160), ' '))"
+        return pc.utf8_trim_whitespace(self._fetch(value).cast(pa.large_string()))
 
     def given(self, column: str) -> pa.Array:
         """A column as the file has it."""
@@ -120,7 +130,7 @@ class Table:
         return values if self.picked is None else values.take(self.picked)
 
     def _derived(self, column: str) -> pa.Array:
-        rule = self.derive[column]
+        rule = self.derive[plain_name(column)]
         source = self.text(rule.source)
         if rule.pattern:
             try:

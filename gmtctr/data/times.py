@@ -17,6 +17,8 @@ SECOND = 1_000_000
 EARLIEST, LATEST = -(2**62), 2**62  # before and after every time, with room for a delay
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
+_SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # a spreadsheet's 1982 to 2064, and its 1970
+_ERA = 10**8 * SECOND  # 1973; smaller times count from a start of the log's own
 _DURATIONS = {"us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "min": 60 * SECOND}
 _DURATIONS |= {"h": 3600 * SECOND, "d": 86_400 * SECOND, "w": 604_800 * SECOND}
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z")
@@ -51,6 +53,26 @@ class Clock:
 
     spelling: str
     typical: int  # one of the log's times
+
+    @property
+    def is_ticks(self) -> bool:
+        """Whether the log counts from a start of its own, too recent for seconds since 1970."""
+        return self.spelling in _UNITS and abs(self.typical) < _ERA
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the user should hear when this spelling was not asked for."""
+        if self.spelling == "spreadsheet":
+            return ["Read times as a spreadsheet's day numbers. If not, add data.time_format=s."]
+        if self.is_ticks:
+            return ["Read times as seconds from an unknown start; data.time_format sets the unit."]
+        return []
+
+    def fits(self, other: "Clock") -> bool:
+        """Whether times on the `other` clock can be compared with these."""
+        if self.is_ticks:
+            return other.spelling in _UNITS
+        return not other.is_ticks or abs(self.typical) < _ERA
 
 
 def parse_duration(text: str) -> int:
@@ -90,17 +112,32 @@ def read_times(
         best = clock.spelling
     times = np.full(len(text), missing or 0, np.int64)
     times[~empty] = readings[best].to_numpy()
-    return times, Clock(best, int(times[~empty].max(initial=0)))
+    found = Clock(best, int(times[~empty].max(initial=0)))
+    if clock and not empty.all() and not clock.fits(found):
+        form = "plain numbers" if clock.is_ticks else "dates"
+        table.refuse(~empty, column, f"but the log's times are {form}. Write them alike.")
+    if best in _UNITS and time_format not in _UNITS:
+        _refuse_mixed_units(table, column, np.where(empty, 0, times), _UNITS[best])
+    return times, found
+
+
+def _refuse_mixed_units(table: Table, column: str, times: np.ndarray, unit: float) -> None:
+    """Seconds among milliseconds would pass for January 1970."""
+    small = (times * 100.0 < times.max(initial=0)) & (times / unit >= _ERA / SECOND)
+    if small.any() and times[small].max() * 100 < times[times > times[small].max()].min():
+        table.refuse(small, column, "in another unit than the other times. Write them alike.")
 
 
 def parse_time(sql: Connection, text: str, key: str, clock: Clock | None) -> int:
     """One time that the user typed as the setting `key`."""
     readings = _readings(sql, pa.array([text]), None, clock)
     found = {name: times[0].as_py() for name, times in readings.items() if not times.null_count}
+    found = {name: t for name, t in found.items() if not clock or clock.fits(Clock(name, t))}
     if clock and clock.spelling in found:
         return found[clock.spelling]
     if len(set(found.values())) != 1:
-        raise InputError(f"{key}: cannot read '{text}' as one time. Write it as 2024-03-04T12:00.")
+        form = "a number, like the log's" if clock and clock.is_ticks else "2024-03-04T12:00"
+        raise InputError(f"{key}: cannot read '{text}' as one time. Write it as {form}.")
     return next(iter(found.values()))
 
 
@@ -113,8 +150,13 @@ def _readings(
         return compute(sql, "epoch_us(try_strptime(v, $patterns))", text, patterns=patterns)
 
     readings = {}
-    if time_format and time_format not in _UNITS:
+    if time_format and time_format not in (*_UNITS, "spreadsheet"):
         name = time_format.replace("_", " ") if "%" not in time_format else time_format
+        if "%" not in name and name not in _SPELLINGS:
+            raise InputError(
+                f"data.time_format: no format '{time_format}'. Give s, ms, us, ns, spreadsheet, "
+                "day_first, month_first, or a pattern such as '%d/%m/%Y %H:%M'."
+            )
         try:
             readings[name] = by_pattern(_SPELLINGS.get(name, [time_format]))
         except duckdb.Error as error:
@@ -124,7 +166,7 @@ def _readings(
     compact = pc.match_substring_regex(text, r"^(19|20)\d{6}(T?\d{6}Z?)?$")
     if time_format not in _UNITS and len(text) and holds(compact).all():
         dates = by_pattern(_SPELLINGS["compact"])
-        if not dates.null_count and not (clock and _is_ticks(clock)):
+        if not dates.null_count and not (clock and clock.is_ticks):
             return {"compact": dates}
     unit, readings["epoch"] = _epoch(sql, text, time_format, clock)
     if not readings["epoch"].null_count:
@@ -136,16 +178,20 @@ def _readings(
     return readings
 
 
-def _is_ticks(clock: Clock) -> bool:
-    """Whether a log counts from a start of its own, too recent for seconds since 1970."""
-    return clock.spelling in _UNITS and abs(clock.typical) < 1e8 * SECOND
-
-
 def _epoch(
     sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
 ) -> tuple[str, pa.Array]:
-    size = pc.max(compute(sql, "abs(try_cast(replace(v, ',', '.') AS DOUBLE))", text)).as_py() or 1
-    if clock and (_is_ticks(clock) or (time_format in _UNITS and clock.spelling == time_format)):
+    number = "try_cast(replace(v, ',', '.') AS DOUBLE)"
+    sizes = compute(sql, f"CASE WHEN isfinite({number}) THEN abs({number}) END", text)
+    least, size = pc.min(sizes).as_py() or 1, pc.max(sizes).as_py() or 1
+    guessing = not time_format and not (clock and clock.is_ticks)
+    if size < 1e7 and (
+        time_format == "spreadsheet"
+        or (guessing and _SHEET_DAYS[0] < least <= size < _SHEET_DAYS[1])
+    ):
+        milliseconds = f"try_cast(({number} - {_SHEET_1970}) * 86400000 AS BIGINT)"
+        return "spreadsheet", compute(sql, f"{milliseconds} * 1000", text)
+    if clock and (clock.is_ticks or (time_format in _UNITS and clock.spelling == time_format)):
         unit = clock.spelling
     elif time_format in _UNITS:
         unit = str(time_format)

@@ -1,0 +1,59 @@
+"""The steps from a description's files to a data set."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.checks import check_fields, check_listed, check_parts, check_relations
+from gmtctr.data.columns import guess_kind, read_column
+from gmtctr.data.dataset import TRAIN, Dataset, Log
+from gmtctr.data.encoders import Encoders
+from gmtctr.data.entities import build_entities, gather_ids, number_relation
+from gmtctr.data.fields import Field
+from gmtctr.data.given import given_test_rows
+from gmtctr.data.reader import Reader
+from gmtctr.data.rows import arrange, read_log
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.side_tables import read_sides
+from gmtctr.data.table import Table
+
+
+def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table]:
+    """The data set, and its test rows as the user gave them."""
+    raw = read_log(reader, data)
+    sides = read_sides(reader, data, raw.clock)
+    notes = raw.notes + sides.notes
+    for role in data.roots:
+        if role in sides.tables:
+            notes += check_listed(role, raw.ids[role], sides.tables[role].ids)
+
+    ids = gather_ids(raw.ids, sides.tables, sides.relations)
+    rows, remarks = arrange(raw, ids, data)
+    notes += remarks + check_parts(rows, data, raw.table.label)
+
+    table, train = raw.table.take(rows.source), rows.part == TRAIN
+    context, known = _encode(table, data, "context", data.context, train)
+    outcomes, after = _encode(table, data, "outcome", data.outcomes, train)
+    log = Log(rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge)
+    relations = tuple(number_relation(relation, ids) for relation in sides.relations)
+    entities = build_entities(data, ids, sides.tables, log, relations)
+
+    dataset = Dataset(data, raw.clock, log, context, outcomes, entities, relations, notes=())
+    notes += check_fields(dataset) + check_relations(dataset)
+    return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
+
+
+def _encode(
+    table: Table, data: DataSettings, owner: str, names: Sequence[str], train: np.ndarray
+) -> tuple[Encoders, FieldArrays]:
+    """Encoders fitted on the `train` rows of these columns, and every row encoded."""
+    columns = {}
+    for name in dict.fromkeys(names):
+        # The order of an outcome's values matters even when they are few, as with stars.
+        kind = guess_kind(table, name, data, ordered=owner == "outcome")
+        columns[Field(name, kind, owner)] = read_column(table, name, kind, data)
+    encoders = Encoders.fit(columns, train, data.min_count)
+    return encoders, encoders.encode({f.name: c for f, c in columns.items()}, len(table))

@@ -1,0 +1,99 @@
+"""Loads UTF-8 files into DuckDB with every value as text, so that no type is guessed."""
+
+import glob
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection as Connection
+
+from gmtctr.data.layout import MAX_LINE, Layout
+from gmtctr.data.table import Origin
+from gmtctr.errors import InputError
+
+
+def load_delimited(
+    sql: Connection, name: str, text: Path, label: str, layout: Layout
+) -> tuple[Origin, list[str]]:
+    """Fills the table `name`, and returns where its rows are from and its column names."""
+    columns = [f"v{position}" for position in range(len(layout.names))]
+    # Tab- and ::-separated files often hold bare quotation marks, as in titles.
+    layout = replace(layout, quoted=layout.separator != "::")
+    fault = _scan(sql, name, text, columns, layout)
+    if layout.separator == "\t" and (fault or _quotes_swallow_rows(sql, name, columns)):
+        layout = replace(layout, quoted=False)
+        fault = _scan(sql, name, text, columns, layout)
+    if fault:
+        line, kind, content = fault
+        raise InputError(
+            f"{label}, line {line}: {kind.lower()}, where the file has {len(columns)} columns "
+            f"separated by {layout.separator!r}: {content.strip()[:80]!r}. Mend or remove the line."
+        )
+    read = sql.table(name).shape[0]
+    if not layout.keep_blank:
+        blank = " AND ".join(f"coalesce(trim({column}), '') = ''" for column in columns)
+        sql.execute(f"DELETE FROM {name} WHERE {blank}")
+    rows = sql.table(name).shape[0]
+    return Origin(label, rows, text, layout, blank=read - rows), list(layout.names)
+
+
+def _scan(
+    sql: Connection, name: str, text: Path, columns: list[str], layout: Layout
+) -> tuple[int, str, str] | None:
+    """Reads the lines that fit; returns the number, fault and text of the first that does not."""
+    sql.execute(
+        f"""DROP TABLE IF EXISTS faults; DROP TABLE IF EXISTS scans;
+        CREATE OR REPLACE TABLE {name} AS FROM read_csv(
+            $path, auto_detect = false, header = false, columns = $columns, skip = $skip,
+            delim = $separator, quote = $quote, escape = $quote, max_line_size = {MAX_LINE},
+            hive_partitioning = false, rejects_table = 'faults', rejects_scan = 'scans'
+        )""",
+        {
+            "path": glob.escape(str(text)),
+            "columns": dict.fromkeys(columns, "VARCHAR"),
+            "skip": layout.skip,
+            "separator": layout.separator,
+            "quote": '"' if layout.quoted else "",
+        },
+    )
+    return sql.execute(
+        "SELECT line, error_type, csv_line FROM faults "
+        "WHERE NOT regexp_full_match(csv_line, ?) ORDER BY line LIMIT 1",
+        [rf'(\s|"|{re.escape(layout.separator)})*'],
+    ).fetchone()
+
+
+def _quotes_swallow_rows(sql: Connection, name: str, columns: list[str]) -> bool:
+    """Whether two bare quotation marks have made one value of the lines between them."""
+    spans = " OR ".join(f"(contains({c}, chr(10)) AND contains({c}, chr(9)))" for c in columns)
+    return sql.execute(f"SELECT 1 FROM {name} WHERE {spans} LIMIT 1").fetchone() is not None
+
+
+def load_json_lines(sql: Connection, name: str, text: Path, label: str) -> tuple[Origin, list[str]]:
+    """Like `load_delimited`. Each key of any line is a column, and arrays become lists."""
+    sql.execute(
+        f"""CREATE OR REPLACE TABLE lines AS SELECT row_number() OVER () AS line, json
+        FROM read_csv(?, auto_detect = false, header = false, columns = {{json: 'VARCHAR'}},
+            delim = chr(1), quote = '', escape = '', max_line_size = {MAX_LINE})""",
+        [glob.escape(str(text))],
+    )
+    sql.execute("DELETE FROM lines WHERE coalesce(trim(json), '') = ''")
+    broken = "SELECT line FROM lines WHERE NOT (json_valid(json) AND ltrim(json) ^@ '{') LIMIT 1"
+    if fault := sql.execute(broken).fetchone():
+        raise InputError(f"{label}, line {fault[0]}: not a JSON object. Mend or remove the line.")
+    keys = sql.execute(
+        """SELECT key, bool_or(type = 'ARRAY') FROM lines, json_each(lines.json)
+        GROUP BY key ORDER BY min((line, id))"""
+    ).fetchall()
+    if not keys:
+        raise InputError(f"{label} is empty.")
+    values = []
+    for number, (_, is_list) in enumerate(keys, start=1):
+        value = f"(json ->> ${number})"
+        if is_list:
+            items = f"(json -> ${number}) ->> '$[*]'"
+            value = f"if(json_type(json, ${number}) = 'ARRAY', {items}, [{value}])"
+        values.append(f"{value} AS v{number}")
+    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key, _ in keys]
+    sql.execute(f"CREATE TABLE {name} AS SELECT {', '.join(values)} FROM lines", pointers)
+    return Origin(label, sql.table(name).shape[0]), [key for key, _ in keys]
