@@ -12,6 +12,7 @@ from gmtctr.data.dataset import Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.graph.counters import RowCounters
 from gmtctr.graph.graph import GraphView
+from gmtctr.graph.history import Context
 from gmtctr.graph.sampler import roots_of
 
 _FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
@@ -66,7 +67,7 @@ class Loader:
         if view := self._view:
             user, item, time = table.user[rows], table.item[rows], table.time[rows]
             roots = roots_of(view.graph, view.visibility, user, item, time, self._seed, draw)
-            context = table.context.categories[rows]
+            context = Context.of(table.context, rows)
             if self._counters:
                 counters = torch.from_numpy(self._counters(roots, context))
             if self._neighbourhoods:

@@ -7,6 +7,7 @@ from gmtctr.batches.batch import Neighbourhoods, Reads, TypedNodes
 from gmtctr.batches.gather import Forgetting, gather
 from gmtctr.data.dataset import Dataset
 from gmtctr.graph.graph import Graph
+from gmtctr.graph.history import Context
 from gmtctr.graph.masks import MaskBuilder
 from gmtctr.graph.node_features import NodeFeatures
 from gmtctr.graph.plan import Roots
@@ -25,7 +26,7 @@ class NeighbourhoodLoader:
         self.width = self._features.width
 
     def __call__(
-        self, roots: Roots, context: np.ndarray, forgetting: Forgetting | None
+        self, roots: Roots, context: Context, forgetting: Forgetting | None
     ) -> Neighbourhoods:
         found = self._sample(roots)
         real = found.node >= 0

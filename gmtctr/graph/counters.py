@@ -9,7 +9,7 @@ from gmtctr.compiled import accessor, kernel
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import UNKNOWN
 from gmtctr.graph.graph import Graph
-from gmtctr.graph.history import History, scaled_age, sum_of_last, visible_history
+from gmtctr.graph.history import Context, History, scaled_age, sum_of_last, visible_history
 from gmtctr.graph.plan import Roots
 
 WINDOW = 200  # of a node's latest impressions are looked at one by one; running sums cover all
@@ -17,7 +17,6 @@ PRIOR = 2.0  # average impressions added to each mean, so that a few rows do not
 _LAST = (1, 3, 10, 30)
 _DECAYS = (0.25, 0.5, 0.75)  # half-lives, as places on the scale of `scaled_age`
 _PEERS = 50
-_MAX_CONTEXT = 6
 
 
 def tally_names(signals: int) -> list[str]:
@@ -50,8 +49,8 @@ def tally(history: History, start: int, end: int, now: int, out: np.ndarray) -> 
 class RowCounters:
     def __init__(self, dataset: Dataset, graph: Graph) -> None:
         self._history, signals = graph.history, graph.history.signal.shape[1]
-        context = [f.name for f in dataset.context.fields if f.kind == "categorical"][:_MAX_CONTEXT]
-        self._contexts = len(context)
+        context = [f.name for f in dataset.context.fields if f.kind == "categorical"]
+        context = context[: graph.history.categories.shape[1]]
         self._owners = np.array([root for _, root in graph.groupings], np.int64)
         self._marks = np.zeros(len(graph.nodes.type), np.float32)
         short, span = graph.history.scale
@@ -68,12 +67,13 @@ class RowCounters:
                 f"{root}.{pool}.{s}" for pool in pools for s in ("count", *range(signals))
             ]
 
-    def __call__(self, roots: Roots, context: np.ndarray) -> np.ndarray:
-        """(rows, counters), given each row's categorical context."""
-        out = np.zeros((len(context), 2, len(self.names) // 2), np.float32)
-        context = np.array(context[:, : self._contexts], order="C")
-        _count_rows(self._history, roots, context, self._owners, self._rates, self._marks, out)
-        return out.reshape(len(context), -1)
+    def __call__(self, roots: Roots, context: Context) -> np.ndarray:
+        """(rows, counters)"""
+        out = np.zeros((len(roots.node), 2, len(self.names) // 2), np.float32)
+        _count_rows(
+            self._history, roots, context.categories, self._owners, self._rates, self._marks, out
+        )
+        return out.reshape(len(out), -1)
 
 
 @accessor
@@ -137,7 +137,7 @@ def _count_rows(
                     if faded < 12:
                         _add(history, at, np.exp(np.float32(-faded)), out, k)
                 for c in range(context.shape[1]):
-                    if UNKNOWN != context[row, c] == history.context[history.row[at], c]:
+                    if UNKNOWN != context[row, c] == history.categories[history.row[at], c]:
                         _add(history, at, 1.0, out, len(rates) + c)
                 if other == opposite and history.start[other + 1] > history.start[other]:
                     _add(history, at, 1.0, out, pair)

@@ -13,7 +13,7 @@ from gmtctr.graph.traits import Traits
 from gmtctr.graph.visibility import Visibility
 from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
 
-FORMAT_VERSION = 101
+FORMAT_VERSION = 1
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
 
 

@@ -10,11 +10,25 @@ import numpy as np
 from scipy import sparse
 
 from gmtctr.compiled import accessor, kernel
+from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import TRAIN, Dataset
 from gmtctr.graph.edges import EdgeList, Nodes
 from gmtctr.graph.visibility import visible_end
 
+_CONTEXT_FIELDS = 6  # the first of each kind
 _OUTCOME_VALUES = 4  # of a categorical outcome, the most frequent values are counted
+
+
+class Context(NamedTuple):
+    """The part of their context by which rows are compared."""
+
+    categories: np.ndarray
+    numbers: np.ndarray
+
+    @classmethod
+    def of(cls, values: FieldArrays, rows: np.ndarray | slice) -> "Context":
+        parts = values.categories, values.numbers
+        return cls(*(np.ascontiguousarray(part[rows, :_CONTEXT_FIELDS]) for part in parts))
 
 
 class History(NamedTuple):
@@ -24,7 +38,8 @@ class History(NamedTuple):
     row: np.ndarray
     signal: np.ndarray  # (entries, signals)
     total: np.ndarray  # (entries, signals): the node's sum up to and with this entry
-    context: np.ndarray  # (log rows, categorical context fields)
+    categories: np.ndarray  # per log row, as are the next two: see `Context`
+    numbers: np.ndarray
     row_signal: np.ndarray  # (log rows, signals)
     group_start: np.ndarray  # per node, into the next two
     group: np.ndarray  # the groups that a user or an item belongs to
@@ -95,7 +110,7 @@ def build_history(
         row=rows[entry],
         signal=signal,
         total=total,
-        context=log.context.categories,
+        **Context.of(log.context, slice(None))._asdict(),
         row_signal=signals,
         group_start=np.searchsorted(member[order], np.arange(count + 1)),
         group=group[order].astype(np.int32),

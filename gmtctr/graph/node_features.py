@@ -10,12 +10,13 @@ from gmtctr.data.fields import UNKNOWN
 from gmtctr.graph.counters import PRIOR, WINDOW, scaled_count, tally, tally_names
 from gmtctr.graph.edges import CLICK, LINKS, OTHER, Edges, Nodes, channels_of, visible_edges
 from gmtctr.graph.graph import Graph
-from gmtctr.graph.history import History, scaled_age, sum_of_last, visible_history
+from gmtctr.graph.history import Context, History, scaled_age, sum_of_last, visible_history
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
 from gmtctr.graph.plan import Roots
 
-NodeFeature = Literal["sides", "roles", "counters", "edges", "paths"]
+NodeFeature = Literal["sides", "roles", "counters", "edges", "context", "paths"]
 NODE_FEATURES: tuple[NodeFeature, ...] = get_args(NodeFeature)
+_COMMON = 6  # of a context field, the most frequent values are told apart on an edge
 
 
 class NodeFeatures:
@@ -23,38 +24,57 @@ class NodeFeatures:
 
     sides: the user's side, the item's side, and is a root.
     roles: the hop from each root, and the kind of edge to each.
-    counters: the node's own counters as of the row, and its visible degree.
-    edges: the age, label and outcomes of its latest edge to a root, and if the context matched.
+    counters: the node's own counters as of the row, and its number of other edges.
+    edges: the age, label and outcomes of its latest log edge to a root.
+    context: that edge's context, and how it compares with the row's.
     paths: how a user agrees with the row's user on shared items; likewise for an item.
     """
 
     def __init__(self, graph: Graph, wanted: Sequence[NodeFeature]) -> None:
-        self._graph, signals = graph, graph.history.signal.shape[1]
+        self._graph, history = graph, graph.history
+        signals = history.signal.shape[1]
         self._kinds = min(OTHER + len(graph.relations), LINKS) - CLICK
         widths = {
             "sides": 3,
             "roles": 2 * (2 + self._kinds),
             "counters": 1 + len(tally_names(signals)),
-            "edges": 3 + 2 * signals,
+            "edges": 2 + 2 * signals,
+            "context": (1 + _COMMON) * history.categories.shape[1] + 2 * history.numbers.shape[1],
             "paths": 2 + 3 * signals,
         }
         self._columns, self.width = np.full(len(NODE_FEATURES), -1), 0
         for number, name in enumerate(NODE_FEATURES):
             if name in wanted:
                 self._columns[number], self.width = self.width, self.width + widths[name]
-        self._entry = np.zeros(len(graph.nodes.type), np.int64)
+        self._entry = np.zeros(len(graph.nodes.type), np.int32)
 
     def __call__(
-        self, roots: Roots, found: Neighbourhoods, context: np.ndarray, place: np.ndarray
+        self, roots: Roots, found: Neighbourhoods, context: Context, place: np.ndarray
     ) -> np.ndarray:
         """(nodes, width). `place` gives the line of each node, taken row by row."""
         graph, out = self._graph, np.zeros((len(place), self.width), np.float32)
         if self.width:
             _describe(
-                graph.nodes, graph.edges, graph.history, roots, found, np.array(context, order="C"),
+                graph.nodes, graph.edges, graph.history, roots, found, context,
                 self._columns, self._kinds, self._entry, place, out,
             )  # fmt: skip
         return out
+
+
+@accessor
+def _context(history: History, context: Context, row: int, logged: int, out: np.ndarray) -> None:
+    at = 0
+    for c in range(context.categories.shape[1]):
+        code = history.categories[logged, c]
+        if code != UNKNOWN:
+            out[at] = code == context.categories[row, c]
+            if code <= _COMMON:
+                out[at + code] = 1
+        at += 1 + _COMMON
+    for c in range(context.numbers.shape[1]):
+        out[at] = history.numbers[logged, c]
+        out[at + 1] = abs(history.numbers[logged, c] - context.numbers[row, c])
+        at += 2
 
 
 @accessor
@@ -105,8 +125,9 @@ def _paths(
     signals, (start, end) = history.signal.shape[1], own
     shared = 0
     for at in range(max(start, end - WINDOW), end):
-        theirs = entry[history.other[at]] - 1
-        if theirs >= 0:
+        back = entry[history.other[at]]
+        if back:
+            theirs = root[1] - back
             shared += 1
             for s in range(signals):
                 a = history.signal[at, s] - _mean(history, start, end, s)
@@ -130,7 +151,7 @@ def _point(history: History, entry: np.ndarray, span: tuple[int, int], on: bool)
     for at in range(max(span[0], span[1] - WINDOW), span[1]):
         other = history.other[at]
         if history.start[other + 1] > history.start[other]:  # the anonymous are not one person
-            entry[other] = at + 1 if on else 0
+            entry[other] = span[1] - at if on else 0  # counted back from the latest
 
 
 @kernel
@@ -140,7 +161,7 @@ def _describe(
     history: History,
     roots: Roots,
     found: Neighbourhoods,
-    context: np.ndarray,
+    context: Context,
     columns: np.ndarray,
     kinds: int,
     entry: np.ndarray,
@@ -148,7 +169,7 @@ def _describe(
     features: np.ndarray,
 ) -> None:
     signals, done = history.signal.shape[1], 0
-    sides, roles, counters, edge, paths = columns  # where each kind of feature starts, or -1
+    sides, roles, counters, edge, edge_context, paths = columns  # where each starts, or -1
     for row in range(len(found.size)):
         now, horizon = roots.time[row], roots.horizon[row]
         spans = (
@@ -170,12 +191,11 @@ def _describe(
                 tally(history, start, end, now, out[counters + 1 :])
             if edge >= 0 and logged >= 0:
                 out[edge], out[edge + 1] = 1, 2 - 2 * scaled_age(history, now - edges.time[at])
-                for c in range(context.shape[1]):
-                    same = UNKNOWN != context[row, c] == history.context[logged, c]
-                    out[edge + 2] += same / context.shape[1]
                 for s in range(signals):
-                    out[edge + 3 + s] = history.row_signal[logged, s]
-                    out[edge + 3 + signals + s] = _surprise(history, start, end, logged, s)
+                    out[edge + 2 + s] = history.row_signal[logged, s]
+                    out[edge + 2 + signals + s] = _surprise(history, start, end, logged, s)
+            if edge_context >= 0 and logged >= 0:
+                _context(history, context, row, logged, out[edge_context:])
             if paths >= 0 and i >= 2 and nodes.type[node] < 2:
                 _paths(history, entry, (start, end), spans[nodes.type[node]], logged, out[paths:])
         for span in spans:

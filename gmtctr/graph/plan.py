@@ -58,7 +58,7 @@ def make_plan(graph: Graph, settings: GraphSettings) -> Plan:
     budget = _share_out(settings.neighbours, len(graph.types))
     for name, nodes in settings.budgets.items():
         budget[:, _type_number(graph, name, "graph.budgets")] = nodes
-    if budget[0].sum() > MAX_NEIGHBOURS:
+    if budget.sum(axis=1).max() > MAX_NEIGHBOURS:
         raise InputError(f"graph.neighbours and graph.budgets are limited to {MAX_NEIGHBOURS:,}.")
     return Plan(
         budget,
