@@ -5,7 +5,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import pandas as pd
 
 from gmtctr.config.compose import compose_job, compose_sweep
@@ -15,7 +14,7 @@ from gmtctr.data.prepare import prepare
 from gmtctr.data.scored import check_output, with_scores, write_table
 from gmtctr.errors import InputError, suggest
 from gmtctr.graph.build import cached_graph
-from gmtctr.graph.exchange import read_pyg, write_pyg
+from gmtctr.graph.exchange import read_pyg, write_graphml, write_pyg
 from gmtctr.graph.explorer import GraphExplorer
 from gmtctr.graph.graph import Graph, GraphView
 from gmtctr.reporting.leaderboard import Report, build_report
@@ -69,15 +68,18 @@ def predict(
     if output is not None:
         check_output(_path(output), source)
         Run.open(_path(run)).refuse_own_file(_path(output))
-    given, scores = Predictor(_path(run), visibility, delay, until, encoding).predict(source)
+    predictor = Predictor(_path(run), visibility, delay, until, encoding)
+    given, scores = predictor.predict(source)
     scored = with_scores(given, column, scores)
     if output is not None:
         write_table(scored, _path(output))
-    return (
+    frame = (
         source.assign(**{column: scores})
         if isinstance(source, pd.DataFrame)
         else scored.to_pandas()
     )
+    frame.attrs["sampled_negatives"] = predictor.dataset.settings.label is None
+    return frame
 
 
 def evaluate(
@@ -122,7 +124,7 @@ def build_graph(
             if "pyg" in export:
                 write_pyg(explorer.to_pyg(), draft)
             if "graphml" in export:
-                nx.write_graphml(explorer.to_networkx(), draft / "graph.graphml")
+                write_graphml(explorer.to_networkx(), draft / "graph.graphml")
     return explorer
 
 

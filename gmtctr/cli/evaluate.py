@@ -11,7 +11,7 @@ encoding=     of the input, in place of the log's
 
 import gmtctr
 from gmtctr.cli.arguments import exactly
-from gmtctr.cli.tables import figure, print_table
+from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
 
 
 def run(arguments: list[str]) -> None:
@@ -32,5 +32,7 @@ def run(arguments: list[str]) -> None:
     )
     print(f"GAUC: {figure(result['gauc'])}")
     print(f"Visibility: {result['visibility']}; delay: {result['delay']}.")
+    if result["sampled_negatives"]:
+        print(NOT_PROBABILITIES)
     for note in result["notes"]:
         print(note)

@@ -14,9 +14,13 @@ order, plus `score`: as Parquet, TSV or CSV, by its name.
 
 import gmtctr
 from gmtctr.cli.arguments import exactly
+from gmtctr.cli.tables import NOT_PROBABILITIES
 
 
 def run(arguments: list[str]) -> None:
     optional = ("column", "visibility", "delay", "until", "encoding")
     values = exactly(arguments, ("run", "input", "output"), optional)
-    print(f"Scored {len(gmtctr.predict(**values)):,} rows into {values['output']}")
+    scored = gmtctr.predict(**values)
+    print(f"Scored {len(scored):,} rows into {values['output']}")
+    if scored.attrs["sampled_negatives"]:
+        print(NOT_PROBABILITIES)

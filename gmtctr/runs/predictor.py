@@ -77,6 +77,7 @@ class Predictor:
         return figures | {
             "visibility": self._visibility.mode,
             "delay": self._setup.delay,
+            "sampled_negatives": data.label is None,
             "notes": notes,
         }
 
