@@ -1,0 +1,39 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from gmtctr.data.columns import read_lists
+from gmtctr.data.reader import find_files
+from gmtctr.data.schema import FileSettings
+from gmtctr.data.scored import check_output, with_scores, write_table
+from gmtctr.errors import InputError
+
+ROWS = pa.table({"user": ["007", "a,\tb"], "item": [2**62 + 1, None], "tags": [["s", "t"], []]})
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.tsv", "s.csv.gz", "s.jsonl", "new/s.parquet"])
+def test_scored_rows_read_back_as_they_were(reader, tmp_path, name):
+    write_table(with_scores(ROWS, "score", np.array([0.25, 0.5])), tmp_path / name)
+    table = reader.read(find_files(str(tmp_path)), FileSettings(path=""), ["user"])
+    assert table.columns == ["user", "item", "tags", "score"]
+    assert table.text("user").to_pylist() == ["007", "a,\tb"]
+    assert table.text("item").to_pylist() == ["4611686018427387905", ""]
+    assert read_lists(table, "tags", "|").to_pylist() == [["s", "t"], []]
+    assert table.text("score").to_pylist() == ["0.25", "0.5"]
+
+
+def test_unread_columns_are_copied_as_they_are(read, tmp_path):
+    rows = read("user,x,x,\n007, NA ,1.50,\n", ["user"]).to_arrow()
+    write_table(with_scores(rows, "score", np.array([0.5])), tmp_path / "s.csv")
+    assert (tmp_path / "s.csv").read_text() == "user,x,x,,score\n007, NA ,1.50,,0.5\n"
+
+
+def test_nothing_of_the_user_s_is_overwritten(tmp_path):
+    pq.write_table(ROWS, source := tmp_path / "rows.parquet")
+    with pytest.raises(InputError, match="would overwrite the input"):
+        check_output(tmp_path / ".." / tmp_path.name / "rows.parquet", source)
+    with pytest.raises(InputError, match="is a folder"):
+        check_output(tmp_path, source)
+    with pytest.raises(InputError, match="column=NAME"):
+        with_scores(ROWS, "Tags", np.zeros(2))
