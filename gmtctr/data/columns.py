@@ -17,6 +17,7 @@ MAX_LIST = 1000  # values in one cell
 _FEW = 20  # whole numbers with no more distinct values than this are categories
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n")
 _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+_GAP = "[ \u202f'’]"  # between thousands
 _POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
 
@@ -37,7 +38,8 @@ def _parse_numbers(table: Table, column: str, data: DataSettings) -> tuple[np.nd
     """A column's numbers, and a mask of the values that are not numbers."""
     text = pc.replace_substring(pc.utf8_lower(table.text(column)), "−", "-")
     text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥%]$", "")
-    text = pc.replace_substring_regex(text, "(\\d)[ \u202f'](\\d{3})", r"\1\2")
+    grouped = pc.match_substring_regex(text, f"^[+-]?\\d{{1,3}}({_GAP}\\d{{3}})+([.,]\\d+)?$")
+    text = pc.if_else(grouped, pc.replace_substring_regex(text, _GAP, ""), text)
     missing = is_in(text, _NO_NUMBER)
     comma = data.decimal == "comma" if data.decimal else _has_decimal_commas(table, column, text)
     fits = holds(pc.match_substring_regex(text, _COMMA if comma else _POINT))
