@@ -9,6 +9,7 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def pytest_configure(config):
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores go to pytest's workers
     # Before any kernel is imported. Name a cache yourself to keep compiled kernels between runs.
     if "GMTCTR_CACHE" not in os.environ:
         cache = os.environ["GMTCTR_CACHE"] = tempfile.mkdtemp(prefix="gmtctr-tests-")
