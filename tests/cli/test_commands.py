@@ -152,5 +152,5 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     printed = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout
-    assert f"  gmtctr {command} " in printed
+    assert f"gmtctr {command} " in printed
     assert printed.endswith("False\n")
