@@ -23,7 +23,7 @@ from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.transformer import MaskedLayer
 from gmtctr.settings import Dropout, Share
 
-_ACTIVATIONS = {"prelu": nn.PReLU, "relu": nn.ReLU}
+ACTIVATIONS = {"prelu": nn.PReLU, "relu": nn.ReLU}
 
 
 class GMTSettings(NetworkSettings, HiddenSettings):
@@ -72,23 +72,24 @@ class GMT(Network):
         self.context = FieldEmbedding(inputs.fields, settings.embedding) if inputs.fields else None
         row_width = len(inputs.fields) * settings.embedding.dim + inputs.counters
         self.to_roots = nn.Linear(row_width, 2 * width) if inputs.counters else None
-        self.layers = nn.ModuleList(
-            MaskedLayer(
-                width,
-                settings.heads,
-                2 * width,
-                _ACTIVATIONS[settings.activation](),
-                settings.layer_dropout,
-                settings.pre_norm,
-                settings.link_bias,
-            )
-            for _ in range(settings.layers)
-        )
+        self.layers = nn.ModuleList(self._layer(inputs) for _ in range(settings.layers))
         pooled = width * {"mean": 1, "roots": 2, "sides": 4}[settings.readout]
         self.classifier = settings.mlp(pooled + self.nodes.root_width + row_width)
         self.outcomes = None
         if settings.outcome_loss and inputs.outcomes:
             self.outcomes = nn.Linear(self.classifier.body.width, inputs.outcomes)
+
+    def _layer(self, inputs: Inputs) -> nn.Module:
+        settings = self.settings
+        return MaskedLayer(
+            settings.width,
+            settings.heads,
+            2 * settings.width,
+            ACTIVATIONS[settings.activation](),
+            settings.layer_dropout,
+            settings.pre_norm,
+            settings.link_bias,
+        )
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
         found, settings = batch.neighbourhoods, self.settings
@@ -100,12 +101,7 @@ class GMT(Network):
             row.append(batch.counters)
             h = h.index_add_(0, roots, self.to_roots(torch.cat(row, dim=1)).view(len(roots), -1))
 
-        attention, graph = {}, (found.offsets, found.masks, found.links)
-        for depth, layer in enumerate(self.layers, start=1):
-            if explain:
-                attention[f"layer_{depth}"] = layer.weights(h, *graph)  # type: ignore[operator]
-            last = depth == settings.layers and settings.readout == "roots"
-            h = layer(h, *graph, roots if last else None)
+        h, attention = self._encode(h, found, roots, explain)
         g = self._read_out(h, found, roots)
 
         hidden = self.classifier.body(torch.cat([g, root_fields, *row], dim=1))
@@ -116,6 +112,18 @@ class GMT(Network):
                 error = functional.mse_loss(self.outcomes(hidden), batch.outcomes)
                 loss = loss + settings.outcome_loss * error
         return Output(self.classifier.output(hidden).squeeze(-1), loss, attention)
+
+    def _encode(
+        self, h: Tensor, found: Neighbourhoods, roots: Tensor, explain: bool
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The nodes after the last layer: just the roots, when the readout reads no others."""
+        attention, graph = {}, (found.offsets, found.masks, found.links)
+        for depth, layer in enumerate(self.layers, start=1):
+            if explain:
+                attention[f"layer_{depth}"] = layer.weights(h, *graph)  # type: ignore[operator]
+            last = depth == self.settings.layers and self.settings.readout == "roots"
+            h = layer(h, *graph, roots if last else None)
+        return h, attention
 
     def _read_out(self, h: Tensor, found: Neighbourhoods, roots: Tensor) -> Tensor:
         rows = len(found.offsets) - 1

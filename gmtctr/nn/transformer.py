@@ -31,7 +31,12 @@ class MaskedLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(heads, LINK_KINDS)) if link_bias else None
 
     def forward(
-        self, h: Tensor, offsets: Tensor, masks: Tensor, links: Tensor, only: Tensor | None = None
+        self,
+        h: Tensor,
+        offsets: Tensor,
+        masks: Tensor | None = None,
+        links: Tensor | None = None,
+        only: Tensor | None = None,
     ) -> Tensor:
         """(nodes, width); or just the nodes `only`, when nothing reads the others afterwards."""
         z = masked_attention(
@@ -66,5 +71,5 @@ class MaskedLayer(nn.Module):
             1, (3, self.heads, -1)
         )
 
-    def _used(self, links: Tensor) -> Tensor | None:
+    def _used(self, links: Tensor | None) -> Tensor | None:
         return None if self.bias is None else links
