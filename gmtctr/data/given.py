@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.columns import read_numbers
 from gmtctr.data.dataset import TEST, Log
 from gmtctr.data.schema import ITEM, DataSettings
 from gmtctr.data.table import Table
 
-_OURS = ("user", "item", "time", "label", "score")
+_OURS = ("user", "item", "time", "label", "score", "baseline_score")
 
 
 def given_test_rows(table: Table, log: Log, data: DataSettings) -> pa.Table:
@@ -21,6 +22,8 @@ def given_test_rows(table: Table, log: Log, data: DataSettings) -> pa.Table:
         items, first = np.unique(log.item[positives], return_index=True)
         rows = positives[first[np.searchsorted(items, log.item[test])]]
         columns[ITEM] = table.take(rows).given(data.roots[ITEM])
+    if data.baseline_score:
+        columns["baseline_score"] = _baseline_scores(table.take(test), data.baseline_score, data)
     return pa.table({**columns, "label": log.label[test], "#row": test})
 
 
@@ -33,6 +36,14 @@ def given_columns(table: Table, data: DataSettings) -> dict[str, pa.Array]:
             name = f"{column}_kept" if column in _OURS else column
             columns[name] = _as_numbers(table.given(column))
     return columns
+
+
+def _baseline_scores(table: Table, column: str, data: DataSettings) -> np.ndarray:
+    scores = read_numbers(table, column, data)
+    if (missing := np.isnan(scores)).any():
+        remedy = "Fill those in, or leave the rows out with data.drop."
+        table.refuse(missing, column, f"but data.baseline_score must score each test row. {remedy}")
+    return scores
 
 
 def _as_numbers(values: pa.Array) -> pa.Array:

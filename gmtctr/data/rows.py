@@ -51,6 +51,7 @@ class Examples:
 def read_log(reader: Reader, data: DataSettings) -> RawLog:
     files, file_parts = _log_files(data)
     named = [*data.roots.values(), data.time, data.label, data.split.column, *data.drop]
+    named.append(data.baseline_score)
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
     table, notes = drop_rows(reader.read(files, data, wanted), data)
     time, clock = read_times(table, data.time, data.time_format) if data.time else (None, None)

@@ -112,6 +112,7 @@ class DataSettings(FileSettings):
     context: Names = ()  # known before the click
     outcomes: Names = ()  # known only after it
     keep: Names = ()  # copied to predictions.parquet, unread by the model
+    baseline_score: str | None = None  # the scores of a model in use, for reports to compare with
     anonymous: Names = ()  # IDs that stand for nobody in particular
 
     users: EntityTable | None = None
@@ -142,6 +143,8 @@ class DataSettings(FileSettings):
             raise ValueError("add data.label=COLUMN, the column that holds 0 or 1.")
         if not self.label and self.threshold is not None:
             raise ValueError("data.threshold needs data.label, the column that it applies to.")
+        if not self.label and self.baseline_score:
+            raise ValueError("data.baseline_score needs data.label: drawn negatives have no score.")
         if self.label and self.negatives != NegativeSettings():
             raise ValueError("data.negatives is for a log of positives only: leave data.label out.")
         kinds = [plain_name(c) for c in (*{*self.categorical}, *{*self.numeric}, *self.lists)]
@@ -164,6 +167,8 @@ class DataSettings(FileSettings):
                     f"'{column}' gives away {secret}, so its own row cannot read it. "
                     "Take it out of data.context, data.user and data.item."
                 )
+        if self.baseline_score and (secret := self.secret_in(self.baseline_score)):
+            raise ValueError(f"data.baseline_score is {secret}, not a score given beforehand.")
         pair = {plain_name(column) for column in self.roots.values()}
         for name, edges in self.relations.items():
             ends = set(map(plain_name, edges.between))
