@@ -2,10 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from gmtctr.data.layout import plain_name
-from gmtctr.settings import Settings
+from gmtctr.settings import Settings, Share
 
 USER, ITEM = "user", "item"
 
@@ -87,6 +94,8 @@ class SimulatorSettings(Settings):
     page: PositiveInt = 1  # impressions that a user is shown at one time
     tick_seconds: PositiveInt = 1  # times are rounded down to this
     days: PositiveInt = 28
+    rule: Annotated[int, Field(ge=1, le=3)] | None = None  # InterHAt's check, in place of videos
+    match: Share = 0.5  # how often each of its fields has the value that a rule asks for
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

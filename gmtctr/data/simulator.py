@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import expit
 
+from gmtctr.data.rules import rule_files
 from gmtctr.data.schema import SimulatorSettings
 from gmtctr.storage import cached, file_digest, fingerprint
 
@@ -178,5 +179,7 @@ def simulate(settings: SimulatorSettings, seed: int, folder: Path) -> None:
 
 
 def simulated_files(settings: SimulatorSettings, seed: int) -> Path:
+    if settings.rule:
+        return rule_files(settings, seed)
     key = fingerprint(settings.model_dump(), seed, file_digest(Path(__file__)))
     return cached("simulated", key, lambda folder: simulate(settings, seed, folder))

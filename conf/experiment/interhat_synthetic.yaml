@@ -1,0 +1,5 @@
+# InterHAt, with and without its Transformer layer, against the truth under each synthetic rule.
+overrides: [data=simulated_rule, "data.simulate.rule=1,2,3", "seed=0,1,2", model.orders=4]
+variants:
+  interhat: [model=interhat]
+  interhat_s: [model=interhat_s]
