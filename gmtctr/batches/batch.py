@@ -17,6 +17,7 @@ class Reads:
     """What a model needs beyond a row's fields. The loader builds nothing else."""
 
     history: bool = False  # the row's as-of counters
+    sequence: int = 0  # how many of the user's latest clicks; not beside a neighbourhood
     neighbourhood: bool = False
     masks: tuple[Mask, ...] = ()
     node_features: tuple[NodeFeature, ...] = ()
@@ -26,7 +27,7 @@ class Reads:
 
     @property
     def graph(self) -> bool:
-        return self.history or self.neighbourhood
+        return self.history or self.neighbourhood or self.sequence > 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Inputs:
     node_features: int = 0
     counters: int = 0
     outcomes: int = 0
+    relations: tuple[tuple[int, int, int], ...] = ()  # (from type, kind of link, to type)
+    item_fields: tuple[Field, ...] = ()  # beside a sequence; `fields` then leaves them out
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,15 @@ class Neighbourhoods:
 
 
 @dataclass(frozen=True)
+class Sequences:
+    """Each user's latest clicks, oldest first. Padding is on the left."""
+
+    items: FieldValues  # each row's candidate, then each clicked item once
+    steps: Tensor  # (rows, Reads.sequence): into `items`, or PADDING
+    ages: Tensor  # likewise: microseconds before the row; an untimed log's clicks are 1 s apart
+
+
+@dataclass(frozen=True)
 class Batch:
     """A log row that is drawn several times is several rows here."""
 
@@ -73,6 +85,7 @@ class Batch:
     source: Tensor | None = None  # (rows,): which of the batch's log rows each is a draw of
     counters: Tensor | None = None  # (rows, Inputs.counters)
     neighbourhoods: Neighbourhoods | None = None
+    sequences: Sequences | None = None
 
     def to(self, device: torch.device) -> Self:
         return self if device.type == "cpu" else _moved(self, device)

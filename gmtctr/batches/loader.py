@@ -8,9 +8,12 @@ import torch
 from gmtctr.batches.batch import Batch, Inputs, Reads
 from gmtctr.batches.gather import Forgetting, gather
 from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
+from gmtctr.batches.sequences import SequenceLoader
 from gmtctr.data.dataset import Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
+from gmtctr.data.schema import ITEM, USER
 from gmtctr.graph.counters import RowCounters
+from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER
 from gmtctr.graph.graph import GraphView
 from gmtctr.graph.history import Context
 from gmtctr.graph.sampler import roots_of
@@ -23,8 +26,7 @@ class Loader:
 
     def __init__(self, dataset: Dataset, view: GraphView | None, reads: Reads, seed: int) -> None:
         self.dataset, self.reads, self._view, self._seed = dataset, reads, view, seed
-        self._counters, self._neighbourhoods = None, None
-        self.inputs = Inputs(dataset.fields)
+        self._counters, self._neighbourhoods, self._sequences = None, None, None
         if view and reads.history:
             self._counters = RowCounters(dataset, view.graph)
         names = self._counters.names if self._counters else []
@@ -36,11 +38,16 @@ class Loader:
                 self._neighbourhoods.width,
                 len(names),
                 view.graph.history.signal.shape[1] - 1,
+                _relations(view),
             )
-        else:  # a tabular model reads counters as further numeric fields
-            self.inputs = Inputs(
-                (*dataset.fields, *(Field(n, "numeric", "history") for n in names))
-            )
+            return
+        # Other models read counters as further numeric fields.
+        fields = (*dataset.fields, *(Field(name, "numeric", "history") for name in names))
+        self.inputs = Inputs(fields)
+        if view and reads.sequence:
+            self._sequences = SequenceLoader(dataset, view.graph, reads.sequence)
+            others = tuple(field for field in fields if field.owner != ITEM)
+            self.inputs = Inputs(others, item_fields=self._sequences.fields)
 
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
         return self._fill(impressions, rows, np.full(len(rows), draw), None)
@@ -63,7 +70,7 @@ class Loader:
     def _fill(
         self, table: Impressions, rows: np.ndarray, draw: np.ndarray, forgetting: Forgetting | None
     ) -> Batch:
-        parts, counters = [(table.context, rows)], None
+        parts, counters, sequences = [(table.context, rows)], None, None
         if view := self._view:
             user, item, time = table.user[rows], table.item[rows], table.time[rows]
             roots = roots_of(view.graph, view.visibility, user, item, time, self._seed, draw)
@@ -76,12 +83,22 @@ class Loader:
                     counters=counters,
                     neighbourhoods=self._neighbourhoods(roots, context, forgetting),
                 )
-        entities = self.dataset.entities
-        owners = [
-            (entities[r].values, getattr(table, r)[rows]) for r in self.dataset.settings.roots
-        ]
+            if self._sequences:
+                sequences = self._sequences(roots, forgetting)
+        roles = [USER] if sequences else list(self.dataset.settings.roots)
+        owners = [(self.dataset.entities[r].values, getattr(table, r)[rows]) for r in roles]
         fields = gather(owners + parts, self.inputs.fields, forgetting)
         if counters is not None:
             bounded = NUMERIC_BOUND * torch.tanh(counters / 2)
             fields = replace(fields, numbers=torch.cat([fields.numbers, bounded], dim=1))
-        return Batch(fields)
+        return Batch(fields, sequences=sequences)
+
+
+def _relations(view: GraphView) -> tuple[tuple[int, int, int], ...]:
+    graph, logged = view.graph, [CLICK, NON_CLICK] if view.recipe.non_clicks else [CLICK]
+    found = {
+        (graph.type_of(channel), link, int(graph.edges.target[channel]))
+        for channel, relation in enumerate(graph.edges.relation.tolist())
+        for link in ([min(OTHER + relation - 1, LINKS - 1)] if relation else logged)
+    }
+    return tuple(sorted(found))

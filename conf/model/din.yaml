@@ -1,0 +1,2 @@
+# DIN: the user's latest clicks, summed under weights that the candidate sets.
+architecture: din
