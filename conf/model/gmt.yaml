@@ -7,7 +7,7 @@ layer_dropout: 0
 hidden: [128, 64]
 embedding: {dim: 8}
 redraw_share: 0.125
-node_features: [sides, roles, counters, edges, context, paths]
+node_features: [sides, roles, counters, edges, grades, context, paths]
 counters: true
 link_bias: true
 pre_norm: true

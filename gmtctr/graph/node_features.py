@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from gmtctr.compiled import accessor, kernel
-from gmtctr.data.fields import UNKNOWN
+from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN
 from gmtctr.graph.counters import PRIOR, WINDOW, scaled_count, tally, tally_names
 from gmtctr.graph.edges import CLICK, LINKS, OTHER, Edges, Nodes, channels_of, visible_edges
 from gmtctr.graph.graph import Graph
@@ -14,9 +14,10 @@ from gmtctr.graph.history import Context, History, scaled_age, sum_of_last, visi
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
 from gmtctr.graph.plan import Roots
 
-NodeFeature = Literal["sides", "roles", "counters", "edges", "context", "paths"]
+NodeFeature = Literal["sides", "roles", "counters", "edges", "grades", "context", "paths"]
 NODE_FEATURES: tuple[NodeFeature, ...] = get_args(NodeFeature)
 _COMMON = 6  # of a context field, the most frequent values are told apart on an edge
+_GRADED, _GRADES = 2, 8  # the first outcomes of an edge are spread over so many steps
 
 
 class NodeFeatures:
@@ -26,6 +27,7 @@ class NodeFeatures:
     roles: the hop from each root, and the kind of edge to each.
     counters: the node's own counters as of the row, and its number of other edges.
     edges: the age, label and outcomes of its latest log edge to a root.
+    grades: those outcomes again, in soft buckets, since "no watch time" is not just "little".
     context: that edge's context, and how it compares with the row's.
     paths: how a user agrees with the row's user on shared items; likewise for an item.
     """
@@ -39,6 +41,7 @@ class NodeFeatures:
             "roles": 2 * (2 + self._kinds),
             "counters": 1 + len(tally_names(signals)),
             "edges": 2 + 2 * signals,
+            "grades": _GRADES * min(signals - 1, _GRADED),
             "context": (1 + _COMMON) * history.categories.shape[1] + 2 * history.numbers.shape[1],
             "paths": 2 + 3 * signals,
         }
@@ -59,6 +62,15 @@ class NodeFeatures:
                 self._columns, self._kinds, self._entry, place, out,
             )  # fmt: skip
         return out
+
+
+@accessor
+def _grades(history: History, logged: int, out: np.ndarray) -> None:
+    for s in range(min(history.row_signal.shape[1] - 1, _GRADED)):
+        share = min(max(history.row_signal[logged, 1 + s] / (2 * NUMERIC_BOUND) + 0.5, 0), 1)
+        step = min(int(share * (_GRADES - 1)), _GRADES - 2)
+        above = share * (_GRADES - 1) - step
+        out[s * _GRADES + step], out[s * _GRADES + step + 1] = 2 - 2 * above, 2 * above
 
 
 @accessor
@@ -169,7 +181,7 @@ def _describe(
     features: np.ndarray,
 ) -> None:
     signals, done = history.signal.shape[1], 0
-    sides, roles, counters, edge, edge_context, paths = columns  # where each starts, or -1
+    sides, roles, counters, edge, grades, edge_context, paths = columns  # starts, or -1
     for row in range(len(found.size)):
         now, horizon = roots.time[row], roots.horizon[row]
         spans = (
@@ -194,6 +206,8 @@ def _describe(
                 for s in range(signals):
                     out[edge + 2 + s] = history.row_signal[logged, s]
                     out[edge + 2 + signals + s] = _surprise(history, start, end, logged, s)
+            if grades >= 0 and logged >= 0:
+                _grades(history, logged, out[grades:])
             if edge_context >= 0 and logged >= 0:
                 _context(history, context, row, logged, out[edge_context:])
             if paths >= 0 and i >= 2 and nodes.type[node] < 2:

@@ -122,7 +122,7 @@ class GMT(Network):
             if explain:
                 attention[f"layer_{depth}"] = layer.weights(h, *graph)  # type: ignore[operator]
             last = depth == self.settings.layers and self.settings.readout == "roots"
-            h = layer(h, *graph, roots if last else None)
+            h = layer.at_roots(h, *graph) if last else layer(h, *graph)  # type: ignore[operator]
         return h, attention
 
     def _read_out(self, h: Tensor, found: Neighbourhoods, roots: Tensor) -> Tensor:

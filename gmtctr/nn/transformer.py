@@ -49,6 +49,37 @@ class MaskedLayer(nn.Module):
         )
         if only is not None:
             h, z = h.index_select(0, only), z.index_select(0, only)
+        return self._update(h, z)
+
+    def at_roots(self, h: Tensor, offsets: Tensor, masks: Tensor, links: Tensor) -> Tensor:
+        """What `forward` gives for the first two nodes of each row: (rows * 2, width).
+
+        With so few queries, it is cheaper to carry them through the maps of keys and values than
+        to map every node.
+        """
+        rows, n, width = len(masks), masks.shape[-1], h.shape[1]
+        slots = offsets[:-1, None] + torch.arange(n, device=h.device)
+        real = slots < offsets[1:, None]
+        x = self.first_norm(h) if self.pre_norm else h
+        x = x.index_select(0, (slots * real).flatten()).view(rows, n, width)
+        query, key, value = self.qkv.weight.view(3, self.heads, -1, width)
+
+        probe = torch.einsum("hdi,hdj->ihj", query * self.scale, key).flatten(1)
+        own = x[:, :2].flatten(0, 1)
+        scores = (own @ probe).view(rows, -1, width) @ x.transpose(1, 2)
+        masks = masks[:, :, :2].transpose(1, 2) * real[:, None, None]
+        masks = masks.repeat_interleave(self.heads // masks.shape[2], dim=2)
+        scores = scores.view(masks.shape) * masks  # (rows, roots, heads, n)
+        if self.bias is not None:
+            shifts = self.bias.T.index_select(0, links[:, :2].flatten().long())
+            scores = scores + shifts.view(rows, 2, n, -1).transpose(2, 3)
+        live = (masks != 0).any(dim=3, keepdim=True)
+        weights = scores.masked_fill(live & (masks == 0), -torch.inf).softmax(dim=3) * live
+        mixed = (weights.flatten(1, 2) @ x).view(2 * rows, self.heads, width)
+        z = torch.einsum("rhi,hdi->rhd", mixed, value).flatten(1)
+        return self._update(h.index_select(0, slots[:, :2].flatten()), z)
+
+    def _update(self, h: Tensor, z: Tensor) -> Tensor:
         h = h + self.dropout(self.output(z))
         if self.pre_norm:
             return h + self.dropout(self.feed_forward(self.second_norm(h)))

@@ -66,9 +66,10 @@ class Stepper:
             self.network.train()
         self.optimiser.zero_grad()
         loss = self.loss(batch, weight)
-        if settings.embedding_l2:
-            loss = loss + settings.embedding_l2 / 2 * sum(t.square().sum() for t in self._tables)
         loss.backward()
+        for table in self._tables if settings.embedding_l2 else ():
+            if table.grad is not None:  # the penalty's gradient, without a pass through autograd
+                table.grad.add_(table.detach(), alpha=settings.embedding_l2)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, settings.clip, foreach=True)
         if not math.isfinite(loss.item() + norm.item()):
             raise InputError(
