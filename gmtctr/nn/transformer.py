@@ -36,9 +36,8 @@ class MaskedLayer(nn.Module):
         offsets: Tensor,
         masks: Tensor | None = None,
         links: Tensor | None = None,
-        only: Tensor | None = None,
     ) -> Tensor:
-        """(nodes, width); or just the nodes `only`, when nothing reads the others afterwards."""
+        """(nodes, width)"""
         z = masked_attention(
             self._project(h),
             offsets,
@@ -47,8 +46,6 @@ class MaskedLayer(nn.Module):
             links=self._used(links),
             bias=self.bias,
         )
-        if only is not None:
-            h, z = h.index_select(0, only), z.index_select(0, only)
         return self._update(h, z)
 
     def at_roots(self, h: Tensor, offsets: Tensor, masks: Tensor, links: Tensor) -> Tensor:

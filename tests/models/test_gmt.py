@@ -195,6 +195,21 @@ def test_with_complete_masks_a_layer_is_pytorchs():
     )
 
 
+@pytest.mark.parametrize(("pre_norm", "link_bias"), [(False, False), (True, True)])
+def test_attending_from_the_roots_alone_changes_no_value_or_gradient(rows, pre_norm, link_bias):
+    rows[0]["masks"][1, 0] = 0  # a query with no key
+    found = pack(rows, padding=2).neighbourhoods
+    graph, roots = (found.offsets, found.masks, found.links), found.offsets[:-1, None]
+    layer = network(heads=8, pre_norm=pre_norm, link_bias=link_bias).layers[0]
+    h = torch.randn(len(found.row), 8, dtype=torch.float64, requires_grad=True)
+    whole = layer(h, *graph)[(roots + torch.arange(2)).flatten()]
+    results = [
+        (out, *torch.autograd.grad(out.sin().sum(), [h, *layer.parameters()]))
+        for out in (layer.at_roots(h, *graph), whole)
+    ]
+    torch.testing.assert_close(*results)
+
+
 def test_the_consistency_loss_is_an_unsquared_distance_from_each_rows_mean():
     g = torch.tensor([[0.0, 0.0], [5.0, 5.0], [6.0, 8.0], [5.0, 7.0], [9.0, 9.0]])
     # Row 0's draws are 5 from their mean, row 1's are 1 from theirs, and row 2 has one draw.
