@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.audit import audit
 from gmtctr.data.checks import check_fields, check_listed, check_parts, check_relations
 from gmtctr.data.columns import guess_kind, read_column
 from gmtctr.data.dataset import TRAIN, Dataset, Log
@@ -42,7 +43,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     entities = build_entities(data, ids, sides.tables, log, relations)
 
     dataset = Dataset(data, raw.clock, log, context, outcomes, entities, relations, notes=())
-    notes += check_fields(dataset) + check_relations(dataset)
+    notes += check_fields(dataset) + check_relations(dataset) + audit(dataset, raw.table)
     return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -13,6 +14,7 @@ SEPARATORS = (",", "\t", ";", "::", "|")
 MAX_LINE = 2_000_000  # bytes
 MAX_COLUMNS = 10_000
 _HEAD = 50  # lines in which the header is looked for
+_Split = tuple[int, str, tuple[str, ...]]  # a line's number, a separator, and the values it gives
 
 
 def plain_name(column: str) -> str:
@@ -51,6 +53,16 @@ def _records(
     yield from ((reader.line_num, record) for record in reader)
 
 
+def _first_full_line(splits: Sequence[_Split]) -> _Split:
+    """The first line that is as wide as most lines are, and no title padded with empty cells."""
+    shapes = Counter((mark, len(values)) for _, mark, values in splits)
+    shape = max(shapes, key=lambda shape: (shape[1] > 1, shapes[shape], shape[1]))
+    lines = [split for split in splits if (split[1], len(split[2])) == shape]
+    filled = [sum(map(bool, values)) for _, _, values in lines]
+    enough = max(0.7 * max(filled), min(2, max(filled)))
+    return next(line for line, count in zip(lines, filled, strict=True) if count >= enough)
+
+
 def find_layout(
     text: Path, label: str, wanted: Sequence[str], names: Sequence[str], separator: str | None
 ) -> Layout:
@@ -75,9 +87,9 @@ def find_layout(
     def named(values: Sequence[str]) -> int:
         return len(sought & {plain_name(value) for value in values})
 
-    number, mark, values = max(
-        splits, key=lambda s: (named(s[2]), named(s[2]) and -s[0], len(s[2]), -s[0])
-    )
+    number, mark, values = max(splits, key=lambda s: (named(s[2]), -s[0], len(s[2])))
+    if not named(values):
+        number, mark, values = _first_full_line(splits)
     if len(values) > MAX_COLUMNS:
         raise InputError(f"{label} has {len(values):,} columns; the limit is {MAX_COLUMNS:,}.")
     # Where there may be no header, one value that equals a column's name does not make one.

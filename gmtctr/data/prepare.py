@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.build import build_dataset
 from gmtctr.data.dataset import FORMAT_VERSION
-from gmtctr.data.reader import find_files, open_reader
+from gmtctr.data.reader import find_files, folder_values, open_reader
 from gmtctr.data.rows import drop_rows
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.simulator import simulated_files
@@ -34,5 +34,6 @@ def prepare(data: DataSettings) -> Path:
 def _cache_key(data: DataSettings) -> str:
     sides = [*data.tables.values(), *data.relations.values()]
     paths = [*data.log_paths, *(table.path for table in sides)]
-    contents = [[file_digest(file) for file in find_files(path, data.root)] for path in paths]
+    files = [find_files(path, data.root) for path in paths]
+    contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
     return fingerprint(FORMAT_VERSION, data.model_dump(exclude={"root"}), contents)

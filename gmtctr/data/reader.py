@@ -10,16 +10,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from urllib.parse import unquote
 
 import duckdb
 import pandas as pd
+import pyarrow.parquet as pq
 
 from gmtctr.data.layout import find_layout, plain_name
 from gmtctr.data.schema import Derived, FileSettings
 from gmtctr.data.table import Origin, Table
 from gmtctr.data.text_files import load_delimited, load_json_lines
 from gmtctr.errors import InputError, suggest
-from gmtctr.storage import cache_root
+from gmtctr.storage import cache_root, cached, file_digest
 
 
 def find_files(path: str, root: str | None = None) -> list[Path]:
@@ -45,11 +47,36 @@ def _files_in(path: Path) -> list[Path]:
     return [file for entry in shown for file in _files_in(entry)]
 
 
+def folder_values(file: Path) -> dict[str, str]:
+    """What folders such as dt=2024-03-04/ say of the rows in them."""
+    pairs = (folder.partition("=") for folder in file.parent.parts)
+    return {key: unquote(value) for key, equals, value in pairs if key and equals}
+
+
+def folder_columns(files: Sequence[Path]) -> list[str]:
+    """The keys of folders that tell `files` apart."""
+    found = [folder_values(file) for file in files]
+    shared = [key for key in found[0] if all(key in values for values in found)]
+    return [key for key in shared if len({values[key] for values in found}) > 1]
+
+
+def stored_frame(frame: pd.DataFrame) -> Path:
+    """A Parquet file in the cache with the rows of `frame`, so that settings can name it."""
+    with open_reader({}) as reader:
+        file = reader.scratch / "DataFrame.parquet"
+        pq.write_table(reader.read([frame], FileSettings(path=""), []).to_arrow(), file)
+
+        def keep(folder: Path) -> None:
+            file.rename(folder / file.name)
+
+        return cached("frames", file_digest(file)[:20], keep) / file.name
+
+
 class Reader:
     """Holds the tables that it has read, on disk where memory is short."""
 
     def __init__(self, scratch: Path, derive: Mapping[str, Derived], encoding: str | None) -> None:
-        self._scratch, self._encoding = scratch, encoding or "utf-8"
+        self.scratch, self._encoding = scratch, encoding or "utf-8"
         self._derive = {plain_name(column): rule for column, rule in derive.items()}
         self._names = (f"t{number}" for number in count())
         self.connection = duckdb.connect(
@@ -70,7 +97,15 @@ class Reader:
         origins, selects = [], []
         for source in sources:
             name = next(self._names)
-            origin, columns = self._load(name, source, settings, wanted, keep_blank)
+            folders = folder_values(source) if isinstance(source, Path) else {}
+            inside = [c for c in wanted if plain_name(c) not in map(plain_name, folders)]
+            origin, columns = self._load(name, source, settings, inside, keep_blank)
+            absent = set(map(plain_name, wanted)) - set(map(plain_name, columns))
+            for key in [key for key in folders if plain_name(key) in absent]:
+                added = f'"folder {len(columns)}"'
+                self.connection.execute(f"ALTER TABLE {name} ADD COLUMN {added} VARCHAR")
+                self.connection.execute(f"UPDATE {name} SET {added} = ?", [folders[key]])
+                columns = [*columns, key]
             self._check_columns(origin.label, columns, wanted)
             picks = []
             for position, column in enumerate(columns):
@@ -108,7 +143,8 @@ class Reader:
         encoding = settings.encoding or self._encoding
         try:
             if isinstance(source, pd.DataFrame):
-                self.connection.from_df(source).create(name)
+                index = [n for n in source.index.names if n is not None and n not in source]
+                self.connection.from_df(source.reset_index(index) if index else source).create(name)
             elif _is_parquet(source):
                 query = f"CREATE TABLE {name} AS FROM read_parquet(?, hive_partitioning = false)"
                 self.connection.execute(query, [glob.escape(str(source))])
@@ -131,7 +167,7 @@ class Reader:
 
     def _decode(self, source: Path, name: str, encoding: str) -> Path:
         """A copy of `source` in UTF-8, with plain line ends."""
-        text = self._scratch / f"{name}.txt"
+        text = self.scratch / f"{name}.txt"
         codec = "utf-8-sig" if plain_name(encoding) in ("utf_8", "utf8") else encoding
         opener = gzip.open if source.suffix.lower() == ".gz" else open
         try:

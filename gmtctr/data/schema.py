@@ -201,6 +201,10 @@ class DataSettings(FileSettings):
                 return f"{role} '{name}'"
         return None
 
+    def key_of(self, name: str) -> str:
+        """The setting that holds the table of a node type."""
+        return f"data.{name}s" if name in self.roots else f"data.entities.{name}"
+
     @property
     def log_paths(self) -> list[str]:
         return [path for path in (self.path, self.split.valid, self.split.test) if path]

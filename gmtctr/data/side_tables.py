@@ -92,7 +92,7 @@ def _read_entities(
         features = tuple(c for c in (*table.columns, *derived) if plain_name(c) not in skipped)
     for column in features:
         if secret := data.secret_in(column):
-            key = f"data.{name}s" if name in data.roots else f"data.entities.{name}"
+            key = data.key_of(name)
             raise InputError(
                 f"{table.label}: column '{column}' may give away {secret}. List the other "
                 f"columns in {key}.features, or rename it if it is known before the click."

@@ -10,7 +10,7 @@ from gmtctr.data.table import Table
 from gmtctr.data.times import Clock, parse_time
 from gmtctr.errors import InputError
 
-_NAMES = {
+PART_NAMES = {
     TRAIN: ("train", "training"),
     VALID: ("valid", "validation", "val", "dev"),
     TEST: ("test", "testing"),
@@ -51,7 +51,7 @@ def split(
 
 def _by_column(table: Table, column: str) -> np.ndarray:
     text = pc.utf8_lower(table.text(column))
-    part = np.select([is_in(text, names) for names in _NAMES.values()], list(_NAMES), -1)
+    part = np.select([is_in(text, names) for names in PART_NAMES.values()], list(PART_NAMES), -1)
     if (part < 0).any():
         table.refuse(part < 0, column, "but data.split.column must hold train, valid or test.")
     return part

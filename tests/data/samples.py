@@ -1,5 +1,7 @@
 """A log small enough to work by hand, and ways to look at what is made of it."""
 
+from itertools import takewhile
+
 import numpy as np
 import pandas as pd
 
@@ -45,6 +47,12 @@ def edges(dataset, name):
     relation = next(r for r in dataset.relations if r.name == name)
     ends = zip(relation.types, (relation.source, relation.target), strict=True)
     return list(zip(*(dataset.entities[t].ids.take(n).to_pylist() for t, n in ends), strict=True))
+
+
+def remarks(dataset):
+    """The notes on reading, which come before those of the audit."""
+    notes = takewhile(lambda note: not note.startswith("Rows whose"), dataset.notes)
+    return [note.split(".csv: ")[-1] for note in notes]
 
 
 def stored(folder):

@@ -7,7 +7,7 @@ from gmtctr.data.fields import NUMERIC_BOUND, PADDING, UNKNOWN
 from gmtctr.data.prepare import TEST_ROWS
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
-from tests.data.samples import DAY, START, day, logged, stored, ten_rows, vocabulary
+from tests.data.samples import DAY, START, day, logged, remarks, stored, ten_rows, vocabulary
 
 
 def test_rows_are_put_in_order_of_time(load):
@@ -18,7 +18,7 @@ def test_rows_are_put_in_order_of_time(load):
     assert dataset.log.label.tolist() == [1, 0] * 5
     assert dataset.log.part.tolist() == [0] * 8 + [1, 2]
     assert dataset.log.is_edge.all()
-    assert (dataset.cutoff, dataset.notes) == (day(8), ())
+    assert (dataset.cutoff, remarks(dataset)) == (day(8), [])
 
 
 def test_ids_are_text(load):
@@ -80,7 +80,7 @@ def test_dropped_rows_are_counted_once(load):
     rows = pd.concat([rows, rows[:2], rows[:1].assign(bot="True"), rows[:1].assign(bot="True")])
     dataset = load(rows, drop={"bot": ["TRUE"]}, drop_duplicates=True)
     assert len(dataset.log) == 10
-    assert dataset.notes == (
+    assert tuple(remarks(dataset)) == (
         "Left out 3 rows that repeat an earlier row.",
         "Left out 1 rows that have bot = TRUE.",
     )

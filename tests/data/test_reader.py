@@ -127,3 +127,17 @@ def test_missing_and_truncated_files(read, tmp_path):
         find_files("absent.csv", str(tmp_path))
     with pytest.raises(InputError, match=r"log\.gz cannot be read"):
         read(gzip.compress(CLEAN.encode())[:-10], name="log.gz")
+
+
+def test_a_folders_name_gives_a_column_that_is_asked_for(reader, tmp_path):
+    write(tmp_path / "at=2024-03-04 10%3A00/a.csv", CLEAN)
+    write(tmp_path / "at=2024-03-05/b.csv", "user_id,item,at\n1,c,its own\n")
+    files = find_files(str(tmp_path))
+    table = reader.read(files, FileSettings(path=""), ["item", "At"])
+    assert table.text("at").to_pylist() == ["2024-03-04 10:00"] * 2 + ["its own"]
+    assert reader.read(files[:1], FileSettings(path=""), WANTED).columns == WANTED
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_header_is_found_with_no_column_to_look_for(read, form):
+    assert values(read(FORMS[form])) == [["007", "NA"], ["José", "b c"]]

@@ -2,7 +2,7 @@ import pytest
 
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.errors import InputError
-from tests.data.samples import day, edges, ten_rows, vocabulary
+from tests.data.samples import day, edges, remarks, ten_rows, vocabulary
 
 ITEMS = """item,shop_id,tags,price,added
 x,s1,a|b,1.5,2023-12-31
@@ -19,10 +19,6 @@ def births(dataset, name):
     return dict(
         zip(dataset.entities[name].ids.to_pylist(), dataset.entities[name].birth, strict=True)
     )
-
-
-def remarks(dataset):
-    return [note.split(".csv: ")[-1] for note in dataset.notes]
 
 
 def test_an_entity_table(load):

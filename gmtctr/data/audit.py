@@ -1,0 +1,80 @@
+"""What a user should know about a data set before trusting figures from it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gmtctr.data.dataset import NOBODY, PARTS, TEST, TRAIN, VALID, Dataset
+from gmtctr.data.leaks import strengths
+from gmtctr.data.table import Table
+
+_DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
+
+
+def audit(dataset: Dataset, log: Table) -> list[str]:
+    """Notes, with the warnings last. `log` holds the rows that were kept."""
+    return [
+        *_newcomers(dataset),
+        *_undated_tables(dataset),
+        *_duplicates(log),
+        *_click_rate(dataset),
+        *_leaks(dataset),
+    ]
+
+
+def _shares(dataset: Dataset, holds: np.ndarray, parts: Sequence[int]) -> str:
+    return ", ".join(f"{holds[dataset.log.part == p].mean():.1%} {PARTS[p]}" for p in parts)
+
+
+def _newcomers(dataset: Dataset) -> list[str]:
+    notes = []
+    for role in dataset.settings.roots:
+        nodes = getattr(dataset.log, role)
+        trained = np.bincount(nodes[dataset.log.part == TRAIN], minlength=nodes.max() + 1) > 0
+        new = _shares(dataset, ~trained[nodes] & (nodes != NOBODY), (VALID, TEST))
+        notes.append(f"Rows whose {role} is new since training: {new}.")
+        if (nodes == NOBODY).any():
+            anonymous = _shares(dataset, nodes == NOBODY, (TRAIN, VALID, TEST))
+            notes.append(f"Rows whose {role} is anonymous: {anonymous}.")
+    return notes
+
+
+def _undated_tables(dataset: Dataset) -> list[str]:
+    data = dataset.settings
+    names = [data.key_of(name) for name in data.tables]
+    remedy = "A value that was counted or changed during the log would leak."
+    return [f"Taken as known from the start: {', '.join(names)}. {remedy}"] if names else []
+
+
+def _duplicates(log: Table) -> list[str]:
+    count = int((~log.first_of_duplicates()).sum())
+    remedy = "If they were logged twice, add data.drop_duplicates=true."
+    return [f"{count:,} rows repeat an earlier row in every column. {remedy}"] if count else []
+
+
+def _click_rate(dataset: Dataset) -> list[str]:
+    log = dataset.log
+    if not dataset.settings.label:
+        return []
+    rates = f"lick rate: {_shares(dataset, log.label, (TRAIN, VALID, TEST))}."
+    counts = np.array([np.bincount(log.label[log.part == p], minlength=2) for p in range(3)]) + 0.5
+    log_odds, variance = np.log(counts[:, 1] / counts[:, 0]), (1 / counts).sum(axis=1)
+    beyond_chance = 4 * np.sqrt(variance + variance[TRAIN])
+    if (abs(log_odds - log_odds[TRAIN]) > np.maximum(np.log(_DRIFT), beyond_chance)).any():
+        return [
+            f"Warning: drift in the c{rates} Scores may be miscalibrated. Check that the "
+            "latest rows have had time to be clicked."
+        ]
+    return [f"C{rates}"]
+
+
+def _leaks(dataset: Dataset) -> list[str]:
+    warnings = []
+    for strength in strengths(dataset):
+        name, owner = strength.field.name, strength.field.owner
+        remedy = f"If it was counted from these rows, leave it out of data.{owner}s.features."
+        if owner == "context":
+            remedy = "If it is known only after the click, move it to data.outcomes."
+        if strength.suspicion:
+            warnings.append(f"Warning: {owner} column '{name}' {strength.suspicion}. {remedy}")
+    return warnings

@@ -1,0 +1,63 @@
+"""A description of a data set in the making, with the reason for each guess."""
+
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from gmtctr.data.schema import DataSettings
+
+_ORDER = (
+    *("path", "user", "item", "time", "label", "threshold", "context", "outcomes", "keep"),
+    *("users", "items", "entities", "relations"),
+)
+_WIDTH = 100
+
+
+@dataclass
+class Draft:
+    values: dict[str, Any]  # the settings under `data`
+    comments: dict[str, list[str]] = field(default_factory=dict)  # by setting
+    questions: list[str] = field(default_factory=list)
+
+    def guess(self, key: str, value: Any, comment: str) -> None:
+        """Set `key`, unless the user has or there is nothing to set it to."""
+        if key not in self.values and value not in (None, [], {}):
+            self.values[key] = value
+            self.comment(key, comment)
+
+    def comment(self, key: str, text: str) -> None:
+        self.comments.setdefault(key, []).append(text)
+
+    def left_out(self, key: str, reasons: dict[str, str]) -> None:
+        for reason in dict.fromkeys(reasons.values()):
+            columns = ", ".join(column for column in reasons if reasons[column] == reason)
+            self.comment(key, f"Left out, {reason}: {columns}")
+
+    def settings(self, **changes: Any) -> DataSettings:
+        return DataSettings.parse(self.values | changes, "data")
+
+    def to_yaml(self) -> str:
+        lines = []
+        for key in dict.fromkeys([*_ORDER, *self.values]):
+            lines += [line for text in self.comments.get(key, ()) for line in _commented(text)]
+            if self.values.get(key) is not None:
+                value = self.values[key]
+                style = None if isinstance(value, dict | list) else False
+                text = yaml.safe_dump(
+                    {key: value},
+                    default_flow_style=style,
+                    allow_unicode=True,
+                    sort_keys=False,
+                    width=_WIDTH - 20,
+                )
+                lines.append(text.rstrip("\n"))
+        lines += ["", "# What the files cannot tell:"]
+        lines += [line for text in self.questions for line in _commented(f"- {text}", "  ")]
+        return "\n".join(lines) + "\n"
+
+
+def _commented(text: str, indent: str = "") -> list[str]:
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return textwrap.wrap(printable, _WIDTH, initial_indent="# ", subsequent_indent=f"# {indent}")
