@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from gmtctr.errors import InputError
 
 if TYPE_CHECKING:
-    from gmtctr.api import build_graph, evaluate, load_pyg, predict, report, sweep, train
+    from gmtctr.api import build_graph, evaluate, init, load_pyg, predict, report, sweep, train
 
 __all__ = [
     "InputError",
     "build_graph",
     "evaluate",
+    "init",
     "load_pyg",
     "predict",
     "report",

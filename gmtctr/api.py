@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gmtctr.config.compose import compose_job, compose_sweep
+from gmtctr.config.compose import compose_job, compose_sweep, nested
 from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.describe import describe
 from gmtctr.data.prepare import prepare
+from gmtctr.data.reader import stored_frame
 from gmtctr.data.scored import check_output, with_scores, write_table
 from gmtctr.errors import InputError, suggest
 from gmtctr.graph.build import cached_graph
@@ -31,11 +33,22 @@ StrPath = str | PathLike[str]
 _EXPORTS = ("pyg", "graphml")
 
 
+def init(*overrides: str, out: StrPath, **settings: Any) -> list[str]:
+    """Write a data config for a raw log to `out`, and return the notes of its audit.
+
+    Settings come as the command's arguments, or as keywords: `path="log.csv"`, `label="click"`.
+    """
+    prefixed = [f"data.{override.removeprefix('data.')}" for override in overrides]
+    choices = _choices(prefixed, {"data": settings}, multirun=False)
+    given = nested({key: values[0] for key, values in choices.items()}).get("data", {})
+    return describe(given, _path(out))
+
+
 def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
     """Train one model, write its run to `out`, and return its metrics.
 
     Settings come as the command's arguments, `"trainer.max_epochs=3"`, or as keywords:
-    `model="deepfm"`, `trainer={"max_epochs": 3}`.
+    `model="deepfm"`, `trainer={"max_epochs": 3}`. A DataFrame can stand for any path under `data`.
     """
     return run_job(_job(overrides, settings), _path(out))
 
@@ -152,6 +165,8 @@ def _choices(
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(part) for key, part in value.items()}
+    if isinstance(value, pd.DataFrame):
+        return str(stored_frame(value))
     return str(value) if isinstance(value, PathLike) else value
 
 

@@ -61,6 +61,14 @@ def compose_job(values: Mapping[str, Any]) -> Job:
     return Job.parse(config)
 
 
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values under dotted keys, as sections."""
+    config: dict[str, Any] = {}
+    for key, value in sorted(values.items()):
+        _assign(config, key, value)
+    return config
+
+
 def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
     """A job for each combination of values, by the name of its folder."""
     choices = dict(choices)

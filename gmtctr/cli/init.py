@@ -1,0 +1,28 @@
+"""Look at a raw log, write a config for it, and check it for leaks.
+
+  gmtctr init path=log.csv items=items.csv out=my.yaml
+  gmtctr train data=my.yaml
+
+  path=             the log: a file, a folder of parts, or a pattern
+  users=, items=    their tables
+  tables=           further tables, for init to place: 'tables=[a.csv,b.csv]' or 'tables=*.csv'
+  out=              the config, which is never overwritten (default: data.yaml)
+
+Any data setting replaces a guess, with or without its prefix: label=COL, threshold=4,
+'context=[COL,COL]', data.time_format=day_first. label=null is for a log of clicks only.
+"""
+
+import shlex
+from pathlib import Path
+
+import gmtctr
+from gmtctr.cli.arguments import take
+
+
+def run(arguments: list[str]) -> None:
+    values, settings = take(arguments, "out")
+    out = values.get("out", "data.yaml")
+    notes = gmtctr.init(*settings, out=out)
+    print(Path(out).expanduser().read_text(encoding="utf-8"))
+    print("Audit:", *notes, sep="\n  ")
+    print(f"\nCheck the guesses in {out}, then: gmtctr train {shlex.quote(f'data={out}')}")
