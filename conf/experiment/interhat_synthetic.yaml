@@ -1,5 +1,10 @@
 # InterHAt, with and without its Transformer layer, against the truth under each synthetic rule.
-overrides: [data=simulated_rule, "data.simulate.rule=1,2,3", "seed=0,1,2", model.orders=4]
+overrides:
+  - data=simulated_rule
+  - data.simulate.rule=1,2,3
+  - seed=0,1,2
+  - model.orders=4
+  - trainer.monitor=logloss  # AUC reaches its ceiling long before the model has settled
 variants:
   interhat: [model=interhat]
   interhat_s: [model=interhat_s]

@@ -1,7 +1,7 @@
 """InterHAt's synthetic check (Li et al., WSDM 2020): clicks that follow one known rule.
 
 Ten independent fields, f1 to f10, each take one of b1 to b10. A rule fires when each of its
-fields fi is bi. The column `chance` is the true click probability, which no score can beat.
+fields fi is bi. The column `truth` is the true click probability, which no score can beat.
 """
 
 from pathlib import Path
@@ -26,7 +26,7 @@ def rule_rows(settings: SimulatorSettings, seed: int) -> pd.DataFrame:
     rows = pd.DataFrame({f"f{k + 1}": values[(k + shift[:, k]) % _FIELDS] for k in range(_FIELDS)})
     fires = matches[:, np.array(RULES[settings.rule]) - 1].all(axis=1)
     chance = np.where(fires, FIRING, OTHERWISE)
-    return rows.assign(chance=chance, click=(random.random(settings.rows) < chance).astype(int))
+    return rows.assign(truth=chance, click=(random.random(settings.rows) < chance).astype(int))
 
 
 def rule_files(settings: SimulatorSettings, seed: int) -> Path:

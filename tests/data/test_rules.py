@@ -18,12 +18,12 @@ from gmtctr.metrics import auc
 )
 def test_the_true_chance_has_the_best_possible_auc(rule, match, fires):
     rows = rule_rows(SimulatorSettings(rows=50_000, rule=rule, match=match), seed=0)
-    assert rows.query(fires).index.equals(rows.query("chance == 0.9").index)
+    assert rows.query(fires).index.equals(rows.query("truth == 0.9").index)
     assert rows["f10"].nunique() == 10
     rate = match**rule
     clicks = 0.9 * rate + 0.2 * (1 - rate)
     best = 0.5 + (0.9 * rate / clicks - 0.1 * rate / (1 - clicks)) / 2
-    measured = auc(rows["click"].to_numpy(), rows["chance"].to_numpy())
+    measured = auc(rows["click"].to_numpy(), rows["truth"].to_numpy())
     assert measured == pytest.approx(best, abs=0.006)
 
 
