@@ -86,7 +86,10 @@ class Loader:
             if self._sequences:
                 sequences = self._sequences(roots, forgetting)
         roles = [USER] if sequences else list(self.dataset.settings.roots)
-        owners = [(self.dataset.entities[r].values, getattr(table, r)[rows]) for r in roles]
+        entities, time = self.dataset.entities, table.time[rows]
+        owners = [
+            (entities[r].values, entities[r].rows_at(getattr(table, r)[rows], time)) for r in roles
+        ]
         fields = gather(owners + parts, self.inputs.fields, forgetting)
         if counters is not None:
             bounded = NUMERIC_BOUND * torch.tanh(counters / 2)

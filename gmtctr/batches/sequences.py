@@ -37,14 +37,15 @@ class SequenceLoader:
         real = slots >= first[:, None]
         entries = self._clicks[slots[real]]
 
-        clicked, index = np.unique(history.other[entries], return_inverse=True)
+        row, slot = real.nonzero()
+        seen = self._items.rows_at(history.other[entries] - self._first_item, roots.time[row])
+        clicked, index = np.unique(seen, return_inverse=True)
         steps, ages = np.full(real.shape, PADDING), np.zeros(real.shape, np.int64)
         steps[real] = len(user) + index
-        row, slot = real.nonzero()
         ages[real] = (
             roots.time[row] - history.time[entries] if self._timed else back[slot] * _SECOND
         )
-        items = np.r_[roots.node[:, 1], clicked] - self._first_item
+        items = np.r_[self._items.rows_at(roots.node[:, 1] - self._first_item, roots.time), clicked]
         return Sequences(
             gather([(self._items.values, items)], self.fields, forgetting),
             torch.from_numpy(steps),

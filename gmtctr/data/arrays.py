@@ -23,8 +23,10 @@ class Ragged:
         return np.where(at < end, self.codes.take(at, mode="clip"), PADDING)
 
     def take(self, rows: np.ndarray) -> Self:
-        padded = self.padded(rows)
-        return type(self)(np.r_[0, (padded != PADDING).sum(1).cumsum()], padded[padded != PADDING])
+        sizes = self.offsets[rows + 1] - self.offsets[rows]
+        offsets = np.r_[0, sizes.cumsum()]
+        shift = np.repeat(self.offsets[rows] - offsets[:-1], sizes)
+        return type(self)(offsets, self.codes[np.arange(offsets[-1]) + shift])
 
 
 @dataclass(frozen=True)

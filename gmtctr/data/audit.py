@@ -16,6 +16,7 @@ def audit(dataset: Dataset, log: Table) -> list[str]:
     return [
         *_newcomers(dataset),
         *_undated_tables(dataset),
+        *_unversioned_rows(dataset),
         *_duplicates(log),
         *_click_rate(dataset),
         *_leaks(dataset),
@@ -41,9 +42,20 @@ def _newcomers(dataset: Dataset) -> list[str]:
 
 def _undated_tables(dataset: Dataset) -> list[str]:
     data = dataset.settings
-    names = [data.key_of(name) for name in data.tables]
+    names = [data.key_of(name) for name, table in data.tables.items() if not table.valid_from]
     remedy = "A value that was counted or changed during the log would leak."
     return [f"Taken as known from the start: {', '.join(names)}. {remedy}"] if names else []
+
+
+def _unversioned_rows(dataset: Dataset) -> list[str]:
+    notes, log = [], dataset.log
+    for role in dataset.settings.roots:
+        entities = dataset.entities[role]
+        blank = entities.rows_at(getattr(log, role), log.time) < len(entities)
+        if entities.versions and blank.any():
+            shares = _shares(dataset, blank, (TRAIN, VALID, TEST))
+            notes.append(f"Rows with no earlier version of their {role}, so no features: {shares}.")
+    return notes
 
 
 def _duplicates(log: Table) -> list[str]:

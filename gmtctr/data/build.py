@@ -39,7 +39,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     context, known = _encode(table, data, "context", data.context, train)
     outcomes, after = _encode(table, data, "outcome", data.outcomes, train)
     log = Log(rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge)
-    relations = tuple(number_relation(relation, ids) for relation in sides.relations)
+    relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
     entities = build_entities(data, ids, sides.tables, log, relations)
 
     dataset = Dataset(data, raw.clock, log, context, outcomes, entities, relations, notes=())

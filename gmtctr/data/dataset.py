@@ -13,6 +13,7 @@ from gmtctr.data.encoders import Encoders, positions_in
 from gmtctr.data.fields import Field, by_kind
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import Clock
+from gmtctr.data.versions import Versions
 from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 1
@@ -54,10 +55,21 @@ class Entities:
     ids: pa.Array
     birth: np.ndarray
     encoders: Encoders
-    values: FieldArrays
+    values: FieldArrays  # a row for each node, then one for each version: read through `rows_at`
+    versions: Versions | None = None  # with these, a node's own row has its ID and no features
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The node that each row of `values` describes."""
+        nodes = np.arange(len(self))
+        return np.r_[nodes, self.versions.node] if self.versions else nodes
+
+    def rows_at(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The rows of `values` that impressions at these times may read."""
+        return self.versions.rows_at(nodes, times, len(self)) if self.versions else nodes
 
     def find(self, ids: pa.Array) -> np.ndarray:
         return np.maximum(positions_in(ids, self.ids), NOBODY)
@@ -72,7 +84,9 @@ class Relation:
     column: str | None  # the entity column that it comes from, if any
     source: np.ndarray
     target: np.ndarray
-    time: np.ndarray | None
+    time: np.ndarray | None = None
+    since: np.ndarray | None = None  # of a versioned column: when a version first had the edge
+    by_version: np.ndarray | None = None  # and (entries, 2): each version, with each of its targets
 
 
 @dataclass(frozen=True)
@@ -107,13 +121,13 @@ class Dataset:
         self.outcomes.save(folder / "encoders" / "outcomes")
         for number, entities in enumerate(self.entities.values()):
             place = folder / "entities" / str(number)
-            save_arrays(place, {"birth": entities.birth} | entities.values.named(""))
+            dated = asdict(entities.versions) if entities.versions else {}
+            save_arrays(place, {"birth": entities.birth} | entities.values.named("") | dated)
             pq.write_table(pa.table({"id": entities.ids}), place / "ids.parquet")
             entities.encoders.save(folder / "encoders" / str(number))
         for number, edges in enumerate(self.relations):
-            timed = {} if edges.time is None else {"time": edges.time}
-            ends = {"source": edges.source, "target": edges.target}
-            save_arrays(folder / "relations" / str(number), ends | timed)
+            arrays = {name: a for name, a in vars(edges).items() if isinstance(a, np.ndarray)}
+            save_arrays(folder / "relations" / str(number), arrays)
         description = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings.model_dump(mode="json"),
@@ -142,12 +156,12 @@ class Dataset:
                 arrays["birth"],
                 Encoders.load(folder / "encoders" / str(number)),
                 FieldArrays.from_named(arrays, ""),
+                Versions(arrays["node"], arrays["time"]) if "node" in arrays else None,
             )
         relations = []
         for number, (name, types, column) in enumerate(description["relations"]):
             arrays = map_arrays(folder / "relations" / str(number))
-            source, target, time = arrays["source"], arrays["target"], arrays.get("time")
-            relations.append(Relation(name, tuple(types), column, source, target, time))
+            relations.append(Relation(name, tuple(types), column, **arrays))
         return cls(
             DataSettings.parse(description["settings"], "data"),
             description["clock"] and Clock(**description["clock"]),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.side_tables import RawEntities, RawRelation
 from gmtctr.data.times import EARLIEST, LATEST
+from gmtctr.data.versions import Versions
 
 
 def gather_ids(
@@ -28,16 +30,25 @@ def gather_ids(
     return {name: pc.unique(pa.concat_arrays(parts)).sort() for name, parts in found.items()}
 
 
-def number_relation(raw: RawRelation, ids: Mapping[str, pa.Array]) -> Relation:
+def number_relation(
+    raw: RawRelation, ids: Mapping[str, pa.Array], tables: Mapping[str, RawEntities]
+) -> Relation:
     """Each distinct edge once. An edge with an empty end joins nothing."""
     source, target = (positions_in(raw.ends[k], ids[raw.types[k]]) for k in (0, 1))
+    time, by_version = raw.time, None
+    if raw.version is not None and (valid_from := tables[raw.types[0]].valid_from) is not None:
+        time = valid_from[raw.version]
+        by_version = np.unique(np.column_stack([raw.version, target])[target != NOBODY], axis=0)
     if raw.types[0] == raw.types[1]:  # edges have no direction: a–b repeats b–a
         source, target = np.minimum(source, target), np.maximum(source, target)
-    edges = np.column_stack([source, target, *([] if raw.time is None else [raw.time])])
+    edges = np.column_stack([source, target, *([] if time is None else [time])])
     edges = np.unique(edges[(source != NOBODY) & (target != NOBODY)], axis=0)
-    time = None if raw.time is None else edges[:, 2]
-    source, target = edges[:, 0].astype(np.int32), edges[:, 1].astype(np.int32)
-    return Relation(raw.name, raw.types, raw.column, source, target, time)
+    if by_version is not None:
+        edges = edges[np.unique(edges[:, :2], axis=0, return_index=True)[1]]  # each pair's first
+    relation = Relation(raw.name, raw.types, raw.column, *edges.T[:2].astype(np.int32))
+    if by_version is not None:
+        return replace(relation, since=edges[:, 2], by_version=by_version)
+    return relation if time is None else replace(relation, time=edges[:, 2])
 
 
 def _training_rows(
@@ -49,7 +60,8 @@ def _training_rows(
     for role in data.roots:
         weights[role] = np.bincount(getattr(log, role)[train], minlength=len(ids[role]))
     for edges in relations:
-        ends = (edges.source, edges.target)
+        known = slice(None) if edges.since is None else edges.since < log.time[train].max()
+        ends = (edges.source[known], edges.target[known])
         for near, far in ((0, 1), (1, 0)):
             if edges.types[near] in data.roots:
                 continue
@@ -76,25 +88,44 @@ def build_entities(
     for name, known in ids.items():
         table = tables.get(name)
         key = data.roots.get(name) or (data.tables[name].key if table else None) or name
-        columns: dict[Field, Column] = {Field(key, "categorical", name, is_id=True): known}
-        birth = np.full(len(known), LATEST)
+        birth, node, counts = np.full(len(known), LATEST), np.arange(len(known)), weights[name]
+        features, versions = {}, None
         if table:
-            row = positions_in(known, table.ids)
-            row[row < 0] = len(table.ids)  # a blank row is appended for those not in the table
-            columns |= {
-                f: _append_blank(f, values).take(row) for f, values in table.columns.items()
+            blank = len(table.ids)  # a row that is appended, for those not in the table
+            if table.valid_from is None:
+                row = positions_in(known, table.ids)
+                row[row < 0] = blank
+            else:
+                versions = Versions(positions_in(table.ids, known), table.valid_from)
+                row = np.r_[np.full(len(known), blank), np.arange(blank)]
+                node = np.r_[node, versions.node]
+                counts = _readings(versions, counts, log, name if name in data.roots else None)
+            features = {
+                f: _append_blank(f, column).take(row) for f, column in table.columns.items()
             }
             if table.created is not None:
                 birth = np.append(table.created, LATEST)[row]
+        columns = {Field(key, "categorical", name, is_id=True): known.take(node), **features}
         if name in data.roots:
             np.minimum.at(birth, getattr(log, name)[log.is_edge], log.time[log.is_edge])
         else:
             birth[birth == LATEST] = EARLIEST
         birth[NOBODY] = LATEST
-        encoders = Encoders.fit(columns, weights[name], data.min_count)
-        values = encoders.encode({f.name: column for f, column in columns.items()}, len(known))
-        entities[name] = Entities(known, birth, encoders, values)
+        encoders = Encoders.fit(columns, counts, data.min_count)
+        values = encoders.encode({f.name: column for f, column in columns.items()}, len(node))
+        entities[name] = Entities(known, birth, encoders, values, versions)
     return entities
+
+
+def _readings(versions: Versions, weights: np.ndarray, log: Log, role: str | None) -> np.ndarray:
+    """The nodes' `weights`, moved to the versions that training rows read, or to the last such."""
+    train, nodes = log.part == TRAIN, len(weights)
+    size = nodes + len(versions.node)
+    if role:
+        rows = versions.rows_at(getattr(log, role)[train], log.time[train], nodes)
+        return np.bincount(rows, minlength=size)
+    last = versions.rows_at(np.arange(nodes), np.full(nodes, log.time[train].max()), nodes)
+    return np.bincount(last, weights, size)
 
 
 def _append_blank(field: Field, values: Column) -> Column:

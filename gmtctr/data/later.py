@@ -105,9 +105,10 @@ def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
 
 def _with_newcomers(entities: Entities, ids: pa.Array) -> Entities:
     new = pc.unique(ids.filter(positions_in(ids, entities.ids) < 0))
-    return Entities(
-        pa.concat_arrays([entities.ids, new]),
-        np.r_[entities.birth, np.full(len(new), LATEST)],
-        entities.encoders,
-        entities.values.followed_by(entities.values.take(np.full(len(new), NOBODY))),
+    rows = np.insert(np.arange(len(entities.owners)), len(entities), np.full(len(new), NOBODY))
+    return replace(
+        entities,
+        ids=pa.concat_arrays([entities.ids, new]),
+        birth=np.r_[entities.birth, np.full(len(new), LATEST)],
+        values=entities.values.take(rows),
     )

@@ -45,7 +45,8 @@ def strengths(dataset: Dataset) -> list[Strength]:
     for role in dataset.settings.roots:
         entities, nodes = dataset.entities[role], getattr(log, role)[rows]
         halves = np.random.default_rng(0).permutation(len(entities)) % 2 == 0
-        owners.append((entities.encoders, entities.values, nodes, halves[nodes]))
+        known = entities.rows_at(nodes, log.time[rows])
+        owners.append((entities.encoders, entities.values, known, halves[nodes]))
     return [
         _strength(field, row, code, label, half)
         for encoders, values, at, half in owners
@@ -60,11 +61,11 @@ def _codes(values: FieldArrays, at: np.ndarray) -> Iterator[tuple[np.ndarray, np
     for codes in values.categories.T:
         yield each, codes[at]
     for ragged in values.lists:
-        start, size = ragged.offsets[at], ragged.offsets[at + 1] - ragged.offsets[at]
-        row = np.repeat(each, size)
-        codes = ragged.codes[np.arange(len(row)) + (start - np.cumsum(size) + size)[row]]
+        lists = ragged.take(at)
+        size = np.diff(lists.offsets)
         empty = each[size == 0]
-        yield np.r_[row, empty], np.r_[codes, np.full(len(empty), PADDING)] - PADDING
+        codes = np.r_[lists.codes, np.full(len(empty), PADDING)] - PADDING
+        yield np.r_[np.repeat(each, size), empty], codes
     for numbers in values.numbers.T:
         # A value on an edge has a bin to itself, and so has 0, which stands for a missing one.
         x = numbers[at]

@@ -66,7 +66,7 @@ def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
             "It pairs users with items, so it may give the label away. If its times are exact, "
             "or it predates the log, add it under relations."
         )
-    dated = any(roles.mentions(column, roles.VALIDITY) for column in times)
+    dated = any(len(ids) == 1 or roles.mentions(column, roles.VALIDITY) for column in times)
     key = next(iter(single), ids[0])
     if not dated and (len(ids) == len(rest) == 2 or (not single and 2 in (len(ids), len(rest)))):
         ends = ids if len(ids) == 2 else rest
@@ -97,15 +97,32 @@ def _entities(
     if plain_name(key) != plain_name(data.roots.get(name, "")):
         found["key"] = key
     times = roles.time_columns(table, data.time_format)
-    if data.timed and (created := [c for c in times if roles.mentions(c, roles.CREATION)]):
-        found.setdefault("created", created[0])
+    if data.timed and not {"created", "valid_from"} & set(found):
+        found |= _time_column(table, key, times)
+        if "valid_from" in found:
+            draft.questions.append(
+                f"Was each row of {name}s known at its '{found['valid_from']}'? A snapshot that "
+                "is taken at the end of a day needs the next day's date."
+            )
     if "features" not in found:
-        special = {plain_name(c) for c in (key, found.get("created")) if c}
+        special = {plain_name(c) for c in (key, found.get("created"), found.get("valid_from")) if c}
         columns = [column for column in table.columns if plain_name(column) not in special]
         features, reasons = usable_columns(table, columns, times, draft)
         for column in features:
-            if data.secret_in(column) or roles.mentions(column, roles.TALLIES):
+            tally = "valid_from" not in found and roles.mentions(column, roles.TALLIES)
+            if tally or data.secret_in(column):
                 reasons[column] = "as they may count the log's own clicks"
+            if "valid_from" in found and roles.tells_expiry(column):
+                reasons[column] = "as written by later versions"
         found["features"] = [column for column in features if column not in reasons]
         draft.left_out(section, reasons)
     return found
+
+
+def _time_column(table: Table, key: str, times: Sequence[str]) -> dict[str, str]:
+    times = [column for column in times if not roles.tells_expiry(column)]
+    created = [column for column in times if roles.mentions(column, roles.CREATION)]
+    dated = [column for column in times if roles.mentions(column, roles.VALIDITY)]
+    if roles.distinct(table, key) < table.first_of_duplicates().sum():
+        dated += [column for column in times if column not in created]
+    return {"valid_from": dated[0]} if dated else {"created": created[0]} if created else {}

@@ -50,6 +50,12 @@ def is_id(column: str) -> bool:
     return mentions(column, "id uuid")
 
 
+def tells_expiry(column: str) -> bool:
+    """Whether it says when a version was replaced, or whether it has been."""
+    expiry = r"(.* )?((valid|effective) (to|until|end)( .*)?|(is )?(current|latest)( flag)?)"
+    return bool(re.fullmatch(expiry, " ".join(words(column))))
+
+
 def named(columns: Iterable[str], vocabulary: str) -> list[str]:
     """The columns whose name is one of these words, give or take `is` and `id`."""
     cores = {c: [word for word in words(c) if word not in _FILLERS.split()] for c in columns}

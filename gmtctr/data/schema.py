@@ -38,6 +38,13 @@ class EntityTable(FileSettings):
     key: str | None = None  # for users and items, the log's column when not given
     features: Names | None = None  # every other column when not given
     created: str | None = None  # the column that says when the entity came to exist
+    valid_from: str | None = None  # the column that says when each row became known
+
+    @model_validator(mode="after")
+    def _one_time(self) -> Self:
+        if self.created and self.valid_from:
+            raise ValueError("give created or valid_from, not both.")
+        return self
 
 
 class RelationTable(FileSettings):
@@ -161,6 +168,9 @@ class DataSettings(FileSettings):
             raise ValueError(f"name '{twice}' in only one of categorical, numeric and lists.")
         if self.split.dates and not self.time:
             raise ValueError("data.split.dates needs data.time.")
+        tables = (self.users, self.items, *self.entities.values())
+        if not self.timed and any(table and table.valid_from for table in tables):
+            raise ValueError("valid_from needs data.time, and a split that is not random.")
         for name, entity in self.entities.items():
             if name in (USER, ITEM):
                 raise ValueError(f"give the {name} table as data.{name}s.")

@@ -1,5 +1,6 @@
 """Reads entity and relation tables, still in raw IDs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import Field
 from gmtctr.data.layout import plain_name
 from gmtctr.data.reader import Reader, find_files
+from gmtctr.data.roles import tells_expiry
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
 from gmtctr.data.table import Table, holds
 from gmtctr.data.times import LATEST, Clock, read_times
@@ -22,6 +24,7 @@ class RawEntities:
     ids: pa.Array
     columns: dict[Field, Column]
     created: np.ndarray | None
+    valid_from: np.ndarray | None  # with this, a row is a version, in order of ID and then time
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class RawRelation:
     column: str | None
     ends: tuple[pa.Array, pa.Array]
     time: np.ndarray | None = None
+    version: np.ndarray | None = None  # the row of a versioned table that states each edge
 
 
 @dataclass(frozen=True)
@@ -82,14 +86,19 @@ def _read_entities(
 ) -> tuple[RawEntities, list[str]]:
     """One node type's table, and notes on it."""
     assert settings.key
-    special = [column for column in (settings.key, settings.created) if column]
+    special = [column for column in (settings.key, settings.created, settings.valid_from) if column]
     files = find_files(settings.path, data.root)
     table = reader.read(files, settings, [*special, *(settings.features or ())])
-    features = settings.features
+    features, notes = settings.features, table.notes
     if features is None:
         derived = [column for column in data.derive if column in table]
         skipped = {plain_name(column) for column in special}
         features = tuple(c for c in (*table.columns, *derived) if plain_name(c) not in skipped)
+        if settings.valid_from and (later := [c for c in features if tells_expiry(c)]):
+            features = tuple(column for column in features if column not in later)
+            notes.append(
+                f"{table.label}: left out {', '.join(later)}, as written by later versions."
+            )
     for column in features:
         if secret := data.secret_in(column):
             key = data.key_of(name)
@@ -101,8 +110,17 @@ def _read_entities(
     named = holds(pc.not_equal(read_ids(table, settings.key, data), ""))
     if not named.any():
         raise InputError(f"{table.label} has no rows with an ID in '{settings.key}'.")
-    notes = table.notes + _left_out(table, (~named).sum(), "have no ID")
-    table = _one_row_each(table.take(named), settings.key, [*special, *features])
+    notes += _left_out(table, (~named).sum(), "have no ID")
+    table, valid_from = table.take(named), None
+    if settings.valid_from:
+        times, _ = read_times(table, settings.valid_from, data.time_format, clock)
+        table, valid_from = _changes(table, read_ids(table, settings.key, data), times, features)
+    else:
+        remedy = f"Keep one row for each ID, or add {data.key_of(name)}.valid_from=COLUMN."
+        ids = read_ids(table, settings.key, data)
+        first = positions_in(ids, ids)
+        _refuse_conflicts(table, ids, first, [*special[1:], *features], remedy)
+        table = table.take(first == np.arange(len(ids)))
     notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
     columns = {}
     for column in dict.fromkeys(features):
@@ -113,25 +131,41 @@ def _read_entities(
     created = None
     if settings.created and data.timed:
         created, _ = read_times(table, settings.created, data.time_format, clock, missing=LATEST)
-    return RawEntities(read_ids(table, settings.key, data), columns, created), notes
+    return RawEntities(read_ids(table, settings.key, data), columns, created, valid_from), notes
 
 
 def _left_out(table: Table, count: int, reason: str) -> list[str]:
     return [f"{table.label}: left out {count:,} rows that {reason}."] if count else []
 
 
-def _one_row_each(table: Table, key: str, columns: list[str]) -> Table:
-    ids = table.text(key)
-    first = positions_in(ids, ids)
-    for column in columns if len(pc.unique(ids)) < len(ids) else ():
+def _refuse_conflicts(
+    table: Table, ids: pa.Array, first: np.ndarray, columns: Sequence[str], remedy: str
+) -> None:
+    """Each row must agree with the row that `first` gives for it."""
+    for column in columns if (first != np.arange(len(first))).any() else ():
         text = table.text(column)
         if len(differs := np.flatnonzero(holds(pc.not_equal(text, text.take(first))))):
             row = int(differs[0])
             raise InputError(
-                f"{table.where(row)}: {key} '{ids[row]}' has another '{column}' than at "
-                f"{table.where(int(first[row]))}. Keep one row for each ID."
+                f"{table.where(row)}: ID '{ids[row]}' has another '{column}' than at "
+                f"{table.where(int(first[row]))}. {remedy}"
             )
-    return table.take(first == np.arange(len(ids)))
+
+
+def _changes(
+    table: Table, ids: pa.Array, times: np.ndarray, features: Sequence[str]
+) -> tuple[Table, np.ndarray]:
+    """The rows that differ from their ID's previous version, by ID and time; and their times."""
+    owner = pc.rank(ids, tiebreaker="dense").to_numpy()
+    order = np.lexsort((times, owner))
+    table, ids, owner, times = table.take(order), ids.take(order), owner[order], times[order]
+    changed = np.r_[True, owner[1:] != owner[:-1]]
+    later = changed | np.r_[True, times[1:] != times[:-1]]
+    first = np.flatnonzero(later)[later.cumsum() - 1]
+    _refuse_conflicts(table, ids, first, features, "Keep one row for each ID and time.")
+    for text in map(table.text, features):
+        changed[1:] |= holds(pc.not_equal(text[1:], text[:-1]))
+    return table.take(changed), times[changed]
 
 
 def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> list[RawRelation]:
@@ -139,12 +173,13 @@ def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> lis
     relations = []
     for field, values in raw.columns.items():
         if not isinstance(values, np.ndarray):
-            owners = raw.ids
+            rows = np.arange(len(raw.ids))
             if field.kind == "list":
-                owners, values = owners.take(pc.list_parent_indices(values)), values.flatten()
+                rows, values = pc.list_parent_indices(values).to_numpy(), values.flatten()
             types = (name, _type_of(field.name, data))
+            ends, version = (raw.ids.take(rows), values), None if raw.valid_from is None else rows
             relations.append(
-                RawRelation(f"{name}.{field.name}", types, field.name, (owners, values))
+                RawRelation(f"{name}.{field.name}", types, field.name, ends, version=version)
             )
     return relations
 

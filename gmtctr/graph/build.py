@@ -11,7 +11,7 @@ from gmtctr.errors import InputError
 from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER, EdgeList, Nodes, index_edges
 from gmtctr.graph.graph import FORMAT_VERSION, Graph
 from gmtctr.graph.hashing import hash_ids, hash_rows
-from gmtctr.graph.history import build_history, row_signals
+from gmtctr.graph.history import History, build_history, row_signals
 from gmtctr.graph.recipe import GraphSettings, chosen_relations
 from gmtctr.graph.traits import build_traits
 from gmtctr.storage import cached, fingerprint
@@ -21,7 +21,7 @@ def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -
     """The folder of the graph. Recipes that differ only in how they sample share it."""
     relations = [relation.name for relation in chosen_relations(dataset, settings)]
     recipe = (relations, settings.non_clicks, settings.similarity.groups)
-    key = fingerprint(FORMAT_VERSION, data_folder.name, recipe)
+    key = fingerprint(FORMAT_VERSION, History._fields, data_folder.name, recipe)
     return cached("graphs", key, lambda folder: build_graph(dataset, settings).save(folder))
 
 
@@ -55,7 +55,7 @@ def build_graph(dataset: Dataset, settings: GraphSettings) -> Graph:
         nodes,
         index_edges(nodes, [_logged(dataset, nodes, content, settings.non_clicks), *others]),
         build_history(dataset, nodes, signals, content, groupings),
-        build_traits(dataset, types, nodes, settings.similarity.groups),
+        build_traits(dataset, types, settings.similarity.groups),
     )
 
 
@@ -72,7 +72,8 @@ def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Node
     near, far = (types.index(name) for name in relation.types)
     source, target = relation.source + nodes.first[near], relation.target + nodes.first[far]
     link, no_row = np.full(len(source), min(OTHER + number, LINKS - 1)), np.full(len(source), -1)
-    return EdgeList(relation.name, (near, far), source, target, relation.time, link, no_row, no_row)
+    ends = (near, far), source, target
+    return EdgeList(relation.name, *ends, relation.time, link, no_row, no_row, relation.since)
 
 
 def _reversed(edges: EdgeList) -> EdgeList:

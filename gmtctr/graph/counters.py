@@ -11,6 +11,7 @@ from gmtctr.data.fields import UNKNOWN
 from gmtctr.graph.graph import Graph
 from gmtctr.graph.history import Context, History, scaled_age, sum_of_last, visible_history
 from gmtctr.graph.plan import Roots
+from gmtctr.graph.visibility import is_visible
 
 WINDOW = 200  # of a node's latest impressions are looked at one by one; running sums cover all
 PRIOR = 2.0  # average impressions added to each mean, so that a few rows do not swing it
@@ -128,7 +129,7 @@ def _count_rows(
             out = counters[row, side, tally(history, start, end, now, counters[row, side]) :]
             grouped = history.group_start[opposite + 1] > history.group_start[opposite]
             for g in range(history.group_start[opposite], history.group_start[opposite + 1]):
-                marks[history.group[g]] = 1
+                marks[history.group[g]] = is_visible(history.group_since[g], horizon)
 
             for at in range(max(start, end - WINDOW), end):
                 other = history.other[at]
@@ -143,12 +144,14 @@ def _count_rows(
                     _add(history, at, 1.0, out, pair)
                 if grouped:
                     for g in range(history.group_start[other], history.group_start[other + 1]):
-                        if marks[history.group[g]]:
+                        if marks[history.group[g]] and is_visible(history.group_since[g], horizon):
                             _add(history, at, 1.0, out, groups + history.grouping[g])
 
             for g in range(history.group_start[opposite], history.group_start[opposite + 1]):
                 marks[history.group[g]] = 0
             for g in range(history.group_start[root], history.group_start[root + 1]):
+                if not is_visible(history.group_since[g], horizon):
+                    continue
                 first, last = visible_history(history, history.group[g], horizon)
                 pool = (groups + history.grouping[g]) * width
                 out[pool] += last - first

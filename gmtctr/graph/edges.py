@@ -53,6 +53,11 @@ class EdgeList:
     link: np.ndarray
     row: np.ndarray
     content: np.ndarray  # a hash, which orders edges that share both ends and a time
+    since: np.ndarray | None = None  # from a versioned column, when each edge became known
+
+    @property
+    def timed(self) -> bool:
+        return self.time is not None or self.since is not None
 
 
 def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
@@ -70,6 +75,8 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
         if relation.types[0] == relation.types[1]:
             near, far, picked = np.r_[near, far], np.r_[far, near], np.r_[picked, picked]
         time = nodes.birth[far] if relation.time is None else relation.time[picked]
+        if relation.since is not None:
+            time = np.maximum(time, relation.since[picked])
         order = np.lexsort((relation.content[picked], nodes.hash[far], time, near))
         near, far, picked = near[order], far[order], picked[order]
         first, size = nodes.first[kind], nodes.first[kind + 1] - nodes.first[kind]
@@ -85,7 +92,7 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
         first_channel=np.searchsorted([c[0] for c in channels], np.arange(len(nodes.first))),
         target=np.array([relations[number].types[1 - end] for _, number, end in channels]),
         relation=np.array([number for _, number, _ in channels]),
-        timed=np.array([relations[number].time is not None for _, number, _ in channels]),
+        timed=np.array([relations[number].timed for _, number, _ in channels]),
         forward=np.array([end == 0 for _, _, end in channels]),
         base=np.array(base),
         start=np.r_[0, np.cumsum(degree)],

@@ -1,6 +1,7 @@
 """Each node's impressions in order of time, with running sums: the source of all counters.
 
-A user's or an item's are its own. Those of a group, such as a tag, are its members'.
+A user's or an item's are its own. Those of a group, such as a tag, are its members', from
+the time when each was known to be one.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from scipy import sparse
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import TRAIN, Dataset
+from gmtctr.data.times import EARLIEST
 from gmtctr.graph.edges import EdgeList, Nodes
 from gmtctr.graph.visibility import visible_end
 
@@ -41,9 +43,10 @@ class History(NamedTuple):
     categories: np.ndarray  # per log row, as are the next two: see `Context`
     numbers: np.ndarray
     row_signal: np.ndarray  # (log rows, signals)
-    group_start: np.ndarray  # per node, into the next two
+    group_start: np.ndarray  # per node, into the next three
     group: np.ndarray  # the groups that a user or an item belongs to
     grouping: np.ndarray  # the relation through which it does
+    group_since: np.ndarray  # and when that became known
     scale: np.ndarray  # a short gap between a user's rows, and the span of training; or zeros
 
 
@@ -91,10 +94,16 @@ def build_history(
     member = np.concatenate([none, *(edges.source for edges in groupings)])
     group = np.concatenate([none, *(edges.target for edges in groupings)])
     grouping = np.repeat(np.arange(len(groupings)), [len(edges.source) for edges in groupings])
+    since = np.full(len(member), EARLIEST)
+    for number, edges in enumerate(groupings):
+        if edges.since is not None:
+            since[grouping == number] = edges.since
     ends, entries = np.r_[user, item], np.tile(np.arange(len(rows)), 2)
     named = ~np.isin(ends, nodes.first)
     own = incidence(ends[named], entries[named], len(rows))
-    lists = own + incidence(group, member, count) @ own
+    membership, shared = own[member].nonzero()
+    joined = since[membership] <= log.time[rows[shared]]
+    lists = own + incidence(group[membership[joined]], shared[joined], len(rows))
     lists.sort_indices()
 
     start, entry = lists.indptr.astype(np.int64), lists.indices
@@ -115,6 +124,7 @@ def build_history(
         group_start=np.searchsorted(member[order], np.arange(count + 1)),
         group=group[order].astype(np.int32),
         grouping=grouping[order].astype(np.int32),
+        group_since=since[order],
         scale=time_scale(dataset),
     )
 

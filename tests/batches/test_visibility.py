@@ -15,7 +15,7 @@ from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import TRAIN
 from gmtctr.graph.sampler import Sampler
 from gmtctr.graph.visibility import Visibility
-from tests.batches.snapshot import arrays, differences, loader_of
+from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of
 from tests.graph.reference import Reference
 from tests.graph.worlds import (
     END,
@@ -143,8 +143,9 @@ def shown(built, rows, visibility, training=False):
     """All that a model is given for these rows of the log, and their nodes in raw IDs."""
     log = built.dataset.log
     result = {}
-    for name, reads in (("batch", {}), ("tabular", {"reads": Reads(history=True)})):
-        loader = loader_of(built, visibility=visibility, **reads)
+    kinds = {"batch": EVERYTHING, "tabular": Reads(history=True), "behaviour": Reads(sequence=5)}
+    for name, reads in kinds.items():
+        loader = loader_of(built, reads, visibility)
         batch = loader.training(rows, 0, None) if training else loader.scoring(log, rows)
         result |= arrays(replace(batch, label=None, outcomes=None), name)
     ids = [
@@ -248,3 +249,72 @@ def test_held_out_rows_of_an_untimed_log_see_training_rows_only(tmp_path_factory
         rows = np.flatnonzero(built.dataset.log.part != TRAIN)
         batches.append(shown(built, rows, Visibility("untimed", 0)))
     assert not differences(*batches)
+
+
+def versioned(added_at=None):
+    """Each entity table as versions from before validation; and new ones from `added_at` on."""
+    random, files, settings = np.random.default_rng(1), {}, dict(WORLD.settings)
+    for name in ("users", "items", "accounts"):
+        table = WORLD.files[name].drop(columns="created", errors="ignore")
+        key = table.columns[0]
+
+        def redrawn(since, table=table, key=key):
+            values = {c: random.permutation(table[c].to_numpy()) for c in table if c != key}
+            return table.assign(**values, since=since)
+
+        early = [table.assign(since=START - 1)[2:], redrawn(START + 30)[2:], redrawn(VALID - 1)[2:]]
+        late = [redrawn((added_at or 0) + k) for k in (0, 3)]
+        if "tags" in table:
+            late[0]["tags"] += "|fresh"
+        files[name] = pd.concat(early + (late if added_at else []))
+    dated = {"valid_from": "since"}
+    settings |= {name: {"path": f"{name}.csv", **dated} for name in ("users", "items")}
+    settings["entities"] = {"account": settings["entities"]["account"] | dated}
+    return replace(WORLD.with_files(**files), settings=settings)
+
+
+@pytest.fixture(scope="module")
+def with_versions(tmp_path_factory):
+    return cache(
+        lambda at: versioned(at).build(tmp_path_factory.mktemp("world"), relations=RELATIONS)
+    )
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("mode", MODES)
+def test_a_row_sees_no_version_from_its_own_time_on(with_versions, mode, sampler):
+    seen = (
+        shown_for_targets(with_versions(at), MODES[mode][0], sampler=sampler) for at in (0, NOW)
+    )
+    assert not differences(*seen)
+
+
+def test_a_version_one_microsecond_earlier_reaches_every_input(with_versions):
+    found = differences(*(shown_for_targets(with_versions(at), ROLLING) for at in (0, NOW - 1)))
+    assert found >= {"raw IDs", "batch.counters", "tabular.fields.categories"}
+    assert found >= {
+        "behaviour.sequences.items.numbers",
+        "batch.neighbourhoods.types.1.values.numbers",
+    }
+
+    # Edges wait for the horizon, so with a delay the same nodes are drawn, and compared anew.
+    delayed = MODES["delayed"][0]
+    found = differences(*(shown_for_targets(with_versions(at), delayed) for at in (0, NOW - 1)))
+    assert "batch.neighbourhoods.masks" in found
+    assert not found & {"raw IDs", "batch.counters", "batch.neighbourhoods.links"}
+
+
+def test_one_version_from_the_start_counts_and_compares_as_a_plain_table(tmp_path_factory):
+    items = WORLD.files["items"][["item", "tags", "age"]]
+    tables = [{"features": ["tags", "age"]}, {"valid_from": "since"}]
+    worlds = [
+        replace(WORLD, settings=WORLD.settings | {"items": {"path": "items.csv", **table}})
+        for table in tables
+    ]
+    built = [
+        world.with_files(items=items.assign(since=START - 1)).build(
+            tmp_path_factory.mktemp("world"), relations=["item.tags"]
+        )
+        for world in worlds
+    ]
+    assert not differences(*(shown_for_targets(each, ROLLING) for each in built))

@@ -134,3 +134,11 @@ def test_a_config_is_never_overwritten(init, tmp_path):
     with pytest.raises(InputError, match="never overwritten"):
         init(ten_rows(), {"my.yaml": "mine"})
     assert (tmp_path / "my.yaml").read_text() == "mine"
+
+
+def test_snapshots_are_read_as_of_each_row(init):
+    days = {
+        f"items/dt=2023-11-{day}/0.csv": planted_items().assign(views=day) for day in (13, 14, 15)
+    }
+    data = init(planted(), days, tables="items")
+    assert (data.items.valid_from, data.items.features) == ("dt", ("tags", "length", "views"))

@@ -80,7 +80,10 @@ def test_relations_and_further_types(load):
     [
         ("item,CLICK\nx,1\n", r"t\.csv: column 'CLICK' may give away the label.*items\.features"),
         ("item,Watch Time\nx,1\n", "may give away the outcome 'watch_time'"),
-        ("item,g\nx,a\nx,b\n", r"t\.csv, line 3: item 'x' has another 'g' than at .*line 2"),
+        (
+            "item,g\nx,a\nx,b\n",
+            r"t\.csv, line 3: ID 'x' has another 'g' than at .*line 2.*valid_from",
+        ),
         ("item,g\nX,a\n", "No item of the log, such as 'w'.*IDs such as 'X'"),
         ("item,g\n", r"t\.csv has no rows"),
         ("id,g\nx,a\n", r"t\.csv has no column 'item'"),
