@@ -19,7 +19,7 @@ from gmtctr.graph.build import cached_graph
 from gmtctr.graph.exchange import read_pyg, write_graphml, write_pyg
 from gmtctr.graph.explorer import GraphExplorer
 from gmtctr.graph.graph import Graph, GraphView
-from gmtctr.reporting.leaderboard import Report, build_report
+from gmtctr.reporting.report import Report, build_report
 from gmtctr.runs.folder import Run
 from gmtctr.runs.predictor import Predictor
 from gmtctr.storage import link_tree, refuse_occupied, staged
@@ -108,9 +108,16 @@ def evaluate(
     return Predictor(_path(run), visibility, delay, encoding=encoding).evaluate(source)
 
 
-def report(runs: StrPath, *, baseline: str | None = None) -> Report:
-    """Compare the runs at or under a folder."""
-    return build_report(_path(runs), baseline)
+def report(
+    runs: StrPath,
+    *,
+    baseline: str | None = None,
+    by: str | Sequence[str] = (),
+    out: StrPath | None = None,
+) -> Report:
+    """Compare the runs at or under a folder, and write the report there or in `out`."""
+    columns = [by] if isinstance(by, str) else by
+    return build_report(_path(runs), baseline, columns, None if out is None else _path(out))
 
 
 def build_graph(

@@ -1,5 +1,6 @@
 """Arguments whose values are plain text."""
 
+import csv
 from collections.abc import Sequence
 
 from gmtctr.errors import InputError, suggest
@@ -18,6 +19,12 @@ def take(arguments: Sequence[str], *keys: str) -> tuple[dict[str, str], list[str
             quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
             values[key] = value[1:-1] if quoted else value
     return values, others
+
+
+def listed(text: str) -> list[str]:
+    """The values of `a,b` or `[a,b]`. One that has a comma goes in double quotes."""
+    inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return next(csv.reader(inner.splitlines(), skipinitialspace=True), [])
 
 
 def exactly(

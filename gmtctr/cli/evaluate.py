@@ -1,22 +1,64 @@
 """Measure a finished run on its test rows, or on a labelled file.
 
-gmtctr evaluate run=RUN delay=1h
 gmtctr evaluate run=RUN input=next_week.csv
+gmtctr evaluate run=SWEEP delay=1m,1h,1d
 
+run=          a run, or a folder of them
 input=        labelled rows in the log's columns; those after the log's end see each other
-delay=        how late feedback arrives, in place of the run's own
+delay=        how late feedback arrives, in place of the run's own; several are tried in turn
 visibility=   rolling or frozen, in place of the run's own
 encoding=     of the input, in place of the log's
+
+Figures for the test rows are stored in the run's folder, where gmtctr report finds them.
 """
 
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
 import gmtctr
-from gmtctr.cli.arguments import exactly
+from gmtctr.cli.arguments import exactly, listed
 from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+from gmtctr.errors import InputError
 
 
 def run(arguments: list[str]) -> None:
+    from gmtctr.reporting.collect import find_runs
+    from gmtctr.reporting.delays import feels_delay
+
     values = exactly(arguments, ("run",), ("input", "visibility", "delay", "encoding"))
-    result = gmtctr.evaluate(**values)
+    folder = Path(values.pop("run")).expanduser()
+    delays: Sequence[str | None] = listed(values.pop("delay", "")) or [None]
+    runs, failures = find_runs(folder)
+    if not runs or runs[0].folder == folder:
+        if len(delays) == 1:
+            return _print_one(gmtctr.evaluate(folder, delay=delays[0], **values))
+    elif any(delays) or "visibility" in values:
+        runs = [one for one in runs if feels_delay(one)]
+    if not runs:
+        raise InputError(f"{folder} holds no finished run that reads the history of a timed log.")
+    for delay in delays:  # a misspelt one must not wait for its turn
+        runs[0].setup(delay=delay)
+
+    results = {
+        str(one.folder): [gmtctr.evaluate(one.folder, delay=d, **values) for d in delays]
+        for one in runs
+    }
+    print_table(
+        ["run", "visibility", "delay", "AUC", "log loss"],
+        [
+            [name, r["visibility"], r["delay"], figure(r["auc"]), figure(r["logloss"])]
+            for name, own in results.items()
+            for r in own
+        ],
+    )
+    _print_notes([result for own in results.values() for result in own])
+    for name, cause in failures.items():
+        print(f"{name} failed: {cause}")
+    return None
+
+
+def _print_one(result: dict[str, Any]) -> None:
     print_table(
         ["", "rows", "AUC", "log loss", "calibration"],
         [
@@ -32,7 +74,11 @@ def run(arguments: list[str]) -> None:
     )
     print(f"GAUC: {figure(result['gauc'])}")
     print(f"Visibility: {result['visibility']}; delay: {result['delay']}.")
-    if result["sampled_negatives"]:
+    _print_notes([result])
+
+
+def _print_notes(results: list[dict[str, Any]]) -> None:
+    if any(result["sampled_negatives"] for result in results):
         print(NOT_PROBABILITIES)
-    for note in result["notes"]:
+    for note in dict.fromkeys(note for result in results for note in result["notes"]):
         print(note)

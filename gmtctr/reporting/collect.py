@@ -6,13 +6,40 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gmtctr.errors import InputError
+from gmtctr.runs.assessment import assess
 from gmtctr.runs.folder import FAILED, MANIFEST, Run
 from gmtctr.storage import fingerprint
 
-_INCIDENTAL = ("seed", "trainer.threads", "trainer.device", "data.root")
+_INCIDENTAL = ("seed", "trainer.threads", "trainer.device", "trainer.tensorboard", "data.root")
+_IDENTITY = ("user", "item", "time", "label")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """The seeds of one model; or the column `data.baseline_score`, which has no runs."""
+
+    name: str
+    runs: list[Run]
+    settings: dict[str, Any]  # by dotted key
+    scores: list[np.ndarray]  # of the test rows, for each seed
+    figures: list[dict[str, Any]]  # likewise
+
+    def test(self, *keys: str) -> pd.Series:
+        """A test figure for each seed."""
+        return _over_seeds(self.figures, keys)
+
+    def metric(self, *keys: str) -> pd.Series:
+        return _over_seeds([run.metrics for run in self.runs], keys)
+
+
+def _over_seeds(values: Sequence[Any], keys: Sequence[str]) -> pd.Series:
+    for key in keys:
+        values = [value[key] for value in values]
+    return pd.Series(values, dtype=float)
 
 
 @dataclass(frozen=True)
@@ -20,7 +47,15 @@ class Contest:
     """Runs on the same test rows."""
 
     rows: pd.DataFrame  # user (where the data has one) and label
-    contenders: dict[str, list[Run]]
+    contenders: list[Contender]  # the highest test AUC first
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for contender in self.contenders for run in contender.runs]
+
+    @property
+    def label(self) -> np.ndarray:
+        return self.rows["label"].to_numpy()
 
 
 def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
@@ -48,11 +83,17 @@ def contests(runs: Sequence[Run]) -> list[Contest]:
     rows, members = {}, defaultdict(list)
     for run in runs:
         table = run.predictions().to_pandas()
-        table = table[[column for column in ("user", "item", "time", "label") if column in table]]
+        table = table[[column for column in _IDENTITY if column in table]]
         key = pd.util.hash_pandas_object(table.astype(str)).to_numpy().tobytes()
         rows[key] = table
         members[key].append(run)
-    return [Contest(rows[key], _contenders(members[key])) for key in rows]
+    found = []
+    for key, own in members.items():
+        contenders = _models(own)
+        contenders += _logged_scores(own, [contender.name for contender in contenders])
+        contenders.sort(key=lambda contender: -np.nan_to_num(contender.test("auc").mean()))
+        found.append(Contest(rows[key], contenders))
+    return found
 
 
 def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -63,7 +104,7 @@ def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
-def _contenders(runs: Sequence[Run]) -> dict[str, list[Run]]:
+def _models(runs: Sequence[Run]) -> list[Contender]:
     """Each is named by its model, and by the settings that tell it from others of that model."""
     settings, members = {}, defaultdict(list)
     for run in runs:
@@ -71,10 +112,33 @@ def _contenders(runs: Sequence[Run]) -> dict[str, list[Run]]:
         key = (flat["variant"] or flat["model.name"], fingerprint(flat))
         settings[key] = flat
         members[key].append(run)
-    contenders = {}
+    contenders = []
     for key, flat in settings.items():
         namesakes = [other for (name, _), other in settings.items() if name == key[0]]
         differing = [k for k in flat if any(other.get(k) != flat[k] for other in namesakes)]
         told = [k for k in differing if k != "data"] or differing
-        contenders[" ".join([key[0], *(f"{k}={flat[k]}" for k in told)])] = members[key]
+        name, own = " ".join([key[0], *(f"{k}={flat[k]}" for k in told)]), members[key]
+        scores = [run.predictions()["score"].to_numpy() for run in own]
+        contenders.append(Contender(name, own, flat, scores, [run.metrics["test"] for run in own]))
     return contenders
+
+
+def _logged_scores(runs: Sequence[Run], taken: list[str]) -> list[Contender]:
+    found: list[Contender] = []
+    for run in {run.data_key: run for run in runs}.values():
+        if not (name := run.config["data"].get("baseline_score")):
+            continue
+        score, dataset = run.predictions()["baseline_score"].to_numpy(), run.dataset()
+        if any(np.array_equal(score, other.scores[0]) for other in found):
+            continue
+        while name in (*taken, *(other.name for other in found)):
+            name += " (column)"
+        figures = assess(dataset, dataset.log, run.test_rows(), score)
+        if not are_probabilities(score):
+            figures |= {"logloss": None, "calibration": None}
+        found.append(Contender(name, [], {}, [score], [figures]))
+    return found
+
+
+def are_probabilities(score: np.ndarray) -> bool:
+    return bool(score.min() >= 0 and score.max() <= 1)

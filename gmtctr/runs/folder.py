@@ -1,15 +1,19 @@
 """The run folder: what it holds, and how it is written and opened."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.prepare import TEST_ROWS
+from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
 from gmtctr.graph.graph import Graph
 from gmtctr.runs.scorers import Scorer
@@ -20,6 +24,7 @@ FORMAT_VERSION = 1
 MANIFEST, METRICS, PREDICTIONS = "manifest.json", "metrics.json", "predictions.parquet"
 FAILED = ".failed"  # ends the name of the file that a sweep's job leaves in place of its folder
 _CONFIG = "config.yaml"
+_EVALUATIONS = "evaluations"  # added later by `evaluate`, and no part of the manifest
 
 
 def write_run(
@@ -89,6 +94,26 @@ class Run:
 
     def predictions(self) -> pa.Table:
         return pq.ParquetFile(self.folder / PREDICTIONS).read()
+
+    def test_rows(self) -> np.ndarray:
+        """The row of the log that each prediction is for."""
+        return pq.ParquetFile(self.folder / "data" / TEST_ROWS).read(["#row"])[0].to_numpy()
+
+    def store_evaluation(self, figures: dict[str, Any]) -> None:
+        """Keep the figures of the test rows under another visibility or delay."""
+        name = f"{figures['visibility']}_{parse_duration(figures['delay'])}us.json"
+        with staged(self.folder / _EVALUATIONS / name) as draft:
+            write_json(draft, {"format_version": FORMAT_VERSION, **figures})
+
+    def evaluations(self) -> list[dict[str, Any]]:
+        """Those that are stored. One that cannot be read counts as not made."""
+        found = []
+        for path in sorted((self.folder / _EVALUATIONS).glob("[!.]*.json")):
+            with suppress(ValueError, KeyError, TypeError):
+                stored = read_json(path)
+                if stored["format_version"] == FORMAT_VERSION:
+                    found.append({key: stored[key] for key in ("visibility", "delay", "auc")})
+        return found
 
     def dataset(self) -> Dataset:
         return Dataset.load(self.folder / "data")

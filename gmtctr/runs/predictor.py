@@ -57,7 +57,7 @@ class Predictor:
         return given, self._score(self.dataset, self._graph, rows, np.arange(len(rows)))
 
     def evaluate(self, source: Source | None = None) -> dict[str, Any]:
-        """The figures for the run's test rows, or for a labelled file."""
+        """The figures for the run's test rows, which are stored, or for a labelled file."""
         dataset, graph, data = self.dataset, self._graph, self.dataset.settings
         log, notes = dataset.log, list[str]()
         if source is not None:
@@ -74,12 +74,18 @@ class Predictor:
                 graph = build_graph(dataset, recipe)
         rows = log.rows_of(TEST)
         figures = assess(dataset, log, rows, self._score(dataset, graph, log, rows))
-        return figures | {
+        figures |= {
             "visibility": self._visibility.mode,
             "delay": self._setup.delay,
             "sampled_negatives": data.label is None,
             "notes": notes,
         }
+        if source is None and graph:
+            try:
+                self._run.store_evaluation(figures)
+            except OSError as error:
+                notes.append(f"These figures are not stored for reports: {error}")
+        return figures
 
     def _score(
         self, dataset: Dataset, graph: Graph | None, table: Impressions, rows: np.ndarray

@@ -112,7 +112,9 @@ def test_a_sweep_run_again_does_only_what_is_missing(folder):
     before = metrics.read_text()
     assert main(["train", "-m", *QUICK, "model=fm,lr", "out=sweep"]) == 0
     assert main(["train", "-m", *QUICK, "model=fm", "trainer.max_steps=6", "out=sweep"]) == 1
-    assert (metrics.read_text(), names(folder / "sweep")) == (before, ["fm_seed-0", "lr_seed-0"])
+    assert metrics.read_text() == before
+    reports = ["report.csv", "report.html", "report.md"]
+    assert names(folder / "sweep") == ["fm_seed-0", "lr_seed-0", *reports]
 
 
 def test_only_runs_on_the_same_rows_are_compared(folder):
