@@ -205,7 +205,7 @@ def test_a_horizon_one_microsecond_late_is_caught(changed, sampler):
     features = "batch.neighbourhoods.types.0.features"
     for paths in found.values():
         assert paths >= {"batch.counters", "tabular.fields.numbers", features}
-    assert "batch.neighbourhoods.links" in found[relabel]
+    assert found[relabel] >= {"batch.neighbourhoods.links", "behaviour.sequences.ages"}
     assert found[add] >= {"raw IDs", "batch.neighbourhoods.masks"}
 
 

@@ -1,6 +1,9 @@
 """Small fields, batches and networks for the tests of tabular models."""
 
+import sys
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 import yaml
@@ -58,6 +61,7 @@ def config(name):
     values = yaml.safe_load((CONFIGS / f"{name}.yaml").read_text())
     parents = [config(parent) for parent in values.pop("defaults", []) if parent != "_self_"]
     values.pop("trainer", None)
+    values.pop("search", None)
     return {key: value for layer in [*parents, values] for key, value in layer.items()}
 
 
@@ -81,3 +85,24 @@ def randomise(module):
         if name.endswith("running_var"):
             tensor.abs_().add_(0.5)
     return module
+
+
+@torch.no_grad()
+def assert_every_parameter_matters(model, batch, expected, tolerance):
+    """The logits are the `expected` ones, and stop being so when any one parameter is off."""
+
+    def error():
+        return (model(batch).logits - torch.as_tensor(expected)).abs().max()
+
+    assert error() < tolerance
+    for key, parameter in model.named_parameters():
+        right = parameter.data
+        parameter.data = right * 1.1
+        assert error() > tolerance, key
+        parameter.data = right
+
+
+def import_deepctr():
+    # The real module asks PyPI for the newest version as soon as the package is imported.
+    sys.modules["deepctr_torch.utils"] = SimpleNamespace(check_version=lambda version: None)
+    return import_module("deepctr_torch")

@@ -1,13 +1,16 @@
 """Logits against deepctr-torch's, with our weights copied into its models."""
 
-import sys
-from importlib import import_module
-from types import SimpleNamespace
-
 import pytest
 import torch
 
-from tests.models.cases import build, categorical, random_batch, randomise
+from tests.models.cases import (
+    assert_every_parameter_matters,
+    build,
+    categorical,
+    import_deepctr,
+    random_batch,
+    randomise,
+)
 
 FIELDS = categorical(6)
 DIM = 4
@@ -16,9 +19,7 @@ HIDDEN = (8, 6)
 
 @pytest.fixture(scope="module")
 def deepctr():
-    # The real module asks PyPI for the newest version as soon as the package is imported.
-    sys.modules["deepctr_torch.utils"] = SimpleNamespace(check_version=lambda version: None)
-    return import_module("deepctr_torch")
+    return import_deepctr()
 
 
 def tables(prefix, table):
@@ -204,12 +205,4 @@ def test_logits_agree_and_stop_agreeing_when_any_parameter_is_off(
     reference = build_oracle(deepctr, oracle, theirs, shared(model) | translate(model))
     batch = random_batch(FIELDS, rows=32)
     expected = reference(batch.fields.categories.double()).squeeze(1)
-
-    def error():
-        return (model(batch).logits - expected).abs().max()
-
-    assert error() < 1e-5
-    for key, parameter in model.named_parameters():
-        parameter *= 1.1
-        assert error() > 1e-5, key
-        parameter /= 1.1
+    assert_every_parameter_matters(model, batch, expected, 1e-5)

@@ -19,6 +19,7 @@ def train(rows, folder, model):
 
 
 READERS_OF_HISTORY = ["model=gmt", "model=lightgbm", "model=deepfm features.history=true"]
+READERS_OF_HISTORY += ["model=din model.length=3"]
 
 
 @pytest.mark.parametrize("model", READERS_OF_HISTORY)
@@ -37,7 +38,12 @@ def test_no_sampler_leaks(tmp_path, sampler):
 
 @pytest.mark.parametrize("page", [1, 4])
 @pytest.mark.parametrize(
-    "model", ["model=gmt", "model=gmt model.counters=false model.node_features=[roles]"]
+    "model",
+    [
+        "model=gmt",
+        "model=gmt model.counters=false model.node_features=[roles]",
+        "model=bst model.length=3",
+    ],
 )
 def test_the_check_fails_when_equal_times_are_visible(tmp_path, monkeypatch, model, page):
     # Times are integers, so `time < horizon + 1` is `time <= horizon`.
