@@ -6,5 +6,11 @@ defaults:
   - experiment: null
   - _self_
 
+# What `gmtctr tune` varies for every neural model, beside the `search` in the model's own config.
+search:
+  trainer.learning_rate: {low: 3e-4, high: 1e-2, log: true}
+  trainer.weight_decay: {low: 1e-3, high: 3, log: true}
+  trainer.id_dropout: {low: 0, high: 0.9}
+
 hydra:
   searchpath: [pkg://gmtctr.graphs]

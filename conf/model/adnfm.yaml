@@ -1,2 +1,6 @@
 # AdnFM (a reconstruction): DeepFM with attention over its hidden layers.
 architecture: adnfm
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64, 64], [128, 128, 128], [256, 256, 256]]

@@ -1,2 +1,7 @@
 # DCFM (a reconstruction): hidden layers, a cross network and an FM, feeding one MLP.
 architecture: dcfm
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64], [128, 64], [256, 128], [400, 400, 400]]
+  model.cross_layers: [1, 2, 3, 4]

@@ -1,2 +1,7 @@
 # DIN: the user's latest clicks, summed under weights that the candidate sets.
 architecture: din
+search:
+  model.embedding.dim: [4, 8, 16]
+  model.dropout: {low: 0, high: 0.5}
+  model.length: [10, 20, 50]
+  model.attention_hidden: [[32], [80, 40]]

@@ -1,2 +1,6 @@
 # FNN: a tanh MLP whose inputs start from a trained FM's weights.
 architecture: fnn
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64], [128, 64], [256, 128], [400, 400, 400]]

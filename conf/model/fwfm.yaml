@@ -1,2 +1,5 @@
 # FwFM: an FM with one trainable strength per pair of fields.
 architecture: fwfm
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.linear: [lw, felv, filv]

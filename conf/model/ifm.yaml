@@ -1,2 +1,6 @@
 # IFM: an FM whose fields an MLP rescales for each row.
 architecture: ifm
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64], [128, 64], [256, 128], [400, 400, 400]]

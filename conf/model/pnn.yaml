@@ -1,2 +1,7 @@
 # PNN: an MLP on the embeddings and their inner or outer products.
 architecture: pnn
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64], [128, 64], [256, 128], [400, 400, 400]]
+  model.product: [inner, outer, kernel]

@@ -1,2 +1,6 @@
 # Wide&Deep: logistic regression plus an MLP.
 architecture: wide_deep
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64], [128, 64], [256, 128], [400, 400, 400]]

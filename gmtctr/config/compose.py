@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from functools import lru_cache
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
@@ -17,10 +19,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.errors import InputError, suggest
+from gmtctr.models.base import NetworkSettings
 from gmtctr.storage import fingerprint
 from gmtctr.training.job import Job
+from gmtctr.training.search import Search
 
 _MAX_JOBS = 10_000
+_FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -41,6 +46,44 @@ def config_names(group: str) -> list[str]:
 
 def compose_job(values: Mapping[str, Any]) -> Job:
     """`values` holds a config's name or path for each group, and values under dotted keys."""
+    return _compose(values)[0]
+
+
+def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
+    """A search for each model, by the name of its files. A setting that is given is not tuned."""
+    for key, values in choices.items():
+        if key == "experiment" or (key != "model" and len(values) > 1):
+            raise InputError(f"{key}: tune takes several models, and one value of anything else.")
+    given = {key: values[0] for key, values in choices.items()}
+    searches = {}
+    for model in dict.fromkeys(choices.get("model", ["gmt"])):
+        job, space = _compose(given | {"model": model})
+        fixed = [f"{key}." for key in _leaves(given) if key not in GROUPS]
+        free = {
+            key: values
+            for key, values in space.items()
+            if values is not None and not f"{key}.".startswith(tuple(fixed))
+        }
+        if not free:
+            raise InputError(
+                f"model={model} has nothing left to tune: add a search: to its config."
+            )
+        if (name := _file_name(job.model.name)) in searches:
+            raise InputError(f"Two models are called '{name}'. Rename one.")
+        searches[name] = Search.parse(job, free)
+    return searches
+
+
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key
+
+
+def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
+    """A job, and its model's search space."""
     chosen = {"data": "log" if "data.path" in values else "simulated", "model": "gmt"}
     chosen |= {group: str(values[group]) for group in GROUPS if group in values}
     config = _load(chosen)
@@ -48,7 +91,12 @@ def compose_job(values: Mapping[str, Any]) -> Job:
         config[group].setdefault("name", Path(chosen[group]).stem)
     for group in ("trainer", "graph"):  # what the model prefers, unless the user has chosen
         config[group] = _merged(config["model"].pop(group, {}), config[group])
-    if _is_file(chosen["data"]):
+    shared = config.pop("search")
+    own = config["model"].pop("search", {}) | config["model"].pop(_FILE_SEARCH, {})
+    source = config["data"].pop("source", None)
+    if _is_file(chosen["data"]) and (
+        config["data"].get("root") or not config["data"].get("download")
+    ):
         root = config["data"].get("root") or "."
         if root != "???":
             config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
@@ -57,8 +105,12 @@ def compose_job(values: Mapping[str, Any]) -> Job:
         if key not in GROUPS:
             _assign(config, key, value)
     if config["data"].get("root") == "???":
-        raise InputError(f"data={chosen['data']} needs data.root=FOLDER, where its files are.")
-    return Job.parse(config)
+        hint = f" Get them from {source}." if source else ""
+        raise InputError(
+            f"data={chosen['data']} needs data.root=FOLDER, where its files are.{hint}"
+        )
+    job = Job.parse(config)
+    return job, shared | own if isinstance(job.model, NetworkSettings) else own
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,13 +144,15 @@ def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
             values = dict(zip(merged, combination, strict=True))
             job = compose_job({"variant": variant} | values)
             words = [variant or job.model.name, *(f"{k.split('.')[-1]}-{values[k]}" for k in swept)]
-            name = (
-                re.sub(r"[^\w.+-]+", "-", "_".join(words)).strip("-.")[:150] + f"_seed-{job.seed}"
-            )
+            name = f"{_file_name('_'.join(words))}_seed-{job.seed}"
             if jobs.get(name, job) != job:
                 name += f"_{len(jobs)}"
             jobs[name] = job
     return jobs
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.+-]+", "-", text).strip("-.")[:150]
 
 
 def _is_file(name: str) -> bool:
@@ -110,13 +164,21 @@ def _path(name: str) -> Path:
 
 
 def _load(chosen: Mapping[str, str]) -> dict[str, Any]:
-    overrides = [f"{group}={_known(group, name)}" for group, name in chosen.items()]
+    known = {group: _known(group, name) for group, name in chosen.items()}
     try:
-        with initialize_config_module("gmtctr.conf", version_base="1.3"):
-            config: Any = OmegaConf.to_container(compose("config", overrides), resolve=False)
+        return deepcopy(_composed(*(f"{group}={name}" for group, name in known.items())))
     except HydraException as error:
-        raise InputError(str(error).splitlines()[0]) from None
-    return config
+        message = " ".join(str(error).split("\n\n")[0].splitlines()[:2])
+        for group, name in known.items():
+            message = message.replace(f"{group}/{name}", chosen[group])
+        raise InputError(message) from None
+
+
+@lru_cache
+def _composed(*overrides: str) -> Any:
+    """Hydra is slow, and a sweep's jobs mostly choose the same configs."""
+    with initialize_config_module("gmtctr.conf", version_base="1.3"):
+        return OmegaConf.to_container(compose("config", list(overrides)), resolve=False)
 
 
 def _known(group: str, name: str) -> str:
@@ -129,7 +191,11 @@ def _known(group: str, name: str) -> str:
         content = yaml.load(_path(name).read_bytes(), _TextLoader) or {}
         if not isinstance(content, dict):
             raise InputError(f"{name} must hold settings, as lines of key: value.")
-        alias = f"file_{fingerprint(name)}"
+        if group == "model" and "search" in content:
+            content[_FILE_SEARCH] = content.pop("search") or {}
+            if not isinstance(content[_FILE_SEARCH], dict):
+                raise InputError(f"In {name}, search must hold lines of key: values.")
+        alias = f"file_{fingerprint(name, repr(content))}"
         ConfigStore.instance().store(alias, content, group=group)
     except FileNotFoundError:
         raise InputError(f"{group}: there is no file {name}.") from None

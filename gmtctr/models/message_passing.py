@@ -5,9 +5,10 @@ PyTorch Geometric takes seconds to import, so each model imports it when it is b
 """
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field, field_validator
 from torch import Tensor, nn
 
 from gmtctr.batches.batch import Inputs, Neighbourhoods, Reads
@@ -17,14 +18,21 @@ from gmtctr.models.gmt import ACTIVATIONS, GMT, GMTSettings
 
 class MessagePassingSettings(GMTSettings):
     masks: tuple[Literal["induced"]] = ("induced",)  # messages pass along the graph's edges only
-    link_bias: Literal[False] = False
+    link_bias: bool = False
+
+    @field_validator("link_bias")
+    @classmethod
+    def _is_off(cls, on: bool) -> bool:
+        if on:
+            raise ValueError("only GMT's own layers have one.")
+        return on
 
     def reads(self) -> Reads:
         return replace(super().reads(), masks=())
 
 
 class HeadlessSettings(MessagePassingSettings):
-    heads: Literal[1] = 1
+    heads: Annotated[int, Field(ge=1, le=1)] = 1
 
 
 class Residual(nn.Module):

@@ -48,6 +48,17 @@ def test_a_model_file_can_build_on_one_of_ours(tmp_path):
     assert (model.name, model.width, model.counters) == ("wide", 64, True)
 
 
+def test_a_file_is_read_again_when_it_changes_and_is_named_when_it_is_wrong(tmp_path):
+    path = tmp_path / "mine.yaml"
+    for width in (8, 16):
+        path.write_text(f"defaults: [gmt, _self_]\nwidth: {width}\n")
+        assert compose_job({"model": str(path)}).model.width == width
+    for wrong in ("defaults: [gmt, _self_]\nembedding: [8]\n", "defaults: [gtm, _self_]\n"):
+        path.write_text(wrong)
+        with pytest.raises(InputError, match=r"mine\.yaml.*(merge|gtm)"):
+            compose_job({"model": str(path)})
+
+
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
@@ -59,7 +70,7 @@ def test_a_model_file_can_build_on_one_of_ours(tmp_path):
         ("trainer.batch_size=0", "trainer.batch_size: .* greater than 0"),
         ("graph.sampler=best", "graph.sampler: .*'greedy'"),
         ("delay=soon", "not a duration"),
-        ("data=kuairand", "needs data.root"),
+        ("data=avazu", "needs data.root=FOLDER, .* Get them from kaggle.com"),
         ("data=log", "data.path is required"),
     ],
 )
