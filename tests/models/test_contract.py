@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import gmtctr
+from gmtctr.cli import main
 from gmtctr.config.compose import compose_job, config_names
 from gmtctr.data.dataset import TRAIN
 from gmtctr.models.base import Network
@@ -60,12 +61,20 @@ def test_unseen_values_and_empty_histories_give_probabilities(trained):
     assert gmtctr.predict(trained[0], rows)["score"].between(0, 1, inclusive="neither").all()
 
 
-def test_a_seed_repeats_with_only_the_four_basic_columns(model, tmp_path):
-    rows, scores = ROWS[["user", "item", "time", "click"]][:400], []
-    for name in "ab":
-        run, _ = train_on(rows, tmp_path / name, f"model={model}", "trainer.max_steps=3")
-        scores.append(pd.read_parquet(run / "predictions.parquet")["score"].tolist())
-    assert scores[0] == scores[1]
+def test_the_commands_work_on_the_four_basic_columns_and_a_seed_repeats(model, tmp_path):
+    log, scored = tmp_path / "log.csv", tmp_path / "scored.csv"
+    ROWS[["user", "item", "time", "click"]][:400].to_csv(log, index=False)
+    data = [
+        f"data.{key}={value}" for key, value in {"path": log, "time": "time", **COLUMNS}.items()
+    ]
+    for run in (tmp_path / "a", tmp_path / "b"):
+        assert main(["train", f"model={model}", *data, "trainer.max_steps=3", f"out={run}"]) == 0
+    first, second = (pd.read_parquet(tmp_path / run / "predictions.parquet") for run in "ab")
+    assert first["score"].tolist() == second["score"].tolist()
+    assert main(["predict", f"run={run}", f"input={log}", f"output={scored}"]) == 0
+    scores = pd.read_csv(scored)["score"]
+    assert scores.between(0, 1, inclusive="neither").sum() == 400
+    np.testing.assert_allclose(scores[-len(first) :], first["score"], atol=1e-5)
 
 
 def test_every_parameter_gets_a_gradient_and_one_row_trains(model, data, trained):
