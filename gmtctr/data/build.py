@@ -9,7 +9,7 @@ import pyarrow as pa
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.audit import audit
 from gmtctr.data.checks import check_fields, check_listed, check_parts, check_relations
-from gmtctr.data.columns import guess_kind, read_column
+from gmtctr.data.columns import Column, guess_kind, read_column
 from gmtctr.data.dataset import TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.entities import build_entities, gather_ids, number_relation
@@ -20,6 +20,7 @@ from gmtctr.data.rows import arrange, read_log
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.side_tables import read_sides
 from gmtctr.data.table import Table
+from gmtctr.data.twins import find_twins
 
 
 def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table]:
@@ -36,8 +37,12 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     notes += remarks + check_parts(rows, data, raw.table.label)
 
     table, train = raw.table.take(rows.source), rows.part == TRAIN
-    context, known = _encode(table, data, "context", data.context, train)
-    outcomes, after = _encode(table, data, "outcome", data.outcomes, train)
+    columns = _read(table, data, "context", data.context)
+    context, known = _encode(columns, train, data)
+    outcomes, after = _encode(_read(table, data, "outcome", data.outcomes), train, data)
+    for owner in (columns, *(side.columns for side in sides.tables.values())):
+        for field, values in owner.items():
+            notes += find_twins(field, values)
     log = Log(rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge)
     relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
     entities = build_entities(data, ids, sides.tables, log, relations)
@@ -47,14 +52,20 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
 
 
-def _encode(
-    table: Table, data: DataSettings, owner: str, names: Sequence[str], train: np.ndarray
-) -> tuple[Encoders, FieldArrays]:
-    """Encoders fitted on the `train` rows of these columns, and every row encoded."""
+def _read(
+    table: Table, data: DataSettings, owner: str, names: Sequence[str]
+) -> dict[Field, Column]:
     columns = {}
     for name in dict.fromkeys(names):
         # The order of an outcome's values matters even when they are few, as with stars.
         kind = guess_kind(table, name, data, ordered=owner == "outcome")
         columns[Field(name, kind, owner)] = read_column(table, name, kind, data)
+    return columns
+
+
+def _encode(
+    columns: dict[Field, Column], train: np.ndarray, data: DataSettings
+) -> tuple[Encoders, FieldArrays]:
+    """Encoders fitted on the `train` rows of these columns, and every row encoded."""
     encoders = Encoders.fit(columns, train, data.min_count)
-    return encoders, encoders.encode({f.name: c for f, c in columns.items()}, len(table))
+    return encoders, encoders.encode({f.name: c for f, c in columns.items()}, len(train))

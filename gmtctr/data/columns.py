@@ -17,7 +17,7 @@ MAX_LIST = 1000  # values in one cell
 _FEW = 20  # whole numbers with no more distinct values than this are categories
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n")
 _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
-_GAP = "[ \u202f'’]"  # between thousands
+_GAP = "[ '’]"  # between thousands
 _POINT = r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?$"
 
@@ -36,7 +36,9 @@ def among(table: Table, column: str, values: Sequence[str]) -> np.ndarray:
 
 def _parse_numbers(table: Table, column: str, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
     """A column's numbers, and a mask of the values that are not numbers."""
-    text = pc.replace_substring(pc.utf8_lower(table.text(column)), "−", "-")
+    text = pc.utf8_lower(table.text(column))
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥%]$", "")
     grouped = pc.match_substring_regex(text, f"^[+-]?\\d{{1,3}}({_GAP}\\d{{3}})+([.,]\\d+)?$")
     text = pc.if_else(grouped, pc.replace_substring_regex(text, _GAP, ""), text)
@@ -51,17 +53,33 @@ def _parse_numbers(table: Table, column: str, data: DataSettings) -> tuple[np.nd
 
 
 def _has_decimal_commas(table: Table, column: str, text: pa.Array) -> bool:
-    if not (marked := holds(pc.match_substring(text, ","))).any():
+    """By the column's own values; or else, where both forms fit, by the rest of its file."""
+    separators = {origin.layout and origin.layout.separator for origin in table.origins}
+    # Files with decimal commas are separated by semicolons. Only there may 1.234 be a thousand.
+    marked = holds(pc.match_substring_regex(text, "[,.]" if separators == {";"} else ","))
+    if not marked.any():
         return False
-    point, comma = (holds(pc.match_substring_regex(text, form)) for form in (_POINT, _COMMA))
+    point, comma = _forms(text)
     if comma.sum() != point.sum() or not (open_ := marked & point & comma).any():
         return bool(comma.sum() > point.sum())
-    # Both forms fit, as in 1,234. Files with decimal commas are separated by semicolons.
-    separators = {origin.layout and origin.layout.separator for origin in table.origins}
-    if separators not in ({","}, {";"}) and (point | is_in(text, _NO_NUMBER)).all():
+    if separators == {","} or not (point | is_in(text, _NO_NUMBER)).all():
+        return False
+    shown = set()
+    for other in map(table.text, table.columns):
+        point, comma = _forms(other.filter(~is_in(other, [""])))
+        if point.all() != comma.all():
+            shown.add(bool(comma.all()))
+    if len(shown) == 1 and (separators == {";"} or shown == {False}):  # 12,40 may be a list
+        return shown.pop()
+    if separators != {";"} or not holds(pc.match_substring(text, ",")).any():
         remedy = "Add data.decimal=point or comma, or write plain numbers."
-        table.refuse(open_, column, f"where the comma may mark thousands or decimals. {remedy}")
-    return separators == {";"}
+        table.refuse(open_, column, f"whose mark may set off thousands or decimals. {remedy}")
+    return True
+
+
+def _forms(text: pa.Array) -> list[np.ndarray]:
+    """Which values are numbers with a decimal point, and which with a decimal comma."""
+    return [holds(pc.match_substring_regex(text, form)) for form in (_POINT, _COMMA)]
 
 
 def read_numbers(table: Table, column: str, data: DataSettings) -> np.ndarray:

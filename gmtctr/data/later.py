@@ -1,5 +1,6 @@
 """Reads further rows of a log with the encoders of a prepared data set."""
 
+import logging
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -20,6 +21,7 @@ from gmtctr.data.schema import ITEM, USER, DataSettings, FileSettings
 from gmtctr.data.side_tables import read_ids
 from gmtctr.data.table import Table
 from gmtctr.data.times import LATEST, read_times
+from gmtctr.data.twins import find_twins
 from gmtctr.errors import InputError
 
 
@@ -50,6 +52,9 @@ def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays
         else blank_column(f, len(table))  # `read_later` has checked for those that matter
         for f in encoders.fields
     }
+    for field, fitted in zip(encoders.fields, encoders.fitted, strict=True):
+        for note in find_twins(field, columns[field.name], fitted["value"].combine_chunks()):
+            logging.getLogger(__name__).warning(note)
     return encoders.encode(columns, len(table))
 
 

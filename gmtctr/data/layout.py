@@ -22,6 +22,11 @@ def plain_name(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
 
 
+def check_width(label: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{label} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
 @dataclass(frozen=True)
 class Layout:
     separator: str
@@ -90,8 +95,7 @@ def find_layout(
     number, mark, values = max(splits, key=lambda s: (named(s[2]), -s[0], len(s[2])))
     if not named(values):
         number, mark, values = _first_full_line(splits)
-    if len(values) > MAX_COLUMNS:
-        raise InputError(f"{label} has {len(values):,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_width(label, len(values))
     # Where there may be no header, one value that equals a column's name does not make one.
     if not names or named(values) >= min(2, len(sought)):
         return Layout(mark, number + 1, values, sum(bool(line.strip()) for line in head[:number]))

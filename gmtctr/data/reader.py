@@ -5,6 +5,7 @@ import gzip
 import shutil
 import tempfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,12 +17,27 @@ import duckdb
 import pandas as pd
 import pyarrow.parquet as pq
 
-from gmtctr.data.layout import find_layout, plain_name
+from gmtctr.data.layout import check_width, find_layout, plain_name
 from gmtctr.data.schema import Derived, FileSettings
 from gmtctr.data.table import Origin, Table
 from gmtctr.data.text_files import load_delimited, load_json_lines
 from gmtctr.errors import InputError, suggest
 from gmtctr.storage import cache_root, cached, file_digest
+
+_JSON = (".jsonl", ".ndjson", ".json")
+_UNREAD = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+    ".avro",
+    ".orc",
+    ".feather",
+    ".pkl",
+)
 
 
 def find_files(path: str, root: str | None = None) -> list[Path]:
@@ -107,11 +123,11 @@ class Reader:
                 self.connection.execute(f"UPDATE {name} SET {added} = ?", [folders[key]])
                 columns = [*columns, key]
             self._check_columns(origin.label, columns, wanted)
-            picks = []
+            picks, seen = [], {""}
             for position, column in enumerate(columns):
                 key = plain_name(column)
-                if not key or key in map(plain_name, columns[:position]):
-                    key = f"#{position}"
+                key = f"#{position}" if key in seen else key
+                seen.add(key)
                 headers.setdefault(slots.setdefault(key, f"c{len(slots)}"), column)
                 picks.append(f"#{position + 1} AS {slots[key]}")
             origins.append(origin)
@@ -121,13 +137,14 @@ class Reader:
         return Table(self.connection, name, slots, headers, origins, self._derive)
 
     def _check_columns(self, label: str, columns: Sequence[str], wanted: Sequence[str]) -> None:
-        present = [plain_name(column) for column in columns]
+        check_width(label, len(columns))
+        present = Counter(map(plain_name, columns))
         for column in wanted:
             if plain_name(column) not in present and plain_name(column) in self._derive:
                 column = self._derive[plain_name(column)].source
             if plain_name(column) not in present:
                 raise InputError(f"{label} has no column '{column}'. {suggest(column, columns)}")
-            if present.count(plain_name(column)) > 1:
+            if present[plain_name(column)] > 1:
                 raise InputError(f"{label} has two columns named '{column}'. Rename one.")
 
     def _load(
@@ -145,10 +162,15 @@ class Reader:
             if isinstance(source, pd.DataFrame):
                 index = [n for n in source.index.names if n is not None and n not in source]
                 self.connection.from_df(source.reset_index(index) if index else source).create(name)
+            elif source.suffix.lower() in _UNREAD:
+                raise InputError(
+                    f"{label}: {source.suffix} files are not read. Give Parquet, or CSV or JSON "
+                    "Lines, plain or as .gz."
+                )
             elif _is_parquet(source):
                 query = f"CREATE TABLE {name} AS FROM read_parquet(?, hive_partitioning = false)"
                 self.connection.execute(query, [glob.escape(str(source))])
-            elif source.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
+            elif source.name.lower().removesuffix(".gz").endswith(_JSON):
                 return load_json_lines(
                     self.connection, name, self._decode(source, name, encoding), label
                 )

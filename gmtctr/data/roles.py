@@ -34,7 +34,8 @@ VALIDITY = "from snapshot asof effective"
 _TIMES = "time timestamp ts datetime date dt day at when"
 _FILLERS = "id is has was token float key no hash uuid"
 _ANONYMOUS = ("guest", "anonymous", "anon", "unknown", "null", "none", "n/a", "(not set)", "-1")
-_CENTURY = (0, 130 * 365 * 86_400 * SECOND)
+_YEAR_2100 = 4_102_444_800 * SECOND
+_OF_ENTITIES = "published upload uploaded registered signup joined release birth"
 
 
 def words(column: str) -> list[str]:
@@ -85,19 +86,23 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
                 clock = read_times(head, column, time_format)[1]
             except InputError:
                 continue
-            plain = clock.is_ticks or clock.spelling == "spreadsheet"
-            if named([column], _TIMES) if plain else _CENTURY[0] < clock.typical < _CENTURY[1]:
+            if clock.spelling == "spreadsheet" and mentions(column, AFTER_CLICK):
+                continue
+            if named([column], _TIMES) if clock.is_ticks else 0 < clock.typical < _YEAR_2100:
                 found.append(column)
     return found
 
 
 def find_time(table: Table, times: Sequence[str]) -> str | None:
     """The finest of the `times` that could be the impression's own."""
-    own = [c for c in times if not mentions(c, "click clicked end updated loaded signup birth")]
+    own = [c for c in times if not mentions(c, _OF_ENTITIES)]
     own = [c for c in own if is_in(table.text(c), [""]).mean() < 0.1]
-    return max(
-        own, key=lambda c: (bool(named([c], "time timestamp ts")), distinct(table, c)), default=None
-    )
+
+    def fitness(column: str) -> tuple[bool, bool, int]:
+        late = mentions(column, "click clicked end updated loaded")
+        return not late, bool(named([column], "time timestamp ts")), distinct(table, column)
+
+    return max(own, key=fitness, default=None)
 
 
 def find_anonymous(table: Table, columns: Iterable[str]) -> list[str]:

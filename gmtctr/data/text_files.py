@@ -7,7 +7,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection as Connection
 
-from gmtctr.data.layout import MAX_LINE, Layout
+from gmtctr.data.layout import MAX_LINE, Layout, check_width
 from gmtctr.data.table import Origin
 from gmtctr.errors import InputError
 
@@ -25,6 +25,8 @@ def load_delimited(
         fault = _scan(sql, name, text, columns, layout)
     if fault:
         line, kind, content = fault
+        if kind.startswith("LINE SIZE"):
+            raise InputError(f"{label}, line {line}: longer than the limit of {MAX_LINE:,} bytes.")
         raise InputError(
             f"{label}, line {line}: {kind.lower()}, where the file has {len(columns)} columns "
             f"separated by {layout.separator!r}: {content.strip()[:80]!r}. Mend or remove the line."
@@ -71,22 +73,30 @@ def _quotes_swallow_rows(sql: Connection, name: str, columns: list[str]) -> bool
 
 def load_json_lines(sql: Connection, name: str, text: Path, label: str) -> tuple[Origin, list[str]]:
     """Like `load_delimited`. Each key of any line is a column, and arrays become lists."""
+    with text.open(encoding="utf-8") as file:
+        unit = "item" if file.read(1000).lstrip().startswith("[") else "line"
+    records = f"""read_csv(?, auto_detect = false, header = false, columns = {{json: 'VARCHAR'}},
+        delim = chr(1), quote = '', escape = '', max_line_size = {MAX_LINE})"""
+    if unit == "item":  # one array holds them all
+        records = "read_json_objects(?, format = 'array')"
     sql.execute(
-        f"""CREATE OR REPLACE TABLE lines AS SELECT row_number() OVER () AS line, json
-        FROM read_csv(?, auto_detect = false, header = false, columns = {{json: 'VARCHAR'}},
-            delim = chr(1), quote = '', escape = '', max_line_size = {MAX_LINE})""",
+        "CREATE OR REPLACE TABLE lines AS SELECT row_number() OVER () AS line, "
+        f"json::VARCHAR AS json FROM {records}",
         [glob.escape(str(text))],
     )
     sql.execute("DELETE FROM lines WHERE coalesce(trim(json), '') = ''")
     broken = "SELECT line FROM lines WHERE NOT (json_valid(json) AND ltrim(json) ^@ '{') LIMIT 1"
     if fault := sql.execute(broken).fetchone():
-        raise InputError(f"{label}, line {fault[0]}: not a JSON object. Mend or remove the line.")
+        raise InputError(f"{label}, {unit} {fault[0]}: not a JSON object. Mend or remove it.")
     keys = sql.execute(
-        """SELECT key, bool_or(type = 'ARRAY') FROM lines, json_each(lines.json)
-        GROUP BY key ORDER BY min((line, id))"""
+        """SELECT key, bool_or(type = 'ARRAY') FROM (
+            SELECT line, unnest(json_keys(json)) AS key, unnest(json_type(json, '$.*')) AS type,
+                generate_subscripts(json_keys(json), 1) AS id FROM lines
+        ) GROUP BY key ORDER BY min((line, id))"""
     ).fetchall()
     if not keys:
         raise InputError(f"{label} is empty.")
+    check_width(label, len(keys))
     values = []
     for number, (_, is_list) in enumerate(keys, start=1):
         value = f"(json ->> ${number})"

@@ -16,7 +16,7 @@ def settings(**values):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (["1.5", "-2", "+.5", "1E3", "−3"], [1.5, -2, 0.5, 1000, -3]),
+        (["1.5", "-2", "+.5", "1E3", "−3", "１２．５"], [1.5, -2, 0.5, 1000, -3, 12.5]),
         (["1,234.5", "$3", "12%"], [1234.5, 3, 12]),
         (["1.234,5", "0,25", "3 €"], [1234.5, 0.25, 3]),
         (["1 234 567", "1'000"], [1234567, 1000]),
@@ -35,6 +35,16 @@ def test_an_ambiguous_comma_is_settled_by_the_file_or_the_user(read):
         read_numbers(tabs, "x", settings())
     assert read_numbers(tabs, "x", settings(decimal="comma")) == [1.234]
     assert read_numbers(tabs, "x", settings(decimal="point")) == [1234]
+
+
+def test_a_point_may_mark_thousands_where_other_columns_have_decimal_commas(read):
+    def numbers(other):
+        return read_numbers(read(f"x;y\n1.200;{other}\n999;\n"), "x", settings()).tolist()
+
+    assert (numbers("0,5"), numbers("0.5")) == ([1200, 999], [1.2, 999])
+    with pytest.raises(InputError, match=r"line 2: column 'x' has '1\.200'.*data\.decimal"):
+        numbers("a")
+    assert read_numbers(read("x;y\n1,200;0.5\n"), "x", settings()) == [1200]
 
 
 def test_labels(column):

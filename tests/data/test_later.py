@@ -97,3 +97,13 @@ def test_later_labelled_rows_join_the_log(load, later):
     assert grown.entities["user"].birth[-1] == day(11)
     assert grown.entities["user"].values.categories[-1] == [UNKNOWN]
     assert (len(dataset.log), len(dataset.entities["user"])) == (10, 5)
+
+
+def test_two_spellings_of_a_category_are_pointed_out(load, reader, caplog):
+    dataset = load(
+        ten_rows(device=["tv", "TV."] * 5, size=["1200", "5"] * 5), context=["device", "size"]
+    )
+    assert "Column 'device': 'TV.' and 'tv' are read as different values." in dataset.notes
+    rows = ten_rows(device="TV.", size="1,200")
+    impressions_of(read_later(reader, rows, dataset.settings, []), dataset)
+    assert caplog.messages == ["Column 'size': '1,200' and '1200' are read as different values."]

@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pandas as pd
 import pyarrow as pa
@@ -88,6 +89,28 @@ def test_json_lines(read):
     assert values(table, table.columns) == expected
     with pytest.raises(InputError, match=r"log\.jsonl, line 4: not a JSON object"):
         read(lines + '{"id": \n', name="log.jsonl")
+
+
+def test_json_by_either_shape(read):
+    records = ['{"user_id": "007", "item": "José"}', '{"user_id": "NA", "item": "b c"}']
+    for content in ("\n".join(records), "[\n" + ",\n".join(records) + "\n]"):
+        assert values(read(content, name="part-0.json")) == values(read(CLEAN))
+    with pytest.raises(InputError, match=r"\.xlsx files are not read"):
+        read(b"PK", name="log.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", lambda: "a,b\n1," + "x" * 2_000_001, "limit of 2,000,000 bytes"),
+        ("a.csv", lambda: "a,b\n" + "1,2\n" * 99 + "1," + "x" * 2_000_001, "line 101: longer"),
+        ("a.csv", lambda: "a," * 10_000 + "a\n", "10,001 columns"),
+        ("a.jsonl", lambda: json.dumps(dict.fromkeys(range(10_001))), "10,001 columns"),
+    ],
+)
+def test_limits(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content(), name=name)
 
 
 def test_parts_are_joined_by_column_name_without_what_tools_leave(reader, tmp_path):
