@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any
 from gmtctr.errors import InputError
 
 if TYPE_CHECKING:
-    from gmtctr.api import build_graph, evaluate, init, load_pyg, predict, report, sweep, train
+    from gmtctr.api import (
+        build_graph,
+        evaluate,
+        init,
+        load_pyg,
+        predict,
+        report,
+        sweep,
+        train,
+        tune,
+    )
 
 __all__ = [
     "InputError",
@@ -21,6 +31,7 @@ __all__ = [
     "report",
     "sweep",
     "train",
+    "tune",
 ]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gmtctr.config.compose import compose_job, compose_sweep, nested
+from gmtctr.config.compose import compose_job, compose_searches, compose_sweep, nested
 from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.describe import describe
@@ -25,6 +25,7 @@ from gmtctr.runs.predictor import Predictor
 from gmtctr.storage import link_tree, refuse_occupied, staged
 from gmtctr.training.job import Job, run_job
 from gmtctr.training.sweep import run_sweep
+from gmtctr.training.tuning import run_searches
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -63,6 +64,18 @@ def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
     if len(failures) == len(jobs):
         raise InputError(f"Every job failed. The first: {next(iter(failures.values()))}")
     return build_report(_path(out))
+
+
+def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
+    """Give each model `trials` trials on validation rows, and write its best config to `out`.
+
+    Returns a line for each trial.
+    """
+    choices = _choices(overrides, settings, multirun=True)
+    trials = choices.pop("trials", [20])
+    if len(trials) > 1 or type(trials[0]) is not int or trials[0] < 1:
+        raise InputError("trials must be one whole number, from 1 up.")
+    return run_searches(compose_searches(choices), trials[0], _path(out))
 
 
 def predict(

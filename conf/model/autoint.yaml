@@ -1,2 +1,7 @@
 # AutoInt: stacked self-attention over the fields.
 architecture: autoint
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.layers: [1, 2, 3]
+  model.heads: [1, 2, 4]
+  model.layer_norm: [false, true]

@@ -1,2 +1,6 @@
 # DeepFM: a factorisation machine and an MLP on shared embeddings.
 architecture: deepfm
+search:
+  model.embedding.dim: [8, 16, 32]
+  model.dropout: {low: 0, high: 0.5}
+  model.hidden: [[64], [128, 64], [256, 128], [400, 400, 400]]

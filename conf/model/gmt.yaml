@@ -15,3 +15,8 @@ readout: roots
 outcome_loss: 0.5
 graph: {recency: 1}
 trainer: {batch_size: 256, learning_rate: 2e-3, id_dropout: 0.8}
+search:
+  model.width: [32, 48, 64]
+  model.layers: [1, 2, 3]
+  model.dropout: {low: 0, high: 0.5}
+  graph.neighbours: [9, 19, 29]

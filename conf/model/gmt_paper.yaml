@@ -5,3 +5,6 @@ defaults:
 architecture: gmt
 hidden: [100]
 trainer: {batch_size: 128, learning_rate: 2e-3, averaging: 0}
+search:
+  model.layers: [1, 2, 3]
+  model.consistency: [0.01, 0.1, 1]

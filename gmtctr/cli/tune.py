@@ -1,0 +1,40 @@
+"""Search for each model's best settings on validation rows, with the same number of trials each.
+
+gmtctr tune data=my.yaml model=gmt,deepfm trials=20 out=TUNED
+gmtctr train -m data=my.yaml model=TUNED/gmt.yaml,TUNED/deepfm.yaml seed=0,1,2 out=SWEEP
+
+trials=       for each model, its defaults included (default: 20)
+out=          gets a config and a list of trials for each model; run it again to resume
+
+Other settings are those of train. One that you give is held fixed.
+"""
+
+from pathlib import Path
+
+import gmtctr
+from gmtctr.cli.arguments import take
+from gmtctr.cli.tables import figure, print_table
+from gmtctr.errors import InputError
+
+
+def run(arguments: list[str]) -> None:
+    values, overrides = take([a for a in arguments if a not in ("-m", "--multirun")], "out")
+    if "out" not in values:
+        raise InputError("out is required: add out=...")
+    trials = gmtctr.tune(*overrides, out=values["out"])
+    lines, chosen = [], []
+    for model, own in trials.groupby("model", sort=False):
+        first, best = own.iloc[0], own[own["best"]].iloc[0]
+        figures = [first["valid_auc"], best["valid_auc"], best["valid_logloss"]]
+        lines.append([model, len(own), own["error"].count(), *map(figure, figures)])
+        changes = [
+            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
+            for key, value in best["values"].items()
+        ]
+        chosen.append(
+            f"{Path(values['out'], f'{model}.yaml')}: {' '.join(changes) or 'the defaults'}"
+        )
+    print_table(
+        ["on validation rows", "trials", "failed", "first AUC", "best AUC", "log loss"], lines
+    )
+    print("", *chosen, sep="\n")
