@@ -1,9 +1,11 @@
 """Encoded fields, turned back into the user's own values."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import PADDING, Field
@@ -45,3 +47,8 @@ class Decoder:
         number = np.interp(scaled, scale["scaled"].to_numpy(), scale["value"].to_numpy())
         text = np.format_float_positional(number, 5, fractional=False, trim="-")
         return text if scaled else f"{text} or missing"
+
+
+def rounded(weights: ArrayLike) -> list[Any]:
+    """As nested lists, without the digits that float32 makes up."""
+    return np.asarray(weights).astype(float).round(5).tolist()

@@ -1,0 +1,82 @@
+"""An explanation as a page: where its nodes go, and how its matrices are painted."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from gmtctr.data.schema import ITEM, USER
+from gmtctr.reporting.page import render
+
+_LINE = 21  # pixels from one neighbour to the next
+_SHADES, _MOVERS = 12, 6
+
+
+def explanation_page(explanation: Mapping[str, Any]) -> str:
+    return render(
+        "explanation.html",
+        **explanation,
+        headline=_headline(explanation["average"]),
+        salience=salience,
+        layout=_layout,
+        movers=_movers,
+        strokes=_strokes,
+    )
+
+
+def salience(weights: Mapping[str, Any]) -> list[float]:
+    """Each field's share: over InterHAt's orders by their weights, or over AutoInt's layers."""
+    if "orders" in weights:
+        return (np.array(weights["orders"]) @ weights["by_order"]).tolist()
+    return np.mean(weights["by_layer"], axis=(0, 1)).tolist() if weights["by_layer"] else []
+
+
+def _headline(average: Mapping[str, Any]) -> list[tuple[str, float]]:
+    """What draws the most attention, with its share."""
+    if "kinds" in average:
+        attended = [line for line in average["kinds"][2:] if line["attention"]]
+        shares = {line["kind"]: np.mean([*line["attention"].values()]) for line in attended}
+    else:
+        shares = dict(zip(average["fields"], salience(average), strict=False))
+    return sorted(shares.items(), key=lambda entry: -entry[1])[:3]
+
+
+def _movers(nodes: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    moving = [node for node in nodes if node["change_without"]]
+    return sorted(moving, key=lambda node: -abs(node["change_without"]))[:_MOVERS]
+
+
+def _layout(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Each side is an arc around its root. x is in per cent, y in pixels."""
+    sides = {
+        side: [i for i, node in enumerate(nodes) if node["side"] == side and not node["root"]]
+        for side in (USER, ITEM)
+    }
+    height = _LINE * max(*map(len, sides.values()), 5)
+    largest = max(abs(node["change_without"] or 0) for node in nodes) or 1
+    places = []
+    for i, node in enumerate(nodes):
+        own, reach, y, radius = sides[node["side"]], 8.0, 0.5, 10.0
+        if not node["root"]:
+            y = (own.index(i) + 0.5) / len(own)
+            reach = 17 + 15 * (1 - (2 * y - 1) ** 2) ** 0.5
+            radius = 3.5 + 6 * (abs(node["change_without"]) / largest) ** 0.5
+        x = 50 - reach if node["side"] == USER else 50 + reach
+        places.append({"x": round(x, 2), "y": round(y * height), "r": round(radius, 1)})
+    return {"height": height, "places": places}
+
+
+def _strokes(matrix: Sequence[Sequence[float]]) -> dict[float, str]:
+    """An SVG path for each opacity, through its cells. Each row is scaled to its own largest."""
+    values = np.array(matrix)
+    scaled = values / values.max(axis=1, keepdims=True).clip(min=1e-9)
+    paths: dict[int, str] = defaultdict(str)
+    for y, row in enumerate(np.ceil(scaled * _SHADES).astype(int).tolist()):
+        x = 0
+        for shade, cells in groupby(row):
+            width = len(list(cells))
+            paths[shade] += f"M{x} {y}h{width}"
+            x += width
+    return {round(shade / _SHADES, 2): path for shade, path in paths.items() if shade}
