@@ -20,9 +20,9 @@ from gmtctr.errors import InputError
 
 def run(arguments: list[str]) -> None:
     values = exactly(arguments, ("run", "out"), ("input", "rows", "encoding"))
-    rows = values.pop("rows", None)
-    if rows is not None and not rows.isdecimal():
+    rows = values.pop("rows", "5")
+    if not rows.isdecimal():
         raise InputError(f"rows={rows}: give a number of rows, such as rows=10.")
-    explanation = gmtctr.explain(**values, **({} if rows is None else {"rows": int(rows)}))
+    explanation = gmtctr.explain(**values, rows=int(rows))
     print(explanation["caveat"])
     print(f"The explanation is {Path(values['out'], 'explanation.html')}")

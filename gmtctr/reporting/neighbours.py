@@ -70,7 +70,7 @@ class NeighbourExplainer:
                     kinds[kind]["count"] += 1 / len(rows)
                     for mask, share in shares.items():
                         kinds[kind][mask] += share[row][i] / len(rows)
-        lines = [
+        lines: list[dict[str, Any]] = [
             {"kind": kind, "count": round(own.pop("count"), 5), "attention": _rounded(own)}
             for kind, own in kinds.items()
         ]
