@@ -73,12 +73,9 @@ def _graph(run: Run) -> dict[str, str]:
     if not metrics["reads_history"]:
         return {"History": "None: a row's own fields only"}
     late = f"; feedback comes {metrics['delay']} late" * bool(parse_duration(metrics["delay"]))
-    facts = {"History": _MODES[metrics["visibility"]] + late}
-    if not run.setup().reads().neighbourhood:
-        return facts
-    relations = ", ".join(["the log", *run.graph().relations])
-    recipe = run.config["graph"]
-    return facts | {
-        "Graph": f"{recipe['sampler']} sampling of {recipe['neighbours']} neighbours for the user "
-        f"and for the item, along {relations}"
-    }
+    recipe, facts = run.config["graph"], {"History": _MODES[metrics["visibility"]] + late}
+    facts["Graph"] = "Edges from " + ", ".join(["the log", *run.relations()])
+    if metrics.get("reads_neighbourhood"):
+        drawn = f"{recipe['neighbours']} neighbours each for the user and the item"
+        facts["Sampling"] = f"{recipe['sampler']}: {drawn}"
+    return facts

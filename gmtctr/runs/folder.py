@@ -118,5 +118,9 @@ class Run:
     def dataset(self) -> Dataset:
         return Dataset.load(self.folder / "data")
 
+    def relations(self) -> list[str]:
+        """Those of the graph, besides the log."""
+        return read_json(self.folder / "graph" / "graph.json")["relations"]
+
     def graph(self) -> Graph:
         return Graph.load(self.folder / "graph")
