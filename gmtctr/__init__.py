@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gmtctr.api import (
         build_graph,
         evaluate,
+        explain,
         init,
         load_pyg,
         predict,
@@ -25,6 +26,7 @@ __all__ = [
     "InputError",
     "build_graph",
     "evaluate",
+    "explain",
     "init",
     "load_pyg",
     "predict",

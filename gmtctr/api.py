@@ -19,6 +19,7 @@ from gmtctr.graph.build import cached_graph
 from gmtctr.graph.exchange import read_pyg, write_graphml, write_pyg
 from gmtctr.graph.explorer import GraphExplorer
 from gmtctr.graph.graph import Graph, GraphView
+from gmtctr.reporting.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.runs.folder import Run
 from gmtctr.runs.predictor import Predictor
@@ -131,6 +132,23 @@ def report(
     """Compare the runs at or under a folder, and write the report there or in `out`."""
     columns = [by] if isinstance(by, str) else by
     return build_report(_path(runs), baseline, columns, None if out is None else _path(out))
+
+
+def explain(
+    run: StrPath,
+    input: StrPath | pd.DataFrame | None = None,
+    *,
+    out: StrPath | None = None,
+    rows: int = 5,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """What the model attends to in `input` or its test rows: on average, and in the first `rows`.
+
+    The folder `out` gets the same as JSON and as a page.
+    """
+    source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
+    folder = None if out is None else _path(out)
+    return build_explanation(_path(run), source, folder, rows, encoding)
 
 
 def build_graph(
