@@ -72,6 +72,7 @@ def run_job(job: Job, out: Path) -> dict[str, Any]:
         "visibility": job.visibility_in(dataset).mode,
         "delay": job.delay,
         "reads_history": loader.reads.graph,
+        "reads_neighbourhood": loader.reads.neighbourhood,
         "sampled_negatives": job.data.label is None,
         "parameters": fit.scorer.parameters,
         "train_seconds": fit.seconds,
