@@ -11,7 +11,7 @@ from hydra.errors import HydraException
 from gmtctr.errors import InputError
 
 GROUPS = ("data", "model", "graph", "trainer", "experiment")
-_TEXT = re.compile(rf"data\..*|out|variant|delay|{'|'.join(GROUPS)}")
+_TEXT = re.compile(rf"data\..*|trainer\.tensorboard|out|variant|delay|{'|'.join(GROUPS)}")
 _TOP_LEVEL_PARTS = re.compile(
     r"""(?:^'[^']*'|^"[^"]*"|(?<=,)'[^']*'|(?<=,)"[^"]*"|\[[^\]]*\]|\{.*\}|[^,])+"""
 )

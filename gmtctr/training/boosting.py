@@ -9,10 +9,11 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, VALID
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.runs.scorers import TreeScorer, in_batches
+from gmtctr.training.board import Watch, unwatched
 from gmtctr.training.fit import Fit
 
 
-def fit_trees(trees: Trees, loader: Loader, seed: int) -> Fit:
+def fit_trees(trees: Trees, loader: Loader, seed: int, watch: Watch = unwatched) -> Fit:
     lightgbm, settings, log = library(), trees.settings, loader.dataset.log
     train, valid = log.rows_of(TRAIN), log.rows_of(VALID)
 
@@ -42,6 +43,9 @@ def fit_trees(trees: Trees, loader: Loader, seed: int) -> Fit:
         fitted,
         settings.trees,
         valid_sets=[fitted.create_valid(held_out, log.label[valid])],
-        callbacks=[lightgbm.early_stopping(settings.patience, verbose=False)],
+        callbacks=[
+            lambda at: watch(at.iteration + 1, {"valid/logloss": at.evaluation_result_list[0][2]}),
+            lightgbm.early_stopping(settings.patience, verbose=False),
+        ],
     )
     return Fit(TreeScorer(trees, booster), len(train), time.perf_counter() - started)

@@ -22,6 +22,7 @@ from gmtctr.runs.folder import write_run
 from gmtctr.runs.scorers import build_model, score_rows
 from gmtctr.runs.setup import Setup
 from gmtctr.storage import refuse_occupied
+from gmtctr.training.board import Watch, board
 from gmtctr.training.boosting import fit_trees
 from gmtctr.training.fit import Fit
 from gmtctr.training.loop import fit_network
@@ -56,7 +57,8 @@ def run_job(job: Job, out: Path) -> dict[str, Any]:
     _introduce(job, dataset, rows)
     try:
         torch.set_num_threads(job.trainer.threads or threads)
-        fit = _fit(job, loader, device)
+        with board(job.trainer.tensorboard, out) as watch:
+            fit = _fit(job, loader, device, watch)
         valid, test = dataset.log.rows_of(VALID), dataset.log.rows_of(TEST)
         scores = [score_rows(fit.scorer, loader, dataset.log, part) for part in (valid, test)]
     finally:
@@ -88,15 +90,15 @@ def run_job(job: Job, out: Path) -> dict[str, Any]:
     return metrics
 
 
-def _fit(job: Job, loader: Loader, device: torch.device) -> Fit:
+def _fit(job: Job, loader: Loader, device: torch.device, watch: Watch) -> Fit:
     torch.manual_seed(job.seed)
     model = build_model(job.model, loader.inputs)
     if isinstance(model, Trees):
-        return fit_trees(model, loader, job.seed)
+        return fit_trees(model, loader, job.seed, watch)
     if first := model.pretraining():
         fit_network(first, loader, job.trainer, job.seed, device)
         model.adopt(first)
-    return fit_network(model, loader, job.trainer, job.seed, device)
+    return fit_network(model, loader, job.trainer, job.seed, device, watch)
 
 
 def _device(name: str) -> torch.device:

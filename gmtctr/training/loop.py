@@ -22,6 +22,7 @@ from gmtctr.metrics import auc, log_loss
 from gmtctr.models.base import Network
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.runs.scorers import NetworkScorer, in_batches, score_rows
+from gmtctr.training.board import Watch, unwatched
 from gmtctr.training.fit import Fit, progress_bar
 from gmtctr.training.settings import TrainerSettings
 
@@ -97,7 +98,12 @@ def _epochs(
 
 
 def fit_network(
-    network: Network, loader: Loader, settings: TrainerSettings, seed: int, device: torch.device
+    network: Network,
+    loader: Loader,
+    settings: TrainerSettings,
+    seed: int,
+    device: torch.device,
+    watch: Watch = unwatched,
 ) -> Fit:
     """Train until validation stops improving, and leave `network` with the best weights."""
     data = loader.dataset.log
@@ -142,6 +148,8 @@ def fit_network(
                 f"  epoch {rows_done / len(train):5.2f}  valid AUC {area or math.nan:.4f}  "
                 f"log loss {loss:.4f}  {rows_done / seconds:,.0f} rows/s"
             )
+            speed = rows_done / seconds
+            watch(stepper.steps, {"valid/auc": area, "valid/logloss": loss, "rows/second": speed})
             merit = area if settings.monitor == "auc" and area is not None else -loss
             if merit > best:
                 best, best_state, stalls = merit, deepcopy(scorer.network.state_dict()), 0

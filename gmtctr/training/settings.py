@@ -27,3 +27,4 @@ class TrainerSettings(Settings):
 
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
     threads: PositiveInt | None = None  # PyTorch's choice when not given
+    tensorboard: str | None = None  # a folder for the learning curves, written as they come
