@@ -13,10 +13,16 @@ link_bias: true
 pre_norm: true
 readout: roots
 outcome_loss: 0.5
-graph: {recency: 1}
-trainer: {batch_size: 256, learning_rate: 2e-3, id_dropout: 0.8}
+graph: {neighbours: 11, recency: 1}
+trainer:
+  batch_size: 256
+  learning_rate: 2e-3
+  id_dropout: 0.8
+  embedding_prior: 200
+  validations_per_epoch: 2
+  patience: 2
 search:
   model.width: [32, 48, 64]
   model.layers: [1, 2, 3]
   model.dropout: {low: 0, high: 0.5}
-  graph.neighbours: [9, 19, 29]
+  graph.neighbours: [7, 11, 19, 29]

@@ -35,8 +35,9 @@ _MIN_STEPS_PER_EPOCH = 32  # a log too small for that gets smaller batches
 class Stepper:
     """Updates a network, and keeps the moving average of its weights."""
 
-    def __init__(self, network: Network, settings: TrainerSettings) -> None:
+    def __init__(self, network: Network, settings: TrainerSettings, rows: int = 0) -> None:
         self.network, self._settings, self.steps = network, settings, 0
+        self._penalty = settings.penalty(rows)
         self.averaged = deepcopy(network) if settings.averaging else network
         self._parameters: list[Tensor] = list(network.parameters())
         tables = {id(m.table) for m in network.modules() if isinstance(m, FieldEmbedding)}
@@ -68,9 +69,9 @@ class Stepper:
         self.optimiser.zero_grad()
         loss = self.loss(batch, weight)
         loss.backward()
-        for table in self._tables if settings.embedding_l2 else ():
+        for table in self._tables if self._penalty else ():
             if table.grad is not None:  # the penalty's gradient, without a pass through autograd
-                table.grad.add_(table.detach(), alpha=settings.embedding_l2)
+                table.grad.add_(table.detach(), alpha=self._penalty)
         norm = torch.nn.utils.clip_grad_norm_(self._parameters, settings.clip, foreach=True)
         if not math.isfinite(loss.item() + norm.item()):
             raise InputError(
@@ -115,7 +116,7 @@ def fit_network(
     weights = np.exp(np.linspace(-settings.recency, 0, len(train), dtype=np.float32))
     weights /= weights.mean()
 
-    stepper = Stepper(network.to(device), settings)
+    stepper = Stepper(network.to(device), settings, len(train))
     scorer = NetworkScorer(stepper.averaged)
     _compile_kernels(stepper, loader, train, device)
     best, best_state, stalls, curve = -math.inf, {}, 0, []

@@ -6,6 +6,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from gmtctr.settings import Dropout, Settings, Share
 
+_PRIOR_ROWS = 20_000  # so that a tiny log keeps its embeddings
+
 
 class TrainerSettings(Settings):
     max_epochs: PositiveInt = 30
@@ -14,6 +16,7 @@ class TrainerSettings(Settings):
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.0  # AdamW's, on every matrix
     embedding_l2: NonNegativeFloat = 0.0  # λ in the penalty (λ/2)‖table‖² on whole tables
+    embedding_prior: NonNegativeFloat = 0.0  # a part of that λ which fades as the log grows
     clip: PositiveFloat = 10.0  # the gradient's largest norm
     id_dropout: Share = 0.1  # how often a user's or an item's ID is replaced by "unknown"
     value_dropout: Share = 0.01  # and how often any other category is
@@ -28,3 +31,7 @@ class TrainerSettings(Settings):
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
     threads: PositiveInt | None = None  # PyTorch's choice when not given
     tensorboard: str | None = None  # a folder for the learning curves, written as they come
+
+    def penalty(self, rows: int) -> float:
+        """λ for a log with so many training rows. More rows outweigh the prior."""
+        return self.embedding_l2 + self.embedding_prior / (rows + _PRIOR_ROWS)

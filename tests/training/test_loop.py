@@ -38,9 +38,10 @@ def test_a_row_drawn_twice_weighs_no_more_than_another():
     assert loss.item() == pytest.approx((first + second) / 2)
 
 
-def test_the_penalty_covers_rows_that_the_batch_does_not_touch():
-    network = Lookup([0.0, 3.0])
-    Stepper(network, TrainerSettings(embedding_l2=0.1)).step(batch_of([0], [1.0], [0]))
+@pytest.mark.parametrize(("l2", "prior", "rows"), [(0.1, 0, 5), (0.04, 3000, 30_000)])
+def test_the_penalty_covers_rows_that_the_batch_does_not_touch(l2, prior, rows):
+    network, settings = Lookup([0.0, 3.0]), TrainerSettings(embedding_l2=l2, embedding_prior=prior)
+    Stepper(network, settings, rows).step(batch_of([0], [1.0], [0]))
     assert network.embedding.table.grad.flatten().tolist() == pytest.approx([-0.5, 0.3])
 
 
