@@ -17,10 +17,13 @@ from pathlib import Path
 
 import gmtctr
 from gmtctr.cli.arguments import take
+from gmtctr.errors import InputError
 
 
 def run(arguments: list[str]) -> None:
     values, settings = take(arguments, "out")
+    if bare := next((setting for setting in settings if "=" not in setting), None):
+        raise InputError(f"Cannot read '{bare}': settings are written as key=value, such as path=.")
     out = values.get("out", "data.yaml")
     notes = gmtctr.init(*settings, out=out)
     print(Path(out).expanduser().read_text(encoding="utf-8"))

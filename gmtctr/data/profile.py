@@ -6,7 +6,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gmtctr.data import roles
-from gmtctr.data.columns import declared_kind, guess_kind, is_in, read_labels, read_numbers
+from gmtctr.data.columns import (
+    declared_kind,
+    guess_kind,
+    is_in,
+    read_column,
+    read_labels,
+    read_numbers,
+)
 from gmtctr.data.draft import Draft
 from gmtctr.data.layout import plain_name
 from gmtctr.data.reader import Reader, find_files, folder_columns
@@ -25,10 +32,11 @@ def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: s
     if not len(table):
         raise InputError(f"{table.label} has no rows.")
     numbers = [name for name in table.columns if name.lstrip("-").replace(".", "").isdigit()]
-    if not settings.columns and not wanted and len(numbers) >= len(table.columns) / 3:
+    headless = len(numbers) >= len(table.columns) / 3 or table.columns[0] in numbers
+    if headless and not settings.columns and not wanted:
         raise InputError(
             f"{table.label} seems to have no header: it starts with "
-            f"{', '.join(table.columns[:6])}. Name its columns, as in '{key}=[user,item,...]'."
+            f"{', '.join(table.columns[:6])}. Name its columns, as in '{key}=[NAME,NAME,...]'."
         )
     return table
 
@@ -118,7 +126,8 @@ def _columns(log: Table, draft: Draft, times: list[str]) -> None:
     comment = "Guessed to be another model's scores: not read. Name one as baseline_score instead, "
     draft.guess("keep", scores, f"{comment}and reports compare with it.")
     columns, reasons = usable_columns(log, _unused(log, draft), times, draft)
-    after = [c for c in columns if roles.mentions(c, roles.AFTER_CLICK) and not roles.is_id(c)]
+    words = roles.AFTER_CLICK + ("" if draft.values["label"] else " weight count")
+    after = [c for c in columns if roles.mentions(c, words) and not roles.is_id(c)]
     known = [column for column in columns if column not in after]
     draft.guess("context", known, "Guessed to be known before the click.")
     draft.left_out("context", reasons)
@@ -155,6 +164,10 @@ def _flaw(table: Table, column: str, data: DataSettings) -> str | None:
     if roles.words(column)[:1] in (["unnamed"], ["index"]) and count == len(table):
         return "as row numbers"
     kind = guess_kind(table, column, data)
-    if kind == "categorical" and count > max(0.9 * len(table), 20):
+    total = len(table)
+    if kind == "list":
+        values = read_column(table, column, kind, data).flatten()
+        count, total = len(pc.unique(values)), len(values)
+    if kind != "numeric" and count > max(0.9 * total, 20):
         return "as hardly any value recurs"
     return None

@@ -80,8 +80,8 @@ def test_logs_that_lack_a_part(init, tmp_path):
     data = init(planted()[["surface", "click"]], out="sub/tabular.yaml")
     assert (data.roots, data.time, data.path) == ({}, None, str(tmp_path / "log.csv"))
     assert "Which column holds the user's ID?" in (tmp_path / "sub/tabular.yaml").read_text()
-    data = init(planted()[["user", "item", "time"]], label=None)
-    assert (data.label, data.time) == (None, "time")
+    data = init(planted()[["user", "item", "time"]].assign(count=[1, 2] * 750), label=None)
+    assert (data.label, data.time, data.outcomes) == (None, "time", ("count",))
 
 
 def test_an_item_table(init):
@@ -90,6 +90,7 @@ def test_an_item_table(init):
     items["tags"] = [f"{k % 3},{40 + k % 4}" for k in items.index]
     items["ctr"] = np.linspace(0, 1, len(items))
     items["x1"] = items.index % 2  # all that the label depends on
+    items["title"] = ["this|that", *(f"title {k}" for k in items.index[1:])]
     items["added"] = "2020-01-01"
     data = init(rows, {"t.csv": items}, items="t.csv")
     assert (data.items.key, data.items.features) == ("code", ("tags", "length"))
@@ -117,6 +118,7 @@ def test_the_simulators_files_are_placed_as_in_its_preset(init, tmp_path):
         (ten_rows().rename(columns={"click": "ok"}), {}, "Add label=COLUMN, one of: ok"),
         (ten_rows(time="03/04/2024"), {}, "data.time_format=day_first"),
         ("1::2::5::1700000000\n" * 3, {}, r"no header.*columns=\["),
+        ("0,a,b,c,d\n" * 3, {}, "no header"),
         ("user,item,click\n", {}, "has no rows"),
         (ten_rows(), {"label": "clik"}, "Did you mean 'click'"),
         (ten_rows(), {"lable": "click"}, "Did you mean 'label'"),
