@@ -1,6 +1,7 @@
 # Criteo's display-advertising challenge (non-commercial use). No users, items or times,
 # so it is for tabular models only.
 root: ???
+source: kaggle.com/c/criteo-display-ad-challenge
 path: train.txt
 columns: [
   label,

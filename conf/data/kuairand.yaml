@@ -1,5 +1,9 @@
 # KuaiRand-Pure (Gao et al., CIKM 2022; CC BY-SA 4.0), from zenodo.org/records/10439422.
-root: ???
+download:
+  files:
+    - url: https://zenodo.org/records/10439422/files/KuaiRand-Pure.tar.gz
+      checksum: md5:0820331067a3784d9691136f772b35a7
+  folder: KuaiRand-Pure/data
 path: log_standard*.csv
 user: user_id
 item: video_id

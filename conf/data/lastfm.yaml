@@ -1,5 +1,8 @@
 # HetRec 2011 Last.fm (Cantador et al.; non-commercial use). Listens only, with no times.
-root: ???
+download:
+  files:
+    - url: https://files.grouplens.org/datasets/hetrec2011/hetrec2011-lastfm-2k.zip
+      checksum: sha256:6738f48195667ff03caaab4d32ca9a3133d8cc026b7c3cdaf6ce1010e913c59c
 path: user_artists.dat
 user: userID
 item: artistID

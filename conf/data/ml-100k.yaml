@@ -1,5 +1,6 @@
 # MovieLens-100K (GroupLens), as the atomic files that come with RecBole.
 root: ???
+source: the recbole package, under dataset_example/ml-100k
 path: ml-100k.inter
 user: user_id:token
 item: item_id:token

@@ -1,5 +1,9 @@
 # MovieLens-1M (GroupLens), labelled and split as in AutoInt, but with the user's and the film's ID.
-root: ???
+download:
+  files:
+    - url: https://files.grouplens.org/datasets/movielens/ml-1m.zip
+      checksum: md5:c4d9eecfca2ab87c1945afe126590906
+  folder: ml-1m
 path: ratings.dat
 encoding: latin-1
 columns: [user, item, rating, time]

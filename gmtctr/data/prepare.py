@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.build import build_dataset
 from gmtctr.data.dataset import FORMAT_VERSION
+from gmtctr.data.download import downloaded
 from gmtctr.data.reader import find_files, folder_values, open_reader
 from gmtctr.data.rows import drop_rows
 from gmtctr.data.schema import DataSettings
@@ -21,6 +22,8 @@ def prepare(data: DataSettings) -> Path:
     """The folder of the prepared data set, built unless the cache has these contents already."""
     if data.simulate:
         data = data.model_copy(update={"root": str(simulated_files(data.simulate, data.seed))})
+    if data.download and data.root is None:
+        data = data.model_copy(update={"root": str(downloaded(data.download))})
 
     def build(folder: Path) -> None:
         with open_reader(data.derive, data.encoding) as reader:
@@ -36,4 +39,4 @@ def _cache_key(data: DataSettings) -> str:
     paths = [*data.log_paths, *(table.path for table in sides)]
     files = [find_files(path, data.root) for path in paths]
     contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
-    return fingerprint(FORMAT_VERSION, data.model_dump(exclude={"root"}), contents)
+    return fingerprint(FORMAT_VERSION, data.model_dump(exclude={"root", "download"}), contents)

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from gmtctr.data.download import DownloadSettings
 from gmtctr.data.layout import plain_name
 from gmtctr.settings import Settings, Share
 
@@ -116,6 +117,7 @@ class DataSettings(FileSettings):
     root: str | None = None  # the folder that relative paths start from
     seed: NonNegativeInt = 0
     simulate: SimulatorSettings | None = None  # write the files instead of finding them
+    download: DownloadSettings | None = None  # or fetch them, when there is no root
 
     user: str | None = None
     item: str | None = None
