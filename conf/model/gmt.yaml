@@ -19,6 +19,7 @@ trainer:
   learning_rate: 2e-3
   id_dropout: 0.8
   embedding_prior: 200
+  averaging: 0.999
   validations_per_epoch: 2
   patience: 2
 search:

@@ -1,0 +1,17 @@
+# Each departure from the published GMT, undone in turn.
+variants:
+  gmt: []
+  no-non-clicks: [graph.non_clicks=false]
+  no-recency: [graph.recency=0]
+  no-row-counters: [model.counters=false]
+  no-roles: ["model.node_features=[counters,edges,grades,context,paths]"]
+  no-node-counters: ["model.node_features=[sides,roles,edges,grades,context,paths]"]
+  no-edge-features: ["model.node_features=[sides,roles,counters,paths]"]
+  no-paths: ["model.node_features=[sides,roles,counters,edges,grades,context]"]
+  no-link-bias: [model.link_bias=false]
+  post-norm: [model.pre_norm=false]
+  mean-readout: [model.readout=mean]
+  no-outcome-loss: [model.outcome_loss=0]
+  no-id-dropout: [trainer.id_dropout=0]
+  no-prior: [trainer.embedding_prior=0]
+  no-averaging: [trainer.averaging=0]
