@@ -16,7 +16,6 @@ from gmtctr.training.loop import Stepper
 from tests.logs import COLUMNS, planted, planted_items, train_on
 
 ROWS = planted()
-QUICK = ("trainer.max_steps=120", "trainer.learning_rate=0.005")
 
 
 @pytest.fixture(scope="module", params=config_names("model"))
@@ -33,7 +32,9 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(model, data, tmp_path_factory):
-    return train_on(ROWS, tmp_path_factory.mktemp(model), f"model={model}", *QUICK, **data)
+    steps = 40 if compose_job({"model": model}).reads().history else 120  # counters speak at once
+    quick = (f"model={model}", f"trainer.max_steps={steps}", "trainer.learning_rate=0.005")
+    return train_on(ROWS, tmp_path_factory.mktemp(model), *quick, **data)
 
 
 def test_it_learns_a_planted_signal(trained):
