@@ -9,7 +9,7 @@ defaults:
 # What `gmtctr tune` varies for every neural model, beside the `search` in the model's own config.
 search:
   trainer.learning_rate: {low: 3e-4, high: 1e-2, log: true}
-  trainer.weight_decay: {low: 1e-3, high: 3, log: true}
+  trainer.embedding_prior: {low: 1, high: 2000, log: true}
   trainer.id_dropout: {low: 0, high: 0.9}
 
 hydra:

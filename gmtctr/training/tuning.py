@@ -25,7 +25,7 @@ from gmtctr.training.search import Search
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_MACHINE = {"threads", "device"}  # trainer settings that a search may be resumed without
+_MACHINE = {"threads", "device", "tensorboard"}  # trainer settings that are no part of a result
 Trial = dict[str, Any]  # values, valid_auc, valid_logloss, error
 
 

@@ -74,7 +74,7 @@ def test_every_model_has_a_valid_space_and_a_config_that_reads_back(folder, jobs
 def test_the_search_closes_in_on_what_validates_best(jobs):
     fixed = (
         "trainer.id_dropout=0.5",
-        "trainer.weight_decay=0",
+        "trainer.embedding_prior=0",
         "model.embedding={numeric: linear}",
     )
     trials = gmtctr.tune(*LOG, "model=lr", *fixed, trials=30, out="tuned")
