@@ -11,6 +11,8 @@ from gmtctr.data.schema import ITEM, USER
 from gmtctr.reporting.page import render
 
 _LINE = 21  # pixels from one neighbour to the next
+_LABEL = 14  # characters of an ID
+_RARE = 0.05  # kinds of node with a lower count in a row are left off the page
 _SHADES, _MOVERS = 12, 6
 
 
@@ -19,6 +21,7 @@ def explanation_page(explanation: Mapping[str, Any]) -> str:
         "explanation.html",
         **explanation,
         headline=_headline(explanation["average"]),
+        rare=_RARE,
         salience=salience,
         layout=_layout,
         movers=_movers,
@@ -27,20 +30,29 @@ def explanation_page(explanation: Mapping[str, Any]) -> str:
 
 
 def salience(weights: Mapping[str, Any]) -> list[float]:
-    """Each field's share: over InterHAt's orders by their weights, or over AutoInt's layers."""
+    """Each field's mean share, over InterHAt's orders or over AutoInt's layers.
+
+    Orders count alike: one with little weight of its own still feeds every order above it.
+    """
     if "orders" in weights:
-        return (np.array(weights["orders"]) @ weights["by_order"]).tolist()
+        return np.mean(weights["by_order"], axis=0).tolist()
     return np.mean(weights["by_layer"], axis=(0, 1)).tolist() if weights["by_layer"] else []
 
 
-def _headline(average: Mapping[str, Any]) -> list[tuple[str, float]]:
-    """What draws the most attention, with its share."""
-    if "kinds" in average:
-        attended = [line for line in average["kinds"][2:] if line["attention"]]
-        shares = {line["kind"]: np.mean([*line["attention"].values()]) for line in attended}
+def _headline(average: Mapping[str, Any]) -> list[tuple[str, float]] | None:
+    """What gets well over an even share of attention, and how much. None if nothing attends."""
+    if "kinds" in average:  # node for node, or the most numerous kind would always lead
+        even = 1 / sum(line["count"] for line in average["kinds"])
+        shares = {
+            line["kind"]: float(np.mean([*line["attention"].values()])) / line["count"]
+            for line in average["kinds"]
+            if line["attention"] and line["count"] >= _RARE
+        }
     else:
+        even = 1 / len(average["fields"])
         shares = dict(zip(average["fields"], salience(average), strict=False))
-    return sorted(shares.items(), key=lambda entry: -entry[1])[:3]
+    first = sorted(shares.items(), key=lambda entry: -entry[1])[:3]
+    return [(name, share) for name, share in first if share > 1.25 * even] if first else None
 
 
 def _movers(nodes: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
@@ -65,7 +77,9 @@ def _layout(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             radius = 3.5 + 6 * (abs(node["change_without"]) / largest) ** 0.5
         x = 50 - reach if node["side"] == USER else 50 + reach
         places.append({"x": round(x, 2), "y": round(y * height), "r": round(radius, 1)})
-    return {"height": height, "places": places}
+    longest = min(max(len(node["id"]) for node in nodes), _LABEL)
+    width = round((7 * longest + 20) / 0.18)  # at which the labels fit beside the arcs
+    return {"width": width, "height": height, "label": _LABEL, "places": places}
 
 
 def _strokes(matrix: Sequence[Sequence[float]]) -> dict[float, str]:

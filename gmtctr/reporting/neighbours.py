@@ -129,13 +129,13 @@ class NeighbourExplainer:
         kinds = ["the user", "the item"]
         for node in others:
             ties = [
-                f"{sample.edges[node, root]['relation']} with the {role}"
+                _tie(sample.edges[node, root]["relation"], role)
                 for role, root in ((USER, user), (ITEM, item))
                 if sample.has_edge(node, root)
             ]
             own = sample.nodes[node]
-            relation = ", ".join(ties) or f"further out on the {own['side']}'s side"
-            kinds.append(f"{self._name(own['type'])}: {relation}")
+            relation = " and ".join(ties) or f"further out on the {own['side']}'s side"
+            kinds.append(f"{self._name(own['type'])} {relation}")
         return kinds
 
     def _values(self, found: Neighbourhoods) -> list[dict[str, str]]:
@@ -168,6 +168,12 @@ class NeighbourExplainer:
             logits = self._network(replace(batch, neighbourhoods=fewer)).logits.double()
             changes += (logits.sigmoid() - whole.sigmoid()).numpy().round(7).tolist()
         return changes
+
+
+def _tie(relation: str, root: str) -> str:
+    if verb := {"click": "clicked", "non_click": "did not click"}.get(relation):
+        return f"that the user {verb}" if root == USER else f"that {verb} the item"
+    return f"joined to the {root} by {relation}"
 
 
 def _rounded(shares: Mapping[str, float]) -> dict[str, float]:

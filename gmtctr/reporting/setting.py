@@ -19,12 +19,14 @@ def setting_of(contest: Contest) -> dict[str, dict[str, list[str]]]:
     topics: dict[str, dict[str, list[str]]] = {}
     for model in models:
         run = model.runs[0]
-        for topic, text in (described[run.data_key] | _graph(run)).items():
-            if text:
-                topics.setdefault(topic, {}).setdefault(text, []).append(model.name)
+        notes = [("Notes", note) for note in dict.fromkeys(datasets[run.data_key].notes)]
+        for topic, text in (*described[run.data_key].items(), *_graph(run).items(), *notes):
+            topics.setdefault(topic, {}).setdefault(text, []).append(model.name)
+    topics["Notes"] = topics.pop("Notes", {})  # last
     return {
         topic: {text: names if len(names) < len(models) else [] for text, names in texts.items()}
         for topic, texts in topics.items()
+        if texts
     }
 
 
@@ -57,7 +59,7 @@ def _data(dataset: Dataset) -> dict[str, str]:
         first, last = (moment(dataset, time) for time in log.time[rows[[0, -1]]])
         period = f", {first} to {last} UTC" if first else ""
         facts[name] = f"{len(rows):,} rows, {log.label[rows].mean():.1%} clicks{period}"
-    return facts | {"Notes": " ".join(dataset.notes)}
+    return facts
 
 
 _MODES = {

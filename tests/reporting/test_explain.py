@@ -8,7 +8,7 @@ import gmtctr
 from gmtctr.cli import main
 from gmtctr.graph.neighbourhood import join
 from gmtctr.graph.sampler import Sampler
-from gmtctr.reporting.drawing import salience
+from gmtctr.reporting.drawing import explanation_page, salience
 from gmtctr.runs.folder import Run
 from tests.logs import planted, planted_items, train_on
 from tests.reporting.conftest import HOSTILE
@@ -48,8 +48,8 @@ def test_the_average_is_the_mean_of_the_rows(trained, logged, name, key, shape):
     np.testing.assert_allclose(weights.mean(0), found["average"][key], atol=1e-4)
 
 
-def test_salience_weighs_each_order():
-    assert salience({"orders": [0.75, 0.25], "by_order": [[1, 0], [0, 1]]}) == [0.75, 0.25]
+def test_an_order_with_little_weight_still_counts():
+    assert salience({"orders": [0.75, 0.25], "by_order": [[1, 0], [0, 1]]}) == [0.5, 0.5]
 
 
 def test_edges_masks_and_attention_agree_with_each_other_and_the_log(trained, logged):
@@ -151,3 +151,23 @@ def test_a_mistake_is_named_and_nothing_is_written(
     assert main(["explain", f"run={trained}/autoint", "out=why", change.format(runs=trained)]) == 1
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["empty.csv"]
+
+
+@pytest.mark.parametrize(("model", "masks"), [("graphsage", []), ("transformer", ["complete"])])
+def test_other_graph_models_show_what_their_neighbours_are_worth(tmp_path, model, masks):
+    rows = planted(400)
+    run, _ = train_on(rows, tmp_path, f"model={model}", "trainer.max_steps=2")
+    (row,) = gmtctr.explain(run, rows[399:], out=tmp_path / "why")["rows"]
+    assert list(row["attention"]) == masks
+    assert any(node["change_without"] for node in row["nodes"])
+    assert "moves the score most" in (tmp_path / "why" / "explanation.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("shares", "lead"),
+    [([0.3, 0.36, 0.34], "spread almost evenly"), ([0.1, 0.8, 0.1], "<b>b</b> (80%).")],
+)
+def test_the_page_singles_out_only_a_field_that_stands_out(trained, shares, lead):
+    found = gmtctr.explain(trained / "interhat-2", rows=0)
+    found["average"] |= {"fields": ["a", "b", "c"], "orders": [1], "by_order": [shares]}
+    assert lead in explanation_page(found)

@@ -177,3 +177,9 @@ def test_test_rows_with_one_label_still_give_a_page(tmp_path):
     page = gmtctr.report(tmp_path).page.read_text(encoding="utf-8")
     assert "These test rows give no AUC." in page
     assert "nan" not in page
+
+
+def test_a_suspected_leak_is_shown_above_the_figures(tmp_path):
+    run, _ = train_on(planted(), tmp_path, "model=lr", "trainer.max_steps=1", context=["watched"])
+    page = gmtctr.report(run).page.read_text(encoding="utf-8")
+    assert "watched" in page.partition("<table")[0].partition("Warning")[2]
