@@ -93,8 +93,8 @@ def predict(
     """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
     source = input if isinstance(input, pd.DataFrame) else _path(input)
     if output is not None:
-        check_output(_path(output), source)
         Run.open(_path(run)).refuse_own_file(_path(output))
+        check_output(_path(output), source, column)
     predictor = Predictor(_path(run), visibility, delay, until, encoding)
     given, scores = predictor.predict(source)
     scored = with_scores(given, column, scores)

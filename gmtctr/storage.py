@@ -31,7 +31,15 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_writable(target: Path) -> None:
+    """So that no long work is done for a place that cannot take it."""
+    above = next(path for path in target.absolute().parents or [target] if path.exists())
+    if not above.is_dir() or not os.access(above, os.W_OK):
+        raise InputError(f"Cannot write {target}: {above} is not a folder that you may write to.")
+
+
 def refuse_occupied(target: Path) -> None:
+    check_writable(target)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} already exists and is never overwritten. Choose another out=.")
 

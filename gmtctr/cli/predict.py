@@ -3,7 +3,7 @@
   gmtctr predict run=RUN input=rows.csv output=scores.csv
 
 The input needs the user, item and context columns. The output is its rows and columns, in
-order, plus `score`: as Parquet, TSV or CSV, by its name.
+order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name.
 
   column=       the name of the score column
   visibility=   rolling or frozen, in place of the run's own

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import lru_cache
 from importlib.resources import files
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,9 @@ from gmtctr.training.job import Job
 from gmtctr.training.search import Search
 
 _MAX_JOBS = 10_000
+_DATA_PATH = re.compile(
+    r"data\.(path|split\.(valid|test)|(users|items|(entities|relations)\.[^.]+)(\.path)?)"
+)
 _FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
 
 
@@ -102,6 +105,9 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
             config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
 
     for key, value in sorted(values.items()):  # a section before the keys inside it
+        if _is_file(chosen["data"]) and _DATA_PATH.fullmatch(key) and isinstance(value, str):
+            # Only paths inside the file are relative to it.
+            value = value if "data.root" in values else str(_path(value))
         if key not in GROUPS:
             _assign(config, key, value)
     if config["data"].get("root") == "???":
@@ -129,6 +135,8 @@ def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
     if "experiment" in choices:
         experiment = _load({"experiment": choices.pop("experiment")[0]})["experiment"]
         shared, variants = experiment.get("overrides", []), experiment.get("variants", variants)
+        for key in choices.keys() & parse_overrides([*chain(*variants.values())], multirun=True):
+            raise InputError(f"{key} is what this experiment varies. Pick with variant=NAME.")
         for name in (picked := choices.pop("variant", None)) or ():
             if name not in variants:
                 raise InputError(f"variant: no '{name}'. {suggest(name, map(str, variants))}")

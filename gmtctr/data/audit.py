@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gmtctr.data.dataset import NOBODY, PARTS, TEST, TRAIN, VALID, Dataset
-from gmtctr.data.leaks import strengths
+from gmtctr.data.leaks import relation_strengths, strengths
 from gmtctr.data.table import Table
 
 _DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
@@ -43,6 +43,8 @@ def _newcomers(dataset: Dataset) -> list[str]:
 def _undated_tables(dataset: Dataset) -> list[str]:
     data = dataset.settings
     names = [data.key_of(name) for name, table in data.tables.items() if not table.valid_from]
+    if data.timed:
+        names += [f"data.relations.{name}" for name, r in data.relations.items() if not r.time]
     remedy = "A value that was counted or changed during the log would leak."
     return [f"Taken as known from the start: {', '.join(names)}. {remedy}"] if names else []
 
@@ -89,4 +91,10 @@ def _leaks(dataset: Dataset) -> list[str]:
             remedy = "If it is known only after the click, move it to data.outcomes."
         if strength.suspicion:
             warnings.append(f"Warning: {owner} column '{name}' {strength.suspicion}. {remedy}")
+    for strength in relation_strengths(dataset):
+        if strength.suspicion:
+            warnings.append(
+                f"Warning: having its pair in relation '{strength.field.name}' "
+                f"{strength.suspicion}. If clicks made those edges, give their exact times."
+            )
     return warnings

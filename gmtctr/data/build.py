@@ -1,6 +1,6 @@
 """The steps from a description's files to a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from gmtctr.data.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.fields import Field
 from gmtctr.data.given import given_test_rows
 from gmtctr.data.reader import Reader
-from gmtctr.data.rows import arrange, read_log
+from gmtctr.data.rows import arrange, context_sources, read_log
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.side_tables import read_sides
 from gmtctr.data.table import Table
@@ -37,9 +37,13 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     notes += remarks + check_parts(rows, data, raw.table.label)
 
     table, train = raw.table.take(rows.source), rows.part == TRAIN
-    columns = _read(table, data, "context", data.context)
+    sources, remarks = context_sources(raw.table, rows, data)
+    notes += remarks
+    columns = _read({name: raw.table.take(at) for name, at in sources.items()}, data, "context")
     context, known = _encode(columns, train, data)
-    outcomes, after = _encode(_read(table, data, "outcome", data.outcomes), train, data)
+    outcomes, after = _encode(
+        _read(dict.fromkeys(data.outcomes, table), data, "outcome"), train, data
+    )
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
             notes += find_twins(field, values)
@@ -52,11 +56,9 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
 
 
-def _read(
-    table: Table, data: DataSettings, owner: str, names: Sequence[str]
-) -> dict[Field, Column]:
+def _read(tables: Mapping[str, Table], data: DataSettings, owner: str) -> dict[Field, Column]:
     columns = {}
-    for name in dict.fromkeys(names):
+    for name, table in tables.items():
         # The order of an outcome's values matters even when they are few, as with stars.
         kind = guess_kind(table, name, data, ordered=owner == "outcome")
         columns[Field(name, kind, owner)] = read_column(table, name, kind, data)

@@ -16,6 +16,7 @@ from gmtctr.data.columns import read_column, read_labels
 from gmtctr.data.dataset import NOBODY, TEST, UNSCORED, Dataset, Entities, Impressions, Log
 from gmtctr.data.encoders import Encoders, blank_column, positions_in
 from gmtctr.data.layout import plain_name
+from gmtctr.data.leaks import among_pairs
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings, FileSettings
 from gmtctr.data.side_tables import read_ids
@@ -58,12 +59,16 @@ def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays
     return encoders.encode(columns, len(table))
 
 
-def impressions_of(table: Table, dataset: Dataset) -> Impressions:
-    """A row with no time comes just after the newest stored one."""
+def impressions_of(table: Table, dataset: Dataset, labelled: bool = False) -> Impressions:
+    """A row with no time comes just after the newest stored one.
+
+    A `labelled` row needs its time: it may be in the log, and would then see its own edge.
+    """
     data, log = dataset.settings, dataset.log
     time = np.full(len(table), log.time[-1] + data.timed)
     if data.timed and data.time and data.time in table and len(table):
-        time, _ = read_times(table, data.time, data.time_format, dataset.clock, int(time[0]))
+        missing = None if labelled else int(time[0])
+        time, _ = read_times(table, data.time, data.time_format, dataset.clock, missing)
     user, item = (
         dataset.entities[role].find(read_ids(table, data.roots[role], data))
         if role in data.roots
@@ -84,7 +89,7 @@ def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
         for role, column in data.roots.items()
     }
     dataset = replace(dataset, entities=dataset.entities | grown)
-    new = impressions_of(table, dataset)
+    new = impressions_of(table, dataset, labelled=True)
     is_edge = (new.time > old.time[-1]) & data.timed
     rows = Log(
         **vars(new),
@@ -106,6 +111,21 @@ def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
         for name, values in vars(old).items()
     }
     return replace(dataset, log=Log(**merged)), rows
+
+
+def untimed_overlap(dataset: Dataset, rows: Impressions) -> list[str]:
+    """A warning of rows that may be training rows, which no time keeps from their own edges."""
+    log = dataset.log
+    if dataset.settings.timed:
+        return []
+    count = int(
+        (among_pairs(rows.user, rows.item, log.user[log.is_edge], log.item[log.is_edge]) >= 0).sum()
+    )
+    warning = (
+        f"Warning: {count:,} rows have the user and item of a training row. If they are those "
+        "rows, the model has seen their labels, and these figures are too good."
+    )
+    return [warning] if count else []
 
 
 def _with_newcomers(entities: Entities, ids: pa.Array) -> Entities:

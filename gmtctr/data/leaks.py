@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.dataset import TRAIN, Dataset
+from gmtctr.data.dataset import NOBODY, TRAIN, Dataset
+from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import PADDING, Field
+from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.times import EARLIEST, LATEST
 
 _ROWS = 200_000  # at most, evenly spread over training
 _LEAST = 30  # rows behind any verdict
@@ -38,8 +42,7 @@ def strengths(dataset: Dataset) -> list[Strength]:
     of the period, or for a feature, of the entities: a column that only names them is no leak.
     """
     log = dataset.log
-    rows = log.rows_of(TRAIN)
-    rows = rows[:: -(-len(rows) // _ROWS)]
+    rows = _judged_rows(dataset)
     label = log.label[rows]
     owners = [(dataset.context, log.context, rows, np.arange(len(rows)) < len(rows) / 2)]
     for role in dataset.settings.roots:
@@ -53,6 +56,37 @@ def strengths(dataset: Dataset) -> list[Strength]:
         for field, (row, code) in zip(encoders.fields, _codes(values, at), strict=True)
         if not field.is_id
     ]
+
+
+def relation_strengths(dataset: Dataset) -> list[Strength]:
+    """Of each relation between users and items: whether it shows a row its own pair."""
+    log, rows, found = dataset.log, _judged_rows(dataset), []
+    each = np.arange(len(rows))
+    for edges in dataset.relations:
+        if sorted(edges.types) == [ITEM, USER]:
+            time = np.full(len(edges.source), EARLIEST) if edges.time is None else edges.time
+            order = np.argsort(time, kind="stable")
+            users, items = (edges.source, edges.target)[:: 1 if edges.types[0] == USER else -1]
+            at = among_pairs(log.user[rows], log.item[rows], users[order], items[order])
+            shown = np.r_[time[order], LATEST][at] < log.time[rows]
+            field = Field(edges.name, "categorical", "relation")
+            found.append(_strength(field, each, shown * 1, log.label[rows], each < len(each) / 2))
+    return found
+
+
+def among_pairs(
+    user: np.ndarray, item: np.ndarray, users: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    """Where each pair first stands among the others, or -1. A pair with NOBODY is nowhere."""
+    wanted, listed = (
+        pa.array(u.astype(np.int64) << 32 | i) for u, i in ((user, item), (users, items))
+    )
+    return np.where((user == NOBODY) | (item == NOBODY), -1, positions_in(wanted, listed))
+
+
+def _judged_rows(dataset: Dataset) -> np.ndarray:
+    rows = dataset.log.rows_of(TRAIN)
+    return rows[:: -(-len(rows) // _ROWS)]
 
 
 def _codes(values: FieldArrays, at: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

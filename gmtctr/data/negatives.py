@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from gmtctr.data.dataset import NOBODY
 from gmtctr.data.schema import DataSettings
 
 _ATTEMPTS = 100
+_LEAST_REPEATS = 30  # of items, behind a verdict on a column
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,19 @@ def sample_negatives(
         pending = pending[taken.take(np.searchsorted(taken, pair), mode="clip") == pair]
     scored[positive[pending]] = False
     return Negatives(positive[scored[positive]], drawn[scored[positive]], scored)
+
+
+def follows_item(values: pa.Array, first: np.ndarray) -> float:
+    """1 where each item has one value, 0 where its rows agree no more than any others.
+
+    `first` gives, for each row, the first row of its item.
+    """
+    codes = values.dictionary_encode().indices.to_numpy()
+    again = np.flatnonzero(first != np.arange(len(first)))
+    if len(again) < _LEAST_REPEATS:
+        return 0.0
+    chance = (np.bincount(codes)[codes[first[again]]] / len(codes)).mean()
+    return 0.0 if chance == 1 else ((codes == codes[first])[again].mean() - chance) / (1 - chance)
 
 
 def _seen_before(key: np.ndarray, time: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gmtctr.data.columns import among, read_labels
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.encoders import positions_in
-from gmtctr.data.negatives import sample_negatives
+from gmtctr.data.negatives import follows_item, sample_negatives
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.side_tables import read_ids
@@ -18,6 +18,8 @@ from gmtctr.data.splits import split
 from gmtctr.data.table import Table
 from gmtctr.data.times import Clock, read_times
 from gmtctr.errors import InputError
+
+_OF_THE_ITEM, _PARTLY = 0.95, 0.5  # on the scale of `follows_item`
 
 
 @dataclass(frozen=True)
@@ -130,3 +132,31 @@ def _with_negatives(positives: Examples, data: DataSettings) -> tuple[Examples, 
         "been drawn and are not scored. Scores rank items; they are not click probabilities."
     )
     return examples, [note]
+
+
+def context_sources(
+    table: Table, rows: Examples, data: DataSettings
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """For each context column, the row of the raw log that gives each example its value.
+
+    A negative that kept its positive's brand or price would not match its own item, which would
+    give its label away. It takes such a column from that item's first row.
+    """
+    sources, notes = dict.fromkeys(data.context, rows.source), list[str]()
+    if data.label:
+        return sources, notes
+    named = np.flatnonzero((rows.label == 1) & (rows.item != NOBODY))
+    items, firsts, which = np.unique(rows.item[named], return_index=True, return_inverse=True)
+    own, negative = rows.source.copy(), rows.label == 0
+    own[negative] = rows.source[named[firsts[np.searchsorted(items, rows.item[negative])]]]
+    for column in sources:
+        share = follows_item(table.take(rows.source[named]).text(column), firsts[which])
+        if share >= _OF_THE_ITEM:
+            sources[column] = own
+            notes.append(f"'{column}' describes the item, so each negative has its own item's.")
+        elif share >= _PARTLY:
+            notes.append(
+                f"Warning: context column '{column}' largely follows the item, and a negative "
+                "keeps its positive's. If it describes the item, move it to data.items."
+            )
+    return sources, notes

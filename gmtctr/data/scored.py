@@ -1,6 +1,8 @@
 """Writes scored rows."""
 
 import json
+import re
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +12,31 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmtctr.data.layout import plain_name
+from gmtctr.data.reader import open_reader
+from gmtctr.data.schema import FileSettings
 from gmtctr.errors import InputError
-from gmtctr.storage import staged
+from gmtctr.storage import check_writable, staged
+
+_UNWRITTEN = (".xlsx", ".xls", ".ods", ".feather", ".arrow", ".orc", ".avro", ".pkl", ".zip")
 
 
-def check_output(output: Path, source: Path | pd.DataFrame) -> None:
+def check_output(output: Path, source: Path | pd.DataFrame, column: str = "score") -> None:
+    """Only a file that has `column`, from an earlier call, may be replaced."""
+    check_writable(output)
+    if output.suffix.lower() in _UNWRITTEN:
+        raise InputError(f"output={output}: name a .csv, .tsv, .json, .jsonl or .parquet file.")
     if output.is_dir():
         raise InputError(f"output={output} is a folder. Name a file, such as scores.csv.")
     if output.exists() and isinstance(source, Path) and source.exists() and output.samefile(source):
         raise InputError(f"output={output} would overwrite the input. Name another file.")
+    if output.exists() and output.stat().st_size:
+        try:
+            with open_reader({}) as reader:
+                reader.read([output], FileSettings(path=""), [column])
+        except InputError:
+            raise InputError(
+                f"output={output} exists and holds no earlier scores. Name another file."
+            ) from None
 
 
 def with_scores(rows: pa.Table, column: str, scores: np.ndarray) -> pa.Table:
@@ -28,19 +46,28 @@ def with_scores(rows: pa.Table, column: str, scores: np.ndarray) -> pa.Table:
 
 
 def write_table(rows: pa.Table, output: Path) -> None:
-    """As Parquet, JSON Lines, TSV or CSV, by the file's name."""
+    """As Parquet, JSON, JSON Lines, TSV or CSV, by the file's name."""
+    kind = Path(re.sub(r"\.(gz|bz2|zst)$", "", output.name.lower())).suffix
     with staged(output) as draft:
-        if output.suffix.lower() in (".parquet", ".pq"):
+        if kind in (".parquet", ".pq"):
             pq.write_table(rows, draft)
-        elif output.suffix.lower() in (".jsonl", ".ndjson"):
-            with draft.open("w", encoding="utf-8") as file:
-                for batch in rows.to_batches(max_chunksize=10_000):
-                    for row in batch.to_pylist():
-                        print(json.dumps(row, ensure_ascii=False, default=str), file=file)
+        elif kind in (".json", ".jsonl", ".ndjson"):
+            _write_json(rows, draft, as_array=kind == ".json")
         else:
-            separator = "\t" if ".tsv" in (suffix.lower() for suffix in output.suffixes) else ","
+            separator = "\t" if kind == ".tsv" else ","
             flat = pa.table([_flat(column) for column in rows.columns], rows.column_names)
             flat.to_pandas(types_mapper=pd.ArrowDtype).to_csv(draft, sep=separator, index=False)
+
+
+def _write_json(rows: pa.Table, path: Path, as_array: bool) -> None:
+    start, between, end = (b"[\n", b",\n", b"\n]\n") if as_array else (b"", b"\n", b"\n")
+    records = chain.from_iterable(batch.to_pylist() for batch in rows.to_batches(10_000))
+    with pa.output_stream(path, buffer_size=2**16) as file:
+        file.write(start)
+        for number, row in enumerate(records):
+            file.write(between * bool(number))
+            file.write(json.dumps(row, ensure_ascii=False, default=str).encode())
+        file.write(end)
 
 
 def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -64,8 +64,12 @@ def read_ids(table: Table, column: str, data: DataSettings) -> pa.Array:
         remedy = "Export the column as text or integers."
         table.refuse(rounded, column, f"an ID that has lost digits as a float. {remedy}")
     # pandas writes every integer as 7.0 once a column has an empty value.
-    if holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$")).all():
-        ids = pc.replace_substring(ids, ".0", "")
+    floats, file = (
+        holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$")),
+        table.origin_of(table.positions),
+    )
+    if (throughout := np.isin(file, file[~floats], invert=True)).any():
+        ids = pc.if_else(throughout, pc.replace_substring(ids, ".0", ""), ids)
     return pc.if_else(is_in(given, data.anonymous) | is_in(ids, data.anonymous), "", ids)
 
 

@@ -21,7 +21,8 @@ _SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # a spreadsheet's 1982 to 2
 _ERA = 10**8 * SECOND  # 1973; smaller times count from a start of the log's own
 _DURATIONS = {"us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "min": 60 * SECOND}
 _DURATIONS |= {"h": 3600 * SECOND, "d": 86_400 * SECOND, "w": 604_800 * SECOND}
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS += (" %H:%M:%S%z", " %H:%M:%S %z", *(f",{clock}" for clock in _CLOCKS[1:]))
 
 
 def _patterns(*dates: str) -> list[str]:
@@ -42,7 +43,8 @@ _SPELLINGS = {
 }
 _ISO = r"""CASE WHEN regexp_matches(v, '^\d{4}[-/.]\d') THEN epoch_us(coalesce(
     try_strptime(v, $patterns), try_cast(regexp_replace(regexp_replace(regexp_replace(
-        v, '^(\d{4})\.(\d+)\.', '\1-\2-'), '([ T]\d\d:\d\d)(Z|[+-].*)$', '\1:00\2'),
+        regexp_replace(regexp_replace(v, '(:\d\d),', '\1.'), '(T\d\d)$', '\1:00'),
+        '^(\d{4})\.(\d+)\.', '\1-\2-'), '([ T]\d\d:\d\d)(Z|[+-].*)$', '\1:00\2'),
         ' ([+-]\d\d:?\d\d)$', '\1') AS TIMESTAMPTZ))) END"""
 _ISO_PATTERNS = [date + clock for date in ("%Y-%m-%d", "%Y/%m/%d") for clock in _CLOCKS[4:6]]
 
@@ -163,6 +165,13 @@ def _readings(
             raise InputError(f"data.time_format: {str(error).splitlines()[0]}") from None
         if clock is None or not readings[name].null_count:
             return readings
+    if holds(pc.match_substring_regex(text, r"^(19|20)\d{8}(\d\d)?$")).all() and not (
+        clock and clock.spelling in _UNITS
+    ):  # to the hour or the minute; as epochs, these would be after 2029 or before 1977
+        full = pc.utf8_rpad(text, 14, "0")
+        dates = compute(sql, "epoch_us(try_strptime(v, '%Y%m%d%H%M%S'))", full)
+        if time_format not in _UNITS and len(text) and not dates.null_count:
+            return {"compact": dates}
     compact = pc.match_substring_regex(text, r"^(19|20)\d{6}(T?\d{6}Z?)?$")
     if time_format not in _UNITS and len(text) and holds(compact).all():
         dates = by_pattern(_SPELLINGS["compact"])

@@ -106,18 +106,19 @@ def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 def _models(runs: Sequence[Run]) -> list[Contender]:
     """Each is named by its model, and by the settings that tell it from others of that model."""
-    settings, members = {}, defaultdict(list)
+    settings, members = {}, defaultdict[Any, dict[int, Run]](dict)
     for run in runs:
         flat = dict(_flat(run.config)) | {"data": run.data_key}
         key = (flat["variant"] or flat["model.name"], fingerprint(flat))
         settings[key] = flat
-        members[key].append(run)
+        members[key].setdefault(run.config["seed"], run)  # a repeat of a seed is no further seed
     contenders = []
     for key, flat in settings.items():
         namesakes = [other for (name, _), other in settings.items() if name == key[0]]
         differing = [k for k in flat if any(other.get(k) != flat[k] for other in namesakes)]
         told = [k for k in differing if k != "data"] or differing
-        name, own = " ".join([key[0], *(f"{k}={flat[k]}" for k in told)]), members[key]
+        name = " ".join([key[0], *(f"{k}={flat[k]}" for k in told)])
+        own = list(members[key].values())
         scores = [run.predictions()["score"].to_numpy() for run in own]
         contenders.append(Contender(name, own, flat, scores, [run.metrics["test"] for run in own]))
     return contenders

@@ -1,5 +1,6 @@
 """Scores raw rows from a run folder alone."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TEST, Dataset, Impressions
-from gmtctr.data.later import continued, impressions_of, read_later
+from gmtctr.data.later import continued, impressions_of, read_later, untimed_overlap
 from gmtctr.data.prepare import drop_rows
 from gmtctr.data.reader import open_reader
 from gmtctr.data.table import Table
@@ -62,6 +63,11 @@ class Predictor:
         """The rows as they were given, and their scores."""
         with self.reading(source) as table:
             given, rows = table.to_arrow(), impressions_of(table, self.dataset)
+            data = self.dataset.settings
+            if self.graph and data.time and data.timed and data.time not in table:
+                logging.getLogger(__name__).warning(
+                    f"The input has no '{data.time}', so its rows come after the whole log."
+                )
         return given, self._score(self.dataset, self.graph, rows, np.arange(len(rows)))
 
     def evaluate(self, source: Source | None = None) -> dict[str, Any]:
@@ -73,9 +79,11 @@ class Predictor:
                 raise InputError(
                     "This run has no data.label, so only its own test rows have labels."
                 )
-            with self.reading(source, [data.label, *data.drop]) as table:
+            time = [data.time] if data.time and data.timed else []
+            with self.reading(source, [data.label, *time, *data.drop]) as table:
                 table, notes = drop_rows(table, data)
                 dataset, log = continued(dataset, table)
+            notes += untimed_overlap(dataset, log)
             if graph:
                 recipe = self.setup.graph.model_copy(update={"relations": graph.relations})
                 graph = build_graph(dataset, recipe)

@@ -98,3 +98,17 @@ def test_the_control_differs_from_gmt_in_its_budget_alone():
     gmt, control = jobs["gmt_seed-0"], jobs["no-neighbours_seed-0"]
     graph = gmt.graph.model_copy(update={"neighbours": 0})
     assert control == gmt.model_copy(update={"graph": graph, "variant": "no-neighbours"})
+
+
+def test_a_variant_cannot_be_given_a_false_name():
+    with pytest.raises(InputError, match="model is what this experiment varies"):
+        sweep("experiment=headline", "model=lightgbm", "variant=gmt")
+
+
+def test_a_typed_path_starts_from_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "my.yaml").write_text("{path: log.csv, user: u, item: i, label: y}")
+    monkeypatch.chdir(tmp_path)
+    data = compose_job({"data": "sub/my.yaml", "data.items": "items.csv"}).data
+    assert (data.root, data.path) == (str(tmp_path / "sub"), "log.csv")
+    assert data.tables["item"].path == str(tmp_path / "items.csv")

@@ -69,3 +69,13 @@ def test_real_kuairand(real_data, load):
     dataset = load(rows, **named, context=["tab", "duration_ms", "play_time_ms", "long_view"])
     caught = [strength.field.name for strength in strengths(dataset) if strength.suspicion]
     assert caught == ["long_view", "play_time_ms"]
+
+
+@pytest.mark.parametrize("between", [["user", "item"], ["item", "user"]])
+@pytest.mark.parametrize(("lag", "leaks"), [(None, True), (-1, True), (0, False)])
+def test_a_relation_that_shows_rows_their_own_clicks_is_caught(load, between, lag, leaks):
+    rows = planted(3000).assign(user=np.arange(3000) // 3)
+    likes = rows[rows.click == 1].assign(at=lambda liked: liked.time + (lag or 0))
+    relation = {"path": "likes.csv", "between": between, "time": None if lag is None else "at"}
+    dataset = load(rows, {"likes.csv": likes}, relations={"likes": relation})
+    assert any("relation 'likes'" in note for note in warnings(dataset)) == leaks

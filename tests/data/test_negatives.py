@@ -108,3 +108,17 @@ def test_the_data_seed_fixes_the_draws(load):
 def test_a_log_with_nothing_to_draw(load):
     with pytest.raises(InputError, match=r"no negatives can be drawn.*data\.label"):
         load(ten_rows(item=list("abcdefghij")), label=None)
+
+
+@TIMES
+def test_a_negative_has_its_own_items_brand_and_its_positives_page(load, time):
+    rows = no_preferences()
+    sale = np.random.default_rng(1).random(len(rows)) < 0.1
+    rows = rows.assign(brand=[f"b{k % 7}" for k in rows["item"]], price=rows["item"] % 50 + sale)
+    dataset = load(rows, label=None, time=time, context=["brand", "page", "price"])
+    log = dataset.log
+    brand, page = log.context.categories.T[:2]
+    assert pd.Series(brand).groupby(log.item).nunique().max() == 1
+    negative = np.flatnonzero(log.label == 0)
+    np.testing.assert_array_equal(page[negative], page[negative - 1])
+    assert [n.split("'")[1] for n in dataset.notes if n.startswith("Warning")] == ["price"]

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gmtctr.data.reader import find_files
-from gmtctr.data.schema import FileSettings
+from gmtctr.data.schema import DataSettings, FileSettings
+from gmtctr.data.side_tables import read_ids
 from gmtctr.errors import InputError
 from tests.data.samples import write
 
@@ -164,3 +165,12 @@ def test_a_folders_name_gives_a_column_that_is_asked_for(reader, tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_header_is_found_with_no_column_to_look_for(read, form):
     assert values(read(FORMS[form])) == [["007", "NA"], ["José", "b c"]]
+
+
+def test_ids_that_one_part_wrote_as_floats_join_the_others(reader, tmp_path):
+    parts = {"a.csv": "u,x\n7,1\n1.0,1\n", "b.csv": "u,x\n7.0,1\n,1\n"}
+    for name, text in parts.items():
+        (tmp_path / name).write_text(text)
+    table = reader.read([tmp_path / name for name in parts], FileSettings(path=""), ["u"])
+    data = DataSettings(path="", label="x")
+    assert read_ids(table, "u", data).to_pylist() == ["7", "1.0", "7", ""]

@@ -12,7 +12,9 @@ from gmtctr.errors import InputError
 ROWS = pa.table({"user": ["007", "a,\tb"], "item": [2**62 + 1, None], "tags": [["s", "t"], []]})
 
 
-@pytest.mark.parametrize("name", ["s.csv", "s.tsv", "s.csv.gz", "s.jsonl", "new/s.parquet"])
+@pytest.mark.parametrize(
+    "name", ["s.csv", "s.tsv", "s.csv.gz", "s.jsonl", "s.jsonl.gz", "s.json", "new/s.parquet"]
+)
 def test_scored_rows_read_back_as_they_were(reader, tmp_path, name):
     write_table(with_scores(ROWS, "score", np.array([0.25, 0.5])), tmp_path / name)
     table = reader.read(find_files(str(tmp_path)), FileSettings(path=""), ["user"])
@@ -35,5 +37,9 @@ def test_nothing_of_the_user_s_is_overwritten(tmp_path):
         check_output(tmp_path / ".." / tmp_path.name / "rows.parquet", source)
     with pytest.raises(InputError, match="is a folder"):
         check_output(tmp_path, source)
+    with pytest.raises(InputError, match=r"name a \.csv"):
+        check_output(tmp_path / "scores.xlsx", source)
+    with pytest.raises(InputError, match="is not a folder"):
+        check_output(source / "inner" / "scores.csv", source)
     with pytest.raises(InputError, match="column=NAME"):
         with_scores(ROWS, "Tags", np.zeros(2))

@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -183,3 +184,8 @@ def test_a_suspected_leak_is_shown_above_the_figures(tmp_path):
     run, _ = train_on(planted(), tmp_path, "model=lr", "trainer.max_steps=1", context=["watched"])
     page = gmtctr.report(run).page.read_text(encoding="utf-8")
     assert "watched" in page.partition("<table")[0].partition("Warning")[2]
+
+
+def test_a_seed_that_was_run_twice_counts_once(runs):
+    shutil.copytree(runs / "gmt", runs / "gmt again")
+    assert gmtctr.report(runs).table.set_index("model").loc["gmt", "seeds"] == 1

@@ -117,3 +117,31 @@ def test_a_damaged_or_newer_run_is_refused_by_name(run, tmp_path):
 def test_a_run_holds_no_pickle(run):
     suffixes = {path.suffix for path in run.rglob("*") if path.is_file()}
     assert suffixes == {".json", ".yaml", ".parquet", ".safetensors", ".npy"}
+
+
+def test_evaluate_refuses_rows_without_their_time_and_predict_says_so(run, caplog):
+    with pytest.raises(InputError, match="'time'"):
+        gmtctr.evaluate(run, TEST.rename(columns={"time": "when"}))
+    with pytest.raises(InputError, match="'time' has an empty value"):
+        gmtctr.evaluate(run, TEST.assign(time=TEST["time"].where(TEST.index > 1350)))
+    scores(run, TEST.drop(columns="time"))
+    assert "has no 'time'" in caplog.text
+
+
+def test_evaluate_warns_of_an_untimed_runs_own_rows(tmp_path):
+    rows = ROWS.drop(columns="time").drop_duplicates(["user", "item"])
+    run = trained(tmp_path, "model=lr", rows=rows)
+    count = json.loads((run / "metrics.json").read_text())["rows"]["train"]
+    (note,) = gmtctr.evaluate(run, rows)["notes"]
+    assert note.startswith(f"Warning: {count} rows have the user and item of a training row")
+    assert gmtctr.evaluate(run, rows.assign(user="stranger"))["notes"] == []
+
+
+def test_predict_replaces_only_a_file_of_scores(run, tmp_path):
+    ROWS.to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match="holds no earlier scores"):
+        gmtctr.predict(run, TEST, tmp_path / "log.csv")
+    assert len(pd.read_csv(tmp_path / "log.csv")) == len(ROWS)
+    for rows in (TEST, TEST[:5]):
+        gmtctr.predict(run, rows, tmp_path / "scores.csv")
+    assert len(pd.read_csv(tmp_path / "scores.csv")) == 5
