@@ -36,9 +36,9 @@ def table(sweeps: list[Path]) -> str:
         if not runs:
             raise InputError(f"{sweep} holds no finished run.")
         for contest in contests(runs):
-            for name, own in contest.contenders.items():
-                models[name][len(header)] = cells(own)
-            header += [f"{own[0].metrics['data']} {COLUMNS[0]}", *COLUMNS[1:]]
+            for contender in (each for each in contest.contenders if each.runs):
+                models[contender.name][len(header)] = cells(contender.runs)
+            header += [f"{contest.runs[0].metrics['data']} {COLUMNS[0]}", *COLUMNS[1:]]
     lines = [header, ["---", *["--:"] * (len(header) - 1)]]
     for name, own in sorted(models.items()):
         blocks = (own.get(at, [""] * len(COLUMNS)) for at in range(1, len(header), len(COLUMNS)))

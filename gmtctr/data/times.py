@@ -21,7 +21,7 @@ _SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # a spreadsheet's 1982 to 2
 _ERA = 10**8 * SECOND  # 1973; smaller times count from a start of the log's own
 _DURATIONS = {"us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "min": 60 * SECOND}
 _DURATIONS |= {"h": 3600 * SECOND, "d": 86_400 * SECOND, "w": 604_800 * SECOND}
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS: tuple[str, ...] = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _CLOCKS += (" %H:%M:%S%z", " %H:%M:%S %z", *(f",{clock}" for clock in _CLOCKS[1:]))
 
 
