@@ -27,6 +27,6 @@ def test_the_script_prints_a_line_a_model_and_a_block_a_sweep(tmp_path):
     own = first.set_index("model").loc["fm"]
     assert (header[1], header[5]) == ("simulated AUC", "x AUC")
     assert fm[:3] == ["`fm`", f"{own.auc:.4f} ± {own.auc_sd:.4f}", f"{own.logloss:.4f}"]
-    assert fm[3] == f"{own.parameters:,}"
+    assert fm[3] == f"{own.parameters:,.0f}"
     assert fm[5:] == [""] * 4
     assert all(lr)
