@@ -40,6 +40,7 @@ def _parse_numbers(table: Table, column: str, data: DataSettings) -> tuple[np.nd
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥%]$", "")
+    text = pc.replace_substring_regex(text, r"^\([$€£¥]?(\d[^()]*)\)$|^(\d.*)-$", r"-\1\2")
     grouped = pc.match_substring_regex(text, f"^[+-]?\\d{{1,3}}({_GAP}\\d{{3}})+([.,]\\d+)?$")
     text = pc.if_else(grouped, pc.replace_substring_regex(text, _GAP, ""), text)
     missing = is_in(text, _NO_NUMBER)
