@@ -1,5 +1,7 @@
 """A Transformer layer over packed neighbourhoods, whose heads are divided among masks."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -38,14 +40,7 @@ class MaskedLayer(nn.Module):
         links: Tensor | None = None,
     ) -> Tensor:
         """(nodes, width)"""
-        z = masked_attention(
-            self._project(h),
-            offsets,
-            masks,
-            scale=self.scale,
-            links=self._used(links),
-            bias=self.bias,
-        )
+        z = self._attend(masked_attention, h, offsets, masks, links)
         return self._update(h, z)
 
     def at_roots(self, h: Tensor, offsets: Tensor, masks: Tensor, links: Tensor) -> Tensor:
@@ -85,19 +80,17 @@ class MaskedLayer(nn.Module):
 
     def weights(self, h: Tensor, offsets: Tensor, masks: Tensor, links: Tensor) -> Tensor:
         """(rows, heads, n, n)"""
-        return attention_weights(
-            self._project(h),
-            offsets,
-            masks,
-            scale=self.scale,
-            links=self._used(links),
-            bias=self.bias,
-        )
+        return self._attend(attention_weights, h, offsets, masks, links)
 
-    def _project(self, h: Tensor) -> Tensor:
-        return self.qkv(self.first_norm(h) if self.pre_norm else h).unflatten(
-            1, (3, self.heads, -1)
-        )
-
-    def _used(self, links: Tensor | None) -> Tensor | None:
-        return None if self.bias is None else links
+    def _attend(
+        self,
+        form: Callable[..., Tensor],
+        h: Tensor,
+        offsets: Tensor,
+        masks: Tensor | None,
+        links: Tensor | None,
+    ) -> Tensor:
+        x = self.first_norm(h) if self.pre_norm else h
+        qkv = self.qkv(x).unflatten(1, (3, self.heads, -1))
+        links = None if self.bias is None else links
+        return form(qkv, offsets, masks, scale=self.scale, links=links, bias=self.bias)
