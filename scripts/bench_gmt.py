@@ -27,7 +27,7 @@ from gmtctr.graph.node_features import NodeFeatures
 from gmtctr.graph.sampler import Sampler
 from gmtctr.runs.scorers import build_model, in_batches
 from gmtctr.training.job import open_loader
-from gmtctr.training.loop import Stepper
+from gmtctr.training.stepper import Stepper
 
 PARTS = {
     "sampling and induced edges": Sampler,

@@ -6,88 +6,26 @@ import time
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
-from gmtctr.batches.batch import Batch
 from gmtctr.batches.gather import Forgetting
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, VALID
 from gmtctr.errors import InputError
 from gmtctr.metrics import auc, log_loss
 from gmtctr.models.base import Network
-from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.runs.scorers import NetworkScorer, in_batches, score_rows
 from gmtctr.training.board import Watch, unwatched
 from gmtctr.training.fit import Fit, progress_bar
 from gmtctr.training.settings import TrainerSettings
+from gmtctr.training.stepper import Stepper
 
 log = logging.getLogger(__name__)
 
 _MIN_STEPS_BETWEEN_VALIDATIONS = 40  # fewer show only noise, and would stop a small log early
 _MIN_STEPS_PER_EPOCH = 32  # a log too small for that gets smaller batches
-
-
-class Stepper:
-    """Updates a network, and keeps the moving average of its weights."""
-
-    def __init__(self, network: Network, settings: TrainerSettings, rows: int = 0) -> None:
-        self.network, self._settings, self.steps = network, settings, 0
-        self._penalty = settings.penalty(rows)
-        self.averaged = deepcopy(network) if settings.averaging else network
-        self._parameters: list[Tensor] = list(network.parameters())
-        tables = {id(m.table) for m in network.modules() if isinstance(m, FieldEmbedding)}
-        self._tables = [p for p in self._parameters if id(p) in tables]
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self._parameters if p.ndim > 1]},
-            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimiser = torch.optim.AdamW(
-            groups, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
-
-    def loss(self, batch: Batch, weight: Tensor | None = None) -> Tensor:
-        """The mean over log rows of the mean over their draws, plus the model's own loss."""
-        assert batch.label is not None
-        assert batch.source is not None
-        output, draws = self.network(batch), torch.bincount(batch.source)
-        share = 1 / (draws * len(draws)) if weight is None else weight / (draws * len(draws))
-        loss = functional.binary_cross_entropy_with_logits(
-            output.logits, batch.label, share[batch.source], reduction="sum"
-        )
-        return loss if output.loss is None else loss + output.loss
-
-    def step(self, batch: Batch, weight: Tensor | None = None) -> None:
-        settings = self._settings
-        self.steps += 1
-        if not self.network.training:
-            self.network.train()
-        self.optimiser.zero_grad()
-        loss = self.loss(batch, weight)
-        loss.backward()
-        for table in self._tables if self._penalty else ():
-            if table.grad is not None:  # the penalty's gradient, without a pass through autograd
-                table.grad.add_(table.detach(), alpha=self._penalty)
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters, settings.clip, foreach=True)
-        if not math.isfinite(loss.item() + norm.item()):
-            raise InputError(
-                f"The loss or its gradient is not finite at step {self.steps}. "
-                "Lower trainer.learning_rate."
-            )
-        self.optimiser.step()
-        if self.averaged is not self.network:
-            self._average()
-
-    @torch.no_grad()
-    def _average(self) -> None:
-        decay = min(self._settings.averaging, self.steps / (self.steps + 10))  # forget the start
-        torch._foreach_lerp_(list(self.averaged.parameters()), self._parameters, 1 - decay)
-        for kept, buffer in zip(self.averaged.buffers(), self.network.buffers(), strict=True):
-            kept.copy_(buffer)
 
 
 def _epochs(

@@ -12,7 +12,7 @@ from gmtctr.data.dataset import TRAIN
 from gmtctr.models.base import Network
 from gmtctr.runs.scorers import build_model
 from gmtctr.training.job import open_loader
-from gmtctr.training.loop import Stepper
+from gmtctr.training.stepper import Stepper
 from tests.logs import COLUMNS, planted, planted_items, train_on
 
 ROWS = planted()

@@ -8,8 +8,8 @@ from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.data.fields import Field
 from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.nn.embedding import EmbeddingSettings, FieldEmbedding, FieldValues
-from gmtctr.training.loop import Stepper
 from gmtctr.training.settings import TrainerSettings
+from gmtctr.training.stepper import Stepper
 from tests.logs import planted, random_labels, train_on
 
 
