@@ -8,10 +8,12 @@ import numpy as np
 from gmtctr.data.dataset import NOBODY, Dataset, Relation
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.errors import InputError
-from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER, EdgeList, Nodes, index_edges
+from gmtctr.graph.build_edges import EdgeList, index_edges
+from gmtctr.graph.build_history import build_history, row_signals
+from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER, Nodes
 from gmtctr.graph.graph import FORMAT_VERSION, Graph
 from gmtctr.graph.hashing import hash_ids, hash_rows
-from gmtctr.graph.history import History, build_history, row_signals
+from gmtctr.graph.history import History
 from gmtctr.graph.recipe import GraphSettings, chosen_relations
 from gmtctr.graph.traits import build_traits
 from gmtctr.storage import cached, fingerprint
