@@ -1,7 +1,7 @@
 """The run folder: what it holds, and how it is written and opened."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -16,12 +16,12 @@ from gmtctr.data.prepare import TEST_ROWS
 from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
 from gmtctr.graph.graph import Graph
+from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
 from gmtctr.runs.scorers import Scorer
 from gmtctr.runs.setup import Setup
 from gmtctr.storage import link_tree, read_json, staged, write_json
 
-FORMAT_VERSION = 1
-MANIFEST, METRICS, PREDICTIONS = "manifest.json", "metrics.json", "predictions.parquet"
+METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
 FAILED = ".failed"  # ends the name of the file that a sweep's job leaves in place of its folder
 _CONFIG = "config.yaml"
 _EVALUATIONS = "evaluations"  # added later by `evaluate`, and no part of the manifest
@@ -34,9 +34,9 @@ def write_run(
     data: Path,
     graph: Path | None,
     metrics: dict[str, Any],
-    predictions: pa.Table,
+    predictions: pa.Table | None,
 ) -> None:
-    """`data` and `graph` are cache folders."""
+    """`data` and `graph` are cache folders. A run with no test rows has no `predictions`."""
     with staged(folder) as draft:
         link_tree(data, draft / "data")
         if graph:
@@ -45,35 +45,44 @@ def write_run(
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         (draft / _CONFIG).write_text(text, encoding="utf-8")
         write_json(draft / METRICS, metrics)
-        pq.write_table(predictions, draft / PREDICTIONS)
-        files = sorted(path for path in draft.rglob("*") if path.is_file())
-        sizes = {path.relative_to(draft).as_posix(): path.stat().st_size for path in files}
-        manifest = {"format_version": FORMAT_VERSION, "data": data.name, "files": sizes}
-        write_json(draft / MANIFEST, manifest)
+        if predictions is not None:
+            pq.write_table(predictions, draft / PREDICTIONS)
+        Manifest.write(draft, data.name)
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    data_key: str  # a fingerprint of the files and their description
+    _manifest: Manifest = field(compare=False, repr=False)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """A run whose every file matches its checksum."""
+        run = cls.skim(folder)
+        run._manifest.check(folder, "")
+        return run
+
+    @classmethod
+    def skim(cls, folder: Path) -> Self:
+        """A run whose results are checked, but not its model or its graph: enough for a report."""
         if not (folder / MANIFEST).is_file():
+            if (folder / _CONFIG).exists() and (folder / "data").is_dir():
+                raise damaged(folder, f"{MANIFEST} is missing")
             inside = sorted(path.parent for path in folder.glob(f"[!.]*/{MANIFEST}"))
             hint = f"It is a sweep: choose one run, such as {inside[0]}." if inside else ""
             raise InputError(f"{folder} is not a finished run. {hint or 'Check the path.'}")
-        try:
-            manifest = read_json(folder / MANIFEST)
-            version = manifest["format_version"]
-            if version > FORMAT_VERSION:
-                raise InputError(f"{folder} has format {version}, which needs a newer gmtctr.")
-            for name, size in manifest["files"].items():
-                if not (folder / name).is_file() or (folder / name).stat().st_size != size:
-                    raise InputError(f"{folder} is damaged: {name} is missing or has changed.")
-            return cls(folder, manifest["data"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{folder} is damaged: {MANIFEST} cannot be read.") from None
+        manifest = Manifest.read(folder)
+        manifest.check(folder, (_CONFIG, METRICS, PREDICTIONS, "graph/graph.json"))
+        return cls(folder, manifest)
+
+    @property
+    def data_key(self) -> str:
+        """A fingerprint of the files and their description."""
+        return self._manifest.data
+
+    @property
+    def has_predictions(self) -> bool:
+        return PREDICTIONS in self._manifest.files
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -85,18 +94,27 @@ class Run:
 
     def setup(self, **changes: Any) -> Setup:
         stored = {key: self.config[key] for key in Setup.model_fields if key in self.config}
+        try:
+            Setup.parse(stored)
+        except InputError as error:  # a setting, or a model, that this installation lacks
+            raise InputError(
+                f"{self.folder}, from gmtctr {self._manifest.gmtctr}, cannot be opened: {error}"
+            ) from None
         return Setup.parse(stored | {k: value for k, value in changes.items() if value is not None})
 
     def refuse_own_file(self, path: Path) -> None:
-        names = [MANIFEST, *read_json(self.folder / MANIFEST)["files"]]
+        names = [MANIFEST, *self._manifest.files]
         if path.resolve() in [(self.folder / name).resolve() for name in names]:
             raise InputError(f"{path} is part of the run, and is never overwritten.")
 
     def predictions(self) -> pa.Table:
+        if not self.has_predictions:
+            raise InputError(f"{self.folder} was trained on all rows, so it has no test rows.")
         return pq.ParquetFile(self.folder / PREDICTIONS).read()
 
     def test_rows(self) -> np.ndarray:
         """The row of the log that each prediction is for."""
+        self._manifest.check(self.folder, f"data/{TEST_ROWS}")
         return pq.ParquetFile(self.folder / "data" / TEST_ROWS).read(["#row"])[0].to_numpy()
 
     def store_evaluation(self, figures: dict[str, Any]) -> None:
@@ -111,11 +129,12 @@ class Run:
         for path in sorted((self.folder / _EVALUATIONS).glob("[!.]*.json")):
             with suppress(ValueError, KeyError, TypeError):
                 stored = read_json(path)
-                if stored["format_version"] == FORMAT_VERSION:
+                if stored["format_version"] <= FORMAT_VERSION:
                     found.append({key: stored[key] for key in ("visibility", "delay", "auc")})
         return found
 
     def dataset(self) -> Dataset:
+        self._manifest.check(self.folder, "data/")
         return Dataset.load(self.folder / "data")
 
     def relations(self) -> list[str]:
