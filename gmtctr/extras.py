@@ -1,0 +1,24 @@
+"""Optional libraries, and what to say when one is missing."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import requires
+
+from gmtctr.errors import InputError
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Goes around the imports of an extra's libraries. `feature` is what the user asked for."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        # The command names the libraries, as `gmtctr[extra]` would need the place it came from.
+        declared = (line.partition(";") for line in requires("gmtctr") or ())
+        libraries = [name.strip() for name, _, marker in declared if f'"{extra}"' in marker]
+        command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
+        raise InputError(
+            f"{feature} needs the '{extra}' extra ({error}). Install it with: {command}"
+        ) from None
