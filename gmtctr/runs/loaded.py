@@ -1,0 +1,124 @@
+"""A run with its model and graph, for the commands that read whole files."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gmtctr.batches.loader import Loader
+from gmtctr.data.dataset import TEST, Dataset, Impressions
+from gmtctr.data.later import continued, impressions_of, read_later, untimed_overlap
+from gmtctr.data.prepare import drop_rows
+from gmtctr.data.reader import open_reader
+from gmtctr.data.table import Table
+from gmtctr.data.times import parse_time
+from gmtctr.errors import InputError
+from gmtctr.graph.build import build_graph
+from gmtctr.graph.graph import Graph, GraphView
+from gmtctr.runs.assessment import assess
+from gmtctr.runs.folder import Run
+from gmtctr.runs.scorers import Scorer, load_scorer, score_rows
+
+Source = str | Path | pd.DataFrame
+
+
+class LoadedRun:
+    """The arguments that are given replace the run's own."""
+
+    def __init__(
+        self,
+        folder: Path,
+        visibility: str | None = None,
+        delay: str | None = None,
+        until: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self._run = Run.open(folder)
+        self.setup = self._run.setup(visibility=visibility, delay=delay)
+        self.dataset = self._run.dataset()
+        self._encoding = encoding or self.dataset.settings.encoding
+        self.visibility = self.setup.visibility_in(self.dataset)
+        if until is not None:
+            if not self.dataset.settings.timed:
+                raise InputError("until= needs a run on a timed log.")
+            with open_reader({}) as reader:
+                limit = parse_time(reader.connection, until, "until", self.dataset.clock)
+            self.visibility = replace(self.visibility, until=limit)
+        self.graph = self._run.graph() if self.setup.reads().graph else None
+
+    @contextmanager
+    def reading(self, source: Source, also: Sequence[str] = ()) -> Iterator[Table]:
+        """Rows in the log's columns. Those in `also` are required too."""
+        data = self.dataset.settings
+        with open_reader(data.derive, self._encoding) as reader:
+            yield read_later(reader, source, data, list(also))
+
+    def predict(self, source: Source) -> tuple[pa.Table, np.ndarray]:
+        """The rows as they were given, and their scores."""
+        with self.reading(source) as table:
+            data = self.dataset.settings
+            if self.graph and data.time and data.timed and data.time not in table:
+                logging.getLogger(__name__).warning(
+                    f"The input has no '{data.time}', so its rows come after the whole log."
+                )
+            return table.to_arrow(), self.score(table)
+
+    def score(self, table: Table) -> np.ndarray:
+        rows = impressions_of(table, self.dataset)
+        return score_rows(*self._own_model, rows, np.arange(len(rows)))
+
+    @cached_property
+    def _own_model(self) -> tuple[Scorer, Loader]:
+        return self.model(self.dataset, self.graph)
+
+    def evaluate(self, source: Source | None = None) -> dict[str, Any]:
+        """The figures for the run's test rows, which are stored, or for a labelled file."""
+        dataset, graph, data = self.dataset, self.graph, self.dataset.settings
+        log, notes = dataset.log, list[str]()
+        if source is not None:
+            if not data.label:
+                raise InputError(
+                    "This run has no data.label, so only its own test rows have labels."
+                )
+            time = [data.time] if data.time and data.timed else []
+            with self.reading(source, [data.label, *time, *data.drop]) as table:
+                table, notes = drop_rows(table, data)
+                dataset, log = continued(dataset, table)
+            notes += untimed_overlap(dataset, log)
+            if graph:
+                recipe = self.setup.graph.model_copy(update={"relations": graph.relations})
+                graph = build_graph(dataset, recipe)
+                for array in (*graph.nodes, *graph.edges, *graph.history, *graph.traits):
+                    array.setflags(write=False)  # as when stored, or every kernel is compiled again
+        rows = log.rows_of(TEST)
+        figures = assess(dataset, log, rows, self._score(dataset, graph, log, rows))
+        figures |= {
+            "visibility": self.visibility.mode,
+            "delay": self.setup.delay,
+            "sampled_negatives": data.label is None,
+            "notes": notes,
+        }
+        if source is None and graph:
+            try:
+                self._run.store_evaluation(figures)
+            except OSError as error:
+                notes.append(f"These figures are not stored for reports: {error}")
+        return figures
+
+    def _score(
+        self, dataset: Dataset, graph: Graph | None, table: Impressions, rows: np.ndarray
+    ) -> np.ndarray:
+        return score_rows(*self.model(dataset, graph), table, rows)
+
+    def model(self, dataset: Dataset, graph: Graph | None) -> tuple[Scorer, Loader]:
+        setup = self.setup
+        view = GraphView(graph, setup.graph, self.visibility) if graph else None
+        loader = Loader(dataset, view, setup.reads(), setup.seed)
+        return load_scorer(self._run.folder, setup.model, loader.inputs), loader
