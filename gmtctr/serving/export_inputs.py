@@ -1,0 +1,65 @@
+"""What a program needs, beside an exported model, to turn raw rows into its inputs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gmtctr.data.columns import list_separator
+from gmtctr.data.dataset import Dataset, Entities
+from gmtctr.data.fields import UNKNOWN, Field
+from gmtctr.data.layout import plain_name
+from gmtctr.storage import write_json
+
+FORMAT_VERSION = 1
+OUTPUT = "score"
+
+
+def input_name(field: Field) -> str:
+    return f"{field.owner}.{field.name}"
+
+
+def describe_inputs(dataset: Dataset, folder: Path) -> None:
+    data = dataset.settings
+    owners = [*(dataset.entities[role].encoders for role in data.roots), dataset.context]
+    fitted = {f: table for o in owners for f, table in zip(o.fields, o.fitted, strict=True)}
+    derived = {plain_name(name): rule for name, rule in data.derive.items()}
+
+    def read_from(column: str) -> dict[str, Any]:
+        rule = derived.get(plain_name(column))
+        return {"column": column, "derive": rule and rule.model_dump(exclude_none=True)}
+
+    (folder / "encoders").mkdir()
+    inputs = []
+    for number, field in enumerate(dataset.fields):
+        encoder, file = fitted[field], f"encoders/{number}.parquet"
+        if field.kind != "numeric":
+            encoder = encoder.append_column("code", pa.array(np.arange(UNKNOWN + 1, field.size)))
+        pq.write_table(encoder, folder / file)
+        about = {"name": input_name(field), "kind": field.kind, "owner": field.owner}
+        about |= read_from(field.name) | {"encoder": file}
+        if field.kind == "list":
+            about["separator"] = list_separator(data, field.name) or "|"
+        inputs.append(about)
+    tables = {}
+    for role, column in data.roots.items():
+        pq.write_table(_encoded(dataset.entities[role]), folder / f"{role}s.parquet")
+        tables[role] = read_from(column) | {"file": f"{role}s.parquet"}
+    description = {"format_version": FORMAT_VERSION, "inputs": inputs, "tables": tables}
+    write_json(folder / "inputs.json", description | {"output": OUTPUT})
+
+
+def _encoded(entities: Entities) -> pa.Table:
+    """A row for each user or item, and one for each of its versions."""
+    values, versions = entities.values, entities.versions
+    lists = (pa.LargeListArray.from_arrays(r.offsets, r.codes) for r in values.lists)
+    columns = [*values.categories.T, *lists, *values.numbers.T]
+    table = {"id": entities.ids.take(entities.owners)}
+    if versions:
+        table["valid_from"] = pa.concat_arrays(
+            [pa.nulls(len(entities), pa.int64()), pa.array(versions.time, pa.int64())]
+        )
+    names = map(input_name, entities.encoders.fields)
+    return pa.table(table | dict(zip(names, columns, strict=True)))
