@@ -29,7 +29,8 @@ class AUGRU(nn.Module):
     def forward(self, x: Tensor, scales: Tensor) -> Tensor:
         """(rows, steps, width) and (rows, steps) -> the state after each step"""
         states = [torch.zeros_like(x[:, 0])]
-        for step, scale in zip(self.input(x).unbind(1), scales.unbind(1), strict=True):
+        steps = self.input(x).to(x.dtype)  # the state keeps its precision under autocast
+        for step, scale in zip(steps.unbind(1), scales.to(x.dtype).unbind(1), strict=True):
             reset, update, new = step.chunk(3, dim=1)
             old_reset, old_update, old = self.state(states[-1]).chunk(3, dim=1)
             new = torch.addcmul(new, (reset + old_reset).sigmoid(), old).tanh()

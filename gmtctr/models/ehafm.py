@@ -47,6 +47,6 @@ class EHAFM(Network):
             h = torch.relu(b.unsqueeze(1) * mixing(a)).flatten(0, 1)  # (width·heads, fields, rows)
             pooled.append(h.sum(0))
             if layer < len(self.merges):
-                b = torch.tensordot(self.merges[layer], h, dims=1)
+                b = (self.merges[layer] @ h.flatten(1)).unflatten(1, h.shape[1:])
         logits = self.linear(e.flatten(1)) + self.output(torch.cat(pooled).T)
         return Output(logits.squeeze(-1))

@@ -38,9 +38,11 @@ def masked_attention(
         links: (B, N, N) uint8, below 16: the kind of link between two nodes.
         bias: (H, 16), what each kind of link adds to a score. Given together with `links`.
     """
-    if qkv.is_cpu and qkv.dtype == torch.float32:
-        masks = None if masks is None else masks.detach()
-        return torch.ops.gmtctr.attention(qkv, offsets, masks, links, bias, scale)
+    if qkv.is_cpu and qkv.dtype in (torch.float32, torch.bfloat16):
+        masks = None if masks is None else masks.detach().float()
+        bias = None if bias is None else bias.float()
+        mixed = torch.ops.gmtctr.attention(qkv.float(), offsets, masks, links, bias, scale)
+        return mixed.to(qkv.dtype)
     return plain_attention(qkv, offsets, masks, scale=scale, links=links, bias=bias)
 
 

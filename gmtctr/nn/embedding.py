@@ -1,6 +1,6 @@
 """The embedding layer that every neural model shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
@@ -56,6 +56,7 @@ class FieldEmbedding(nn.Module):
     """One vector per field, from a single table. `fields` are in the order of `by_kind`."""
 
     offsets: Tensor
+    lookup: Callable[[Tensor], Tensor] | None = None  # the trainer's, during a sparse update
 
     def __init__(self, fields: Sequence[Field], settings: EmbeddingSettings) -> None:
         super().__init__()
@@ -96,7 +97,9 @@ class FieldEmbedding(nn.Module):
 
     def _rows(self, index: Tensor) -> Tensor:
         # On the CPU its gradient is three times as fast as that of `functional.embedding`.
-        return self.table.index_select(0, index.flatten()).view(*index.shape, self.table.shape[1])
+        flat = index.flatten()
+        rows = self.lookup(flat) if self.lookup else self.table.index_select(0, flat)
+        return rows.view(*index.shape, self.table.shape[1])
 
 
 def first_order(fields: Sequence[Field], settings: EmbeddingSettings) -> FieldEmbedding:

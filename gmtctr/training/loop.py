@@ -55,8 +55,7 @@ def fit_network(
     weights /= weights.mean()
 
     stepper = Stepper(network.to(device), settings, len(train))
-    scorer = NetworkScorer(stepper.averaged)
-    _compile_kernels(stepper, loader, train, device)
+    stepper.warm_up(loader.training(train[-2:], 0, None).to(device))
     best, best_state, stalls, curve = -math.inf, {}, 0, []
     rows_done, seconds = 0, 0.0
     with progress_bar() as bar:
@@ -76,6 +75,7 @@ def fit_network(
             if stepper.steps % interval and stepper.steps < steps:
                 continue
 
+            scorer = NetworkScorer(stepper.averaged)
             scores = score_rows(scorer, loader, data, valid, draws=1)
             area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
             if not math.isfinite(loss):
@@ -95,15 +95,6 @@ def fit_network(
                 continue
             if (stalls := stalls + 1) >= settings.patience:
                 break
-            for group in stepper.optimiser.param_groups:
-                group["lr"] *= settings.rate_decay
+            stepper.decay_rate(settings.rate_decay)
     network.load_state_dict(best_state)
     return Fit(NetworkScorer(network), rows_done, seconds, curve)
-
-
-def _compile_kernels(
-    stepper: Stepper, loader: Loader, rows: np.ndarray, device: torch.device
-) -> None:
-    """One pass that changes nothing, so that compilation is not timed as training."""
-    stepper.network.eval()
-    stepper.loss(loader.training(rows[-2:], 0, None).to(device)).backward()

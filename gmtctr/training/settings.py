@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from gmtctr.settings import Dropout, Settings, Share
 
 _PRIOR_ROWS = 20_000  # so that a tiny log keeps its embeddings
+_LARGE_TABLE = 100_000  # rows
 
 
 class TrainerSettings(Settings):
@@ -22,6 +23,8 @@ class TrainerSettings(Settings):
     value_dropout: Share = 0.01  # and how often any other category is
     averaging: Dropout = 0.99  # the decay of the moving average of the weights; 0 for none
     recency: NonNegativeFloat = 0.0  # the last training row weighs e^recency times the first
+    sparse_updates: bool | Literal["auto"] = "auto"  # update only the table rows that a step reads
+    precision: Literal["float32", "bfloat16"] = "float32"  # of training; scoring is in float32
 
     validations_per_epoch: PositiveInt = 4
     monitor: Literal["auc", "logloss"] = "auc"
@@ -35,3 +38,8 @@ class TrainerSettings(Settings):
     def penalty(self, rows: int) -> float:
         """λ for a log with so many training rows. More rows outweigh the prior."""
         return self.embedding_l2 + self.embedding_prior / (rows + _PRIOR_ROWS)
+
+    def updates_sparsely(self, table_rows: int) -> bool:
+        if self.sparse_updates == "auto":
+            return table_rows > _LARGE_TABLE and not self.embedding_l2
+        return self.sparse_updates

@@ -78,7 +78,7 @@ def test_the_commands_work_on_the_four_basic_columns_and_a_seed_repeats(model, t
     np.testing.assert_allclose(scores[-len(first) :], first["score"], atol=1e-5)
 
 
-def test_every_parameter_gets_a_gradient_and_one_row_trains(model, data, trained):
+def test_every_parameter_gets_a_gradient_and_every_kind_of_step_works(model, data, trained):
     columns = {"path": str(trained[0].parent / "log.csv"), "time": "time", **COLUMNS, **data}
     job = compose_job({"model": model} | {f"data.{key}": value for key, value in columns.items()})
     loader, _, _ = open_loader(job)
@@ -93,3 +93,9 @@ def test_every_parameter_gets_a_gradient_and_one_row_trains(model, data, trained
     assert [
         name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()
     ] == []
+
+    exact = stepper.loss(batch := loader.training(rows[-64:], 0, None)).item()
+    for change in ({"precision": "bfloat16"}, {"sparse_updates": True}):
+        other = Stepper(network, job.trainer.model_copy(update=change))
+        assert other.loss(batch).item() == pytest.approx(exact, rel=0.2)
+        other.step(batch)

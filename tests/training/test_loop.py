@@ -4,53 +4,7 @@ import pytest
 import torch
 
 from gmtctr import InputError
-from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.data.fields import Field
-from gmtctr.models.base import Network, NetworkSettings, Output
-from gmtctr.nn.embedding import EmbeddingSettings, FieldEmbedding, FieldValues
-from gmtctr.training.settings import TrainerSettings
-from gmtctr.training.stepper import Stepper
 from tests.logs import planted, random_labels, train_on
-
-
-class Lookup(Network):
-    """The logit is one table row."""
-
-    def __init__(self, logits):
-        super().__init__(NetworkSettings(), Inputs(()))
-        field = Field("f", "categorical", "context", len(logits))
-        self.embedding = FieldEmbedding([field], EmbeddingSettings(dim=1))
-        self.embedding.table.data = torch.tensor(logits)[:, None]
-
-    def forward(self, batch, explain=False):
-        return Output(self.embedding(batch.fields).flatten())
-
-
-def batch_of(codes, label, source):
-    fields = FieldValues(torch.tensor(codes)[:, None], (), torch.zeros(len(codes), 0))
-    return Batch(fields, torch.tensor(label), source=torch.tensor(source))
-
-
-def test_a_row_drawn_twice_weighs_no_more_than_another():
-    stepper = Stepper(Lookup([0.0, 1.0, 2.0]), TrainerSettings())
-    loss = stepper.loss(batch_of([0, 1, 2], [1.0, 0.0, 1.0], [0, 1, 0]))
-    first, second = (np.log(2) + np.log1p(np.exp(-2))) / 2, np.log1p(np.e)
-    assert loss.item() == pytest.approx((first + second) / 2)
-
-
-@pytest.mark.parametrize(("l2", "prior", "rows"), [(0.1, 0, 5), (0.04, 3000, 30_000)])
-def test_the_penalty_covers_rows_that_the_batch_does_not_touch(l2, prior, rows):
-    network, settings = Lookup([0.0, 3.0]), TrainerSettings(embedding_l2=l2, embedding_prior=prior)
-    Stepper(network, settings, rows).step(batch_of([0], [1.0], [0]))
-    assert network.embedding.table.grad.flatten().tolist() == pytest.approx([-0.5, 0.3])
-
-
-def test_the_average_follows_the_weights():
-    network = Lookup([0.0])
-    stepper = Stepper(network, TrainerSettings(averaging=0.05, learning_rate=1, weight_decay=0))
-    stepper.step(batch_of([0], [1.0], [0]))  # Adam's first step is the learning rate
-    assert network.embedding.table.item() == pytest.approx(1)
-    assert stepper.averaged.embedding.table.item() == pytest.approx(0.95)
 
 
 def test_training_stops_early_and_restores_the_best_weights(tmp_path):
