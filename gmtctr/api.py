@@ -22,7 +22,7 @@ from gmtctr.graph.graph import Graph, GraphView
 from gmtctr.reporting.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.runs.folder import Run
-from gmtctr.runs.predictor import Predictor
+from gmtctr.runs.loaded import LoadedRun
 from gmtctr.storage import link_tree, refuse_occupied, staged
 from gmtctr.training.job import Job, run_job
 from gmtctr.training.sweep import run_sweep
@@ -95,8 +95,8 @@ def predict(
     if output is not None:
         Run.open(_path(run)).refuse_own_file(_path(output))
         check_output(_path(output), source, column)
-    predictor = Predictor(_path(run), visibility, delay, until, encoding)
-    given, scores = predictor.predict(source)
+    loaded = LoadedRun(_path(run), visibility, delay, until, encoding)
+    given, scores = loaded.predict(source)
     scored = with_scores(given, column, scores)
     if output is not None:
         write_table(scored, _path(output))
@@ -105,7 +105,7 @@ def predict(
         if isinstance(source, pd.DataFrame)
         else scored.to_pandas()
     )
-    frame.attrs["sampled_negatives"] = predictor.dataset.settings.label is None
+    frame.attrs["sampled_negatives"] = loaded.dataset.settings.label is None
     return frame
 
 
@@ -119,7 +119,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The figures of a run on its test rows, or on the labelled rows of `input`."""
     source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
-    return Predictor(_path(run), visibility, delay, encoding=encoding).evaluate(source)
+    return LoadedRun(_path(run), visibility, delay, encoding=encoding).evaluate(source)
 
 
 def report(

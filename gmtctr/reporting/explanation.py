@@ -13,7 +13,7 @@ from gmtctr.reporting.drawing import explanation_page
 from gmtctr.reporting.field_attention import FieldExplainer
 from gmtctr.reporting.neighbours import NeighbourExplainer
 from gmtctr.reporting.setting import moment
-from gmtctr.runs.predictor import Predictor, Source
+from gmtctr.runs.loaded import LoadedRun, Source
 from gmtctr.runs.scorers import NetworkScorer, score_rows
 from gmtctr.storage import refuse_occupied, staged, write_json
 
@@ -33,9 +33,9 @@ def build_explanation(
         raise InputError(f"rows={shown}: from 0 to {_MOST_SHOWN} rows can be shown one by one.")
     if out is not None:
         refuse_occupied(out)
-    predictor = Predictor(run, encoding=encoding)
-    setup, dataset = predictor.setup, predictor.dataset
-    scorer, loader = predictor.model(dataset, predictor.graph)
+    loaded = LoadedRun(run, encoding=encoding)
+    setup, dataset = loaded.setup, loaded.dataset
+    scorer, loader = loaded.model(dataset, loaded.graph)
     on_graph = setup.reads().neighbourhood
     if not isinstance(scorer, NetworkScorer) or not (
         on_graph or setup.model.architecture in FieldExplainer.ARCHITECTURES
@@ -46,13 +46,11 @@ def build_explanation(
         )
     network = scorer.network.eval()
     explainer = (
-        NeighbourExplainer(network, loader, predictor)
-        if on_graph
-        else FieldExplainer(network, loader)
+        NeighbourExplainer(network, loader, loaded) if on_graph else FieldExplainer(network, loader)
     )
 
     table, rows, given = (
-        _test_rows(dataset, shown) if source is None else _input_rows(predictor, source, shown)
+        _test_rows(dataset, shown) if source is None else _input_rows(loaded, source, shown)
     )
     sample = rows
     if len(rows) > _MOST_AVERAGED:
@@ -83,9 +81,9 @@ def build_explanation(
 Rows = tuple[Impressions, np.ndarray, list[dict[str, str]]]  # and the text of the first few
 
 
-def _input_rows(predictor: Predictor, source: Source, shown: int) -> Rows:
-    data = predictor.dataset.settings
-    with predictor.reading(source) as table:
+def _input_rows(loaded: LoadedRun, source: Source, shown: int) -> Rows:
+    data = loaded.dataset.settings
+    with loaded.reading(source) as table:
         if not len(table):
             raise InputError(f"{table.label} has no rows to explain.")
         named = [*data.roots.values(), data.time, *data.context]
@@ -95,7 +93,7 @@ def _input_rows(predictor: Predictor, source: Source, shown: int) -> Rows:
             {name: own[row].replace(LIST_MARK, "|") for name, own in texts.items()}
             for row in range(len(first))
         ]
-        return impressions_of(table, predictor.dataset), np.arange(len(table)), given
+        return impressions_of(table, loaded.dataset), np.arange(len(table)), given
 
 
 def _test_rows(dataset: Dataset, shown: int) -> Rows:

@@ -18,7 +18,7 @@ from gmtctr.graph.export import neighbourhood_to_networkx
 from gmtctr.graph.sampler import Sampler, roots_of
 from gmtctr.models.base import Network
 from gmtctr.reporting.values import Decoder, rounded
-from gmtctr.runs.predictor import Predictor
+from gmtctr.runs.loaded import LoadedRun
 from gmtctr.runs.scorers import in_batches
 
 _BATCH = 64  # attention takes memory by the square of a neighbourhood's size
@@ -52,10 +52,10 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
 class NeighbourExplainer:
     """It reads a row's first draw."""
 
-    def __init__(self, network: Network, loader: Loader, predictor: Predictor) -> None:
-        assert predictor.graph
-        self._network, self._loader, self._predictor = network, loader, predictor
-        self._graph, self._sample = predictor.graph, Sampler(predictor.graph, predictor.setup.graph)
+    def __init__(self, network: Network, loader: Loader, loaded: LoadedRun) -> None:
+        assert loaded.graph
+        self._network, self._loader, self._loaded = network, loader, loaded
+        self._graph, self._sample = loaded.graph, Sampler(loaded.graph, loaded.setup.graph)
         self._decode, data = Decoder(loader.dataset), loader.dataset.settings
         self._columns = {name: table.key for name, table in data.tables.items()} | data.roots
 
@@ -117,11 +117,11 @@ class NeighbourExplainer:
 
     def _samples(self, table: Impressions, rows: np.ndarray) -> Iterator[nx.Graph]:
         """What the loader draws for these rows, in raw IDs and with nodes in the same order."""
-        predictor, given = self._predictor, (table.user[rows], table.item[rows], table.time[rows])
-        roots = roots_of(self._graph, predictor.visibility, *given, predictor.setup.seed)
+        loaded, given = self._loaded, (table.user[rows], table.item[rows], table.time[rows])
+        roots = roots_of(self._graph, loaded.visibility, *given, loaded.setup.seed)
         found = self._sample(roots)
         for row in range(len(rows)):
-            yield neighbourhood_to_networkx(self._graph, predictor.dataset, found, row)
+            yield neighbourhood_to_networkx(self._graph, loaded.dataset, found, row)
 
     def _kinds(self, sample: nx.Graph) -> list[str]:
         """Each node's type, and its edges to the roots."""
