@@ -12,6 +12,7 @@ import gmtctr
 from gmtctr.cli import main
 from gmtctr.extending import Network, NetworkSettings, register
 from gmtctr.models import registry
+from gmtctr.runs.manifest import Manifest
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 SMALL = ["data.simulate.rows=4000", "trainer.max_epochs=2"]
@@ -64,10 +65,10 @@ def test_a_run_imports_no_module_that_is_merely_on_the_path(package, stored):
     gmtctr.train("model=configs/gated.yaml", *SMALL, "trainer.max_steps=1", out="RUN")
     forget()
     (package / "entry_points.txt").unlink()
-    config, manifest = Path("RUN/config.yaml"), json.loads(Path("RUN/manifest.json").read_text())
+    config = Path("RUN/config.yaml")
     config.write_text(config.read_text().replace("architecture: gated", f"architecture: {stored}"))
-    manifest["files"]["config.yaml"] = config.stat().st_size
-    Path("RUN/manifest.json").write_text(json.dumps(manifest))
+    Path("RUN/manifest.json").unlink()
+    Manifest.write(Path("RUN"), "data")
     with pytest.raises(gmtctr.InputError, match=f"no '{stored}'. If it is your own, install"):
         gmtctr.evaluate("RUN")
     assert "my_models" not in sys.modules
