@@ -93,7 +93,7 @@ def predict(
     """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
     source = input if isinstance(input, pd.DataFrame) else _path(input)
     if output is not None:
-        Run.open(_path(run)).refuse_own_file(_path(output))
+        Run.skim(_path(run)).refuse_own_file(_path(output))
         check_output(_path(output), source, column)
     loaded = LoadedRun(_path(run), visibility, delay, until, encoding)
     given, scores = loaded.predict(source)

@@ -61,7 +61,7 @@ class Contest:
 def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
     """The finished runs at or under `folder`, and the cause for each job that has none."""
     if (folder / MANIFEST).exists():
-        return [Run.open(folder)], {}
+        return [Run.skim(folder)], {}
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}.")
     runs: list[Run] = []
