@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from gmtctr.batches.batch import Batch, Inputs, Reads
 from gmtctr.errors import InputError
+from gmtctr.extras import needs_extra
 from gmtctr.models.base import ModelSettings
 from gmtctr.models.registry import register
 from gmtctr.settings import Share
@@ -30,10 +31,8 @@ class TreeSettings(ModelSettings):
 
 
 def library() -> ModuleType:
-    try:
+    with needs_extra("lightgbm", "model=lightgbm"):
         import lightgbm
-    except ImportError:
-        raise InputError('model=lightgbm needs an extra: pip install ".[lightgbm]"') from None
     return lightgbm
 
 

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from gmtctr.errors import InputError
+from gmtctr.extras import needs_extra
 
 Watch = Callable[[int, Mapping[str, float | None]], None]  # takes a step, and figures by tag
 
@@ -26,10 +27,8 @@ def board(folder: str | None, out: Path) -> Iterator[Watch]:
             f"trainer.tensorboard={folder} would write into the run's own folder, which appears "
             "only when it is finished. Name another, such as trainer.tensorboard=boards."
         )
-    try:
+    with needs_extra("tensorboard", "trainer.tensorboard"):
         from torch.utils.tensorboard import SummaryWriter
-    except ImportError:
-        raise InputError("trainer.tensorboard needs TensorBoard: pip install tensorboard") from None
     paths = (parent / (f"{out.name}_{k}" if k > 1 else out.name) for k in count(1))
     with SummaryWriter(next(path for path in paths if not path.exists())) as writer:
 

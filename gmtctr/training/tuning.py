@@ -7,7 +7,7 @@ import logging
 import math
 import tempfile
 from collections.abc import Mapping
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from gmtctr.data.prepare import prepare
 from gmtctr.errors import InputError
+from gmtctr.extras import needs_extra
 from gmtctr.runs.folder import MANIFEST
 from gmtctr.storage import cache_root, fingerprint, read_json, staged, write_json
 from gmtctr.training.job import Job, run_job
@@ -31,8 +32,8 @@ Trial = dict[str, Any]  # values, valid_auc, valid_logloss, error
 
 def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.DataFrame:
     """Run the trials that `out` does not hold yet. Returns a line for each trial."""
-    if find_spec("optuna") is None:
-        raise InputError('gmtctr tune needs an extra: pip install ".[tune]"')
+    with needs_extra("tune", "gmtctr tune"):
+        import_module("optuna")
     if out.is_file() or (out / MANIFEST).exists():
         raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
     studies = [_Study(search, out, name) for name, search in searches.items()]
