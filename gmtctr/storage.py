@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,15 @@ def refuse_occupied(target: Path) -> None:
         raise InputError(f"{target} already exists and is never overwritten. Choose another out=.")
 
 
+def _flush(path: Path) -> None:
+    if os.name == "posix":  # Windows flushes neither a folder nor a file opened for reading
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """A path beside `target` to write a file or folder at. It becomes `target` on success."""
@@ -52,7 +62,11 @@ def staged(target: Path) -> Iterator[Path]:
     draft = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         yield draft
+        # Unflushed, the new name may outlast a power cut and the content not.
+        with ThreadPoolExecutor(16) as pool:  # flushes that overlap share one wait for the disk
+            list(pool.map(_flush, [*draft.rglob("*"), draft]))
         draft.replace(target)  # fails rather than replace a folder that has content
+        _flush(target.parent)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)
@@ -92,7 +106,8 @@ def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def map_arrays(folder: Path) -> dict[str, np.ndarray]:
     """Every array in `folder`, read-only and mapped from disk."""
-    return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
+    files = folder.glob("[!.]*.npy")  # a copy through macOS may have a ._name beside each file
+    return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in files}
 
 
 def write_json(path: Path, content: Any) -> None:
