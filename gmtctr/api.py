@@ -23,6 +23,7 @@ from gmtctr.reporting.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.runs.folder import Run
 from gmtctr.runs.loaded import LoadedRun
+from gmtctr.serving.export import export_run
 from gmtctr.storage import link_tree, refuse_occupied, staged
 from gmtctr.training.job import Job, run_job
 from gmtctr.training.sweep import run_sweep
@@ -120,6 +121,14 @@ def evaluate(
     """The figures of a run on its test rows, or on the labelled rows of `input`."""
     source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
     return LoadedRun(_path(run), visibility, delay, encoding=encoding).evaluate(source)
+
+
+def export(run: StrPath, *, out: StrPath) -> float:
+    """Write a tabular model to the folder `out` as ONNX, with a description of its inputs.
+
+    Returns the largest difference found between ONNX Runtime's scores and the run's own.
+    """
+    return export_run(_path(run), _path(out))
 
 
 def report(

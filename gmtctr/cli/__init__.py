@@ -8,7 +8,7 @@ from importlib import import_module
 
 from gmtctr.errors import InputError, suggest
 
-COMMANDS = ("init", "train", "tune", "predict", "evaluate", "report", "explain", "graph")
+COMMANDS = ("init", "train", "tune", "predict", "evaluate", "report", "explain", "graph", "export")
 
 
 class _ToStandardError(logging.StreamHandler):

@@ -48,6 +48,9 @@ def masked_attention(
 
 def field_attention(qkv: Tensor, *, scale: float) -> Tensor:
     """Attend among all m fields of each row: (B, m, 3, H, d) to (B, m, H*d)."""
+    if torch.compiler.is_exporting():  # ONNX has neither the kernel nor shapes that follow values
+        queries, keys, values = qkv.permute(2, 0, 3, 1, 4).unbind()
+        return ((scale * queries @ keys.mT).softmax(3) @ values).transpose(1, 2).flatten(2)
     rows, fields = qkv.shape[:2]
     offsets = torch.arange(rows + 1, device=qkv.device) * fields
     return masked_attention(qkv.flatten(0, 1), offsets, scale=scale).unflatten(0, (rows, fields))

@@ -13,7 +13,7 @@ class BatchNorm(nn.BatchNorm1d):
     """Uses the running statistics for a batch of one row, which has no variance of its own."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if len(x) > 1:
+        if not self.training or len(x) > 1:
             return super().forward(x)
         return functional.batch_norm(
             x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
