@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test check-wheel
 
 install: .venv/.installed
 
@@ -19,3 +19,6 @@ test: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+check-wheel: install
+	PYTHON=$(CURDIR)/$(BIN)/python scripts/check_install.sh quick
