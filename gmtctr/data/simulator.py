@@ -5,11 +5,13 @@ following all hint at them, so a neighbourhood says more about a click than a ro
 The fields say something too: age, region, tags, and a video's length on each surface.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy.optimize import brentq
 from scipy.special import expit
 
@@ -20,7 +22,7 @@ from gmtctr.storage import cached, file_digest, fingerprint
 _TOPICS, _TAGS_PER_TOPIC = 8, 3
 _START = 1_704_067_200  # 2024-01-01, in seconds
 _CANDIDATES = 4  # videos that the simulated recommender chooses among for each impression
-_CHUNK = 1_000_000  # log rows written at a time
+_CHUNK = 1_000_000  # rows drawn at a time
 
 
 @dataclass(frozen=True)
@@ -99,21 +101,26 @@ class _World:
 
     def _interest(
         self, key: str, crowd: _Crowd, topic: np.ndarray, tries: int
-    ) -> dict[str, object]:
+    ) -> Iterator[dict[str, object]]:
         """Timed edges from users to the members of `crowd`, mostly on topics that they like."""
-        when = np.sort(self.random.random(tries))
-        user, target = self.users.pick(self.random, when), crowd.pick(self.random, when)
-        kept = self.random.random(tries) < np.where(self._liked(user, topic[target]), 0.9, 0.05)
-        return {
-            "user_id": _ids("u", user[kept]),
-            f"{key}_id": _ids("c" if key == "account" else key[0], target[kept]),
-            "time": self._seconds(when[kept]),
-        }
+        for first in range(0, max(tries, 1), _CHUNK):
+            count = min(_CHUNK, tries - first)
+            when = np.sort(self.random.random(count))
+            if count < tries:
+                when = (first + count * when) / tries
+            user, target = self.users.pick(self.random, when), crowd.pick(self.random, when)
+            kept = self.random.random(count) < np.where(self._liked(user, topic[target]), 0.9, 0.05)
+            yield {
+                "user_id": _ids("u", user[kept]),
+                f"{key}_id": _ids("c" if key == "account" else key[0], target[kept]),
+                "time": self._seconds(when[kept]),
+            }
 
-    def side_tables(self) -> dict[str, dict[str, object]]:
+    def tables(self) -> dict[str, Iterable[dict[str, object]]]:
+        """The parts of each table. Long ones are drawn as they are read, which must be in turn."""
         users, videos, articles = len(self.likes), len(self.quality), len(self.article_topic)
         rows = self.settings.rows
-        return {
+        whole: dict[str, dict[str, object]] = {
             "users": {
                 "user_id": _ids("u", np.arange(users)),
                 "age": (30 + 8 * self.random.normal(self.eagerness, 0.8)).clip(16, 70).astype(int),
@@ -127,8 +134,6 @@ class _World:
                 "opened": self._seconds(self.accounts.arrival),
                 "verified": self.random.choice(["yes", "no"], len(self.account_topic)),
             },
-            "article_clicks": self._interest("article", self.articles, self.article_topic, rows),
-            "follows": self._interest("account", self.accounts, self.account_topic, rows // 3),
             "video_authors": {
                 "account_id": _ids("c", self.video_account),
                 "video_id": _ids("v", np.arange(videos)),
@@ -138,8 +143,13 @@ class _World:
                 "article_id": _ids("a", np.arange(articles)),
             },
         }
+        return {name: [columns] for name, columns in whole.items()} | {
+            "article_clicks": self._interest("article", self.articles, self.article_topic, rows),
+            "follows": self._interest("account", self.accounts, self.account_topic, rows // 3),
+            "log": (self._impressions(k, min(k + _CHUNK, rows)) for k in range(0, rows, _CHUNK)),
+        }
 
-    def impressions(self, first: int, last: int) -> dict[str, object]:
+    def _impressions(self, first: int, last: int) -> dict[str, object]:
         """Rows `first` to `last` of the log."""
         count, page = last - first, self.settings.page
         pages = -(-count // page)
@@ -165,17 +175,24 @@ class _World:
 
 
 def _ids(prefix: str, numbers: np.ndarray) -> pd.Series:
-    return prefix + pd.Series(numbers).astype(str)
+    return prefix + pa.array(numbers).cast(pa.string()).to_pandas()
+
+
+def simulated_parts(
+    settings: SimulatorSettings, seed: int
+) -> Iterator[tuple[str, int, pd.DataFrame]]:
+    """The log and its side tables, a part at a time: its table's name, its number and its rows."""
+    for name, parts in _World(settings, seed).tables().items():
+        for number, columns in enumerate(parts):
+            yield name, number, pd.DataFrame(columns)
 
 
 def simulate(settings: SimulatorSettings, seed: int, folder: Path) -> None:
     """Write the log and its side tables as CSV files in `folder`."""
-    world = _World(settings, seed)
-    for name, columns in world.side_tables().items():
-        pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
-    for first in range(0, settings.rows, _CHUNK):
-        rows = pd.DataFrame(world.impressions(first, min(first + _CHUNK, settings.rows)))
-        rows.to_csv(folder / "log.csv", index=False, mode="a" if first else "w", header=first == 0)
+    for name, later, rows in simulated_parts(settings, seed):
+        rows.to_csv(
+            folder / f"{name}.csv", index=False, mode="a" if later else "w", header=not later
+        )
 
 
 def simulated_files(settings: SimulatorSettings, seed: int) -> Path:
