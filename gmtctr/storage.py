@@ -1,5 +1,6 @@
 """Folders and files that appear whole or not at all, and the cache made of them."""
 
+import errno
 import hashlib
 import json
 import os
@@ -7,15 +8,22 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from gmtctr.errors import InputError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class FullDiskError(OSError):
+    def __str__(self) -> str:
+        return str(self.strerror)
 
 
 def cache_root() -> Path:
@@ -55,35 +63,84 @@ def _flush(path: Path) -> None:
 
 
 @contextmanager
+def naming_full_disk(place: Path) -> Iterator[None]:
+    """Adds the place and the remedy to the error of a write that finds no room."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM or isinstance(error, FullDiskError):
+            raise
+        remedy = "Free some space, or name a place on another disk."
+        if place.resolve().is_relative_to(cache_root().resolve()):
+            place, remedy = cache_root(), "Free some space, or set GMTCTR_CACHE to another disk."
+        message = f"No room to write {place}: {os.strerror(error.errno)}. {remedy}"
+        raise FullDiskError(error.errno, message) from None
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+
+
+@contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """A path beside `target` to write a file or folder at. It becomes `target` on success."""
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
-    try:
-        yield draft
-        # Unflushed, the new name may outlast a power cut and the content not.
-        with ThreadPoolExecutor(16) as pool:  # flushes that overlap share one wait for the disk
-            list(pool.map(_flush, [*draft.rglob("*"), draft]))
-        draft.replace(target)  # fails rather than replace a folder that has content
-        _flush(target.parent)
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+    draft = _draft_of(target)
+    with naming_full_disk(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            # Unflushed, the new name may outlast a power cut and the content not.
+            with ThreadPoolExecutor(16) as pool:  # flushes that overlap share one wait for the disk
+                list(pool.map(_flush, [*draft.rglob("*"), draft]))
+            draft.replace(target)  # fails rather than replace a folder that has content
+            _flush(target.parent)
+        finally:
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            draft.unlink(missing_ok=True)
 
 
 def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     """The cache folder for `key`, which `build` fills once, however many processes ask."""
     target = cache_root() / kind / key
     if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_suffix(".lock")):
-            if not target.exists():
-                with staged(target) as draft:
-                    draft.mkdir()
-                    build(draft)
+        with naming_full_disk(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(target.with_suffix(".lock")):
+                if not target.exists():
+                    _clear_abandoned(held=target)
+                    with staged(target) as draft:
+                        draft.mkdir()
+                        build(draft)
     return target
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """An empty folder in the cache, which is deleted afterwards."""
+    name = cache_root() / "scratch" / uuid.uuid4().hex
+    folder, lock = _draft_of(name), name.with_suffix(".lock")
+    with naming_full_disk(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        _clear_abandoned(kinds="scratch")
+        with FileLock(lock):
+            try:
+                folder.mkdir()
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+                lock.unlink(missing_ok=True)
+
+
+def _clear_abandoned(kinds: str = "*", held: Path | None = None) -> None:
+    """Deletes the drafts of killed processes: those whose lock is free, or is `held` by us."""
+    for draft in cache_root().glob(f"{kinds}/.partial-*-*"):
+        target = draft.with_name(draft.name.split("-", 2)[2])
+        lock = target.with_suffix(".lock")
+        if lock.exists():
+            with suppress(Timeout), nullcontext() if target == held else FileLock(lock, timeout=0):
+                shutil.rmtree(draft, ignore_errors=True)
 
 
 def link_tree(source: Path, target: Path) -> None:
@@ -101,7 +158,26 @@ def link_tree(source: Path, target: Path) -> None:
 def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
+        path = folder.absolute() / f"{name}.npy"
+        base = array.base
+        if isinstance(base, np.memmap) and (base.filename, base.shape) == (str(path), array.shape):
+            continue  # it was built in its place
+        with path.open("wb") as file:
+            write_header(file, array.dtype, array.shape)
+            write_all(file, array)
+
+
+def write_header(file: IO[bytes], dtype: np.dtype, shape: tuple[int, ...]) -> None:
+    """Starts a .npy file."""
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+def write_all(file: IO[bytes], array: np.ndarray) -> None:
+    """Unlike NumPy's own writer, this says why a write fails."""
+    rest = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    while len(rest):
+        rest = rest[file.write(rest.data) :]
 
 
 def map_arrays(folder: Path) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gmtctr.data.chunks import in_chunks, occurrences, taken
 from gmtctr.data.dataset import NOBODY, PARTS, TEST, TRAIN, VALID, Dataset
 from gmtctr.data.leaks import relation_strengths, strengths
 from gmtctr.data.table import Table
@@ -24,15 +25,15 @@ def audit(dataset: Dataset, log: Table) -> list[str]:
 
 
 def _shares(dataset: Dataset, holds: np.ndarray, parts: Sequence[int]) -> str:
-    return ", ".join(f"{holds[dataset.log.part == p].mean():.1%} {PARTS[p]}" for p in parts)
+    return ", ".join(f"{holds.mean(where=dataset.log.part == p):.1%} {PARTS[p]}" for p in parts)
 
 
 def _newcomers(dataset: Dataset) -> list[str]:
     notes = []
     for role in dataset.settings.roots:
         nodes = getattr(dataset.log, role)
-        trained = np.bincount(nodes[dataset.log.part == TRAIN], minlength=nodes.max() + 1) > 0
-        new = _shares(dataset, ~trained[nodes] & (nodes != NOBODY), (VALID, TEST))
+        trained = occurrences(nodes, nodes.max() + 1, dataset.log.part == TRAIN) > 0
+        new = _shares(dataset, ~taken(trained, nodes) & (nodes != NOBODY), (VALID, TEST))
         notes.append(f"Rows whose {role} is new since training: {new}.")
         if (nodes == NOBODY).any():
             anonymous = _shares(dataset, nodes == NOBODY, (TRAIN, VALID, TEST))
@@ -53,8 +54,10 @@ def _unversioned_rows(dataset: Dataset) -> list[str]:
     notes, log = [], dataset.log
     for role in dataset.settings.roots:
         entities = dataset.entities[role]
-        blank = entities.rows_at(getattr(log, role), log.time) < len(entities)
-        if entities.versions and blank.any():
+        if not entities.versions:
+            continue
+        blank = in_chunks(entities.rows_at, getattr(log, role), log.time) < len(entities)
+        if blank.any():
             shares = _shares(dataset, blank, (TRAIN, VALID, TEST))
             notes.append(f"Rows with no earlier version of their {role}, so no features: {shares}.")
     return notes
@@ -71,7 +74,7 @@ def _click_rate(dataset: Dataset) -> list[str]:
     if not dataset.settings.label:
         return []
     rates = f"lick rate: {_shares(dataset, log.label, (TRAIN, VALID, TEST))}."
-    counts = np.array([np.bincount(log.label[log.part == p], minlength=2) for p in range(3)]) + 0.5
+    counts = np.array([occurrences(log.label, 2, log.part == p) for p in range(3)]) + 0.5
     log_odds, variance = np.log(counts[:, 1] / counts[:, 0]), (1 / counts).sum(axis=1)
     beyond_chance = 4 * np.sqrt(variance + variance[TRAIN])
     if (abs(log_odds - log_odds[TRAIN]) > np.maximum(np.log(_DRIFT), beyond_chance)).any():

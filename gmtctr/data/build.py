@@ -11,7 +11,7 @@ from gmtctr.data.audit import audit
 from gmtctr.data.checks import check_fields, check_listed, check_parts, check_relations
 from gmtctr.data.columns import Column, guess_kind, read_column
 from gmtctr.data.dataset import TRAIN, Dataset, Log
-from gmtctr.data.encoders import Encoders
+from gmtctr.data.encoders import Encoders, distinct
 from gmtctr.data.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.fields import Field
 from gmtctr.data.given import given_test_rows
@@ -28,11 +28,12 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     raw = read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
     notes = raw.notes + sides.notes
+    logged = {role: distinct(ids) for role, ids in raw.ids.items()}
     for role in data.roots:
         if role in sides.tables:
-            notes += check_listed(role, raw.ids[role], sides.tables[role].ids)
+            notes += check_listed(role, logged[role], sides.tables[role].ids)
 
-    ids = gather_ids(raw.ids, sides.tables, sides.relations)
+    ids = gather_ids(logged, sides.tables, sides.relations)
     rows, remarks = arrange(raw, ids, data)
     notes += remarks + check_parts(rows, data, raw.table.label)
 
@@ -69,5 +70,5 @@ def _encode(
     columns: dict[Field, Column], train: np.ndarray, data: DataSettings
 ) -> tuple[Encoders, FieldArrays]:
     """Encoders fitted on the `train` rows of these columns, and every row encoded."""
-    encoders = Encoders.fit(columns, train, data.min_count)
+    encoders = Encoders.fit(columns, train, data)
     return encoders, encoders.encode({f.name: c for f, c in columns.items()}, len(train))

@@ -10,6 +10,7 @@ from gmtctr.data.fields import Field
 from gmtctr.data.layout import plain_name
 from gmtctr.data.rows import Examples
 from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError, suggest
 
 
@@ -21,19 +22,19 @@ def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]
                 f"{files}: the split leaves no {name} rows among {len(part):,}. Give more "
                 "rows or another data.split; rows that share a time stay in one part."
             )
-    if len(classes := np.unique(examples.label[part == TRAIN])) == 1:
+    train = part == TRAIN
+    if len(classes := [n for n in (0, 1) if (examples.label == n).any(where=train)]) == 1:
         remedy = "For a log of positives only, leave data.label out, and negatives are sampled."
         if data.threshold is not None or not classes[0]:
             remedy = "Check data.label and data.threshold."
         raise InputError(f"{files}: '{data.label}' is {classes[0]} in every training row. {remedy}")
-    if data.timed and time[part == TRAIN].max() >= time[part > TRAIN].min():
+    if data.timed and time.max(where=train, initial=EARLIEST) >= time[np.argmax(part > TRAIN)]:
         return ["Some held-out rows are no later than training rows: figures may be optimistic."]
     return []
 
 
 def check_listed(role: str, logged: pa.Array, listed: pa.Array) -> list[str]:
-    """Whether the table of users or of items covers those of the log."""
-    logged = logged.unique().sort()
+    """Whether the table of users or of items covers those of the log, which are sorted."""
     logged = logged[1:] if logged[NOBODY].as_py() == "" else logged
     absent = logged.filter(positions_in(logged, listed) < 0)
     if not len(absent):
@@ -78,7 +79,7 @@ def check_fields(dataset: Dataset) -> list[str]:
     owners = [dataset.context, dataset.outcomes, *(e.encoders for e in dataset.entities.values())]
     fields = [field for owner in owners for field in owner.fields]
     names = {plain_name(field.name): field.name for field in fields}
-    for key in ("categorical", "numeric", "lists"):
+    for key in ("categorical", "numeric", "lists", "hash"):
         for column in getattr(data, key):
             if plain_name(column) not in names:
                 raise InputError(

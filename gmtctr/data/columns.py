@@ -1,17 +1,18 @@
 """Columns as labels, numbers, categories and lists, and the guess at which is which."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.chunks import each_chunk
 from gmtctr.data.fields import Kind
 from gmtctr.data.layout import plain_name
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.table import LIST_MARK, Table, holds
+from gmtctr.data.table import LIST_MARK, Table, by_value, holds, is_empty
 
 MAX_LIST = 1000  # values in one cell
 _FEW = 20  # whole numbers with no more distinct values than this are categories
@@ -31,26 +32,35 @@ def is_in(text: pa.Array, values: Sequence[str]) -> np.ndarray:
 def among(table: Table, column: str, values: Sequence[str]) -> np.ndarray:
     """A mask of the rows that hold one of `values`."""
     spelt = _spell_once(pa.array(values, pa.large_string()))
-    return is_in(_spell_once(table.text(column)), spelt.to_pylist())
+    return by_value(lambda text: is_in(_spell_once(text), spelt.to_pylist()), table.text(column))
 
 
-def _parse_numbers(table: Table, column: str, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
-    """A column's numbers, and a mask of the values that are not numbers."""
-    text = pc.utf8_lower(table.text(column))
+def _plain_numbers(text: pa.Array) -> pa.Array:
+    """Without currencies, gaps and a ledger's signs. Points and commas stay."""
+    text = pc.utf8_lower(text)
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥%]$", "")
     text = pc.replace_substring_regex(text, r"^\([$€£¥]?(\d[^()]*)\)$|^(\d.*)-$", r"-\1\2")
     grouped = pc.match_substring_regex(text, f"^[+-]?\\d{{1,3}}({_GAP}\\d{{3}})+([.,]\\d+)?$")
-    text = pc.if_else(grouped, pc.replace_substring_regex(text, _GAP, ""), text)
-    missing = is_in(text, _NO_NUMBER)
-    comma = data.decimal == "comma" if data.decimal else _has_decimal_commas(table, column, text)
-    fits = holds(pc.match_substring_regex(text, _COMMA if comma else _POINT))
-    if comma:
-        text = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
-    numbers = np.full(len(text), np.nan)
-    numbers[fits] = pc.replace_substring(text.filter(fits), ",", "").cast(pa.float64()).to_numpy()
-    return numbers, ~missing & ~np.isfinite(numbers)
+    return pc.if_else(grouped, pc.replace_substring_regex(text, _GAP, ""), text)
+
+
+def _parse_numbers(table: Table, column: str, data: DataSettings) -> np.ndarray:
+    """A column's numbers: NaN where one is missing, and infinite where a value is not one."""
+    plain = by_value(_plain_numbers, table.text(column))
+    comma = data.decimal == "comma" if data.decimal else _has_decimal_commas(table, column, plain)
+
+    def parse(text: pa.Array) -> np.ndarray:
+        numbers = np.where(is_in(text, _NO_NUMBER), np.nan, np.inf)
+        fits = holds(pc.match_substring_regex(text, _COMMA if comma else _POINT))
+        if comma:
+            text = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+        digits = pc.replace_substring(text.filter(fits), ",", "")
+        numbers[fits] = digits.cast(pa.float64()).to_numpy()
+        return numbers
+
+    return by_value(parse, plain)
 
 
 def _has_decimal_commas(table: Table, column: str, text: pa.Array) -> bool:
@@ -67,9 +77,9 @@ def _has_decimal_commas(table: Table, column: str, text: pa.Array) -> bool:
         return False
     shown = set()
     for other in map(table.text, table.columns):
-        point, comma = _forms(other.filter(~is_in(other, [""])))
-        if point.all() != comma.all():
-            shown.add(bool(comma.all()))
+        all_point, all_comma = ((form | is_empty(other)).all() for form in _forms(other))
+        if all_point != all_comma:
+            shown.add(bool(all_comma))
     if len(shown) == 1 and (separators == {";"} or shown == {False}):  # 12,40 may be a list
         return shown.pop()
     if separators != {";"} or not holds(pc.match_substring(text, ",")).any():
@@ -84,8 +94,8 @@ def _forms(text: pa.Array) -> list[np.ndarray]:
 
 
 def read_numbers(table: Table, column: str, data: DataSettings) -> np.ndarray:
-    numbers, bad = _parse_numbers(table, column, data)
-    if bad.any():
+    numbers = _parse_numbers(table, column, data)
+    if (bad := np.isinf(numbers)).any():
         table.refuse(bad, column, "which is not a finite number. Mend it or leave it empty.")
     return numbers
 
@@ -93,19 +103,24 @@ def read_numbers(table: Table, column: str, data: DataSettings) -> np.ndarray:
 def read_labels(table: Table, data: DataSettings) -> np.ndarray:
     column = data.label
     assert column
-    numbers, _ = _parse_numbers(table, column, data)
+    numbers = _parse_numbers(table, column, data)
     if data.threshold is not None:
         if not (fine := np.isfinite(numbers)).all():
             table.refuse(~fine, column, "but data.threshold needs a number in every row.")
-        return (numbers >= data.threshold).astype(np.int8)
-    text = pc.utf8_lower(table.text(column))
-    positive, negative = (numbers == 1) | is_in(text, _TRUE), (numbers == 0) | is_in(text, _FALSE)
-    if (bad := ~positive & ~negative).any():
+        return (numbers >= data.threshold).view(np.int8)
+
+    def label_of(text: pa.Array) -> np.ndarray:
+        said = [is_in(pc.utf8_lower(text), words) for words in (_FALSE, _TRUE)]
+        return np.select(said, [0, 1], -1).astype(np.int8)
+
+    words = by_value(label_of, table.text(column))
+    positive = (numbers == 1) | (words == 1)
+    if (bad := ~positive & (numbers != 0) & (words != 0)).any():
         remedy = "For a rating or a watch time, add data.threshold=N: from N up is a click."
-        if not np.isfinite(numbers[bad]).any():
+        if not (np.isfinite(numbers) & bad).any():
             remedy = "Mend those rows, or leave them out with data.drop."
         table.refuse(bad, column, f"but a label must be 0 or 1. {remedy}")
-    return positive.astype(np.int8)
+    return positive.view(np.int8)
 
 
 def _spell_once(text: pa.Array) -> pa.Array:
@@ -116,15 +131,25 @@ def _spell_once(text: pa.Array) -> pa.Array:
 
 
 def read_lists(table: Table, column: str, separator: str) -> pa.Array:
-    cells = pc.split_pattern(
-        pc.replace_substring(table.text(column), separator, LIST_MARK), LIST_MARK
-    )
-    if (long := pc.list_value_length(cells).to_numpy() > MAX_LIST).any():
+    def cells_of(text: pa.Array) -> pa.Array:
+        return pc.split_pattern(pc.replace_substring(text, separator, LIST_MARK), LIST_MARK)
+
+    def lists_of(text: pa.Array) -> pa.Array:
+        cells = cells_of(text)
+        values = _spell_once(pc.utf8_trim_whitespace(cells.flatten()))
+        filled = ~is_empty(values)
+        offsets = np.concatenate([[0], np.cumsum(filled)])[cells.offsets.to_numpy()]
+        return pa.LargeListArray.from_arrays(offsets, values.filter(filled))
+
+    text = table.text(column)
+    long = by_value(lambda part: pc.list_value_length(cells_of(part)).to_numpy() > MAX_LIST, text)
+    if long.any():
         table.refuse(long, column, f"a list of more than {MAX_LIST:,} values, which is the limit.")
-    values = _spell_once(pc.utf8_trim_whitespace(cells.flatten()))
-    filled = holds(pc.not_equal(values, ""))
-    offsets = np.concatenate([[0], np.cumsum(filled)])[cells.offsets.to_numpy()]
-    return pa.LargeListArray.from_arrays(offsets, values.filter(filled))
+    return by_value(lists_of, text)
+
+
+def buckets_of(data: DataSettings, column: str) -> int | None:
+    return next((n for c, n in data.hash.items() if plain_name(c) == plain_name(column)), None)
 
 
 def list_separator(data: DataSettings, column: str) -> str | None:
@@ -136,7 +161,7 @@ def read_column(table: Table, column: str, kind: Kind, data: DataSettings) -> Co
         return read_numbers(table, column, data)
     if kind == "list":
         return read_lists(table, column, list_separator(data, column) or "|")
-    return _spell_once(table.text(column))
+    return by_value(_spell_once, table.text(column))
 
 
 def declared_kind(data: DataSettings, column: str) -> Kind | None:
@@ -155,18 +180,32 @@ def guess_kind(table: Table, column: str, data: DataSettings, ordered: bool = Fa
     if kind := declared_kind(data, column):
         return kind
     name = plain_name(column)
-    distinct = pc.unique(table.text(column))
-    if holds(pc.match_substring_regex(distinct, f"[|{LIST_MARK}]")).any():
+    text = table.text(column)
+    if _any_matches(text, f"[|{LIST_MARK}]"):
         return "list"
     named_id = re.search(r"(^|_)(id|code|zip)$", name) or re.search(r"[a-z]I[dD]$", column)
-    if named_id or holds(pc.match_substring_regex(distinct, r"^0\d|^\d{17,}$")).any():
+    if named_id or buckets_of(data, column) or _any_matches(text, r"^0\d|^\d{17,}$"):
         return "categorical"
-    numbers, bad = _parse_numbers(table, column, data)
-    values = np.unique(numbers[good := np.isfinite(numbers)])
-    quantity = len(values) > _FEW or (values % 1 != 0).any()
+    numbers = _parse_numbers(table, column, data)
+    good, bad = np.isfinite(numbers), np.isinf(numbers)
+    quantity = _is_quantity(each_chunk(lambda part, kept: part[kept], numbers, good))
     if not bad.any():
-        return "numeric" if quantity or (ordered and len(values)) else "categorical"
+        return "numeric" if quantity or (ordered and good.any()) else "categorical"
     if quantity and bad.sum() <= good.sum() / 5:
         remedy = f"Mend it, or add 'data.categorical=[{column}]'."
         table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
     return "categorical"
+
+
+def _any_matches(text: pa.Array, pattern: str) -> bool:
+    distinct = each_chunk(pc.unique, text)
+    return any(holds(pc.match_substring_regex(values, pattern)).any() for values in distinct)
+
+
+def _is_quantity(pieces: Iterable[np.ndarray]) -> bool:
+    values = np.zeros(0)
+    for piece in pieces:
+        values = np.union1d(values, piece)
+        if len(values) > _FEW or (values % 1 != 0).any():
+            return True
+    return False

@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.chunks import in_chunks, where_true
 from gmtctr.data.encoders import Encoders, positions_in
 from gmtctr.data.fields import Field, by_kind
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import Clock
 from gmtctr.data.versions import Versions
+from gmtctr.errors import InputError
 from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 1
@@ -45,7 +47,7 @@ class Log(Impressions):
     is_edge: np.ndarray  # false for sampled negatives and for held-out untimed rows
 
     def rows_of(self, part: int) -> np.ndarray:
-        return np.flatnonzero(self.part == part)
+        return where_true(self.part == part)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Entities:
         return self.versions.rows_at(nodes, times, len(self)) if self.versions else nodes
 
     def find(self, ids: pa.Array) -> np.ndarray:
-        return np.maximum(positions_in(ids, self.ids), NOBODY)
+        return in_chunks(lambda at: np.maximum(at, NOBODY), positions_in(ids, self.ids))
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,12 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> Self:
         description = read_json(folder / "dataset.json")
+        if (version := description.get("format_version")) != FORMAT_VERSION:
+            newer = isinstance(version, int) and version > FORMAT_VERSION
+            raise InputError(
+                f"{folder} holds a data set of format {version!r}, and this gmtctr reads format "
+                f"{FORMAT_VERSION}. {'Upgrade gmtctr.' if newer else 'Prepare it again.'}"
+            )
         arrays = map_arrays(folder / "log")
         log = Log(
             context=FieldArrays.from_named(arrays, "context_"),

@@ -1,6 +1,7 @@
 """Vocabularies and scales, fitted on training rows, that turn columns into model input."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -11,36 +12,118 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays, Ragged
-from gmtctr.data.columns import Column
+from gmtctr.data.chunks import Rows, each_chunk, in_chunks, joined, running_sums, spans
+from gmtctr.data.columns import Column, buckets_of
 from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
-from gmtctr.data.table import holds
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.sorting import in_order
+from gmtctr.data.table import by_value, is_empty
 from gmtctr.storage import read_json, write_json
 
 _KNOTS = 256
+_LOOKUPS = 8  # for each known value, behind each hash table that is built of them
 
 
 def positions_in(values: pa.Array, known: pa.Array) -> np.ndarray:
     """Each value's place in `known`, or -1."""
-    return pc.index_in(values, value_set=known).fill_null(-1).to_numpy().astype(np.int32)
+
+    def find(part: pa.Array) -> np.ndarray:
+        return pc.index_in(part, value_set=known).fill_null(-1).to_numpy().astype(np.int32)
+
+    return in_chunks(find, values, at_least=_LOOKUPS * len(known))
 
 
-def _fit_vocabulary(text: pa.Array, weights: np.ndarray, min_count: int) -> pa.Table:
+def distinct(*columns: pa.Array) -> pa.Array:
+    """The values of some columns, sorted. Only they are held in memory."""
+    return pc.unique(pa.chunked_array(columns)).sort()
+
+
+def _hashed(text: pa.Array, buckets: int | None) -> pa.Array:
+    """The name of each value's bucket. An empty value stays empty."""
+    if buckets is None:
+        return text
+
+    def name(value: str) -> str:
+        digest = hashlib.md5(value.encode(), usedforsecurity=False).digest()
+        return value and f"#{int.from_bytes(digest[:8]) % buckets}"
+
+    return by_value(lambda part: pa.array(map(name, part.to_pylist()), pa.large_string()), text)
+
+
+def _fit_vocabulary(field: Field, values: pa.Array, weights: np.ndarray, least: int) -> pa.Table:
     """The frequent values, most frequent first."""
-    counts = pa.table({"value": text, "n": weights}).group_by("value").aggregate([("n", "sum")])
-    frequent = counts.filter(pc.greater_equal(counts["n_sum"], min_count))
-    return frequent.sort_by([("n_sum", "descending"), ("value", "ascending")]).select(["value"])
+
+    def weighed(text: pa.Array, counts: np.ndarray) -> pa.Table:
+        if field.kind == "list":
+            text, counts = text.flatten(), counts[pc.list_parent_indices(text).to_numpy()]
+        # The anonymous are as unknown as any newcomer.
+        seen = (counts > 0) & ~(field.is_id & is_empty(text))
+        text = _hashed(text.filter(seen), field.buckets)
+        return pa.table({"value": text, "n": counts[seen].astype(np.int64)})
+
+    def added(tables: list[pa.Table]) -> pa.Table:
+        groups = pa.concat_tables(tables).group_by("value", use_threads=False)
+        return groups.aggregate([("n", "sum")]).rename_columns({"n_sum": "n"})
+
+    held: list[pa.Table] = []
+    for table in each_chunk(weighed, values, weights):
+        if held and sum(map(len, held)) > 2 * len(held[0]):
+            held = [added(held)]
+        held.append(table)
+    counts = added(held)
+    frequent = counts.filter(pc.greater_equal(counts["n"], least))
+    return frequent.sort_by([("n", "descending"), ("value", "ascending")]).select(["value"])
 
 
 def _fit_scale(numbers: np.ndarray, weights: np.ndarray) -> pa.Table:
     """Knots of the map from a number to its rank, which no outlier or unit can distort."""
-    seen = np.isfinite(numbers) & (weights > 0)
-    values, which = np.unique(numbers[seen], return_inverse=True)
+
+    def tally(part: np.ndarray, counts: np.ndarray) -> Rows:
+        seen = np.isfinite(part) & (counts > 0)
+        values, which = np.unique(part[seen], return_inverse=True)
+        return {"value": values, "n": np.bincount(which, counts[seen]).astype(float)}
+
+    found = joined(_added(in_order(each_chunk(tally, numbers, weights), "value")))
+    values, total = found["value"], found["n"].sum()
     if not len(values):
         return pa.table({"value": [0.0], "scaled": [0.0]})
-    share = np.bincount(which, weights[seen]) / weights[seen].sum()
-    rank = np.cumsum(share) - share / 2
+    share = in_chunks(lambda n: n / total, found["n"])
+    reached = joined(running_sums(share[span] for span in spans(len(share))))
+    rank = in_chunks(lambda up_to, own: up_to - own / 2, reached, share)
     knots = np.unique(np.searchsorted(rank, np.linspace(0, 1, _KNOTS)).clip(max=len(values) - 1))
     return pa.table({"value": values[knots], "scaled": (2 * rank[knots] - 1) * NUMERIC_BOUND})
+
+
+def _added(pieces: Iterable[Rows]) -> Iterator[Rows]:
+    """Sorted values once each, with the sums of their `n`."""
+    values, counts = np.zeros(0), np.zeros(0)
+    for piece in pieces:  # the last value of one may go on in the next
+        values, which = np.unique(np.r_[values[-1:], piece["value"]], return_inverse=True)
+        counts = np.bincount(which, np.r_[counts[-1:], piece["n"]]).astype(float)
+        yield {"value": values[:-1], "n": counts[:-1]}
+    yield {"value": values[-1:], "n": counts[-1:]}
+
+
+def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
+    def stack(*parts: np.ndarray) -> np.ndarray:
+        return np.stack(parts, axis=1, dtype=dtype)
+
+    return in_chunks(stack, *columns) if columns else np.zeros((rows, 0), dtype)
+
+
+def _scaled(numbers: np.ndarray, scale: pa.Table) -> np.ndarray:
+    knots = scale["value"].to_numpy(), scale["scaled"].to_numpy()
+    return in_chunks(lambda x: np.where(np.isnan(x), 0, np.interp(x, *knots)), numbers)
+
+
+def _offsets(lists: pa.Array) -> np.ndarray:
+    offsets = lists.offsets.to_numpy()
+    return in_chunks(lambda part: part - offsets[0], offsets)
+
+
+def _codes(text: pa.Array, field: Field, vocabulary: pa.Table) -> np.ndarray:
+    places = positions_in(_hashed(text, field.buckets), vocabulary["value"].combine_chunks())
+    return in_chunks(lambda part: part + (UNKNOWN + 1), places)
 
 
 @dataclass(frozen=True)
@@ -51,40 +134,32 @@ class Encoders:
     fitted: tuple[pa.Table, ...]  # per field, its vocabulary or its scale
 
     @classmethod
-    def fit(cls, columns: Mapping[Field, Column], weights: np.ndarray, min_count: int) -> Self:
+    def fit(cls, columns: Mapping[Field, Column], weights: np.ndarray, data: DataSettings) -> Self:
         """`weights` are the number of training rows behind each row of `columns`."""
         fields, fitted = [], []
         for field in sorted(columns, key=lambda field: KINDS.index(field.kind)):
-            values, counts = columns[field], weights.astype(np.int64)
-            if isinstance(values, np.ndarray):
-                fitted.append(_fit_scale(values, counts))
+            if isinstance(values := columns[field], np.ndarray):
+                fitted.append(_fit_scale(values, weights))
                 fields.append(field)
                 continue
-            if field.kind == "list":
-                values, counts = values.flatten(), counts[pc.list_parent_indices(values).to_numpy()]
-            if field.is_id:  # the anonymous are as unknown as any newcomer
-                counts = counts * holds(pc.not_equal(values, ""))
-            fitted.append(_fit_vocabulary(values, counts, min_count))
+            field = replace(field, buckets=buckets_of(data, field.name))
+            fitted.append(_fit_vocabulary(field, values, weights, data.min_count))
             fields.append(replace(field, size=len(fitted[-1]) + 1))
         return cls(tuple(fields), tuple(fitted))
 
     def encode(self, columns: Mapping[str, Column], rows: int) -> FieldArrays:
         categories, lists, numbers = [], [], []
         for field, fitted in zip(self.fields, self.fitted, strict=True):
-            values, known = columns[field.name], fitted["value"].combine_chunks()
-            if isinstance(values, np.ndarray):
-                scaled = np.interp(values, known.to_numpy(), fitted["scaled"].to_numpy())
-                numbers.append(np.where(np.isnan(values), 0, scaled))
+            if isinstance(values := columns[field.name], np.ndarray):
+                numbers.append(_scaled(values, fitted))
             elif field.kind == "list":
-                offsets = values.offsets.to_numpy()
-                codes = positions_in(values.flatten(), known) + (UNKNOWN + 1)
-                lists.append(Ragged(offsets - offsets[0], codes))
+                lists.append(Ragged(_offsets(values), _codes(values.flatten(), field, fitted)))
             else:
-                categories.append(positions_in(values, known) + (UNKNOWN + 1))
+                categories.append(_codes(values, field, fitted))
         return FieldArrays(
-            np.array(categories, np.int32).reshape(len(categories), rows).T.copy(),
+            _side_by_side(categories, rows, np.int32),
             tuple(lists),
-            np.array(numbers, np.float32).reshape(len(numbers), rows).T.copy(),
+            _side_by_side(numbers, rows, np.float32),
         )
 
     def save(self, folder: Path) -> None:

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from gmtctr.data.chunks import Rows, chunks_of, in_chunks, occurrences, spans
 from gmtctr.data.columns import Column
 from gmtctr.data.dataset import NOBODY, TRAIN, Entities, Log, Relation
-from gmtctr.data.encoders import Encoders, blank_column, positions_in
+from gmtctr.data.encoders import Encoders, blank_column, distinct, positions_in
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.side_tables import RawEntities, RawRelation
+from gmtctr.data.sorting import distinct_in_order
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
 
@@ -26,8 +27,8 @@ def gather_ids(
     listed = [(name, table.ids) for name, table in tables.items()]
     ends = [end for relation in raw for end in zip(relation.types, relation.ends, strict=True)]
     for name, ids in (*roots.items(), *listed, *ends):
-        found[name].append(pc.unique(ids))
-    return {name: pc.unique(pa.concat_arrays(parts)).sort() for name, parts in found.items()}
+        found[name].append(ids)
+    return {name: distinct(*parts) for name, parts in found.items()}
 
 
 def number_relation(
@@ -39,16 +40,20 @@ def number_relation(
     if raw.version is not None and (valid_from := tables[raw.types[0]].valid_from) is not None:
         time = valid_from[raw.version]
         by_version = np.unique(np.column_stack([raw.version, target])[target != NOBODY], axis=0)
-    if raw.types[0] == raw.types[1]:  # edges have no direction: a–b repeats b–a
-        source, target = np.minimum(source, target), np.maximum(source, target)
-    edges = np.column_stack([source, target, *([] if time is None else [time])])
-    edges = np.unique(edges[(source != NOBODY) & (target != NOBODY)], axis=0)
-    if by_version is not None:
-        edges = edges[np.unique(edges[:, :2], axis=0, return_index=True)[1]]  # each pair's first
-    relation = Relation(raw.name, raw.types, raw.column, *edges.T[:2].astype(np.int32))
-    if by_version is not None:
-        return replace(relation, since=edges[:, 2], by_version=by_version)
-    return relation if time is None else replace(relation, time=edges[:, 2])
+
+    def joining(edges: Rows) -> Rows:
+        ends = edges["source"], edges["target"]
+        if raw.types[0] == raw.types[1]:  # edges have no direction: a–b repeats b–a
+            edges = edges | {"source": np.minimum(*ends), "target": np.maximum(*ends)}
+        named = (ends[0] != NOBODY) & (ends[1] != NOBODY)
+        return {name: column[named] for name, column in edges.items()}
+
+    given = {"source": source, "target": target}
+    if time is not None:
+        given["time" if by_version is None else "since"] = time
+    alike = [name for name in given if name != "since"]  # of versions, each pair's first
+    edges = distinct_in_order(map(joining, chunks_of(given)), *given, alike=alike)
+    return Relation(raw.name, raw.types, raw.column, by_version=by_version, **edges)
 
 
 def _training_rows(
@@ -58,22 +63,26 @@ def _training_rows(
     weights = {name: np.zeros(len(known), np.int64) for name, known in ids.items()}
     train = log.part == TRAIN
     for role in data.roots:
-        weights[role] = np.bincount(getattr(log, role)[train], minlength=len(ids[role]))
+        weights[role] = occurrences(getattr(log, role), len(ids[role]), train)
+    end = _end_of_training(log)
     for edges in relations:
-        known = slice(None) if edges.since is None else edges.since < log.time[train].max()
-        ends = (edges.source[known], edges.target[known])
+        ends = (edges.source, edges.target)
         for near, far in ((0, 1), (1, 0)):
             if edges.types[near] in data.roots:
                 continue
+            own = weights[edges.types[near]]
             if edges.time is not None:
-                np.add.at(
-                    weights[edges.types[near]], ends[near], edges.time < log.time[train].max()
-                )
+                own += occurrences(ends[near], len(own), edges.time < end)
             elif edges.types[far] in data.roots:
-                np.add.at(
-                    weights[edges.types[near]], ends[near], weights[edges.types[far]][ends[far]]
-                )
+                for span in spans(len(edges.source)):
+                    known = True if edges.since is None else edges.since[span] < end
+                    behind = weights[edges.types[far]][ends[far][span]]
+                    np.add.at(own, ends[near][span], known * behind)
     return weights
+
+
+def _end_of_training(log: Log) -> int:
+    return log.time.max(where=log.part == TRAIN, initial=EARLIEST)
 
 
 def build_entities(
@@ -107,11 +116,13 @@ def build_entities(
                 birth = np.append(table.created, LATEST)[row]
         columns = {Field(key, "categorical", name, is_id=True): known.take(node), **features}
         if name in data.roots:
-            np.minimum.at(birth, getattr(log, name)[log.is_edge], log.time[log.is_edge])
+            for span in spans(len(log)):
+                edge = log.is_edge[span]
+                np.minimum.at(birth, getattr(log, name)[span][edge], log.time[span][edge])
         else:
             birth[birth == LATEST] = EARLIEST
         birth[NOBODY] = LATEST
-        encoders = Encoders.fit(columns, counts, data.min_count)
+        encoders = Encoders.fit(columns, counts, data)
         values = encoders.encode({f.name: column for f, column in columns.items()}, len(node))
         entities[name] = Entities(known, birth, encoders, values, versions)
     return entities
@@ -122,9 +133,9 @@ def _readings(versions: Versions, weights: np.ndarray, log: Log, role: str | Non
     train, nodes = log.part == TRAIN, len(weights)
     size = nodes + len(versions.node)
     if role:
-        rows = versions.rows_at(getattr(log, role)[train], log.time[train], nodes)
-        return np.bincount(rows, minlength=size)
-    last = versions.rows_at(np.arange(nodes), np.full(nodes, log.time[train].max()), nodes)
+        rows = in_chunks(partial(versions.rows_at, first=nodes), getattr(log, role), log.time)
+        return occurrences(rows, size, train)
+    last = versions.rows_at(np.arange(nodes), np.full(nodes, _end_of_training(log)), nodes)
     return np.bincount(last, weights, size)
 
 

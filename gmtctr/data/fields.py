@@ -18,6 +18,7 @@ class Field:
     owner: str  # "context", "history", or the node type that it describes: "user", "item", ...
     size: int = 1  # the number of codes, UNKNOWN included; 1 for a number
     is_id: bool = False
+    buckets: int | None = None  # how many its values are hashed into, if they are
 
 
 def by_kind(fields: list[Field]) -> tuple[Field, ...]:

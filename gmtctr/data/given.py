@@ -15,7 +15,7 @@ _OURS = ("user", "item", "time", "label", "score", "baseline_score")
 def given_test_rows(table: Table, log: Log, data: DataSettings) -> pa.Table:
     """In order of time, then of the file. `table` and the column `#row` follow the log's order."""
     test = log.rows_of(TEST)
-    test = test[np.lexsort((table.positions[test], log.time[test]))]
+    test = test[np.lexsort((table.take(test).positions, log.time[test]))]
     columns = given_columns(table.take(test), data)
     if not data.label:  # a negative's item is spelt as on a row that has it
         positives = np.flatnonzero(log.label)

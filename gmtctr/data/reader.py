@@ -2,8 +2,8 @@
 
 import glob
 import gzip
+import os
 import shutil
-import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import duckdb
@@ -22,8 +23,9 @@ from gmtctr.data.schema import Derived, FileSettings
 from gmtctr.data.table import Origin, Table
 from gmtctr.data.text_files import load_delimited, load_json_lines
 from gmtctr.errors import InputError, suggest
-from gmtctr.storage import cache_root, cached, file_digest
+from gmtctr.storage import NO_ROOM, cached, file_digest, scratch_folder
 
+_MEMORY, _THREADS = "2GB", 4  # of DuckDB, which needs more memory for each thread
 _JSON = (".jsonl", ".ndjson", ".json")
 _UNREAD = (
     ".xlsx",
@@ -95,9 +97,17 @@ class Reader:
         self.scratch, self._encoding = scratch, encoding or "utf-8"
         self._derive = {plain_name(column): rule for column, rule in derive.items()}
         self._names = (f"t{number}" for number in count())
-        self.connection = duckdb.connect(
-            config={"autoinstall_known_extensions": False, "temp_directory": str(scratch / "spill")}
-        )
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "temp_directory": str(scratch / "spill"),
+            "max_temp_directory_size": "1000TB",  # the disk's own error is the clearer one
+            "memory_limit": os.environ.get("GMTCTR_READER_MEMORY") or _MEMORY,
+            "threads": min(os.cpu_count() or 1, _THREADS),
+        }
+        try:
+            self.connection = duckdb.connect(config=config)
+        except duckdb.ParserException:
+            raise InputError("GMTCTR_READER_MEMORY must be a size, such as 8GB.") from None
         self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def read(
@@ -183,6 +193,7 @@ class Reader:
                 layout = replace(layout, keep_blank=keep_blank)
                 return load_delimited(self.connection, name, text, label, layout)
         except duckdb.Error as error:
+            _name_shortage(error)
             raise InputError(f"{label} cannot be read: {str(error).splitlines()[0]}") from None
         relation = self.connection.table(name)
         return Origin(label, relation.shape[0]), relation.columns
@@ -213,10 +224,25 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
+def _name_shortage(error: Exception) -> None:
+    """Tells a lack of disk or of memory, which DuckDB gives in words alone, from a faulty file."""
+    for code in NO_ROOM:
+        if str(error).splitlines()[0].endswith(os.strerror(code)):
+            raise OSError(code, os.strerror(code)) from None
+    if "Out of Memory Error" in str(error):
+        raise InputError(
+            "The files have too many columns, or too long values, for the reader's memory. Set "
+            f"GMTCTR_READER_MEMORY to more than {os.environ.get('GMTCTR_READER_MEMORY', _MEMORY)}."
+        ) from None
+
+
 @contextmanager
 def open_reader(derive: Mapping[str, Derived], encoding: str | None = None) -> Iterator[Reader]:
-    cache_root().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_root()) as scratch:
-        reader = Reader(Path(scratch), derive, encoding)
+    with scratch_folder() as scratch:
+        reader = Reader(scratch, derive, encoding)
         with reader.connection:
-            yield reader
+            try:
+                yield reader
+            except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError
+                _name_shortage(error)
+                raise

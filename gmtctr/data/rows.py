@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.chunks import chunks_of, joined, numbered
 from gmtctr.data.columns import among, read_labels
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.encoders import positions_in
@@ -14,6 +15,7 @@ from gmtctr.data.negatives import follows_item, sample_negatives
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.side_tables import read_ids
+from gmtctr.data.sorting import in_order
 from gmtctr.data.splits import split
 from gmtctr.data.table import Table
 from gmtctr.data.times import Clock, read_times
@@ -100,13 +102,13 @@ def arrange(
     user, item = (
         positions_in(raw.ids[role], ids[role])
         if role in raw.ids
-        else np.full(count, NOBODY, np.int32)
+        else np.broadcast_to(np.int32(NOBODY), count)
         for role in (USER, ITEM)
     )
     label = read_labels(raw.table, data) if data.label else np.ones(count, np.int8)
     is_edge = data.timed | (raw.part == TRAIN)
-    examples = Examples(np.arange(count), raw.time, user, item, label, raw.part, is_edge)
-    examples = examples.take(np.lexsort((item, user, raw.time)))
+    examples = Examples(numbered(count), raw.time, user, item, label, raw.part, is_edge)
+    examples = Examples(**joined(in_order(chunks_of(vars(examples)), "time", "user", "item")))
     return (examples, []) if data.label else _with_negatives(examples, data)
 
 

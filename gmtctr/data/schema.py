@@ -144,6 +144,7 @@ class DataSettings(FileSettings):
     decimal: Literal["point", "comma"] | None = None  # found for each column when not given
     derive: dict[str, Derived] = {}
     min_count: PositiveInt = 5  # training rows that a value needs for an embedding of its own
+    hash: dict[str, PositiveInt] = {}  # column: the number of buckets that its values fall into
 
     drop: dict[str, Names] = {}  # column: values whose rows are left out
     drop_duplicates: bool = False
@@ -168,6 +169,8 @@ class DataSettings(FileSettings):
         kinds = [plain_name(c) for c in (*{*self.categorical}, *{*self.numeric}, *self.lists)]
         if twice := next((column for column in kinds if kinds.count(column) > 1), None):
             raise ValueError(f"name '{twice}' in only one of categorical, numeric and lists.")
+        if both := {*map(plain_name, self.hash)} & {*map(plain_name, self.numeric)}:
+            raise ValueError(f"'{min(both)}' is numeric, and only categories can be hashed.")
         if self.split.dates and not self.time:
             raise ValueError("data.split.dates needs data.time.")
         tables = (self.users, self.items, *self.entities.values())

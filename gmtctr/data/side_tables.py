@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.chunks import each_chunk, in_chunks
 from gmtctr.data.columns import Column, guess_kind, is_in, read_column
 from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import Field
@@ -14,7 +15,7 @@ from gmtctr.data.layout import plain_name
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.roles import tells_expiry
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
-from gmtctr.data.table import Table, holds
+from gmtctr.data.table import Table, holds, is_empty
 from gmtctr.data.times import LATEST, Clock, read_times
 from gmtctr.errors import InputError
 
@@ -59,18 +60,24 @@ def read_sides(reader: Reader, data: DataSettings, clock: Clock | None) -> Sides
 
 def read_ids(table: Table, column: str, data: DataSettings) -> pa.Array:
     """IDs as text, empty for the anonymous."""
-    given = ids = table.text(column)
+    ids = table.text(column)
     if (rounded := holds(pc.match_substring_regex(ids, r"^\d(\.\d+)?[eE]\+\d+$"))).any():
         remedy = "Export the column as text or integers."
         table.refuse(rounded, column, f"an ID that has lost digits as a float. {remedy}")
     # pandas writes every integer as 7.0 once a column has an empty value.
-    floats, file = (
-        holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$")),
-        table.origin_of(table.positions),
-    )
-    if (throughout := np.isin(file, file[~floats], invert=True)).any():
-        ids = pc.if_else(throughout, pc.replace_substring(ids, ".0", ""), ids)
-    return pc.if_else(is_in(given, data.anonymous) | is_in(ids, data.anonymous), "", ids)
+    others = ~holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$"))
+    if others.all() and not data.anonymous:
+        return ids
+    positions, throughout = table.positions, np.ones(len(table.origins), bool)
+    for files in each_chunk(lambda at, other: table.origin_of(at[other]), positions, others):
+        throughout[files] = False
+
+    def tidy(given: pa.Array, at: np.ndarray) -> pa.Array:
+        floats = throughout[table.origin_of(at)]
+        whole = pc.if_else(floats, pc.replace_substring(given, ".0", ""), given)
+        return pc.if_else(is_in(given, data.anonymous) | is_in(whole, data.anonymous), "", whole)
+
+    return in_chunks(tidy, ids, positions)
 
 
 def _keys(data: DataSettings) -> dict[str, str]:
@@ -204,6 +211,6 @@ def _read_relation(
         time, _ = read_times(table, settings.time, data.time_format, clock)
     types = settings.types or (_type_of(source, data), _type_of(target, data))
     ends = (read_ids(table, source, data), read_ids(table, target, data))
-    loose = int((is_in(ends[0], [""]) | is_in(ends[1], [""])).sum())
+    loose = int((is_empty(ends[0]) | is_empty(ends[1])).sum())
     notes = table.notes + _left_out(table, loose, "lack an ID")
     return RawRelation(name, types, None, ends, time), notes

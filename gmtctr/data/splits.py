@@ -1,12 +1,14 @@
 """Which rows train, validate and test; and the order that stands in for a missing time."""
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.chunks import in_chunks, numbered
 from gmtctr.data.columns import is_in
 from gmtctr.data.dataset import TEST, TRAIN, VALID
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.table import Table
+from gmtctr.data.table import Table, by_value
 from gmtctr.data.times import Clock, parse_time
 from gmtctr.errors import InputError
 
@@ -25,9 +27,11 @@ def split(
     files: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's part and time. `files` is the part that each of the table's files is for."""
-    order = np.random.default_rng(data.seed).permutation(len(table)) if time is None else time
+    order = numbered(len(table)) if time is None else time
+    if time is None:
+        np.random.default_rng(data.seed).shuffle(order)
     if data.split.valid:
-        part = files[table.origin_of(table.positions)]
+        part = in_chunks(lambda at: files[table.origin_of(at)].astype(np.int8), table.positions)
     elif data.split.column:
         part = _by_column(table, data.split.column)
     else:
@@ -42,16 +46,23 @@ def split(
                 raise InputError("data.split.dates: validation must start before the test.")
         else:
             shares = np.cumsum(data.split.fractions[:2]).round(12)
-            cuts = np.sort(order)[(shares * len(order)).astype(int).clip(max=len(order) - 1)]
-        part = np.searchsorted(cuts, order, side="right")  # a timestamp is never divided
+            places = (shares * len(order)).astype(int).clip(max=len(order) - 1)
+            ranked = in_chunks(np.copy, order)
+            ranked.partition(places)
+            cuts = ranked[places]
+        # A timestamp is never divided.
+        part = in_chunks(lambda at: np.searchsorted(cuts, at, side="right").astype(np.int8), order)
     if time is None:  # held-out rows come after every training row, and all at once
-        order = np.where(part == TRAIN, order, len(order))
-    return part.astype(np.int8), order.astype(np.int64)
+        order = in_chunks(lambda p, at: np.where(p == TRAIN, at, len(table)), part, order)
+    return part, order
 
 
 def _by_column(table: Table, column: str) -> np.ndarray:
-    text = pc.utf8_lower(table.text(column))
-    part = np.select([is_in(text, names) for names in PART_NAMES.values()], list(PART_NAMES), -1)
+    def part_of(text: pa.Array) -> np.ndarray:
+        named = [is_in(pc.utf8_lower(text), names) for names in PART_NAMES.values()]
+        return np.select(named, list(PART_NAMES), -1).astype(np.int8)
+
+    part = by_value(part_of, table.text(column))
     if (part < 0).any():
         table.refuse(part < 0, column, "but data.split.column must hold train, valid or test.")
     return part

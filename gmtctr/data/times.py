@@ -1,14 +1,17 @@
 """Times in any common spelling, as UTC microseconds."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.table import Table, compute, holds
+from gmtctr.data.chunks import each_chunk, in_chunks, joined, spans, taken
+from gmtctr.data.table import Table, compute, holds, is_empty
 from gmtctr.errors import InputError
 
 Connection = duckdb.DuckDBPyConnection
@@ -16,6 +19,7 @@ Connection = duckdb.DuckDBPyConnection
 SECOND = 1_000_000
 EARLIEST, LATEST = -(2**62), 2**62  # before and after every time, with room for a delay
 
+_UNREAD = np.iinfo(np.int64).min  # stands for a value that a spelling does not fit
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
 _SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # a spreadsheet's 1982 to 2064, and its 1970
 _ERA = 10**8 * SECOND  # 1973; smaller times count from a start of the log's own
@@ -94,16 +98,17 @@ def read_times(
 ) -> tuple[np.ndarray, Clock]:
     """A column's times. An empty value becomes `missing`, or is refused when that is None."""
     text = table.text(column)
-    empty = holds(pc.equal(text, ""))
-    readings = _readings(table.connection, text.filter(~empty), time_format, clock)
-    best = min(readings, key=lambda spelling: readings[spelling].null_count)
+    empty = is_empty(text)
+    readings = _readings(table.connection, taken(text, ~empty), time_format, clock)
+    best = min(readings, key=lambda spelling: _misfits(readings[spelling]))
     bad = empty.copy() if missing is None else np.zeros(len(text), bool)
-    bad[~empty] = holds(readings[best].is_null())
+    bad[~empty] = readings[best] == _UNREAD
     if bad.any():
         remedy = "Mend it, or give its pattern, as in data.time_format='%d/%m/%Y %H:%M'."
         table.refuse(bad, column, f"which cannot be read as a time. {remedy}")
     rival = readings.get("month first")
-    if best == "day first" and rival and not rival.null_count and not rival.equals(readings[best]):
+    fits_too = best == "day first" and rival is not None and not _misfits(rival)
+    if fits_too and np.any(rival != readings[best]):
         if not clock or clock.spelling not in ("day first", "month first"):
             table.refuse(
                 ~empty,
@@ -112,28 +117,42 @@ def read_times(
                 "Add data.time_format=day_first or month_first, or write dates as 2024-03-04.",
             )
         best = clock.spelling
-    times = np.full(len(text), missing or 0, np.int64)
-    times[~empty] = readings[best].to_numpy()
-    found = Clock(best, int(times[~empty].max(initial=0)))
+    found = Clock(best, int(readings[best].max(initial=0)))
     if clock and not empty.all() and not clock.fits(found):
         form = "plain numbers" if clock.is_ticks else "dates"
         table.refuse(~empty, column, f"but the log's times are {form}. Write them alike.")
     if best in _UNITS and time_format not in _UNITS:
-        _refuse_mixed_units(table, column, np.where(empty, 0, times), _UNITS[best])
-    return times, found
+        small = _in_another_unit(readings[best], _UNITS[best])
+        if small.any():
+            bad[~empty] = small
+            table.refuse(bad, column, "in another unit than the other times. Write them alike.")
+    return joined(_filled(readings[best], empty, missing or 0)), found
 
 
-def _refuse_mixed_units(table: Table, column: str, times: np.ndarray, unit: float) -> None:
+def _misfits(times: np.ndarray) -> int:
+    return int(np.count_nonzero(times == _UNREAD))
+
+
+def _filled(times: np.ndarray, empty: np.ndarray, missing: int) -> Iterator[np.ndarray]:
+    used = 0
+    for span in spans(len(empty)):
+        part, given = np.full(span.stop - span.start, missing, np.int64), ~empty[span]
+        part[given] = times[used : (used := used + given.sum())]
+        yield part
+
+
+def _in_another_unit(times: np.ndarray, unit: float) -> np.ndarray:
     """Seconds among milliseconds would pass for January 1970."""
-    small = (times * 100.0 < times.max(initial=0)) & (times / unit >= _ERA / SECOND)
-    if small.any() and times[small].max() * 100 < times[times > times[small].max()].min():
-        table.refuse(small, column, "in another unit than the other times. Write them alike.")
+    latest = times.max(initial=0)
+    small = in_chunks(lambda t: (t * 100.0 < latest) & (t / unit >= _ERA / SECOND), times)
+    most = times.max(where=small, initial=0)
+    return small & (most * 100 < times.min(where=times > most, initial=LATEST))
 
 
 def parse_time(sql: Connection, text: str, key: str, clock: Clock | None) -> int:
     """One time that the user typed as the setting `key`."""
     readings = _readings(sql, pa.array([text]), None, clock)
-    found = {name: times[0].as_py() for name, times in readings.items() if not times.null_count}
+    found = {name: int(times[0]) for name, times in readings.items() if not _misfits(times)}
     found = {name: t for name, t in found.items() if not clock or clock.fits(Clock(name, t))}
     if clock and clock.spelling in found:
         return found[clock.spelling]
@@ -143,13 +162,24 @@ def parse_time(sql: Connection, text: str, key: str, clock: Clock | None) -> int
     return next(iter(found.values()))
 
 
+def _evaluate(sql: Connection, expression: str, text: pa.Array, **parameters: Any) -> np.ndarray:
+    def of(part: pa.Array) -> np.ndarray:
+        return compute(sql, expression, part, **parameters).fill_null(_UNREAD).to_numpy()
+
+    return in_chunks(of, text)
+
+
+def _all_match(text: pa.Array, pattern: str) -> bool:
+    return all(each_chunk(lambda part: holds(pc.match_substring_regex(part, pattern)).all(), text))
+
+
 def _readings(
     sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
-) -> dict[str, pa.Array]:
-    """The times under each spelling worth trying, null where it does not fit."""
+) -> dict[str, np.ndarray]:
+    """The times under each spelling worth trying."""
 
-    def by_pattern(patterns: list[str]) -> pa.Array:
-        return compute(sql, "epoch_us(try_strptime(v, $patterns))", text, patterns=patterns)
+    def by_pattern(patterns: list[str]) -> np.ndarray:
+        return _evaluate(sql, "epoch_us(try_strptime(v, $patterns))", text, patterns=patterns)
 
     readings = {}
     if time_format and time_format not in (*_UNITS, "spreadsheet"):
@@ -161,45 +191,46 @@ def _readings(
             )
         try:
             readings[name] = by_pattern(_SPELLINGS.get(name, [time_format]))
-        except duckdb.Error as error:
+        except (duckdb.InvalidInputException, duckdb.BinderException) as error:
             raise InputError(f"data.time_format: {str(error).splitlines()[0]}") from None
-        if clock is None or not readings[name].null_count:
+        if clock is None or not _misfits(readings[name]):
             return readings
-    if holds(pc.match_substring_regex(text, r"^(19|20)\d{8}(\d\d)?$")).all() and not (
+    if _all_match(text, r"^(19|20)\d{8}(\d\d)?$") and not (
         clock and clock.spelling in _UNITS
     ):  # to the hour or the minute; as epochs, these would be after 2029 or before 1977
-        full = pc.utf8_rpad(text, 14, "0")
-        dates = compute(sql, "epoch_us(try_strptime(v, '%Y%m%d%H%M%S'))", full)
-        if time_format not in _UNITS and len(text) and not dates.null_count:
+        dates = _evaluate(sql, "epoch_us(try_strptime(rpad(v, 14, '0'), '%Y%m%d%H%M%S'))", text)
+        if time_format not in _UNITS and len(text) and not _misfits(dates):
             return {"compact": dates}
-    compact = pc.match_substring_regex(text, r"^(19|20)\d{6}(T?\d{6}Z?)?$")
-    if time_format not in _UNITS and len(text) and holds(compact).all():
+    if time_format not in _UNITS and len(text) and _all_match(text, r"^(19|20)\d{6}(T?\d{6}Z?)?$"):
         dates = by_pattern(_SPELLINGS["compact"])
-        if not dates.null_count and not (clock and clock.is_ticks):
+        if not _misfits(dates) and not (clock and clock.is_ticks):
             return {"compact": dates}
     unit, readings["epoch"] = _epoch(sql, text, time_format, clock)
-    if not readings["epoch"].null_count:
+    if not _misfits(readings["epoch"]):
         return {unit: readings["epoch"]}
-    readings["iso"] = compute(sql, _ISO, text, patterns=_ISO_PATTERNS)
-    if readings["iso"].null_count:
+    iso = readings["iso"] = _evaluate(sql, _ISO, text, patterns=_ISO_PATTERNS)
+    if _misfits(iso):
         for name in ("named month", "day first", "month first"):
-            readings[name] = pc.coalesce(readings["iso"], by_pattern(_SPELLINGS[name]))
+            other = by_pattern(_SPELLINGS[name])
+            readings[name] = in_chunks(lambda a, b: np.where(a == _UNREAD, b, a), iso, other)
     return readings
 
 
 def _epoch(
     sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
-) -> tuple[str, pa.Array]:
+) -> tuple[str, np.ndarray]:
     number = "try_cast(replace(v, ',', '.') AS DOUBLE)"
-    sizes = compute(sql, f"CASE WHEN isfinite({number}) THEN abs({number}) END", text)
-    least, size = pc.min(sizes).as_py() or 1, pc.max(sizes).as_py() or 1
+    magnitude = f"CASE WHEN isfinite({number}) THEN abs({number}) END"
+    ranges = each_chunk(lambda part: pc.min_max(compute(sql, magnitude, part)).as_py(), text)
+    sizes = [size for extremes in ranges for size in extremes.values() if size is not None]
+    least, size = min(sizes, default=0) or 1, max(sizes, default=0) or 1
     guessing = not time_format and not (clock and clock.is_ticks)
     if size < 1e7 and (
         time_format == "spreadsheet"
         or (guessing and _SHEET_DAYS[0] < least <= size < _SHEET_DAYS[1])
     ):
         milliseconds = f"try_cast(({number} - {_SHEET_1970}) * 86400000 AS BIGINT)"
-        return "spreadsheet", compute(sql, f"{milliseconds} * 1000", text)
+        return "spreadsheet", _evaluate(sql, f"{milliseconds} * 1000", text)
     if clock and (clock.is_ticks or (time_format in _UNITS and clock.spelling == time_format)):
         unit = clock.spelling
     elif time_format in _UNITS:
@@ -209,4 +240,4 @@ def _epoch(
     exact = "try_cast(replace(v, ',', '.') AS DECIMAL(28, 6))"
     scaled = f"{exact} * {_UNITS[unit]:.3f}::DECIMAL(10, 3)"
     inside = f"CASE WHEN abs({scaled}) < 1e18 THEN round({scaled})::BIGINT END"
-    return unit, compute(sql, inside, text)
+    return unit, _evaluate(sql, inside, text)

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.chunks import spans
 from gmtctr.data.columns import Column
 from gmtctr.data.fields import Field
 
@@ -12,9 +13,15 @@ _MOST = 1000  # a column with more values holds codes, in which case may matter
 
 def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> list[str]:
     """A note on the first of `values` that is another, or a `known` one, but for case or marks."""
-    if isinstance(values, np.ndarray):
+    if isinstance(values, np.ndarray) or field.buckets:
         return []
-    values = pc.unique(values.flatten() if field.kind == "list" else values)
+    values = values.flatten() if field.kind == "list" else values
+    found = values[:0]
+    for span in spans(len(values)):
+        found = pc.unique(pa.chunked_array([found, values[span]]))
+        if len(found) > 2 * _MOST:
+            return []
+    values = found
     if known is None:
         known = values
     else:

@@ -1,18 +1,20 @@
 """From a data set and a recipe to a graph."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from gmtctr.data.dataset import NOBODY, Dataset, Relation
+from gmtctr.data.chunks import Rows, chunks_of, in_chunks
+from gmtctr.data.dataset import Dataset, Relation
 from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError
 from gmtctr.graph.build_edges import EdgeList, index_edges
-from gmtctr.graph.build_history import build_history, row_signals
+from gmtctr.graph.build_history import build_history, ordered_impressions, row_signals
 from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER, Nodes
 from gmtctr.graph.graph import FORMAT_VERSION, Graph
-from gmtctr.graph.hashing import hash_ids, hash_rows
+from gmtctr.graph.hashing import hash_ids
 from gmtctr.graph.history import History
 from gmtctr.graph.recipe import GraphSettings, chosen_relations
 from gmtctr.graph.traits import build_traits
@@ -24,10 +26,11 @@ def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -
     relations = [relation.name for relation in chosen_relations(dataset, settings)]
     recipe = (relations, settings.non_clicks, settings.similarity.groups)
     key = fingerprint(FORMAT_VERSION, History._fields, data_folder.name, recipe)
-    return cached("graphs", key, lambda folder: build_graph(dataset, settings).save(folder))
+    return cached("graphs", key, lambda at: build_graph(dataset, settings, at).save(at))
 
 
-def build_graph(dataset: Dataset, settings: GraphSettings) -> Graph:
+def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None = None) -> Graph:
+    """Given the `folder` that it will be saved in, long arrays go straight to their places."""
     if len(dataset.settings.roots) < 2:
         raise InputError(
             f"data={dataset.settings.name} has no user or no item column, so it has no graph. "
@@ -43,40 +46,65 @@ def build_graph(dataset: Dataset, settings: GraphSettings) -> Graph:
         first=np.r_[0, np.cumsum(sizes)],
     )
     signals = row_signals(dataset)
-    content = hash_rows(np.column_stack([signals.view(np.int32), dataset.log.context.categories]))
+    impressions = ordered_impressions(dataset, nodes, signals)
+    logged = _logged(impressions, nodes, settings.non_clicks)
     others = [_listed(r, number, types, nodes) for number, r in enumerate(relations)]
     groupings = [
-        edges if edges.types[0] < 2 else _reversed(edges)
-        for edges in others
-        if edges.time is None and min(edges.types) < 2 <= max(edges.types)
+        (relation, edges)
+        for relation, edges in zip(relations, others, strict=True)
+        if relation.time is None and min(edges.types) < 2 <= max(edges.types)
     ]
+    members = [_members(relation, edges.types, nodes) for relation, edges in groupings]
     return Graph(
         types,
         tuple(relation.name for relation in relations),
-        tuple((edges.name, edges.types[0]) for edges in groupings),
+        tuple((relation.name, min(edges.types)) for relation, edges in groupings),
         nodes,
-        index_edges(nodes, [_logged(dataset, nodes, content, settings.non_clicks), *others]),
-        build_history(dataset, nodes, signals, content, groupings),
+        index_edges(nodes, [logged, *others], folder and folder / "edges"),
+        build_history(dataset, nodes, signals, impressions, members, folder and folder / "history"),
         build_traits(dataset, types, settings.similarity.groups),
     )
 
 
-def _logged(dataset: Dataset, nodes: Nodes, content: np.ndarray, non_clicks: bool) -> EdgeList:
-    log = dataset.log
-    named = (log.user != NOBODY) & (log.item != NOBODY)
-    rows = np.flatnonzero(log.is_edge & named & (non_clicks | (log.label == 1)))
-    user, item = log.user[rows] + nodes.first[0], log.item[rows] + nodes.first[1]
-    link = np.where(log.label[rows] == 1, CLICK, NON_CLICK)
-    return EdgeList("log", (0, 1), user, item, log.time[rows], link, rows, content[rows])
+def _logged(impressions: Rows, nodes: Nodes, non_clicks: bool) -> EdgeList:
+    def chunks() -> Iterator[Rows]:
+        for rows in chunks_of(impressions):
+            named = (rows["user"] != nodes.first[0]) & (rows["item"] != nodes.first[1])
+            kept = named & (non_clicks | (rows["label"] == 1))
+            yield {
+                "source": rows["user"][kept],
+                "target": rows["item"][kept],
+                "time": rows["time"][kept],
+                "link": np.where(rows["label"][kept] == 1, CLICK, NON_CLICK).astype(np.uint8),
+                "row": rows["row"][kept],
+            }
+
+    return EdgeList((0, 1), chunks, timed=True, ordered=True)
 
 
 def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Nodes) -> EdgeList:
     near, far = (types.index(name) for name in relation.types)
-    source, target = relation.source + nodes.first[near], relation.target + nodes.first[far]
-    link, no_row = np.full(len(source), min(OTHER + number, LINKS - 1)), np.full(len(source), -1)
-    ends = (near, far), source, target
-    return EdgeList(relation.name, *ends, relation.time, link, no_row, no_row, relation.since)
+    times = {"time": relation.time, "since": relation.since}
+    given = {name: values for name, values in times.items() if values is not None}
+
+    def chunks() -> Iterator[Rows]:
+        for edges in chunks_of({"source": relation.source, "target": relation.target, **given}):
+            count = len(edges["source"])
+            yield edges | {
+                "source": edges["source"] + np.int32(nodes.first[near]),
+                "target": edges["target"] + np.int32(nodes.first[far]),
+                "link": np.full(count, min(OTHER + number, LINKS - 1), np.uint8),
+                "row": np.full(count, -1),
+            }
+
+    return EdgeList((near, far), chunks, timed=bool(given))
 
 
-def _reversed(edges: EdgeList) -> EdgeList:
-    return replace(edges, types=edges.types[::-1], source=edges.target, target=edges.source)
+def _members(relation: Relation, types: tuple[int, int], nodes: Nodes) -> Rows:
+    """A relation's edges, as they lead from users or items to their groups."""
+    near, far = nodes.first[list(types)].astype(np.int32)
+    source = in_chunks(lambda ends: ends + near, relation.source)
+    target = in_chunks(lambda ends: ends + far, relation.target)
+    member, group = (source, target) if types[0] < 2 else (target, source)
+    since = np.broadcast_to(EARLIEST, len(member)) if relation.since is None else relation.since
+    return {"member": member, "group": group, "since": since}

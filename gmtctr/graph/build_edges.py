@@ -1,60 +1,50 @@
 """Files the edges of each relation under the nodes that they leave."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from gmtctr.data.chunks import Rows, Spools
+from gmtctr.data.sorting import in_order
 from gmtctr.graph.edges import Edges, Nodes
 
 
 @dataclass(frozen=True)
 class EdgeList:
-    """One relation, in graph-wide node numbers, before it is indexed."""
+    """One relation, in graph-wide node numbers, before it is indexed.
 
-    name: str
+    Its chunks have `source`, `target`, `link` and `row`. Those of a timed one also have `time`, or,
+    from a versioned column, `since`: when each edge became known.
+    """
+
     types: tuple[int, int]
-    source: np.ndarray
-    target: np.ndarray
-    time: np.ndarray | None
-    link: np.ndarray
-    row: np.ndarray
-    content: np.ndarray  # a hash, which orders edges that share both ends and a time
-    since: np.ndarray | None = None  # from a versioned column, when each edge became known
-
-    @property
-    def timed(self) -> bool:
-        return self.time is not None or self.since is not None
+    chunks: Callable[[], Iterator[Rows]]
+    timed: bool
+    ordered: bool = False  # by time and then by the hash of either end, already
 
 
-def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
+def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None = None) -> Edges:
+    """Long arrays are written in `folder`, if there is one."""
     channels = sorted(
         (relation.types[end], number, end)
         for number, relation in enumerate(relations)
         for end in ((0,) if relation.types[0] == relation.types[1] else (0, 1))
     )
-    columns: list[tuple[np.ndarray, ...]] = []
+    spools = Spools(folder)
+    spools.append({"start": np.zeros(1, np.int64)})
     base, lists, filed = [], 0, 0
     for kind, number, end in channels:
-        relation = relations[number]
-        near, far = (relation.source, relation.target)[:: 1 - 2 * end]
-        picked = np.arange(len(near))
-        if relation.types[0] == relation.types[1]:
-            near, far, picked = np.r_[near, far], np.r_[far, near], np.r_[picked, picked]
-        time = nodes.birth[far] if relation.time is None else relation.time[picked]
-        if relation.since is not None:
-            time = np.maximum(time, relation.since[picked])
-        order = np.lexsort((relation.content[picked], nodes.hash[far], time, near))
-        near, far, picked = near[order], far[order], picked[order]
         first, size = nodes.first[kind], nodes.first[kind + 1] - nodes.first[kind]
-        degree = np.bincount(near - first, minlength=size)
-        by_neighbour = filed + np.lexsort((far, near))
-        columns.append(
-            (degree, far, time[order], relation.link[picked], relation.row[picked], by_neighbour)
-        )
+        degree = np.zeros(size, np.int64)
+        places = _file(_directed(nodes, relations[number], end), spools, filed)
+        for piece in in_order(places, "near", "far"):
+            spools.append({"by_neighbour": piece["place"]})
+            np.add.at(degree, piece["near"] - first, 1)
+        spools.append({"start": filed + np.cumsum(degree)})
         base.append(lists - first)
-        lists, filed = lists + size, filed + len(near)
-    degree, far, time, link, row, by_neighbour = map(np.concatenate, zip(*columns, strict=True))
+        lists, filed = lists + size, filed + degree.sum()
     return Edges(
         first_channel=np.searchsorted([c[0] for c in channels], np.arange(len(nodes.first))),
         target=np.array([relations[number].types[1 - end] for _, number, end in channels]),
@@ -62,10 +52,30 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList]) -> Edges:
         timed=np.array([relations[number].timed for _, number, _ in channels]),
         forward=np.array([end == 0 for _, _, end in channels]),
         base=np.array(base),
-        start=np.r_[0, np.cumsum(degree)],
-        neighbour=far.astype(np.int32),
-        time=time,
-        link=link.astype(np.uint8),
-        row=row,
-        by_neighbour=by_neighbour,
+        **spools.finish(),
     )
+
+
+def _directed(nodes: Nodes, relation: EdgeList, end: int) -> Iterator[Rows]:
+    """The edges that leave one end of a relation, by node and then in order of time."""
+
+    def pieces() -> Iterator[Rows]:
+        for side in (0, 1) if relation.types[0] == relation.types[1] else (end,):
+            for edges in relation.chunks():
+                near, far = (edges["source"], edges["target"])[:: 1 - 2 * side]
+                time = edges["time"] if "time" in edges else nodes.birth[far]
+                if "since" in edges:
+                    time = np.maximum(time, edges["since"])
+                piece = {"near": near, "neighbour": far, "time": time}
+                piece |= {"link": edges["link"], "row": edges["row"]}
+                yield piece if relation.ordered else piece | {"hash": nodes.hash[far]}
+
+    return in_order(pieces(), "near", *(() if relation.ordered else ("time", "hash")))
+
+
+def _file(pieces: Iterator[Rows], spools: Spools, filed: int) -> Iterator[Rows]:
+    """Stores the edges, and tells the place of each."""
+    for piece in pieces:
+        spools.append({name: piece[name] for name in ("neighbour", "time", "link", "row")})
+        place = np.arange(filed, filed := filed + len(piece["near"]))
+        yield {"near": piece["near"], "far": piece["neighbour"], "place": place}

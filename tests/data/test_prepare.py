@@ -115,7 +115,7 @@ def test_a_failure_leaves_nothing_in_the_cache(load, tmp_path, monkeypatch):
     with pytest.raises(InputError):
         load(ten_rows(click=2))
     left = {path.name for path in (tmp_path / "cache").rglob("*") if path.suffix != ".lock"}
-    assert left == {"data"}
+    assert left == {"data", "scratch"}
 
 
 @pytest.mark.parametrize(
