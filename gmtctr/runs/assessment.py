@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from gmtctr.data.chunks import in_chunks, spans
 from gmtctr.data.dataset import NOBODY, Dataset, Log
 from gmtctr.metrics import grouped_auc, summarise
 
@@ -12,12 +12,19 @@ from gmtctr.metrics import grouped_auc, summarise
 def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str) -> np.ndarray:
     """How many logged rows each user or item had strictly before the given time."""
     log = dataset.log
-    logged = pd.DataFrame({"node": getattr(log, role)[log.is_edge], "time": log.time[log.is_edge]})
-    logged["rows"] = logged.groupby("node").cumcount() + 1
-    asked = pd.DataFrame({"node": node, "time": time}).sort_values("time", kind="stable")
-    found = pd.merge_asof(asked, logged, on="time", by="node", allow_exact_matches=False)
-    counts = found["rows"].set_axis(asked.index).sort_index().fillna(0).to_numpy()
-    return np.where(node == NOBODY, 0, counts)
+    logged, counts = getattr(log, role), np.zeros(len(node), np.int64)
+    ends = in_chunks(lambda times: np.searchsorted(log.time, times), time)  # of the earlier rows
+    before = np.zeros(max(logged.max(), node.max(initial=0)) + 1, np.int64)  # in earlier chunks
+    for span in spans(len(log)):
+        edges = np.flatnonzero(log.is_edge[span])
+        nodes = logged[span][edges]
+        asked = np.flatnonzero((span.start < ends) & (ends <= span.stop) & (node != NOBODY))
+        if len(asked):
+            keys, own = np.sort(nodes.astype(np.int64) << 32 | edges), node[asked].astype(np.int64)
+            bounds = np.searchsorted(keys, [own << 32, own << 32 | ends[asked] - span.start])
+            counts[asked] = before[own] + bounds[1] - bounds[0]
+        np.add.at(before, nodes, 1)
+    return counts
 
 
 def assess(dataset: Dataset, log: Log, rows: np.ndarray, score: np.ndarray) -> dict[str, Any]:
