@@ -221,7 +221,12 @@ def _epoch(
 ) -> tuple[str, np.ndarray]:
     number = "try_cast(replace(v, ',', '.') AS DOUBLE)"
     magnitude = f"CASE WHEN isfinite({number}) THEN abs({number}) END"
-    ranges = each_chunk(lambda part: pc.min_max(compute(sql, magnitude, part)).as_py(), text)
+    whole = _all_match(text, r"^\d{1,18}$")  # as most are, and then no slow decimals are needed
+
+    def range_of(part: pa.Array) -> dict[str, float | None]:
+        return pc.min_max(part.cast(pa.int64()) if whole else compute(sql, magnitude, part)).as_py()
+
+    ranges = each_chunk(range_of, text)
     sizes = [size for extremes in ranges for size in extremes.values() if size is not None]
     least, size = min(sizes, default=0) or 1, max(sizes, default=0) or 1
     guessing = not time_format and not (clock and clock.is_ticks)
@@ -237,6 +242,8 @@ def _epoch(
         unit = str(time_format)
     else:  # the largest unit that keeps every time before the year 5000
         unit = next((name for name, us in _UNITS.items() if size * us < 1e17), "ns")
+    if whole and unit != "ns" and size * _UNITS[unit] < 1e17:
+        return unit, in_chunks(lambda v: v.cast(pa.int64()).to_numpy() * int(_UNITS[unit]), text)
     exact = "try_cast(replace(v, ',', '.') AS DECIMAL(28, 6))"
     scaled = f"{exact} * {_UNITS[unit]:.3f}::DECIMAL(10, 3)"
     inside = f"CASE WHEN abs({scaled}) < 1e18 THEN round({scaled})::BIGINT END"
