@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from gmtctr.data.chunks import each_chunk, end_to_end, in_chunks, joined, running_sums, taken
 from gmtctr.data.fields import PADDING
 
 
@@ -23,10 +24,20 @@ class Ragged:
         return np.where(at < end, self.codes.take(at, mode="clip"), PADDING)
 
     def take(self, rows: np.ndarray) -> Self:
-        sizes = self.offsets[rows + 1] - self.offsets[rows]
-        offsets = np.r_[0, sizes.cumsum()]
-        shift = np.repeat(self.offsets[rows] - offsets[:-1], sizes)
-        return type(self)(offsets, self.codes[np.arange(offsets[-1]) + shift])
+        def sizes_of(at: np.ndarray) -> np.ndarray:
+            return self.offsets[at + 1] - self.offsets[at]
+
+        def codes_of(at: np.ndarray) -> np.ndarray:
+            sizes = sizes_of(at)
+            shift = np.repeat(self.offsets[at] - (sizes.cumsum() - sizes), sizes)
+            return self.codes[np.arange(len(shift)) + shift]
+
+        ends = joined(running_sums(each_chunk(sizes_of, rows)))
+        return type(self)(end_to_end(np.zeros(1, np.int64), ends), in_chunks(codes_of, rows))
+
+    def followed_by(self, other: Self) -> Self:
+        ends = in_chunks(lambda part: part + self.offsets[-1], other.offsets[1:])
+        return type(self)(end_to_end(self.offsets, ends), end_to_end(self.codes, other.codes))
 
 
 @dataclass(frozen=True)
@@ -51,15 +62,11 @@ class FieldArrays:
 
     def take(self, rows: np.ndarray) -> Self:
         lists = tuple(ragged.take(rows) for ragged in self.lists)
-        return type(self)(self.categories[rows], lists, self.numbers[rows])
+        return type(self)(taken(self.categories, rows), lists, taken(self.numbers, rows))
 
     def followed_by(self, other: Self) -> Self:
-        lists = [
-            Ragged(np.r_[a.offsets, b.offsets[1:] + a.offsets[-1]], np.r_[a.codes, b.codes])
-            for a, b in zip(self.lists, other.lists, strict=True)
-        ]
         return type(self)(
-            np.r_[self.categories, other.categories],
-            tuple(lists),
-            np.r_[self.numbers, other.numbers],
+            end_to_end(self.categories, other.categories),
+            tuple(a.followed_by(b) for a, b in zip(self.lists, other.lists, strict=True)),
+            end_to_end(self.numbers, other.numbers),
         )

@@ -142,6 +142,13 @@ def chunks_of(rows: Rows) -> Iterator[Rows]:
     return each_chunk(lambda *columns: dict(zip(rows, columns, strict=True)), *rows.values())
 
 
+def end_to_end(*arrays: np.ndarray) -> np.ndarray:
+    if sum(map(len, arrays)) <= CHUNK:
+        return np.concatenate(arrays)
+    dtype = np.result_type(*arrays)
+    return joined(a[span].astype(dtype, copy=False) for a in arrays for span in spans(len(a)))
+
+
 def taken(values: Any, rows: np.ndarray) -> Any:
     """A NumPy or an Arrow array at these indices, or where this mask is true."""
     if rows.dtype == bool and rows.all():

@@ -177,7 +177,8 @@ class Encoders:
 
 def blank_column(field: Field, rows: int) -> Column:
     if field.kind == "numeric":
-        return np.full(rows, np.nan)
+        return np.broadcast_to(np.nan, rows)
+    blank = pa.scalar("", pa.large_string())
     if field.kind == "list":
-        return pa.array([[]] * rows, pa.large_list(pa.large_string()))
-    return pa.array([""] * rows, pa.large_string())
+        blank = pa.scalar([], pa.large_list(pa.large_string()))
+    return joined(pa.repeat(blank, span.stop - span.start) for span in spans(rows))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -39,29 +40,42 @@ def check_output(output: Path, source: Path | pd.DataFrame, column: str = "score
             ) from None
 
 
-def with_scores(rows: pa.Table, column: str, scores: np.ndarray) -> pa.Table:
-    if plain_name(column) in map(plain_name, rows.column_names):
+def check_column(column: str, present: Iterable[str]) -> None:
+    if plain_name(column) in map(plain_name, present):
         raise InputError(f"The input has a column '{column}' already. Add column=NAME for ours.")
+
+
+def with_scores(rows: pa.Table, column: str, scores: np.ndarray) -> pa.Table:
+    check_column(column, rows.column_names)
     return rows.append_column(column, pa.array(scores))
 
 
 def write_table(rows: pa.Table, output: Path) -> None:
-    """As Parquet, JSON, JSON Lines, TSV or CSV, by the file's name."""
+    write_parts(iter([rows]), output)
+
+
+def write_parts(parts: Iterator[pa.Table], output: Path) -> None:
+    """One or more, end to end: as Parquet, JSON, JSON Lines, TSV or CSV, by the file's name."""
     kind = Path(re.sub(r"\.(gz|bz2|zst)$", "", output.name.lower())).suffix
     with staged(output) as draft:
         if kind in (".parquet", ".pq"):
-            pq.write_table(rows, draft)
+            first = next(parts)
+            with pq.ParquetWriter(draft, first.schema) as writer:
+                for rows in chain([first], parts):
+                    writer.write_table(rows)
         elif kind in (".json", ".jsonl", ".ndjson"):
-            _write_json(rows, draft, as_array=kind == ".json")
+            _write_json(parts, draft, as_array=kind == ".json")
         else:
             separator = "\t" if kind == ".tsv" else ","
-            flat = pa.table([_flat(column) for column in rows.columns], rows.column_names)
-            flat.to_pandas(types_mapper=pd.ArrowDtype).to_csv(draft, sep=separator, index=False)
+            for later, rows in enumerate(parts):
+                flat = pa.table([_flat(column) for column in rows.columns], rows.column_names)
+                frame = flat.to_pandas(types_mapper=pd.ArrowDtype)
+                frame.to_csv(draft, sep=separator, index=False, mode="a", header=not later)
 
 
-def _write_json(rows: pa.Table, path: Path, as_array: bool) -> None:
+def _write_json(parts: Iterator[pa.Table], path: Path, as_array: bool) -> None:
     start, between, end = (b"[\n", b",\n", b"\n]\n") if as_array else (b"", b"\n", b"\n")
-    records = chain.from_iterable(batch.to_pylist() for batch in rows.to_batches(10_000))
+    records = chain.from_iterable(b.to_pylist() for rows in parts for b in rows.to_batches(10_000))
     with pa.output_stream(path, buffer_size=2**16) as file:
         file.write(start)
         for number, row in enumerate(records):
