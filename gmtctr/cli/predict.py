@@ -12,15 +12,26 @@ order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name.
   encoding=     of the input, in place of the log's
 """
 
-import gmtctr
+from pathlib import Path
+
 from gmtctr.cli.arguments import exactly
 from gmtctr.cli.tables import NOT_PROBABILITIES
 
 
 def run(arguments: list[str]) -> None:
-    optional = ("column", "visibility", "delay", "until", "encoding")
-    values = exactly(arguments, ("run", "input", "output"), optional)
-    scored = gmtctr.predict(**values)
-    print(f"Scored {len(scored):,} rows into {values['output']}")
-    if scored.attrs["sampled_negatives"]:
+    from gmtctr.data.scored import check_output
+    from gmtctr.runs.folder import Run
+    from gmtctr.runs.loaded import LoadedRun
+    from gmtctr.runs.streaming import score_file
+
+    places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
+    values = exactly(arguments, places, ("column", *optional))
+    folder, source, output = (Path(values[place]).expanduser() for place in places)
+    column = values.get("column", "score")
+    Run.skim(folder).refuse_own_file(output)
+    check_output(output, source, column)
+    loaded = LoadedRun(folder, **{key: values.get(key) for key in optional})
+    rows = score_file(loaded, source, output, column)
+    print(f"Scored {rows:,} rows into {values['output']}")
+    if loaded.dataset.settings.label is None:
         print(NOT_PROBABILITIES)

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gmtctr.batches.loader import Loader
+from gmtctr.data.chunks import numbered
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.later import continued, impressions_of, read_later, untimed_overlap
 from gmtctr.data.prepare import drop_rows
@@ -60,19 +61,24 @@ class LoadedRun:
         with open_reader(data.derive, self._encoding) as reader:
             yield read_later(reader, source, data, list(also))
 
-    def predict(self, source: Source) -> tuple[pa.Table, np.ndarray]:
-        """The rows as they were given, and their scores."""
+    @contextmanager
+    def to_score(self, source: Source) -> Iterator[Table]:
         with self.reading(source) as table:
             data = self.dataset.settings
             if self.graph and data.time and data.timed and data.time not in table:
                 logging.getLogger(__name__).warning(
                     f"The input has no '{data.time}', so its rows come after the whole log."
                 )
+            yield table
+
+    def predict(self, source: Source) -> tuple[pa.Table, np.ndarray]:
+        """The rows as they were given, and their scores."""
+        with self.to_score(source) as table:
             return table.to_arrow(), self.score(table)
 
     def score(self, table: Table) -> np.ndarray:
         rows = impressions_of(table, self.dataset)
-        return score_rows(*self._own_model, rows, np.arange(len(rows)))
+        return score_rows(*self._own_model, rows, numbered(len(rows)))
 
     @cached_property
     def _own_model(self) -> tuple[Scorer, Loader]:

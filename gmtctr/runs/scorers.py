@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save
 
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.batches.loader import Loader
+from gmtctr.data.chunks import in_chunks
 from gmtctr.data.dataset import Impressions
 from gmtctr.models.base import ModelSettings, Network
 from gmtctr.models.lightgbm import Trees, library
@@ -77,9 +78,9 @@ def score_rows(
 ) -> np.ndarray:
     """Click probabilities, averaged over draws of the neighbourhood."""
     draws = draws or loader.reads.scoring_draws
-    scores = [
-        sum(scorer.probabilities(loader.scoring(table, part, draw)) for draw in range(draws))
-        / draws
-        for part in in_batches(rows)
-    ]
-    return np.concatenate([np.zeros(0), *scores])
+
+    def of_batch(part: np.ndarray) -> np.ndarray:
+        batches = (loader.scoring(table, part, draw) for draw in range(draws))
+        return np.sum([scorer.probabilities(batch) for batch in batches], axis=0) / draws
+
+    return in_chunks(lambda at: np.concatenate([np.zeros(0), *map(of_batch, in_batches(at))]), rows)
