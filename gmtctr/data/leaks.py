@@ -12,6 +12,7 @@ from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import PADDING, Field
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import EARLIEST, LATEST
+from gmtctr.metrics import auc
 
 _ROWS = 200_000  # at most, evenly spread over training
 _LEAST = 30  # rows behind any verdict
@@ -119,14 +120,8 @@ def _strength(
         clicked = np.bincount(code, (learnt * label)[row], size)
         rate = (clicked + label.mean()) / (shown + 1)
         score = np.bincount(row, rate[code]) / np.bincount(row)
-        areas.append(_auc(judged, score[~learnt]))
+        areas.append(auc(judged, score[~learnt]))
         telling = (shown >= _LEAST) & (clicked >= _SURE * shown)
         sure |= ~learnt & (np.bincount(row, telling[code]) > 0)
     borne_out = sure.any() and label[sure].mean() >= _SURE and label.mean() < 0.9
-    return Strength(field, float(np.mean(areas)), float(sure.mean()) * borne_out)
-
-
-def _auc(label: np.ndarray, score: np.ndarray) -> float:
-    level = np.unique(score, return_inverse=True)[1]
-    clicks, others = np.bincount(level, label), np.bincount(level, 1 - label)
-    return float(clicks @ (np.cumsum(others) - others / 2) / clicks.sum() / others.sum())
+    return Strength(field, float(np.array(areas).mean()), float(sure.mean()) * borne_out)
