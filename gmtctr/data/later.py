@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.columns import read_column, read_labels
+from gmtctr.data.columns import Column, read_column, read_labels
 from gmtctr.data.dataset import NOBODY, TEST, UNSCORED, Dataset, Entities, Impressions, Log
 from gmtctr.data.encoders import Encoders, blank_column, positions_in
 from gmtctr.data.layout import plain_name
@@ -46,7 +46,7 @@ def read_later(
     raise errors[0]
 
 
-def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays:
+def read_fields(table: Table, encoders: Encoders, data: DataSettings) -> dict[str, Column]:
     columns = {
         f.name: read_column(table, f.name, f.kind, data)
         if f.name in table
@@ -56,16 +56,22 @@ def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays
     for field, fitted in zip(encoders.fields, encoders.fitted, strict=True):
         for note in find_twins(field, columns[field.name], fitted["value"].combine_chunks()):
             logging.getLogger(__name__).warning(note)
-    return encoders.encode(columns, len(table))
+    return columns
 
 
-def impressions_of(table: Table, dataset: Dataset, labelled: bool = False) -> Impressions:
-    """A row with no time comes just after the newest stored one.
+def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays:
+    return encoders.encode(read_fields(table, encoders, data), len(table))
+
+
+def impressions_of(
+    table: Table, dataset: Dataset, labelled: bool = False, newest: int | None = None
+) -> Impressions:
+    """A row with no time comes just after the `newest` event, by default the log's last.
 
     A `labelled` row needs its time: it may be in the log, and would then see its own edge.
     """
     data, log = dataset.settings, dataset.log
-    time = np.full(len(table), log.time[-1] + data.timed)
+    time = np.full(len(table), (log.time[-1] if newest is None else newest) + data.timed)
     if data.timed and data.time and data.time in table and len(table):
         missing = None if labelled else int(time[0])
         time, _ = read_times(table, data.time, data.time_format, dataset.clock, missing)

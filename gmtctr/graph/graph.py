@@ -1,11 +1,12 @@
 """The timed heterogeneous graph, and its folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from gmtctr.errors import InputError
 from gmtctr.graph.edges import Edges, Nodes
 from gmtctr.graph.history import History
 from gmtctr.graph.recipe import GraphSettings
@@ -31,6 +32,18 @@ class Graph:
         """The node type that a channel leaves."""
         return int(np.searchsorted(self.edges.first_channel, channel, side="right")) - 1
 
+    def read_only(self) -> Self:
+        """The same arrays, typed as stored ones are, or every kernel would be compiled again."""
+
+        def locked(value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                value = value.view()
+                value.flags.writeable = False
+            return value
+
+        parts = {name: part(*map(locked, getattr(self, name))) for name, part in _PARTS.items()}
+        return replace(self, **parts)
+
     def save(self, folder: Path) -> None:
         for name in _PARTS:
             save_arrays(folder / name, getattr(self, name)._asdict())
@@ -40,6 +53,12 @@ class Graph:
     @classmethod
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
+        if (version := names.get("format_version")) != FORMAT_VERSION:
+            newer = isinstance(version, int) and version > FORMAT_VERSION
+            raise InputError(
+                f"{folder} holds a graph of format {version!r}, and this gmtctr reads format "
+                f"{FORMAT_VERSION}. {'Upgrade gmtctr.' if newer else 'Build it again.'}"
+            )
         return cls(
             tuple(names["types"]),
             tuple(names["relations"]),

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,18 +13,19 @@ import pandas as pd
 import pyarrow as pa
 
 from gmtctr.batches.loader import Loader
-from gmtctr.data.chunks import numbered
 from gmtctr.data.dataset import TEST, Dataset, Impressions
-from gmtctr.data.later import continued, impressions_of, read_later, untimed_overlap
+from gmtctr.data.later import continued, read_later, untimed_overlap
 from gmtctr.data.prepare import drop_rows
 from gmtctr.data.reader import open_reader
 from gmtctr.data.table import Table
 from gmtctr.data.times import parse_time
 from gmtctr.errors import InputError
-from gmtctr.graph.build import build_graph
 from gmtctr.graph.graph import Graph, GraphView
 from gmtctr.runs.assessment import assess
+from gmtctr.runs.current import Current
 from gmtctr.runs.folder import Run
+from gmtctr.runs.journal import Journal
+from gmtctr.runs.merging import Base, rebuilt
 from gmtctr.runs.scorers import Scorer, load_scorer, score_rows
 
 Source = str | Path | pd.DataFrame
@@ -41,24 +42,26 @@ class LoadedRun:
         until: str | None = None,
         encoding: str | None = None,
     ) -> None:
-        self._run = Run.open(folder)
-        self.setup = self._run.setup(visibility=visibility, delay=delay)
-        self.dataset = self._run.dataset()
-        self._encoding = encoding or self.dataset.settings.encoding
+        self.run = Run.open(folder)
+        self.setup = self.run.setup(visibility=visibility, delay=delay)
+        self.dataset = self.run.dataset()
+        self.encoding = encoding or self.dataset.settings.encoding
         self.visibility = self.setup.visibility_in(self.dataset)
         if until is not None:
-            if not self.dataset.settings.timed:
-                raise InputError("until= needs a run on a timed log.")
-            with open_reader({}) as reader:
-                limit = parse_time(reader.connection, until, "until", self.dataset.clock)
-            self.visibility = replace(self.visibility, until=limit)
-        self.graph = self._run.graph() if self.setup.reads().graph else None
+            self.visibility = replace(self.visibility, until=self.time_of(until))
+        self.graph = self.run.graph() if self.setup.reads().graph else None
+
+    def time_of(self, until: str) -> int:
+        if not self.dataset.settings.timed:
+            raise InputError("until= needs a run on a timed log.")
+        with open_reader({}) as reader:
+            return parse_time(reader.connection, until, "until", self.dataset.clock)
 
     @contextmanager
     def reading(self, source: Source, also: Sequence[str] = ()) -> Iterator[Table]:
         """Rows in the log's columns. Those in `also` are required too."""
         data = self.dataset.settings
-        with open_reader(data.derive, self._encoding) as reader:
+        with open_reader(data.derive, self.encoding) as reader:
             yield read_later(reader, source, data, list(also))
 
     @contextmanager
@@ -77,12 +80,14 @@ class LoadedRun:
             return table.to_arrow(), self.score(table)
 
     def score(self, table: Table) -> np.ndarray:
-        rows = impressions_of(table, self.dataset)
-        return score_rows(*self._own_model, rows, numbered(len(rows)))
+        """Unlike `evaluate` and `model`, this sees the journal."""
+        return self._current.score(table)
 
     @cached_property
-    def _own_model(self) -> tuple[Scorer, Loader]:
-        return self.model(self.dataset, self.graph)
+    def _current(self) -> Current:
+        with closing(Journal(self.run.folder, self.run.data_key)) as journal:
+            own = Base.of_run(self.dataset, self.graph)
+            return Current(self.run, self.setup, self.visibility, own, journal)
 
     def evaluate(self, source: Source | None = None) -> dict[str, Any]:
         """The figures for the run's test rows, which are stored, or for a labelled file."""
@@ -99,10 +104,7 @@ class LoadedRun:
                 dataset, log = continued(dataset, table)
             notes += untimed_overlap(dataset, log)
             if graph:
-                recipe = self.setup.graph.model_copy(update={"relations": graph.relations})
-                graph = build_graph(dataset, recipe)
-                for array in (*graph.nodes, *graph.edges, *graph.history, *graph.traits):
-                    array.setflags(write=False)  # as when stored, or every kernel is compiled again
+                graph = rebuilt(dataset, graph, self.setup.graph).read_only()
         rows = log.rows_of(TEST)
         figures = assess(dataset, log, rows, self._score(dataset, graph, log, rows))
         figures |= {
@@ -113,7 +115,7 @@ class LoadedRun:
         }
         if source is None and graph:
             try:
-                self._run.store_evaluation(figures)
+                self.run.store_evaluation(figures)
             except OSError as error:
                 notes.append(f"These figures are not stored for reports: {error}")
         return figures
@@ -127,4 +129,4 @@ class LoadedRun:
         setup = self.setup
         view = GraphView(graph, setup.graph, self.visibility) if graph else None
         loader = Loader(dataset, view, setup.reads(), setup.seed)
-        return load_scorer(self._run.folder, setup.model, loader.inputs), loader
+        return load_scorer(self.run.folder, setup.model, loader.inputs), loader

@@ -1,6 +1,152 @@
-"""Scores raw rows from a run folder alone."""
+"""The public way to score with a run, and to tell it what has happened since."""
 
-from gmtctr.runs.loaded import LoadedRun as Predictor
-from gmtctr.runs.loaded import Source
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from os import PathLike
+from pathlib import Path
+from threading import Lock
+from typing import Any, Self
 
-__all__ = ["Predictor", "Source"]
+import numpy as np
+import pandas as pd
+
+from gmtctr.data.changes import Columns, columns_of
+from gmtctr.data.frames import frame_table, source_of
+from gmtctr.data.layout import plain_name
+from gmtctr.data.live import ended
+from gmtctr.data.reader import open_reader
+from gmtctr.errors import InputError
+from gmtctr.runs.adding import Adder
+from gmtctr.runs.current import Current
+from gmtctr.runs.journal import Added, Journal
+from gmtctr.runs.loaded import LoadedRun
+from gmtctr.runs.merging import Base, rebuilt
+
+
+class Predictor:
+    """A finished run, ready to score rows and to take new events and entities.
+
+    `visibility` and `delay` replace the run's own. `until` starts a rehearsal: the log ends before
+    that time, and what is added stays in memory, apart from the run's journal.
+
+    Threads may share a predictor. A score sees all of an addition, or none of it.
+    """
+
+    def __init__(
+        self,
+        run: str | PathLike[str],
+        *,
+        visibility: str | None = None,
+        delay: str | None = None,
+        until: object = None,
+    ) -> None:
+        loaded = LoadedRun(Path(run).expanduser().absolute(), visibility, delay)
+        self._data, self._lock, self._closed = loaded.dataset.settings, Lock(), False
+        own = Base.of_run(loaded.dataset, loaded.graph)
+        with ExitStack() as stack:
+            self._reader = stack.enter_context(open_reader(self._data.derive))
+            self._reader.connection.execute("SET threads = 1")  # quicker, for a few rows
+            journal = stack.enter_context(closing(Journal(loaded.run.folder, loaded.run.data_key)))
+            if until is not None:
+                limit = loaded.time_of(str(until))
+                journal = stack.enter_context(closing(journal.rehearsal(limit)))
+                dataset = ended(own.dataset, limit)
+                graph = own.graph and rebuilt(dataset, own.graph, loaded.setup.graph).read_only()
+                own = Base.of_run(dataset, graph)
+            self._journal, self._adder = journal, Adder(loaded, journal)
+            self._current = Current(loaded.run, loaded.setup, loaded.visibility, own, journal)
+            self._resources = stack.pop_all()
+
+    @property
+    def columns(self) -> Columns:
+        """What the log's columns are called, and which of them scoring and events need."""
+        return columns_of(self._data)
+
+    def score(self, rows: pd.DataFrame) -> np.ndarray:
+        """The click probability of each row. A row with no time follows the newest event."""
+        data = self._data
+        needed, time = [*data.roots.values(), *data.context], filter(None, [data.time])
+        with self._locked(), frame_table(self._reader, rows, data, needed, *time) as table:
+            self._current.catch_up(self._journal)
+            return self._current.score(table)
+
+    def rank(
+        self,
+        user: object,
+        items: Iterable[object],
+        context: Mapping[str, Any] | None = None,
+        top: int | None = None,
+    ) -> pd.DataFrame:
+        """The `top` items for a user, best first, as columns `item` and `score`.
+
+        `context` gives all the items their context columns, and may give their time.
+        """
+        data, context = self._data, {} if context is None else context
+        if not (data.user and data.item):
+            raise InputError("Ranking needs a run with data.user and data.item.")
+        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+            raise InputError("items must be a list of IDs.")
+        if top is not None and not (pd.api.types.is_integer(top) and top > 0):
+            raise InputError("top must be a whole number, from 1 up.")
+        self._check_context(context)
+        items = list(items)
+        cells = {name: [value] * len(items) for name, value in {**context, data.user: user}.items()}
+        rows = pd.DataFrame({k: pd.Series(v, dtype=object) for k, v in cells.items()})
+        rows[data.item] = pd.Series(items, dtype=object)
+        scores = self.score(rows)
+        best = np.argsort(-scores, kind="stable")[:top]
+        ranked = pd.Series([items[k] for k in best], dtype=object)
+        return pd.DataFrame({"item": ranked, "score": scores[best]})
+
+    def add_events(self, rows: pd.DataFrame) -> Added:
+        """Add log rows: all of them or none, and on disk when this returns.
+
+        A row with the `event_id` of an earlier one counts once, with the latest label and outcomes.
+        """
+        return self._add(rows, None)
+
+    def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
+        """Likewise add rows to the table of "user", of "item", or of another node type."""
+        return self._add(rows, str(kind))
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._resources.close()
+                del self._current
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise InputError("This Predictor is closed.")
+            yield
+
+    def _check_context(self, context: Mapping[str, Any]) -> None:
+        if not isinstance(context, Mapping):
+            raise InputError("context must map column names to values.")
+        data, given = self._data, [plain_name(str(name)) for name in context]
+        for name in data.roots.values():
+            if plain_name(name) in given:
+                raise InputError(f"context has '{name}', which user and items give. Leave it out.")
+        for name in data.context:
+            if not {plain_name(name), plain_name(source := source_of(name, data))} & {*given}:
+                raise InputError(f"context needs '{source}'. It may be null.")
+
+    def _add(self, rows: pd.DataFrame, kind: str | None) -> Added:
+        needed, others = self._adder.columns(kind)
+        with self._locked():
+            with frame_table(self._reader, rows, self._data, needed, *others) as table:
+                result = self._adder.add(table, kind)
+            if not self._adder.merge_is_due():
+                self._current.catch_up(self._journal)
+                return result
+        self._adder.merge()
+        return result

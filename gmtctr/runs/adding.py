@@ -1,0 +1,77 @@
+"""Adds the rows of a table to a run's journal."""
+
+import logging
+from contextlib import closing
+from dataclasses import replace
+from time import monotonic
+
+import pandas as pd
+
+from gmtctr.data.changes import entity_columns, event_columns, kept_rows, read_entities, read_events
+from gmtctr.data.frames import frame_table
+from gmtctr.data.later import read_later
+from gmtctr.data.reader import find_files, open_reader
+from gmtctr.data.table import Table
+from gmtctr.errors import InputError
+from gmtctr.runs.journal import Added, Journal
+from gmtctr.runs.loaded import LoadedRun, Source
+from gmtctr.runs.merging import Base, is_due, merge
+
+_RETRY = 600  # seconds from a failed merge to the next
+
+
+class Adder:
+    """`kind` is the node type of an entity table, or None for events."""
+
+    def __init__(self, loaded: LoadedRun, journal: Journal) -> None:
+        self._loaded, self._dataset, self._journal = loaded, loaded.dataset, journal
+        self._next_merge = monotonic()
+
+    def columns(self, kind: str | None) -> tuple[list[str], list[str]]:
+        """Those that the rows need, and the others that are read."""
+        data, mode = self._dataset.settings, self._loaded.visibility.mode
+        if mode == "untimed":
+            remedy = "data.split.random=false" if data.time else "data.time=COLUMN"
+            raise InputError(f"Nothing can be added to an untimed run. Train it with {remedy}.")
+        if mode == "frozen":
+            raise InputError("Nothing can be added to a frozen run. Give visibility=rolling.")
+        return event_columns(data) if kind is None else entity_columns(self._dataset, kind)
+
+    def add(self, table: Table, kind: str | None) -> Added:
+        if kind is not None:
+            return self._journal.append(read_entities(table, self._dataset, kind), table.where)
+        kept = kept_rows(table, self._dataset.settings)
+        result = self._journal.append(read_events(kept, self._dataset), kept.where)
+        return replace(result, dropped=len(table) - len(kept))
+
+    def add_file(self, source: Source, kind: str | None) -> Added:
+        (needed, others), data = self.columns(kind), self._dataset.settings
+        with open_reader(data.derive, self._loaded.encoding) as reader:
+            if isinstance(source, pd.DataFrame):
+                with frame_table(reader, source, data, needed, *others) as table:
+                    return self.add(table, kind)
+            if kind is None:
+                return self.add(read_later(reader, source, data, needed), kind)
+            settings = data.tables[kind].model_copy(update={"separator": None})
+            return self.add(reader.read(find_files(str(source)), settings, needed), kind)
+
+    def merge_is_due(self) -> bool:
+        return monotonic() >= self._next_merge and is_due(self._journal, len(self._dataset.log))
+
+    def merge(self) -> None:
+        """The rows are stored already, so a failure here is not theirs."""
+        loaded = self._loaded
+        try:
+            merge(loaded.run, Base.of_run(loaded.dataset, loaded.graph), loaded.setup.graph)
+        except (OSError, InputError) as error:
+            self._next_merge = monotonic() + _RETRY
+            logging.getLogger(__name__).warning(f"The journal could not be merged: {error}")
+
+
+def update_run(loaded: LoadedRun, source: Source, kind: str | None) -> Added:
+    with closing(Journal(loaded.run.folder, loaded.run.data_key)) as journal:
+        adder = Adder(loaded, journal)
+        result = adder.add_file(source, kind)
+        if adder.merge_is_due():
+            adder.merge()
+        return result
