@@ -10,6 +10,7 @@ from gmtctr.errors import InputError
 
 if TYPE_CHECKING:
     from gmtctr.api import (
+        Predictor,
         build_graph,
         evaluate,
         explain,
@@ -21,10 +22,12 @@ if TYPE_CHECKING:
         sweep,
         train,
         tune,
+        update,
     )
 
 __all__ = [
     "InputError",
+    "Predictor",
     "build_graph",
     "evaluate",
     "explain",
@@ -36,6 +39,7 @@ __all__ = [
     "sweep",
     "train",
     "tune",
+    "update",
 ]
 
 

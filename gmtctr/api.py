@@ -21,8 +21,11 @@ from gmtctr.graph.explorer import GraphExplorer
 from gmtctr.graph.graph import Graph, GraphView
 from gmtctr.reporting.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
+from gmtctr.runs.adding import update_run
 from gmtctr.runs.folder import Run
+from gmtctr.runs.journal import Added
 from gmtctr.runs.loaded import LoadedRun
+from gmtctr.runs.predictor import Predictor as Predictor
 from gmtctr.serving.export import export_run
 from gmtctr.storage import link_tree, refuse_occupied, staged
 from gmtctr.training.job import Job, run_job
@@ -129,6 +132,19 @@ def export(run: StrPath, *, out: StrPath) -> float:
     Returns the largest difference found between ONNX Runtime's scores and the run's own.
     """
     return export_run(_path(run), _path(out))
+
+
+def update(
+    run: StrPath,
+    input: StrPath | pd.DataFrame,
+    *,
+    kind: str | None = None,
+    visibility: str | None = None,
+    encoding: str | None = None,
+) -> Added:
+    """Add the events in `input` to a run's journal; or, given their `kind`, its entities."""
+    source = input if isinstance(input, pd.DataFrame) else _path(input)
+    return update_run(LoadedRun(_path(run), visibility, encoding=encoding), source, kind)
 
 
 def report(

@@ -8,7 +8,18 @@ from importlib import import_module
 
 from gmtctr.errors import InputError, suggest
 
-COMMANDS = ("init", "train", "tune", "predict", "evaluate", "report", "explain", "graph", "export")
+COMMANDS = (
+    "init",
+    "train",
+    "tune",
+    "predict",
+    "evaluate",
+    "report",
+    "explain",
+    "graph",
+    "export",
+    "update",
+)
 
 
 class _ToStandardError(logging.StreamHandler):
