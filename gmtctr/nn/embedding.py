@@ -74,32 +74,46 @@ class FieldEmbedding(nn.Module):
         """(n, fields, dim)"""
         counts = [values.categories.shape[1], len(values.lists), values.numbers.shape[1]]
         categorical, listed, numeric = self.offsets.split(counts)
-        parts = [self._rows(values.categories + categorical)]
-        for codes, offset in zip(values.lists, listed, strict=True):
+        wanted = [values.categories + categorical]
+        wanted += [codes.clamp(min=0) + at for codes, at in zip(values.lists, listed, strict=True)]
+        wanted += [self._numeric_rows(values.numbers, numeric)] if len(numeric) else []
+        if len(wanted) == 1:
+            return self._rows(wanted[0])
+        # One look-up, since the gradient of each is as large as the table.
+        found = self._rows(torch.cat(wanted, dim=1)).split([w.shape[1] for w in wanted], dim=1)
+        parts = [found[0]]
+        for codes, rows in zip(values.lists, found[1:], strict=False):
             real = (codes != PADDING).unsqueeze(-1)
-            total = (self._rows(codes.clamp(min=0) + offset) * real).sum(1, keepdim=True)
+            total = (rows * real).sum(1, keepdim=True)
             parts.append(total / real.sum(1, keepdim=True).clamp(min=1))
         if len(numeric):
-            parts.append(self._numbers(values.numbers, numeric))
+            parts.append(self._numbers(values.numbers, found[-1]))
         return torch.cat(parts, dim=1)
 
-    def _numbers(self, numbers: Tensor, offsets: Tensor) -> Tensor:
-        numbers = numbers.clamp(-NUMERIC_BOUND, NUMERIC_BOUND)
-        if self.encoder == "linear":
-            return numbers.unsqueeze(-1) * self._rows(offsets)
-        # Numbers arrive evenly spread, so buckets of equal width hold equal shares of the rows.
-        quantiles = numbers / (2 * NUMERIC_BOUND) + 0.5
+    def _numeric_rows(self, numbers: Tensor, offsets: Tensor) -> Tensor:
         if self.encoder == "buckets":
-            bucket = (quantiles * self.buckets).long().clamp(max=self.buckets - 1)
-            return self._rows(offsets + bucket)
-        meta = self._rows(offsets.unsqueeze(1) + torch.arange(self.buckets, device=offsets.device))
-        return torch.einsum("nfk,fkd->nfd", self.autodis(quantiles), meta)
+            return offsets + (_quantiles(numbers) * self.buckets).long().clamp(max=self.buckets - 1)
+        every = offsets.unsqueeze(1) + torch.arange(self.buckets, device=offsets.device)
+        return every.flatten().expand(numbers.shape[0], -1)
+
+    def _numbers(self, numbers: Tensor, rows: Tensor) -> Tensor:
+        if self.encoder == "linear":
+            return numbers.clamp(-NUMERIC_BOUND, NUMERIC_BOUND).unsqueeze(-1) * rows
+        if self.encoder == "buckets":
+            return rows
+        shares = self.autodis(_quantiles(numbers)).unsqueeze(-1)
+        return (shares * rows.unflatten(1, (-1, self.buckets))).sum(2)
 
     def _rows(self, index: Tensor) -> Tensor:
-        # On the CPU its gradient is three times as fast as that of `functional.embedding`.
         flat = index.flatten()
+        # On the CPU its gradient is three times as fast as that of `functional.embedding`.
         rows = self.lookup(flat) if self.lookup else self.table.index_select(0, flat)
         return rows.view(*index.shape, self.table.shape[1])
+
+
+def _quantiles(numbers: Tensor) -> Tensor:
+    """Numbers arrive evenly spread, so buckets of equal width hold equal shares of the rows."""
+    return numbers.clamp(-NUMERIC_BOUND, NUMERIC_BOUND) / (2 * NUMERIC_BOUND) + 0.5
 
 
 def first_order(fields: Sequence[Field], settings: EmbeddingSettings) -> FieldEmbedding:
