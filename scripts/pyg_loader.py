@@ -30,9 +30,10 @@ def main() -> None:
     data, roots = read_graph(folder), torch.from_numpy(np.load(folder / "roots.npy"))
 
     def loader(fan_out: tuple[int, ...], strategy: str) -> LinkNeighborLoader:
+        logged, other = list(fan_out[:2]), list(fan_out[2:])
         return LinkNeighborLoader(
             data,
-            list(fan_out),
+            {kind: logged if "click" in kind[1] else other for kind in data.edge_types},
             edge_label_index=(("user", "click", "item"), roots[:2]),
             edge_label_time=roots[2],
             time_attr="time",
@@ -51,7 +52,7 @@ def main() -> None:
         return nodes / rows, nodes / (time.perf_counter() - start)
 
     # Two hops, since ours reaches that far: the fan-out nearest in size, and its faster strategy.
-    fan_outs = product(range(1, 7), range(1, 4))
+    fan_outs = product(range(1, 5), range(1, 3), range(2), range(2))
     fan_out = min(fan_outs, key=lambda each: abs(measure(loader(each, "last"), 4)[0] - wanted))
     strategy = max(("uniform", "last"), key=lambda each: measure(loader(fan_out, each))[1])
     chosen = loader(fan_out, strategy)
