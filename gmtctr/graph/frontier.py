@@ -2,6 +2,7 @@
 
 GHNSampling (Min et al., SIGIR 2022) favours nodes with many neighbours in the sample, and takes
 all that a budget allows at once. HGSampling (Hu et al., WWW 2020) takes a few in each round.
+Indices in the inner loops are made unsigned, which spares numba's check for negative ones.
 """
 
 import numpy as np
@@ -13,18 +14,6 @@ from gmtctr.graph.plan import Plan, Roots, Samples, Scratch
 
 TAKEN = -1  # in `mark`; a candidate has its place in `candidate` there, counted from 1
 _HG_ROUNDS = 3  # over which HGSampling spreads a budget
-
-
-@accessor
-def _offer(scratch: Scratch, node: int, candidates: int) -> int:
-    """Make `node` a candidate unless it is marked; return the number of candidates."""
-    if scratch.mark[node] == 0:
-        candidates += 1
-        scratch.mark[node] = candidates
-        scratch.candidate[candidates] = node
-        scratch.reached_from[candidates] = -1
-        scratch.weight[candidates] = 0.0
-    return candidates
 
 
 @accessor
@@ -45,12 +34,14 @@ def _draw(
     Keeping the smallest of Exponential(1) / weight is drawing without replacement.
     """
     first = count
-    for slot in range(1, candidates + 1 if room else 0):
+    for slot in range(1, candidates + 1):  # apart, since a loop with no branch waits for no read
+        scratch.chance[slot] = uniform(seed, nodes.hash[np.uint32(scratch.candidate[slot])])
+    for slot in range(1, candidates + 1):
         node = scratch.candidate[slot]
-        if nodes.type[node] != kind or scratch.mark[node] == TAKEN:
+        if power == 2 and (nodes.type[node] != kind or scratch.mark[node] == TAKEN):
             continue
         weight = scratch.weight[slot] if power == 1 else scratch.weight[slot] ** 2
-        chance = uniform(seed, nodes.hash[node])
+        chance = scratch.chance[slot]
         if count - first == room and 1 - chance >= keys[count - 1] * weight:
             continue  # -log(x) is at least 1 - x, which settles most candidates without a log
         key = -np.log(chance) / weight
@@ -72,8 +63,8 @@ def _draw(
 @accessor
 def _forget(scratch: Scratch, candidates: int) -> None:
     for slot in range(1, candidates + 1):
-        if scratch.mark[scratch.candidate[slot]] != TAKEN:
-            scratch.mark[scratch.candidate[slot]] = 0
+        node = np.uint32(scratch.candidate[slot])
+        scratch.mark[node] = min(scratch.mark[node], 0)  # TAKEN stays
 
 
 @accessor
@@ -99,26 +90,29 @@ def _expand(
     scratch: Scratch,
     taken: np.ndarray,
     at: int,
+    kind: int,
     horizon: int,
     candidates: int,
-    by_degree: bool,
+    power: int,
 ) -> int:
-    """Add the vote of `taken[at]` to each of its neighbours; return the number of candidates."""
+    """Add the vote of `taken[at]` to its neighbours of a type; return the number of candidates."""
     for channel in channels_of(nodes, edges, taken[at]):
-        if scratch.left[edges.target[channel]] == 0:
+        if edges.target[channel] != kind:
             continue
         start, end = visible_edges(nodes, edges, taken[at], channel, horizon, at == 0)
         for rank in range(min(end - start, plan.max_edges)):
-            node = edges.neighbour[end - 1 - rank]
-            candidates = _offer(scratch, node, candidates)
+            node = np.uint32(edges.neighbour[np.uint64(end - 1 - rank)])
+            vote = plan.recency[np.uint64(min(rank, len(plan.recency) - 1))]
+            vote = vote if power == 1 else 1 / (end - start)
             slot = scratch.mark[node]
-            if slot == TAKEN:
-                continue
-            if by_degree:
-                scratch.weight[slot] += 1 / (end - start)
-            elif scratch.reached_from[slot] != at:  # distinct nodes count, not edges
-                scratch.reached_from[slot] = at
-                scratch.weight[slot] += plan.recency[min(rank, len(plan.recency) - 1)]
+            if slot == 0:
+                candidates += 1
+                new = np.uint64(candidates)
+                scratch.mark[node], scratch.candidate[new] = candidates, node
+                scratch.reached_from[new], scratch.weight[new] = at, vote
+            elif slot != TAKEN and (power == 2 or scratch.reached_from[slot] != at):
+                scratch.reached_from[slot] = at  # GHNSampling counts distinct nodes, not edges
+                scratch.weight[slot] += vote
     return candidates
 
 
@@ -139,26 +133,29 @@ def sample_frontier(
             begin(plan, roots, scratch, out, row, side)
             taken, horizon = out.node[row, side], roots.horizon[row]
             expanded, count, candidates, hop = 0, 1, 0, 0
-            while hop < plan.max_hops and (expanded < count or not greedy):
+            while hop < plan.max_hops:
                 hop += 1
-                for at in range(expanded, count):
-                    candidates = _expand(
-                        nodes, edges, plan, scratch, taken, at, horizon, candidates, not greedy
-                    )
-                expanded, seed = count, mix(roots.seed[row, side], hop)
+                newest, seed = range(expanded, count), mix(roots.seed[row, side], hop)
+                expanded = count
                 for kind in range(len(scratch.left)):
                     room, power = scratch.left[kind], 1 if greedy else 2
+                    if room == 0:
+                        continue
+                    for at in newest:
+                        candidates = _expand(
+                            nodes, edges, plan, scratch, taken, at, kind, horizon, candidates, power
+                        )
                     if not greedy and hop < plan.max_hops:  # the last round takes what is left
                         room = min(room, -(-plan.budget[side, kind] // _HG_ROUNDS))
                     count = _draw(
                         nodes, scratch, candidates, kind, room, power, seed, taken, keys, count
                     )
+                    if greedy:  # the type is now full or exhausted, so no candidate can return
+                        _forget(scratch, candidates)
+                        candidates = 0
                 for at in range(expanded, count):
                     out.hop[row, side, at] = hop
-                if greedy:  # each type is now full or exhausted, so no candidate can return
-                    _forget(scratch, candidates)
-                    candidates = 0
-                elif count == expanded:
+                if count == expanded:
                     break
             _forget(scratch, candidates)
             finish(scratch, out, row, side, count)

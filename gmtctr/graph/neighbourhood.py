@@ -76,8 +76,9 @@ def _induce(
             if end - start <= _SCAN:
                 searched = 0 if timed else 2
                 for at in range(start, end):
-                    if mark[edges.neighbour[at]]:
-                        _connect(edges, out, row, i, mark[edges.neighbour[at]] - 1, at)
+                    place = mark[np.uint32(edges.neighbour[np.uint64(at)])]
+                    if place:
+                        _connect(edges, out, row, i, place - 1, at)
             for j in range(searched):
                 if nodes.type[out.node[row, j]] == edges.target[channel]:
                     limit = LATEST + 1 if j < 2 and not timed else horizon  # roots count as born

@@ -45,13 +45,15 @@ class Scratch(NamedTuple):
     candidate: np.ndarray
     reached_from: np.ndarray
     weight: np.ndarray
+    chance: np.ndarray
     left: np.ndarray  # per type, the budget that remains
 
 
 def new_scratch(graph: Graph) -> Scratch:
     size = len(graph.nodes.type) + 1
     mark, candidate, reached_from = np.zeros((3, size), np.int32)
-    return Scratch(mark, candidate, reached_from, np.zeros(size), np.zeros(len(graph.types), int))
+    weight, chance = np.zeros((2, size))
+    return Scratch(mark, candidate, reached_from, weight, chance, np.zeros(len(graph.types), int))
 
 
 def make_plan(graph: Graph, settings: GraphSettings) -> Plan:

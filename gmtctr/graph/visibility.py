@@ -35,10 +35,8 @@ def is_visible(time: int, horizon: int) -> bool:
 @accessor
 def visible_end(times: np.ndarray, start: int, end: int, horizon: int) -> int:
     """Where the visible ones end, among the ascending `times[start:end]`."""
-    while start < end:
-        middle = (start + end) >> 1
-        if is_visible(times[middle], horizon):
-            start = middle + 1
-        else:
-            end = middle
+    left = end - start
+    while left > 0:  # with no branch on a time, which the CPU could not foresee
+        start += (left + 1) // 2 * is_visible(times[np.uint64(start + left // 2)], horizon)
+        left //= 2
     return start
