@@ -1,7 +1,6 @@
 # DSIN: a Transformer within each of the user's sessions, and an LSTM across them.
 architecture: dsin
 embedding: {dim: 8}
-trainer: {learning_rate: 2e-3, embedding_prior: 200}
 search:
   model.embedding.dim: [4, 8, 16]
   model.dropout: {low: 0, high: 0.5}

@@ -1,7 +1,6 @@
 # EHAFM (a reconstruction): multi-head, bit-wise attention over projected embeddings.
 architecture: ehafm
 embedding: {dim: 8, init_std: 0.1}
-trainer: {learning_rate: 2e-3, embedding_prior: 200}
 search:
   model.embedding.dim: [4, 8, 16]
   model.projection: [16, 32, 64]

@@ -16,10 +16,7 @@ outcome_loss: 0.5
 graph: {neighbours: 11, recency: 1}
 trainer:
   batch_size: 256
-  learning_rate: 2e-3
   id_dropout: 0.8
-  embedding_prior: 200
-  averaging: 0.999
   validations_per_epoch: 2
   patience: 2
 search:

@@ -2,6 +2,7 @@
 learning_rate: 1e-3
 weight_decay: 0
 embedding_l2: 1e-5
+embedding_prior: 0
 batch_size: 4096
 id_dropout: 0
 value_dropout: 0

@@ -62,7 +62,9 @@ def skewed_batches(steps, values=50, size=8):
 def sparse_and_reference(steps, **settings):
     """The averaged table under sparse updates, and under dense Adam without momentum."""
     start = np.random.default_rng(1).normal(0, 0.1, 50).tolist()
-    settings = TrainerSettings(sparse_updates=True, learning_rate=0.01, **settings)
+    settings = TrainerSettings(
+        sparse_updates=True, learning_rate=0.01, embedding_prior=0, **settings
+    )
     stepper, dense = Stepper(Lookup(start), settings), Lookup(start)
     table, average = dense.embedding.table, torch.tensor(start)[:, None]
     adam = torch.optim.AdamW([table], 0.01, (0.0, 0.999), weight_decay=settings.weight_decay)
@@ -78,7 +80,9 @@ def sparse_and_reference(steps, **settings):
     return stepper.averaged.embedding.table.detach().flatten(), average.flatten()
 
 
-@pytest.mark.parametrize("settings", [{"averaging": 0}, {"averaging": 0.9}, {"weight_decay": 0.1}])
+@pytest.mark.parametrize(
+    "settings", [{"averaging": 0}, {"averaging": 0.9}, {"averaging": 0.99, "weight_decay": 0.1}]
+)
 def test_sparse_updates_are_adam_without_momentum(settings):
     ours, reference = sparse_and_reference(1200, **settings)
     assert reference.abs().max() > 1
@@ -86,8 +90,8 @@ def test_sparse_updates_are_adam_without_momentum(settings):
 
 
 def test_under_sparse_updates_the_penalty_still_reaches_every_row():
-    ours, reference = sparse_and_reference(1200, embedding_l2=0.003)
-    unpenalised, _ = sparse_and_reference(1200)
+    ours, reference = sparse_and_reference(1200, embedding_l2=0.003, averaging=0.99)
+    unpenalised, _ = sparse_and_reference(1200, averaging=0.99)
     assert (ours - reference).abs().max() < 0.1 < 0.5 < (unpenalised - reference).abs().max()
     assert abs(ours[-1]) < 1e-3 < abs(unpenalised[-1])  # the row that no step reads
 
@@ -110,7 +114,7 @@ def test_a_model_that_reads_its_table_itself_still_learns():
 
     stepper = Stepper(Direct([0.0, 0.0]), TrainerSettings(sparse_updates=True, averaging=0))
     stepper.step(batch_of([1], [1.0], [0]))
-    assert stepper.averaged.embedding.table.flatten().tolist() == pytest.approx([0, 1e-3])
+    assert stepper.averaged.embedding.table.flatten().tolist() == pytest.approx([0, 2e-3])
 
 
 def test_large_tables_are_updated_sparsely_unless_the_whole_table_is_penalised():
