@@ -1,7 +1,13 @@
 """Multi-head attention within each row of a batch, under masks that multiply the scores."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gmtctr.nn.attention_op import LINK_KINDS, check_arguments
 
@@ -11,7 +17,21 @@ __all__ = [
     "field_attention",
     "masked_attention",
     "plain_attention",
+    "using_flex",
 ]
+
+_FLEX = ContextVar("flex", default=False)
+_FLEX_WIDTH = 16  # the narrowest head that FlexAttention's kernels take
+
+
+@contextmanager
+def using_flex(wanted: bool) -> Iterator[None]:
+    """Meanwhile, `masked_attention` on CUDA goes through FlexAttention, if `wanted`."""
+    token = _FLEX.set(wanted)
+    try:
+        yield
+    finally:
+        _FLEX.reset(token)
 
 
 def masked_attention(
@@ -26,8 +46,8 @@ def masked_attention(
     """Attend among the nodes of each row, and return the heads side by side: (T, H*d).
 
     The score of key j for query i is `M_ij * scale * q_i.k_j + bias[h, links[b, i, j]]`. A key
-    with `M_ij == 0` has weight 0, and a query left with no key gives zeros. Float32 on the CPU goes
-    through the fused kernel, which has no second derivative; all else through `plain_attention`.
+    with `M_ij == 0` has weight 0, and a query left with no key gives zeros. Float32 and bfloat16 on
+    the CPU go through the fused kernel, which has no second derivative.
 
     Args:
         qkv: (T, 3, H, d), the nodes of all rows end to end, without padding.
@@ -43,14 +63,16 @@ def masked_attention(
         bias = None if bias is None else bias.float()
         mixed = torch.ops.gmtctr.attention(qkv.float(), offsets, masks, links, bias, scale)
         return mixed.to(qkv.dtype)
-    return plain_attention(qkv, offsets, masks, scale=scale, links=links, bias=bias)
+    form = flex_attention if qkv.is_cuda and _FLEX.get() else plain_attention
+    return form(qkv, offsets, masks, scale=scale, links=links, bias=bias)
 
 
 def field_attention(qkv: Tensor, *, scale: float) -> Tensor:
     """Attend among all m fields of each row: (B, m, 3, H, d) to (B, m, H*d)."""
-    if torch.compiler.is_exporting():  # ONNX has neither the kernel nor shapes that follow values
+    if qkv.is_cuda or torch.compiler.is_exporting():  # neither has the CPU's kernel
         queries, keys, values = qkv.permute(2, 0, 3, 1, 4).unbind()
-        return ((scale * queries @ keys.mT).softmax(3) @ values).transpose(1, 2).flatten(2)
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, scale=scale)
+        return mixed.transpose(1, 2).flatten(2)
     rows, fields = qkv.shape[:2]
     offsets = torch.arange(rows + 1, device=qkv.device) * fields
     return masked_attention(qkv.flatten(0, 1), offsets, scale=scale).unflatten(0, (rows, fields))
@@ -72,6 +94,40 @@ def plain_attention(
     weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
     mixed = (weights @ values * live).transpose(1, 2).flatten(2).flatten(0, 1)
     return mixed if len(slots) == len(mixed) else mixed.index_select(0, slots)
+
+
+def flex_attention(
+    qkv: Tensor,
+    offsets: Tensor,
+    masks: Tensor | None = None,
+    *,
+    scale: float,
+    links: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """`masked_attention` through PyTorch's FlexAttention. On the CPU it has no gradient."""
+    real = _real_nodes(qkv, offsets, masks, links, bias)
+    slots, (_, _, heads, width) = real.flatten().nonzero().squeeze(1), qkv.shape
+    wide = functional.pad(qkv, (0, max(_FLEX_WIDTH - width, 0)))
+    pairs = real[:, :, None] & real[:, None, :]
+    factors = torch.where(pairs[:, None], 1.0 if masks is None else masks.detach(), 0)
+    sharing, kinds = heads // factors.shape[1], None if links is None else (links * pairs).int()
+
+    def modify(score: Tensor, row: Tensor, head: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        factor = factors[row, head // sharing, i, j]
+        shift = 0 if kinds is None or bias is None else bias[head, kinds[row, i, j]]
+        return torch.where(factor != 0, score * factor + shift, -torch.inf)
+
+    mixed = _flex(qkv.is_cuda)(*_pad(wide, real, slots), modify, scale=scale)[..., :width]
+    return mixed.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, slots)
+
+
+@cache
+def _flex(fused: bool) -> Callable[..., Tensor]:
+    from torch.nn.attention import flex_attention as flex
+
+    form: Callable[..., Tensor] = flex.flex_attention
+    return torch.compile(form, dynamic=True) if fused else form
 
 
 def attention_weights(

@@ -25,6 +25,7 @@ class TrainerSettings(Settings):
     recency: NonNegativeFloat = 0.0  # the last training row weighs e^recency times the first
     sparse_updates: bool | Literal["auto"] = "auto"  # update only the table rows that a step reads
     precision: Literal["float32", "bfloat16"] = "float32"  # of training; scoring is in float32
+    flex_attention: bool = False  # on CUDA, train masked attention through FlexAttention
 
     validations_per_epoch: PositiveInt = 4
     monitor: Literal["auc", "logloss"] = "auc"

@@ -14,6 +14,7 @@ from torch.nn import functional
 from gmtctr.batches.batch import Batch
 from gmtctr.errors import InputError
 from gmtctr.models.base import Network
+from gmtctr.nn.attention import using_flex
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.gradients import from_all_ranks, sum_dense
 from gmtctr.training.settings import TrainerSettings
@@ -67,8 +68,8 @@ class Stepper:
         """The mean over log rows of the mean over their draws, plus the model's own loss."""
         assert batch.label is not None
         assert batch.source is not None
-        halved = self._settings.precision == "bfloat16"
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=halved):
+        halved, flex = self._settings.precision == "bfloat16", self._settings.flex_attention
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=halved), using_flex(flex):
             output = self.network(batch)
         draws = torch.bincount(batch.source)
         share = 1 / (draws * len(draws)) if weight is None else weight / (draws * len(draws))

@@ -14,6 +14,7 @@ from gmtctr.nn import attention_op, threads
 from gmtctr.nn.attention import (
     attention_weights,
     field_attention,
+    flex_attention,
     masked_attention,
     plain_attention,
 )
@@ -308,3 +309,26 @@ def test_kernel_is_right_without_avx():
     )
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     subprocess.run([sys.executable, "-c", script, __file__], env=generic, check=True)
+
+
+FLEX_CASES = [{}, {"masks": 0, "links": False, "width": 16}]
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
+@pytest.mark.parametrize("form", FLEX_CASES)
+def test_flex_attention_gives_the_plain_form(form):
+    case = make([5, 1, 9], **form)
+    if "masks" in case:
+        case["masks"][0, :, 2] = 0  # a query with no key
+    assert_close(flex_attention(**case), plain_attention(**case))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("form", FLEX_CASES)
+def test_flex_attention_on_cuda_gives_the_plain_form_and_its_gradients(form):
+    def on_cuda(**case):
+        moved = {k: v.cuda() if isinstance(v, torch.Tensor) else v for k, v in case.items()}
+        return flex_attention(**moved).cpu()
+
+    case = make([5, 1, 9], **form)
+    assert_close(run(on_cuda, case), run(plain_attention, case), atol=1e-3, rtol=1e-3)
