@@ -9,9 +9,12 @@
   graph=        a graph recipe
   experiment=   a ready-made sweep
   out=          the run's folder, which is never overwritten (default: outputs/DATE_TIME)
+  resume=true   goes on with the run in out=, from its last checkpoint
   seed=         fixes weights, shuffling and draws
   visibility=   rolling (the default) or frozen
   delay=        how late feedback arrives, such as 1h
+  trainer.processes=N     spreads one job over N processes; or start it under torchrun
+  hydra/launcher=joblib   with -m, runs jobs at once; submitit_slurm sends them to Slurm
 
 Any setting can be changed by its dotted key: 'data.context=[COL,COL]', 'data.outcomes=[COL]',
 data.users=FILE, data.items=FILE, trainer.max_epochs=3, model.width=64, graph.neighbours=30.
@@ -23,11 +26,23 @@ import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.report import print_report
 from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+from gmtctr.errors import InputError
 
 _MULTIRUN = ("-m", "--multirun")
 
 
 def run(arguments: list[str]) -> int:
+    from gmtctr.training.team import first_to_say, torchrun_team
+
+    try:
+        return _train(arguments, silent=bool((team := torchrun_team()) and not team.leads))
+    except InputError as error:
+        if first_to_say(str(error)):
+            raise
+        return 1
+
+
+def _train(arguments: list[str], silent: bool) -> int:
     values, overrides = take([a for a in arguments if a not in _MULTIRUN], "out")
     out = values.get("out") or time.strftime("outputs/%Y-%m-%d_%H-%M-%S")
     if any(flag in arguments for flag in _MULTIRUN):
@@ -36,6 +51,8 @@ def run(arguments: list[str]) -> int:
         print(f"The runs are in {out}")
         return 1 if report.failures else 0
     metrics = gmtctr.train(*overrides, out=out)
+    if silent:
+        return 0
     print_table(
         [metrics["model"], "rows", "AUC", "log loss"],
         [

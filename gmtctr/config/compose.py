@@ -21,7 +21,7 @@ from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.errors import InputError, suggest
 from gmtctr.models.base import NetworkSettings
 from gmtctr.storage import fingerprint
-from gmtctr.training.job import Job
+from gmtctr.training.description import Job
 from gmtctr.training.search import Search
 
 _MAX_JOBS = 10_000

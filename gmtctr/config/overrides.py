@@ -11,7 +11,9 @@ from hydra.errors import HydraException
 from gmtctr.errors import InputError
 
 GROUPS = ("data", "model", "graph", "trainer", "experiment")
-_TEXT = re.compile(rf"data\..*|trainer\.tensorboard|out|variant|delay|{'|'.join(GROUPS)}")
+_TEXT = re.compile(
+    rf"data\..*|trainer\.tensorboard|out|init_from|refit|variant|delay|{'|'.join(GROUPS)}"
+)
 _TOP_LEVEL_PARTS = re.compile(
     r"""(?:^'[^']*'|^"[^"]*"|(?<=,)'[^']*'|(?<=,)"[^"]*"|\[[^\]]*\]|\{.*\}|[^,])+"""
 )
@@ -25,6 +27,11 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
         key = key.lstrip("+")
         if not equals or not key:
             raise InputError(f"Cannot read '{argument}': settings are written as key=value.")
+        if key.startswith(("hydra/", "hydra.")):
+            raise InputError(
+                f"{key}: of Hydra's own settings, only hydra/launcher and hydra.launcher.* "
+                "apply, and only to train -m."
+            )
         if _TEXT.fullmatch(key):
             swept = (multirun or key in GROUPS) and key != "out"
             values = [
@@ -36,6 +43,14 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
             raise InputError(f"{argument} has several values. Add -m to run a job for each.")
         choices[key] = values
     return choices
+
+
+def take_resume(choices: dict[str, list[Any]]) -> bool:
+    """Takes `resume` out of the choices: it says how to run a job, and is none of its settings."""
+    values = choices.pop("resume", [False])
+    if len(values) > 1 or not isinstance(values[0], bool):
+        raise InputError("resume must be true or false. Name the run to go on with as out=.")
+    return values[0]
 
 
 def _text(key: str, text: str) -> Any:

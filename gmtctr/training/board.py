@@ -24,8 +24,8 @@ def board(folder: str | None, out: Path) -> Iterator[Watch]:
     parent, out = Path(folder).expanduser().resolve(), out.resolve()
     if (parent / out.name).is_relative_to(out):
         raise InputError(
-            f"trainer.tensorboard={folder} would write into the run's own folder, which appears "
-            "only when it is finished. Name another, such as trainer.tensorboard=boards."
+            f"trainer.tensorboard={folder} would write into the run's own folder, which holds "
+            "nothing else. Name another, such as trainer.tensorboard=boards."
         )
     with needs_extra("tensorboard", "trainer.tensorboard"):
         from torch.utils.tensorboard import SummaryWriter

@@ -48,4 +48,5 @@ def fit_trees(trees: Trees, loader: Loader, seed: int, watch: Watch = unwatched)
             lightgbm.early_stopping(settings.patience, verbose=False),
         ],
     )
-    return Fit(TreeScorer(trees, booster), len(train), time.perf_counter() - started)
+    seconds, best = time.perf_counter() - started, [{"rounds": booster.current_iteration()}]
+    return Fit(TreeScorer(trees, booster), len(train), seconds, best)

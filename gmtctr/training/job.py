@@ -1,40 +1,32 @@
 """One job: from its settings to a finished run folder."""
 
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 
 from gmtctr.batches.loader import Loader
-from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
-from gmtctr.data.prepare import TEST_ROWS, prepare
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.dataset import TEST, VALID, Dataset
+from gmtctr.data.prepare import prepare
 from gmtctr.errors import InputError
 from gmtctr.graph.build import cached_graph
 from gmtctr.graph.graph import Graph, GraphView
-from gmtctr.models.lightgbm import Trees
-from gmtctr.runs.assessment import assess
-from gmtctr.runs.folder import write_run
-from gmtctr.runs.scorers import build_model, score_rows
-from gmtctr.runs.setup import Setup
-from gmtctr.storage import refuse_occupied
-from gmtctr.training.board import Watch, board
-from gmtctr.training.boosting import fit_trees
-from gmtctr.training.fit import Fit
-from gmtctr.training.loop import fit_network
-from gmtctr.training.settings import TrainerSettings
+from gmtctr.models.base import NetworkSettings
+from gmtctr.models.registry import architecture
+from gmtctr.runs.folder import Run, write_run
+from gmtctr.training.board import board
+from gmtctr.training.checkpoint import Checkpoints, refuse_other_job
+from gmtctr.training.description import Job
+from gmtctr.training.processes import Order, run_processes
+from gmtctr.training.results import metrics_of, predictions_of, row_counts
+from gmtctr.training.scoring import score_together
+from gmtctr.training.stages import fit_model
+from gmtctr.training.team import Team, joined, torchrun_team
+from gmtctr.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-
-class Job(Setup):
-    data: DataSettings
-    trainer: TrainerSettings = TrainerSettings()
-    variant: str | None = None  # what reports call this job, in place of its model's name
 
 
 def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
@@ -47,72 +39,84 @@ def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
     return Loader(dataset, view, reads, job.seed), data_folder, graph_folder
 
 
-def run_job(job: Job, out: Path) -> dict[str, Any]:
+def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
     """Train, write the run to `out`, and return its metrics."""
-    refuse_occupied(out)
-    device, threads = _device(job.trainer.device), torch.get_num_threads()
-    loader, data_folder, graph_folder = open_loader(job)
-    dataset = loader.dataset
-    rows = {name: int((dataset.log.part == part).sum()) for part, name in enumerate(PARTS)}
-    _introduce(job, dataset, rows)
-    try:
-        torch.set_num_threads(job.trainer.threads or threads)
-        with board(job.trainer.tensorboard, out) as watch:
-            fit = _fit(job, loader, device, watch)
-        valid, test = dataset.log.rows_of(VALID), dataset.log.rows_of(TEST)
-        scores = [score_rows(fit.scorer, loader, dataset.log, part) for part in (valid, test)]
-    finally:
-        torch.set_num_threads(threads)
-
-    metrics = {
-        "model": job.model.name,
-        "data": job.data.name,
-        "seed": job.seed,
-        "rows": rows,
-        "valid": assess(dataset, dataset.log, valid, scores[0]),
-        "test": assess(dataset, dataset.log, test, scores[1]),
-        "visibility": job.visibility_in(dataset).mode,
-        "delay": job.delay,
-        "reads_history": loader.reads.graph,
-        "reads_neighbourhood": loader.reads.neighbourhood,
-        "sampled_negatives": job.data.label is None,
-        "parameters": fit.scorer.parameters,
-        "train_seconds": fit.seconds,
-        "train_rows_per_second": fit.rows / fit.seconds,
-        "curve": fit.curve,
-    }
-    given = pq.ParquetFile(data_folder / TEST_ROWS).read()
-    score = pa.array(scores[1][np.searchsorted(test, given["#row"].to_numpy())])
-    predictions = given.drop_columns("#row").append_column("score", score)
-    config = job.model_dump(mode="json")
-    refuse_occupied(out)
-    write_run(out, config, fit.scorer, data_folder, graph_folder, metrics, predictions)
-    return metrics
+    if team := torchrun_team():
+        if not isinstance(job.model, NetworkSettings):
+            raise InputError(f"model={job.model.name} trains in one process: leave torchrun out.")
+        trainer = job.trainer.model_copy(update={"processes": team.size})
+        return run_rank(team, job.model_copy(update={"trainer": trainer}), out, resume)
+    if job.processes == 1:
+        return run_rank(Team(), job, out, resume)
+    run_processes(order_of(job, out, resume, torch.get_num_threads()))
+    return Run.skim(out).metrics
 
 
-def _fit(job: Job, loader: Loader, device: torch.device, watch: Watch) -> Fit:
-    torch.manual_seed(job.seed)
-    model = build_model(job.model, loader.inputs)
-    if isinstance(model, Trees):
-        return fit_trees(model, loader, job.seed, watch)
-    if first := model.pretraining():
-        fit_network(first, loader, job.trainer, job.seed, device)
-        model.adopt(first)
-    return fit_network(model, loader, job.trainer, job.seed, device, watch)
-
-
-def _device(name: str) -> torch.device:
-    count = torch.cuda.device_count()
-    known = ["cpu", *["cuda"] * bool(count), *(f"cuda:{number}" for number in range(count))]
-    if name not in ("auto", *known):
+def order_of(job: Job, out: Path, resume: bool, threads: int | None, jobs: int = 1) -> Order:
+    """For processes that share a machine's `threads` with those of so many `jobs`."""
+    module = architecture(job.model.architecture).build.__module__
+    if module == "__main__":
         raise InputError(
-            f"trainer.device: there is no '{name}' here. Choose from: {', '.join(known)}."
+            f"Other processes cannot import '{job.model.architecture}' from a script or a "
+            "notebook. Move the model into a module."
         )
-    return torch.device(known[bool(count)] if name == "auto" else name)
+    each = threads and max(threads // (jobs * job.processes), 1)
+    config, level = job.model_dump(mode="json"), log.getEffectiveLevel()
+    return Order(config, str(out), resume, job.processes, module, level, each, jobs)
 
 
-def _introduce(job: Job, dataset: Dataset, rows: dict[str, int]) -> None:
-    counts = " / ".join(f"{count:,}" for count in rows.values())
+def run_rank(
+    team: Team, job: Job, out: Path, resume: bool, meeting: Path | None = None
+) -> dict[str, Any]:
+    """One process's part in a job."""
+    device, workspace = team.device(job.trainer.device), Workspace(out)
+    with joined(team, device, meeting), ExitStack() as stack:
+
+        def begin() -> dict[str, Any] | None:
+            stack.enter_context(workspace.claimed(resume))
+            return finished_metrics(job, out) if workspace.finished else None
+
+        if metrics := team.by_leader(begin):
+            log.info(f"{out} is finished already.")
+            return metrics
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(job.trainer.threads or torch.get_num_threads())
+        return _train(team, job, workspace, device)
+
+
+def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
+    """Those of the run in `out`, which must be this job's."""
+    run = Run.skim(out)
+    stored = Job.parse(run.config).identity(run.data_key)
+    refuse_other_job(stored, job.identity(prepare(job.data).name), out)
+    return run.metrics
+
+
+def _train(team: Team, job: Job, workspace: Workspace, device: torch.device) -> dict[str, Any]:
+    loader, data_folder, graph_folder = open_loader(job)
+    dataset, identity = loader.dataset, job.identity(data_folder.name)
+    if team.largest(team.by_leader(lambda: identity) != identity)[0]:
+        raise InputError("The machines have different data or settings. Give each the same.")
+    _introduce(job, dataset)
+    with board(job.trainer.tensorboard if team.leads else None, workspace.out) as watch:
+        fit = fit_model(job, loader, device, Checkpoints(workspace, identity, team), watch)
+    scores = {
+        part: score_together(fit.scorer, loader, dataset.log.rows_of(part), team)
+        for part in (VALID, TEST)
+    }
+
+    def write() -> dict[str, Any]:
+        config, metrics = job.model_dump(mode="json"), metrics_of(job, dataset, fit, scores)
+        table = predictions_of(dataset, data_folder, scores[TEST])
+        write_run(workspace.draft, config, fit.scorer, data_folder, graph_folder, metrics, table)
+        workspace.publish()
+        return metrics
+
+    return team.by_leader(write)
+
+
+def _introduce(job: Job, dataset: Dataset) -> None:
+    counts = " / ".join(f"{count:,}" for count in row_counts(dataset).values())
     log.info(f"{job.variant or job.model.name} on {job.data.name}, seed {job.seed}: {counts} rows")
     for kind in ("categorical", "list", "numeric"):
         if names := [field.name for field in dataset.fields if field.kind == kind]:

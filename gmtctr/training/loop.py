@@ -3,98 +3,196 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
-from copy import deepcopy
-from itertools import islice
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from gmtctr.batches.gather import Forgetting
 from gmtctr.batches.loader import Loader
-from gmtctr.data.dataset import TRAIN, VALID
+from gmtctr.data.dataset import VALID
 from gmtctr.errors import InputError
 from gmtctr.metrics import auc, log_loss
 from gmtctr.models.base import Network
-from gmtctr.runs.scorers import NetworkScorer, in_batches, score_rows
+from gmtctr.runs.scorers import NetworkScorer
 from gmtctr.training.board import Watch, unwatched
-from gmtctr.training.fit import Fit, progress_bar
+from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
+from gmtctr.training.feed import Feed
+from gmtctr.training.fit import Fit, Length, progress_bar
+from gmtctr.training.scoring import score_together
 from gmtctr.training.settings import TrainerSettings
+from gmtctr.training.signals import Signals
 from gmtctr.training.stepper import Stepper
 
 log = logging.getLogger(__name__)
 
 _MIN_STEPS_BETWEEN_VALIDATIONS = 40  # fewer show only noise, and would stop a small log early
-_MIN_STEPS_PER_EPOCH = 32  # a log too small for that gets smaller batches
 
 
-def _epochs(
-    rows: np.ndarray, size: int, epochs: int, seed: int
-) -> Iterator[tuple[int, np.ndarray]]:
-    for epoch in range(epochs):
-        order = np.random.default_rng([seed, epoch]).permutation(rows)
-        yield from ((epoch, part) for part in in_batches(order, size))
+@dataclass
+class Progress:
+    """How far a stage of training has come. A checkpoint holds it as JSON."""
+
+    earlier: list[Length]  # of the stages before this one
+    rows: int = 0
+    seconds: float = 0.0
+    pauses: int = 0  # those that are behind it
+    stalls: int = 0
+    decays: list[float] = field(default_factory=list)
+    merit: float | None = None  # of the best validation
+    best: Length = field(default_factory=dict)
+    curve: list[dict[str, float | None]] = field(default_factory=list)
+
+    @property
+    def speed(self) -> float:
+        return self.rows / self.seconds if self.rows else 0.0
 
 
-def fit_network(
-    network: Network,
-    loader: Loader,
-    settings: TrainerSettings,
-    seed: int,
-    device: torch.device,
-    watch: Watch = unwatched,
-) -> Fit:
-    """Train until validation stops improving, and leave `network` with the best weights."""
-    data = loader.dataset.log
-    train, valid = data.rows_of(TRAIN), data.rows_of(VALID)
-    size = min(settings.batch_size, max(len(train) // _MIN_STEPS_PER_EPOCH, 16))
-    per_epoch = math.ceil(len(train) / size)
-    steps = min(per_epoch * settings.max_epochs, settings.max_steps or math.inf)
-    interval = max(per_epoch // settings.validations_per_epoch, _MIN_STEPS_BETWEEN_VALIDATIONS)
-    weights = np.exp(np.linspace(-settings.recency, 0, len(train), dtype=np.float32))
-    weights /= weights.mean()
+class Loop:
+    """One stage of training. Steps alternate with pauses, in which the network is validated."""
 
-    stepper = Stepper(network.to(device), settings, len(train))
-    stepper.warm_up(loader.training(train[-2:], 0, None).to(device))
-    best, best_state, stalls, curve = -math.inf, {}, 0, []
-    rows_done, seconds = 0, 0.0
-    with progress_bar() as bar:
-        task = bar.add_task("", total=len(train), rate=0)
-        for epoch, rows in islice(_epochs(train, size, settings.max_epochs, seed), int(steps)):
+    def __init__(
+        self,
+        network: Network,
+        loader: Loader,
+        settings: TrainerSettings,
+        seed: int,
+        device: torch.device,
+        checkpoints: Checkpoints,
+        earlier: Sequence[Length] = (),
+    ) -> None:
+        self._loader, self._settings, self._device = loader, settings, device
+        self._checkpoints, self._team = checkpoints, checkpoints.team
+        self._feed = Feed(loader, settings, seed, device, self._team)
+        self._stepper = Stepper(network.to(device), settings, len(self._feed.train))
+        self._stepper.warm_up(self._feed.sample())
+        self._progress = Progress(list(earlier))
+        self._best: dict[str, Tensor] = {}
+        self._signals, self._saved = Signals(), time.monotonic()
+
+    def fit(self, watch: Watch = unwatched, trained: bool = False) -> Fit:
+        """Train until validation stops improving, and leave the network with the best weights.
+
+        Those that it starts with compete too, if they are `trained`.
+        """
+        settings, progress, per_epoch = self._settings, self._progress, self._feed.epoch_steps
+        steps = int(min(per_epoch * settings.max_epochs, settings.max_steps or math.inf))
+        interval = max(per_epoch // settings.validations_per_epoch, _MIN_STEPS_BETWEEN_VALIDATIONS)
+        pauses = range(0 if trained else interval, steps + interval, interval)
+        with self._signals:
+            for pause in pauses[progress.pauses :]:
+                if progress.stalls >= settings.patience:
+                    break
+                self._train_to(min(pause, steps))
+                self._judge(self._validate(watch))
+                progress.pauses += 1
+            return self._finish()
+
+    def refit(self, length: Length) -> Fit:
+        """Train for as long as another run did, lowering the rate where it did."""
+        progress = self._progress
+        with self._signals:
+            for epochs in [*length["decays"], length["epochs"]][progress.pauses :]:
+                self._train_to(math.ceil(round(epochs * self._feed.epoch_steps, 6)))
+                self._stepper.decay_rate(self._settings.rate_decay)
+                progress.pauses += 1
+            log.info(f"  epoch {self._epochs:5.2f}  {progress.speed:,.0f} rows/s")
+            self._keep(length)
+            return self._finish()
+
+    @property
+    def _epochs(self) -> float:
+        return self._progress.rows / self._feed.epoch_rows
+
+    def _train_to(self, last: int) -> None:
+        feed, progress = self._feed, self._progress
+        portions = feed.portions(range(self._stepper.steps, last))
+        with closing(portions), progress_bar(self._team.has_terminal) as bar:
+            task = bar.add_task("", total=feed.epoch_rows, rate=progress.speed)
             started = time.perf_counter()
-            random = np.random.default_rng([seed, epoch, stepper.steps])
-            forgetting = Forgetting(random, settings.id_dropout, settings.value_dropout)
-            weight = None
-            if settings.recency and loader.dataset.settings.timed:
-                weight = torch.from_numpy(weights[np.searchsorted(train, rows)]).to(device)
-            stepper.step(loader.training(rows, epoch, forgetting).to(device), weight)
-            rows_done, seconds = rows_done + len(rows), seconds + time.perf_counter() - started
-            if (stepper.steps - 1) % per_epoch == 0:
-                bar.reset(task, description=f"epoch {epoch + 1}")
-            bar.update(task, advance=len(rows), rate=rows_done / seconds)
-            if stepper.steps % interval and stepper.steps < steps:
-                continue
+            for portion in portions:
+                self._stepper.step(portion.batch, portion.weight, portion.share)
+                progress.rows += portion.rows
+                progress.seconds += time.perf_counter() - started
+                epoch, rows = divmod(progress.rows, feed.epoch_rows)
+                name = f"epoch {epoch + 1}"
+                bar.update(task, description=name, completed=rows, rate=progress.speed)
+                started = time.perf_counter()
+                started += self._attend()
 
-            scorer = NetworkScorer(stepper.averaged)
-            scores = score_rows(scorer, loader, data, valid, draws=1)
-            area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
-            if not math.isfinite(loss):
-                raise InputError(
-                    f"Scores are not finite at step {stepper.steps}. Lower trainer.learning_rate."
-                )
-            curve.append({"epoch": rows_done / len(train), "auc": area, "logloss": loss})
-            log.info(
-                f"  epoch {rows_done / len(train):5.2f}  valid AUC {area or math.nan:.4f}  "
-                f"log loss {loss:.4f}  {rows_done / seconds:,.0f} rows/s"
-            )
-            speed = rows_done / seconds
-            watch(stepper.steps, {"valid/auc": area, "valid/logloss": loss, "rows/second": speed})
-            merit = area if settings.monitor == "auc" and area is not None else -loss
-            if merit > best:
-                best, best_state, stalls = merit, deepcopy(scorer.network.state_dict()), 0
-                continue
-            if (stalls := stalls + 1) >= settings.patience:
-                break
-            stepper.decay_rate(settings.rate_decay)
-    network.load_state_dict(best_state)
-    return Fit(NetworkScorer(network), rows_done, seconds, curve)
+    def _validate(self, watch: Watch) -> float:
+        """The merit of the weights as they are."""
+        data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
+        valid, scorer = data.rows_of(VALID), NetworkScorer(self._stepper.averaged)
+        scores = score_together(scorer, self._loader, valid, self._team, 1, self._attend)
+        area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
+        if not math.isfinite(loss):
+            raise InputError(f"Scores are not finite at step {steps}. Lower trainer.learning_rate.")
+        self._progress.curve.append({"epoch": self._epochs, "auc": area, "logloss": loss})
+        log.info(
+            f"  epoch {self._epochs:5.2f}  valid AUC {area or math.nan:.4f}  "
+            f"log loss {loss:.4f}  {speed:,.0f} rows/s"
+        )
+        watch(steps, {"valid/auc": area, "valid/logloss": loss, "rows/second": speed})
+        return area if self._settings.monitor == "auc" and area is not None else -loss
+
+    def _judge(self, merit: float) -> None:
+        progress = self._progress
+        if progress.merit is None or merit > progress.merit:
+            progress.merit, progress.stalls = merit, 0
+            self._keep({"epochs": self._epochs, "decays": list(progress.decays)})
+            return
+        progress.stalls += 1
+        if self._settings.rate_decay < 1:
+            self._stepper.decay_rate(self._settings.rate_decay)
+            progress.decays.append(self._epochs)
+
+    def _keep(self, length: Length) -> None:
+        weights = self._stepper.averaged.state_dict()
+        self._best = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+        self._progress.best = length
+
+    def _finish(self) -> Fit:
+        self._save()  # scoring the held-out rows and writing the run can be stopped too
+        network, progress = self._stepper.network, self._progress
+        network.load_state_dict(self._best)
+        best = [*progress.earlier, progress.best]
+        return Fit(NetworkScorer(network), progress.rows, progress.seconds, best, progress.curve)
+
+    def _attend(self) -> float:
+        """Save if it is time, or if any rank has had a signal. Returns the seconds of saving."""
+        due = time.monotonic() - self._saved >= self._settings.checkpoint_seconds
+        number, save = self._team.largest(self._signals.pending, int(due))
+        if not (number or save):
+            return 0.0
+        started = time.perf_counter()
+        self._save()
+        if number:
+            out = self._checkpoints.workspace.out
+            log.warning(f"Saved step {self._stepper.steps:,} in {out}. Add resume=true to go on.")
+            self._signals.deliver(number)
+        return time.perf_counter() - started
+
+    def _save(self) -> None:
+        random = {"cpu": self._team.gather(torch.get_rng_state())}
+        if self._device.type == "cuda":
+            random["cuda"] = self._team.gather(torch.cuda.get_rng_state(self._device))
+
+        def write() -> None:
+            tensors = in_part("stepper", self._stepper.state())
+            tensors |= in_part("best", self._best) | in_part("random", random)
+            self._checkpoints.write(Checkpoint(tensors, {"progress": asdict(self._progress)}))
+
+        self._team.by_leader(write)
+        self._saved = time.monotonic()
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self._stepper.restore(checkpoint.part("stepper"))
+        self._best = {name: value.clone() for name, value in checkpoint.part("best").items()}
+        self._progress = Progress(**checkpoint.record["progress"])
+        random, rank = checkpoint.part("random"), self._team.rank
+        torch.set_rng_state(random["cpu"][rank].clone())
+        if self._device.type == "cuda" and "cuda" in random:
+            torch.cuda.set_rng_state(random["cuda"][rank].clone(), self._device)
+        log.info(f"  going on from step {self._stepper.steps:,}, epoch {self._epochs:.2f}")

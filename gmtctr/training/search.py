@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from gmtctr.errors import InputError
 from gmtctr.settings import Settings
-from gmtctr.training.job import Job
+from gmtctr.training.description import Job
 
 SECTIONS = ("model", "trainer", "graph")  # the others would change the rows or what they may see
 _RANDOM_TRIALS = 6  # before the sampler starts to learn from the results

@@ -33,7 +33,9 @@ class TrainerSettings(Settings):
     rate_decay: Share = 1.0  # multiplies the learning rate at each of them
 
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
-    threads: PositiveInt | None = None  # PyTorch's choice when not given
+    processes: PositiveInt = 1  # each takes `batch_size` rows of a step
+    threads: PositiveInt | None = None  # of each process; PyTorch's choice when not given
+    checkpoint_seconds: NonNegativeFloat = 60.0  # between two checkpoints
     tensorboard: str | None = None  # a folder for the learning curves, written as they come
 
     def penalty(self, rows: int) -> float:

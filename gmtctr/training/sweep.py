@@ -1,54 +1,82 @@
 """Several jobs, each with its own folder. One failure costs the others nothing."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gmtctr.data.prepare import prepare
 from gmtctr.errors import InputError
-from gmtctr.runs.folder import FAILED, MANIFEST, Run
-from gmtctr.training.job import Job, run_job
+from gmtctr.runs.folder import FAILED
+from gmtctr.training.description import Job
+from gmtctr.training.job import finished_metrics, run_job
+from gmtctr.training.team import refuse_torchrun
+from gmtctr.training.workspace import BusyError, Workspace
 
 log = logging.getLogger(__name__)
 
+Outcomes = Iterable[tuple[str, BaseException | None]]  # each job's name, and its error
+Launch = Callable[[Mapping[str, Job], Path], Outcomes]
 
-def run_sweep(jobs: Mapping[str, Job], out: Path) -> dict[str, str]:
-    """Run the jobs that `out` does not hold yet. Returns the cause of each failure, by job."""
-    if out.is_file() or (out / MANIFEST).exists():
+
+def one_by_one(jobs: Mapping[str, Job], out: Path) -> Iterator[tuple[str, Exception | None]]:
+    for number, (name, job) in enumerate(jobs.items(), start=1):
+        log.info(f"[{number}/{len(jobs)}] {name}")
+        try:
+            run_job(job, out / name, resume=True)
+        except Exception as error:
+            yield name, error
+        else:
+            yield name, None
+
+
+def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -> dict[str, str]:
+    """Run or resume the jobs that `out` has no run of. Returns the cause of each failure, by job.
+
+    A job that another sweep is running is left to it, and waited for at the end.
+    """
+    refuse_torchrun("a sweep")
+    if out.is_file() or Workspace(out).finished or Workspace(out).checkpoint.exists():
         raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
-    done = {name for name, job in jobs.items() if _is_finished(job, out / name)}
+    left = {name: job for name, job in jobs.items() if not _is_finished(job, out / name)}
     existed, failures = out.exists(), {}
     out.mkdir(parents=True, exist_ok=True)
-    for number, (name, job) in enumerate(jobs.items(), start=1):
-        log.info(f"[{number}/{len(jobs)}] {name}{' is finished already' * (name in done)}")
-        if name in done:
-            continue
-        marker = out / f"{name}{FAILED}"
-        marker.write_text("It was stopped, or is still running.", encoding="utf-8")
-        try:
-            run_job(job, out / name)
-            marker.unlink()
-        except Exception as error:
-            expected = isinstance(error, InputError | OSError)
-            failures[name] = str(error) if expected else repr(error)
-            log.error(f"{name} failed: {failures[name]}", exc_info=not expected)
-            marker.write_text(failures[name], encoding="utf-8")
+    while left:
+        for name in left:
+            _marker(out / name).write_text("It was stopped, or is yet to end.", encoding="utf-8")
+        busy = []
+        for name, error in launch(left, out):
+            if error is None:
+                _marker(out / name).unlink(missing_ok=True)
+            elif isinstance(error, BusyError):
+                busy.append(name)
+            else:
+                expected = isinstance(error, InputError | OSError)
+                failures[name] = str(error) if expected else repr(error)
+                log.error(f"{name} failed: {failures[name]}", exc_info=None if expected else error)
+                _marker(out / name).write_text(failures[name], encoding="utf-8")
+        for name in busy:
+            log.info(f"Waiting for {name}, which another process is training.")
+            Workspace(out / name).wait()
+        left = {name: jobs[name] for name in busy if not _is_finished(jobs[name], out / name)}
     if len(failures) == len(jobs) and not existed:
         for name in jobs:
-            (out / f"{name}{FAILED}").unlink()
-        with suppress(OSError):  # another sweep has begun to write there
+            _marker(out / name).unlink(missing_ok=True)
+        with suppress(OSError):  # it has checkpoints or logs, or another sweep's jobs
             out.rmdir()
     return failures
 
 
+def _marker(folder: Path) -> Path:
+    return folder.with_name(folder.name + FAILED)
+
+
 def _is_finished(job: Job, folder: Path) -> bool:
-    if not (folder / MANIFEST).exists():
+    workspace = Workspace(folder)
+    if not workspace.finished:
         return False
-    run = Run.open(folder)
-    if Job.parse(run.config) != job or run.data_key != prepare(job.data).name:
-        raise InputError(
-            f"{folder} already exists, from other settings or data, and is never overwritten. "
-            "Choose another out=."
-        )
-    return True
+    with suppress(BusyError), workspace.claimed(resume=True):  # clears what a kill has left
+        finished_metrics(job, folder)
+        log.info(f"{folder.name} is finished already")
+        _marker(folder).unlink(missing_ok=True)
+        return True
+    return False

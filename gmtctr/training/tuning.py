@@ -20,13 +20,14 @@ from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
 from gmtctr.runs.folder import MANIFEST
 from gmtctr.storage import cache_root, fingerprint, read_json, staged, write_json
-from gmtctr.training.job import Job, run_job
+from gmtctr.training.description import MACHINE, Job
+from gmtctr.training.job import run_job
 from gmtctr.training.search import Search
+from gmtctr.training.team import refuse_torchrun
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_MACHINE = {"threads", "device", "tensorboard"}  # trainer settings that are no part of a result
 Trial = dict[str, Any]  # values, valid_auc, valid_logloss, error
 
 
@@ -34,6 +35,7 @@ def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.D
     """Run the trials that `out` does not hold yet. Returns a line for each trial."""
     with needs_extra("tune", "gmtctr tune"):
         import_module("optuna")
+    refuse_torchrun("a search")
     if out.is_file() or (out / MANIFEST).exists():
         raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
     studies = [_Study(search, out, name) for name, search in searches.items()]
@@ -56,7 +58,7 @@ class _Study:
     def __init__(self, search: Search, out: Path, name: str) -> None:
         self.search, self.name, job = search, name, search.job
         self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
-        settings = job.model_dump(mode="json", exclude={"data": True, "trainer": _MACHINE})
+        settings = job.model_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
         self.key = fingerprint(settings, repr(search.space), prepare(job.data).name)
         self.trials: list[Trial] = []
 
@@ -122,7 +124,7 @@ class _Study:
 
 def _as_model_config(job: Job) -> dict[str, Any]:
     config = job.model.model_dump(mode="json", exclude={"name"})
-    config["trainer"] = job.trainer.model_dump(mode="json", exclude=_MACHINE)
+    config["trainer"] = job.trainer.model_dump(mode="json", exclude=MACHINE)
     if job.reads().graph:
         config["graph"] = job.graph.model_dump(mode="json")
     return config

@@ -1,0 +1,35 @@
+"""The settings of one job, and which of them decide its result."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gmtctr.data.schema import DataSettings
+from gmtctr.models.base import NetworkSettings
+from gmtctr.runs.setup import Setup
+from gmtctr.training.settings import TrainerSettings
+
+# Trainer settings that are no part of a result.
+MACHINE = {"threads", "device", "tensorboard", "checkpoint_seconds"}
+
+
+class Job(Setup):
+    data: DataSettings
+    trainer: TrainerSettings = TrainerSettings()
+    variant: str | None = None  # what reports call this job, in place of its model's name
+
+    @property
+    def processes(self) -> int:
+        return self.trainer.processes if isinstance(self.model, NetworkSettings) else 1
+
+    def identity(self, data_key: str) -> dict[str, Any]:
+        """By dotted key. Two jobs with the same identity do the same work."""
+        left_out: dict[str, Any] = {"trainer": MACHINE, "data": {"root"}}
+        return dict(leaves(self.model_dump(mode="json", exclude=left_out))) | {"data": data_key}
+
+
+def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,114 @@
+"""The `out=` folder while a job trains into it: one owner, and never a run that seems whole."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from gmtctr.errors import InputError
+from gmtctr.runs.manifest import MANIFEST
+from gmtctr.storage import check_writable
+
+CHECKPOINT = "checkpoint.safetensors"
+_SCRATCH = ".training"
+
+
+class BusyError(InputError):
+    """Another process is training into the folder."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    out: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.out / CHECKPOINT
+
+    @property
+    def scratch(self) -> Path:
+        return self.out / _SCRATCH
+
+    @property
+    def draft(self) -> Path:
+        """Where the whole run is written, to be published from."""
+        return self.scratch / "run"
+
+    @property
+    def lock(self) -> Path:
+        return self.scratch / "lock"
+
+    @property
+    def finished(self) -> bool:
+        return (self.out / MANIFEST).exists()
+
+    @contextmanager
+    def claimed(self, resume: bool) -> Iterator[None]:
+        """Keeps other processes out. A job that ends with nothing to keep leaves nothing."""
+        out = self.out
+        if self.finished and not self.scratch.exists():  # nothing is written into a run
+            self._check(resume)
+            yield
+            return
+        check_writable(out)
+        if not self.scratch.exists():
+            self._check(resume)
+        made = [folder for folder in (out, *out.parents) if not folder.exists()]
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.lock).acquire(timeout=0)
+        except Timeout:
+            raise BusyError(
+                f"Another process is training into {out}. Choose another out=."
+            ) from None
+        with held:
+            try:
+                if (self.draft / MANIFEST).exists():
+                    self.publish()  # which a kill has cut short
+                self._check(resume)
+                for leftover in self.scratch.glob(".*"):
+                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+                yield
+            finally:
+                self._tidy()
+                with suppress(OSError):  # at the first that is not empty
+                    for folder in made:
+                        folder.rmdir()
+
+    def publish(self) -> None:
+        """Move the draft's files up. The manifest goes last, and makes them a run."""
+        entries = sorted(self.draft.iterdir(), key=lambda entry: entry.name == MANIFEST)
+        for entry in entries:
+            if (self.out / entry.name).exists():
+                raise InputError(
+                    f"{self.out / entry.name} is in the run's way, and is never overwritten. "
+                    "Move it, and run again with resume=true."
+                )
+        for entry in entries:
+            entry.rename(self.out / entry.name)
+
+    def wait(self) -> None:
+        """Until no process is training here."""
+        with suppress(FileNotFoundError), FileLock(self.lock):
+            self._tidy()
+
+    def _check(self, resume: bool) -> None:
+        out = self.out
+        if resume and (self.finished or self.checkpoint.exists()):
+            return
+        if self.checkpoint.exists() and not self.finished:
+            raise InputError(
+                f"{out} holds an unfinished run, which is never overwritten. "
+                "Add resume=true to go on with it, or choose another out=."
+            )
+        if out.exists() and (not out.is_dir() or {*out.iterdir()} - {self.scratch}):
+            raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
+
+    def _tidy(self) -> None:
+        if self.finished:
+            self.checkpoint.unlink(missing_ok=True)
+        if not (self.draft / MANIFEST).exists():
+            shutil.rmtree(self.scratch, ignore_errors=True)
