@@ -1,6 +1,7 @@
 """The Python API. Each function does what the command of the same name does."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from gmtctr.config.compose import compose_job, compose_searches, compose_sweep, nested
-from gmtctr.config.overrides import GROUPS, parse_overrides
+from gmtctr.config.launchers import take_launcher
+from gmtctr.config.overrides import GROUPS, parse_overrides, take_resume
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.describe import describe
 from gmtctr.data.prepare import prepare
@@ -28,7 +30,8 @@ from gmtctr.runs.loaded import LoadedRun
 from gmtctr.runs.predictor import Predictor as Predictor
 from gmtctr.serving.export import export_run
 from gmtctr.storage import link_tree, refuse_occupied, staged
-from gmtctr.training.job import Job, run_job
+from gmtctr.training.description import Job
+from gmtctr.training.job import run_job
 from gmtctr.training.sweep import run_sweep
 from gmtctr.training.tuning import run_searches
 
@@ -55,8 +58,11 @@ def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
 
     Settings come as the command's arguments, `"trainer.max_epochs=3"`, or as keywords:
     `model="deepfm"`, `trainer={"max_epochs": 3}`. A DataFrame can stand for any path under `data`.
+    With `resume=True`, a job that was stopped goes on from its checkpoint in `out`.
     """
-    return run_job(_job(overrides, settings), _path(out))
+    choices = _choices(overrides, settings, multirun=False)
+    resume = take_resume(choices)
+    return run_job(_job(choices), _path(out), resume)
 
 
 def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
@@ -64,11 +70,14 @@ def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
 
     A failed job is listed in the report. If all of them fail, InputError is raised.
     """
-    jobs = compose_sweep(_choices(overrides, settings, multirun=True))
-    failures = run_sweep(jobs, _path(out))
+    launch, others = take_launcher(overrides)
+    choices = _choices(others, settings, multirun=True)
+    take_resume(choices)  # a sweep always does
+    jobs = compose_sweep(choices)
+    failures = run_sweep(jobs, _path(out), launch)
     if len(failures) == len(jobs):
         raise InputError(f"Every job failed. The first: {next(iter(failures.values()))}")
-    return build_report(_path(out))
+    return replace(build_report(_path(out)), failures=failures)  # not those of other sweeps
 
 
 def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
@@ -187,7 +196,7 @@ def build_graph(
         refuse_occupied(_path(out))
     elif export:
         raise InputError("export= needs out=FOLDER.")
-    job = _job(overrides, settings)
+    job = _job(_choices(overrides, settings, multirun=False))
     data_folder = prepare(job.data)
     dataset = Dataset.load(data_folder)
     folder = cached_graph(data_folder, dataset, job.graph)
@@ -233,8 +242,7 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, PathLike) else value
 
 
-def _job(overrides: Sequence[str], settings: Mapping[str, Any]) -> Job:
-    choices = _choices(overrides, settings, multirun=False)
+def _job(choices: Mapping[str, list[Any]]) -> Job:
     if "experiment" in choices:
         raise InputError("An experiment is several jobs: add -m, or call gmtctr.sweep.")
     return compose_job({key: values[0] for key, values in choices.items()})

@@ -93,6 +93,8 @@ class Batch:
 
 def _moved(value: Any, device: torch.device) -> Any:
     if isinstance(value, Tensor):
+        if device.type == "cuda" and value.is_cpu:  # pinned, the copy does not hold the CPU up
+            return value.pin_memory().to(device, non_blocking=True)
         return value.to(device)
     if isinstance(value, tuple):
         return tuple(_moved(part, device) for part in value)

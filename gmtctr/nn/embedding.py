@@ -60,7 +60,7 @@ class FieldEmbedding(nn.Module):
 
     def __init__(self, fields: Sequence[Field], settings: EmbeddingSettings) -> None:
         super().__init__()
-        self.encoder = settings.numeric
+        self.fields, self.encoder = tuple(fields), settings.numeric
         self.buckets = 1 if self.encoder == "linear" else settings.buckets
         sizes = (self.buckets if field.kind == "numeric" else field.size for field in fields)
         *offsets, rows = accumulate(sizes, initial=0)

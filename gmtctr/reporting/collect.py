@@ -13,8 +13,9 @@ from gmtctr.errors import InputError
 from gmtctr.runs.assessment import assess
 from gmtctr.runs.folder import FAILED, MANIFEST, Run
 from gmtctr.storage import fingerprint
+from gmtctr.training.description import MACHINE
 
-_INCIDENTAL = ("seed", "trainer.threads", "trainer.device", "trainer.tensorboard", "data.root")
+_INCIDENTAL = ("seed", "data.root", *(f"trainer.{key}" for key in MACHINE))
 _IDENTITY = ("user", "item", "time", "label")
 
 
@@ -74,7 +75,7 @@ def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
                 found, failed = [], {"": str(error)}
             runs += found
             failures |= {str(Path(path.name, name)): cause for name, cause in failed.items()}
-        elif path.suffix == FAILED and not path.with_suffix("").is_dir():
+        elif path.suffix == FAILED and not (path.with_suffix("") / MANIFEST).exists():
             failures[path.stem] = path.read_text(encoding="utf-8")
     return runs, failures
 

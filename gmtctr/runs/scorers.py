@@ -15,7 +15,7 @@ from gmtctr.models.base import ModelSettings, Network
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.models.registry import architecture
 
-_WEIGHTS, _TREES = "weights.safetensors", "trees.txt"
+WEIGHTS, _TREES = "weights.safetensors", "trees.txt"
 _BATCH = 512
 
 
@@ -41,7 +41,7 @@ class NetworkScorer:
         state = {
             name: value.cpu().contiguous() for name, value in self.network.state_dict().items()
         }
-        (folder / _WEIGHTS).write_bytes(save(state))
+        (folder / WEIGHTS).write_bytes(save(state))
 
 
 class TreeScorer:
@@ -65,7 +65,7 @@ def load_scorer(folder: Path, settings: ModelSettings, inputs: Inputs) -> Scorer
     if isinstance(model, Trees):
         text = (folder / _TREES).read_text(encoding="utf-8")
         return TreeScorer(model, library().Booster(model_str=text))
-    model.load_state_dict(load_file(folder / _WEIGHTS))
+    model.load_state_dict(load_file(folder / WEIGHTS))
     return NetworkScorer(model)
 
 
