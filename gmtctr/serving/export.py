@@ -31,12 +31,12 @@ _EXPORTABLE = "Only neural tabular models can be exported; gmtctr serve takes an
 def export_run(folder: Path, out: Path) -> float:
     """Returns the largest difference between ONNX Runtime's scores and the run's own."""
     refuse_occupied(out)
-    run = Run.open(folder)
-    setup = run.setup()
-    _refuse_history(setup)
     with needs_extra("onnx", "gmtctr export"):
         for library in ("onnx", "onnxscript", "onnxruntime"):
             import_module(library)
+    run = Run.open(folder)
+    setup = run.setup()
+    _refuse_history(setup)
     loader = Loader(run.dataset(), None, setup.reads(), setup.seed)
     scorer = load_scorer(folder, setup.model, loader.inputs)
     if not isinstance(scorer, NetworkScorer):

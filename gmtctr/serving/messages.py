@@ -1,0 +1,96 @@
+"""The bodies of requests and answers, and JSON rows as a table."""
+
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, WithJsonSchema
+
+from gmtctr.data.changes import Columns
+from gmtctr.data.layout import check_width, plain_name
+from gmtctr.errors import InputError
+
+SPARE_KEYS = 100  # so that a small body cannot stand for a huge table
+_SCALARS = ["string", "number", "boolean", "null"]
+_VALUE = {"anyOf": [{"type": _SCALARS}, {"type": "array", "items": {"type": _SCALARS}}]}
+
+_Name = Annotated[str, Field(max_length=1000)]  # the limit also refuses half a surrogate pair
+Row = dict[_Name, Annotated[Any, WithJsonSchema(_VALUE)]]  # the predictor checks the values
+Id = str | int | None
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Rows(_Request):
+    rows: list[Row] = Field(description="Each in the log's column names.", fail_fast=True)
+
+
+class Events(Rows):
+    pass
+
+
+class Candidates(_Request):
+    user: Id = Field(description="null for an anonymous user.")
+    items: list[Id] = Field(fail_fast=True)
+    context: Row = Field({}, description="The context columns and the time, for all the items.")
+    top: PositiveInt | None = Field(None, description="How many to return; by default, all.")
+
+
+class Entities(_Request):
+    kind: _Name = Field(description="user, item, or another node type that has a table.")
+    rows: list[Row] = Field(description="Each in that table's column names.", fail_fast=True)
+
+
+class Scores(BaseModel):
+    scores: list[float]
+
+
+class Ranking(BaseModel):
+    items: list[Id] = Field(description="The best first.")
+    scores: list[float]
+
+
+class Receipt(BaseModel):
+    added: int
+    replaced: int = Field(description="Rows that took the place of one with their ID.")
+    repeated: int = Field(description="Rows that were there already, and count once.")
+    dropped: int = Field(description="Rows that the run's data.drop leaves out.")
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Refusal(BaseModel):
+    detail: str = Field(description="The cause.")
+
+
+def name_columns(schemas: dict[str, Any], columns: Columns) -> None:
+    """Put a run's own columns into the OpenAPI description of these bodies."""
+
+    def row(needed: Sequence[str], *others: str | None) -> dict[str, Any]:
+        properties = {name: _VALUE for name in (*needed, *others) if name}
+        return {"properties": properties, "required": list(needed)}
+
+    schemas["Rows"]["properties"]["rows"]["items"] |= row(columns.scoring, columns.time)
+    schemas["Events"]["properties"]["rows"]["items"] |= row(
+        columns.events, columns.event_id, *columns.outcomes
+    )
+    schemas["Candidates"]["properties"]["context"] |= row(columns.context, columns.time)
+
+
+def as_frame(rows: Sequence[Row], required: Collection[str] = ()) -> pd.DataFrame:
+    """A key that a row lacks is empty there, unless it is `required`."""
+    keys = list(dict.fromkeys(key for row in rows for key in row)) or list(required)
+    if len(rows) * len(keys) > sum(map(len, rows)) + len(rows) * SPARE_KEYS:
+        raise InputError(f"The rows have {len(keys):,} different keys. Give each row the same.")
+    check_width("The request", len(keys))
+    needed = set(map(plain_name, required))
+    for key in (key for key in keys if plain_name(key) in needed):
+        if lacking := next((k for k, row in enumerate(rows, 1) if key not in row), None):
+            raise InputError(f"The request, row {lacking}: no '{key}'. For no value, send null.")
+    # As objects, or a long ID beside a null would become a float, and lose digits.
+    columns = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in keys}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))

@@ -1,0 +1,63 @@
+"""The server's life: it binds, warms up, answers, and drains."""
+
+import gc
+import logging
+import socket
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+import uvicorn
+
+from gmtctr.errors import InputError
+from gmtctr.runs.predictor import Predictor
+from gmtctr.serving.app import build_app
+from gmtctr.serving.service import Service
+from gmtctr.serving.settings import ServerSettings
+
+log = logging.getLogger(__name__)
+_DRAIN_SECONDS = 60
+
+
+def run_server(
+    settings: ServerSettings, token: str | None, open_predictor: Callable[[], Predictor]
+) -> None:
+    """Returns after SIGTERM or Ctrl-C, once the requests under way are answered."""
+    with _listen(settings) as listener:
+        service = Service(open_predictor())
+        config = uvicorn.Config(
+            build_app(service, settings, token),
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        server = uvicorn.Server(config)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        log.info(f"Listening on {url}, and warming up.")
+
+        def warmed(outcome: Future[None]) -> None:
+            if outcome.exception():
+                server.should_exit = True
+                return
+            gc.freeze()  # a full collection would walk all of PyTorch, in the midst of a request
+            log.info(f"Ready. The API is described at {url}/docs")
+
+        warming = service.warm_up()
+        warming.add_done_callback(warmed)
+        with suppress(KeyboardInterrupt):  # uvicorn raises the signal again when it has drained
+            server.run([listener])
+        gc.unfreeze()
+        warming.result()
+
+
+def _listen(settings: ServerSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        raise InputError(f"Cannot listen: {error}. Choose another host= or port=.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or answers wait 40 ms
+    return listener

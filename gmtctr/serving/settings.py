@@ -1,0 +1,58 @@
+"""Where the server listens, who may ask, and how much."""
+
+import os
+import re
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, PositiveInt, field_validator
+
+from gmtctr.errors import InputError
+from gmtctr.settings import Settings
+
+TOKEN_VARIABLE = "GMTCTR_TOKEN"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class ServerSettings(Settings):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000  # 0 takes any that is free
+    token_file: str | None = None
+    max_bytes: PositiveInt = 8_000_000  # of a request's body
+    max_rows: PositiveInt = 10_000  # or items, of a request
+    max_queue: PositiveInt = 64  # requests that are being received, waiting or being answered
+
+    @field_validator("host")
+    @classmethod
+    def _an_address(cls, host: str) -> str:
+        try:
+            return "127.0.0.1" if host == "localhost" else str(ip_address(host))
+        except ValueError:
+            raise ValueError(f"'{host}' is not an IP address, such as 0.0.0.0.") from None
+
+    def token(self) -> str | None:
+        """It is no setting itself, as anyone on a machine can list a command's arguments."""
+        token, source = os.environ.get(TOKEN_VARIABLE) or None, TOKEN_VARIABLE
+        if self.token_file:
+            source = self.token_file
+            try:
+                token = Path(source).expanduser().read_text("utf-8-sig", errors="replace")
+            except OSError as error:
+                raise InputError(f"token_file: cannot read {source}: {error.strerror}.") from None
+        if token is None:
+            if not is_loopback(self.host):
+                raise InputError(
+                    f"host={self.host} can be reached from other machines, so it needs a token: "
+                    f"set {TOKEN_VARIABLE}, or add token_file=FILE."
+                )
+            return None
+        if not re.fullmatch(r"[!-~]+", token.strip()):
+            raise InputError(f"{source} must hold one token, in ASCII and with no spaces.")
+        return token.strip()
