@@ -1,14 +1,11 @@
 """Attaches fields, features and masks to sampled neighbourhoods."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
 from gmtctr.batches.batch import Neighbourhoods, Reads, TypedNodes
 from gmtctr.batches.gather import Forgetting, gather
 from gmtctr.data.dataset import Dataset
-from gmtctr.graph.edges import Nodes
 from gmtctr.graph.graph import Graph
 from gmtctr.graph.history import Context
 from gmtctr.graph.masks import MaskBuilder
@@ -24,10 +21,8 @@ class NeighbourhoodLoader:
         self._nodes = graph.nodes
         self._entities = [dataset.entities[name] for name in graph.types]
         self._sample = Sampler(graph, recipe)
-        self._states = _states(dataset, graph)
-        self._masks = MaskBuilder(
-            replace(graph, nodes=self._states), reads.masks, recipe.similarity
-        )
+        self._first_states = first_states(dataset, graph.types)
+        self._masks = MaskBuilder(graph, reads.masks, recipe.similarity)
         self._features = NodeFeatures(graph, reads.node_features)
         self.fields = tuple(entities.encoders.fields for entities in self._entities)
         self.width = self._features.width
@@ -44,15 +39,14 @@ class NeighbourhoodLoader:
         place[order] = np.arange(len(order))
         features = torch.from_numpy(self._features(roots, found, context, place))
 
-        if self._states is not self._nodes:
-            found = found._replace(node=self._states_at(found.node, roots.time))
-        distinct, index = np.unique(found.node[real], return_inverse=True)
-        firsts = np.searchsorted(distinct, self._states.first)
+        states = self._states_at(found.node, roots.time)
+        distinct, index = np.unique(states[real], return_inverse=True)
+        firsts = np.searchsorted(distinct, self._first_states)
         bounds = np.searchsorted(kind[order], np.arange(len(self._entities) + 1))
         types = []
         for t, entities in enumerate(self._entities):
             own = slice(bounds[t], bounds[t + 1])
-            rows = distinct[firsts[t] : firsts[t + 1]] - self._states.first[t]
+            rows = distinct[firsts[t] : firsts[t + 1]] - self._first_states[t]
             at_roots = index[offsets[:-1] + t] if t < 2 else index[:0]
             types.append(
                 TypedNodes(
@@ -68,28 +62,17 @@ class NeighbourhoodLoader:
             side=torch.from_numpy(found.side[real]).long(),
             types=tuple(types),
             place=torch.from_numpy(place),
-            masks=torch.from_numpy(self._masks(found)),
+            masks=torch.from_numpy(self._masks(found, states)),
             links=torch.from_numpy(found.link),
         )
 
     def _states_at(self, node: np.ndarray, time: np.ndarray) -> np.ndarray:
         """(rows, n): the version of each node that its row may read."""
+        if self._first_states[-1] == len(self._nodes.type):
+            return node
         state, first = node.copy(), self._nodes.first
         for t, entities in enumerate(self._entities):
             row, slot = ((first[t] <= node) & (node < first[t + 1])).nonzero()
             rows = entities.rows_at(node[row, slot] - first[t], time[row])
-            state[row, slot] = self._states.first[t] + rows
+            state[row, slot] = self._first_states[t] + rows
         return state
-
-
-def _states(dataset: Dataset, graph: Graph) -> Nodes:
-    """The graph's nodes, each of them again for each of its versions."""
-    nodes, entities = graph.nodes, [dataset.entities[name] for name in graph.types]
-    if not any(each.versions for each in entities):
-        return nodes
-    owner = np.concatenate([nodes.first[t] + each.owners for t, each in enumerate(entities)])
-    first = first_states(dataset, graph.types)
-    states = Nodes(nodes.type[owner], nodes.hash[owner], nodes.birth[owner], first)
-    for array, like in zip(states, nodes, strict=True):
-        array.flags.writeable = like.flags.writeable  # or numba compiles the masks again
-    return states

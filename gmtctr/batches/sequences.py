@@ -5,12 +5,12 @@ import torch
 
 from gmtctr.batches.batch import Sequences
 from gmtctr.batches.gather import Forgetting, gather
-from gmtctr.data.dataset import NOBODY, Dataset
+from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import PADDING
 from gmtctr.data.schema import ITEM
 from gmtctr.graph.graph import Graph
+from gmtctr.graph.history import latest_clicks
 from gmtctr.graph.plan import Roots
-from gmtctr.graph.visibility import visible_end
 
 _SECOND = 1_000_000
 
@@ -21,21 +21,13 @@ class SequenceLoader:
         self._items, self._length = dataset.entities[ITEM], length
         self._timed = dataset.settings.timed
         self.fields = self._items.encoders.fields
-        rows = graph.history.row[: graph.history.start[self._first_item]]  # the users' entries
-        self._clicks = np.flatnonzero(
-            (dataset.log.label[rows] == 1) & (dataset.log.item[rows] != NOBODY)
-        )
 
     def __call__(self, roots: Roots, forgetting: Forgetting | None) -> Sequences:
-        history, user = self._history, roots.node[:, 0]
-        start = history.start[user]
-        spans = zip(start, history.start[user + 1], roots.horizon, strict=True)
-        end = [visible_end(history.time, *span) for span in spans]
-        first, last = np.searchsorted(self._clicks, [start, end])
-        back = np.arange(self._length, 0, -1)
-        slots = last[:, None] - back
-        real = slots >= first[:, None]
-        entries = self._clicks[slots[real]]
+        history, user = self._history, roots.node[:, 0].copy()
+        clicks = np.full((len(user), self._length), -1)
+        latest_clicks(history, user, roots.horizon, clicks)
+        back, real = np.arange(self._length, 0, -1), clicks >= 0
+        entries = clicks[real]
 
         row, slot = real.nonzero()
         seen = self._items.rows_at(history.other[entries] - self._first_item, roots.time[row])

@@ -1,10 +1,8 @@
 """Many lists in flat arrays, with room for each to grow where it lies."""
 
-from typing import TypeAlias
-
 import numpy as np
 
-Entries: TypeAlias = dict[str, np.ndarray]  # columns of one length
+from gmtctr.data.chunks import Rows
 
 
 class NoRoomError(Exception):
@@ -25,11 +23,11 @@ def ranges(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return which, np.arange(len(which)) + (end - np.cumsum(sizes))[which]
 
 
-def picked(entries: Entries, rows: np.ndarray) -> Entries:
+def picked(entries: Rows, rows: np.ndarray) -> Rows:
     return {name: column[rows] for name, column in entries.items()}
 
 
-def end_to_end(*parts: Entries) -> Entries:
+def stacked(*parts: Rows) -> Rows:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -78,7 +76,7 @@ class Lists:
             low, high = np.where(earlier, middle + 1, low), np.where(earlier, high, middle)
         return low
 
-    def take_out(self, lists: np.ndarray, times: np.ndarray | None = None) -> Entries:
+    def take_out(self, lists: np.ndarray, times: np.ndarray | None = None) -> Rows:
         """Remove and return the entries of these lists: all, or those from these times on."""
         distinct, which = np.unique(lists, return_inverse=True)
         cut = self.start[distinct]
@@ -89,7 +87,7 @@ class Lists:
         self.end[distinct] = cut
         return {"list": distinct[which], **picked(self.columns, at)}
 
-    def append(self, entries: Entries, *keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def append(self, entries: Rows, *keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Put entries at the ends of their lists, sorted by `keys`; return the lists and places."""
         order = np.lexsort((*keys[::-1], entries["list"]))
         lists, counts = np.unique(entries["list"], return_counts=True)

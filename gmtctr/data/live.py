@@ -9,9 +9,10 @@ import numpy as np
 
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.changes import Change, as_columns
+from gmtctr.data.chunks import Rows, end_to_end, taken
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.encoders import Encoders
-from gmtctr.data.lists import Entries, paired
+from gmtctr.data.lists import paired
 from gmtctr.data.live_entities import LiveEntities
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
@@ -24,7 +25,7 @@ class Delta:
     newcomers: dict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
     touched: list[tuple[str, np.ndarray]] = field(default_factory=list)  # births may have moved
     described: dict[str, np.ndarray] = field(default_factory=dict)  # new rows of `values`
-    edges: dict[str, tuple[Entries, Entries]] = field(default_factory=dict)  # before, and after
+    edges: dict[str, tuple[Rows, Rows]] = field(default_factory=dict)  # before, and after
     events: Log | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of the events, in the log
 
@@ -137,7 +138,7 @@ def _rows_of_both(first: Log, second: Log, rows: np.ndarray) -> Log:
     columns: dict[str, Any] = {
         name: values.followed_by(getattr(second, name)).take(rows)
         if isinstance(values, FieldArrays)
-        else np.r_[values, getattr(second, name)][rows]
+        else taken(end_to_end(values, getattr(second, name)), rows)
         for name, values in vars(first).items()
     }
     return Log(**columns)

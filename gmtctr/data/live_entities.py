@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays, Ragged
 from gmtctr.data.changes import as_columns
+from gmtctr.data.chunks import Rows
 from gmtctr.data.dataset import NOBODY, Entities, Relation
-from gmtctr.data.lists import Entries, Lists, NoRoomError, end_to_end, paired, picked, with_room
+from gmtctr.data.lists import Lists, NoRoomError, paired, picked, stacked, with_room
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
 
@@ -101,7 +102,7 @@ class LiveEntities:
         self._rows += len(records)
 
         time = np.array([record.get("valid_from", EARLIEST) for record in records])
-        dated = end_to_end({"list": nodes, "time": time, "row": rows}, view.dated.take_out(nodes))
+        dated = stacked({"list": nodes, "time": time, "row": rows}, view.dated.take_out(nodes))
         dated = picked(dated, np.lexsort((dated["row"], dated["time"], dated["list"])))
         replaced = (np.diff(dated["list"]) == 0) & (dated["time"][1:] == dated["time"][:-1])
         view.dated.append(picked(dated, np.r_[~replaced, True]))
@@ -113,7 +114,7 @@ class LiveEntities:
                 view.birth[node] = EARLIEST
         return rows
 
-    def edges(self, relation: str, nodes: np.ndarray) -> Entries:
+    def edges(self, relation: str, nodes: np.ndarray) -> Rows:
         """What these distinct nodes state: "source", "target", and "since" when, sorted."""
         dated, stated = self.view.dated, self.stated[relation]
         node, version = dated.positions(nodes)

@@ -9,7 +9,15 @@ from gmtctr.compiled import accessor, kernel
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import UNKNOWN
 from gmtctr.graph.graph import Graph
-from gmtctr.graph.history import Context, History, scaled_age, sum_of_last, visible_history
+from gmtctr.graph.history import (
+    Context,
+    History,
+    groups_of,
+    is_named,
+    scaled_age,
+    sum_of_last,
+    visible_history,
+)
 from gmtctr.graph.plan import Roots
 from gmtctr.graph.visibility import is_visible
 
@@ -127,8 +135,8 @@ def _count_rows(
             root, opposite = roots.node[row, side], roots.node[row, 1 - side]
             start, end = visible_history(history, root, horizon)
             out = counters[row, side, tally(history, start, end, now, counters[row, side]) :]
-            grouped = history.group_start[opposite + 1] > history.group_start[opposite]
-            for g in range(history.group_start[opposite], history.group_start[opposite + 1]):
+            marked = groups_of(history, opposite)
+            for g in range(*marked):
                 marks[history.group[g]] = is_visible(history.group_since[g], horizon)
 
             for at in range(max(start, end - WINDOW), end):
@@ -140,16 +148,16 @@ def _count_rows(
                 for c in range(context.shape[1]):
                     if UNKNOWN != context[row, c] == history.categories[history.row[at], c]:
                         _add(history, at, 1.0, out, len(rates) + c)
-                if other == opposite and history.start[other + 1] > history.start[other]:
+                if other == opposite and is_named(history, other):
                     _add(history, at, 1.0, out, pair)
-                if grouped:
-                    for g in range(history.group_start[other], history.group_start[other + 1]):
+                if marked[1] > marked[0]:
+                    for g in range(*groups_of(history, other)):
                         if marks[history.group[g]] and is_visible(history.group_since[g], horizon):
                             _add(history, at, 1.0, out, groups + history.grouping[g])
 
-            for g in range(history.group_start[opposite], history.group_start[opposite + 1]):
+            for g in range(*marked):
                 marks[history.group[g]] = 0
-            for g in range(history.group_start[root], history.group_start[root + 1]):
+            for g in range(*groups_of(history, root)):
                 if not is_visible(history.group_since[g], horizon):
                     continue
                 first, last = visible_history(history, history.group[g], horizon)

@@ -37,6 +37,7 @@ class Edges(NamedTuple):
     link: np.ndarray
     row: np.ndarray  # the log row behind the edge, or -1
     by_neighbour: np.ndarray  # each list's positions again, by neighbour and then time
+    to_end: int = 1  # list k ends at `start[k + to_end]`: in a live graph, not where k + 1 starts
 
 
 @accessor
@@ -46,14 +47,17 @@ def channels_of(nodes: Nodes, edges: Edges, node: int) -> range:
 
 
 @accessor
+def _all_edges(edges: Edges, node: int, channel: int) -> tuple[int, int]:
+    at = edges.base[channel] + node
+    return edges.start[at], edges.start[at + edges.to_end]
+
+
+@accessor
 def visible_edges(
     nodes: Nodes, edges: Edges, node: int, channel: int, horizon: int, is_root: bool
 ) -> tuple[int, int]:
     """The positions of a node's visible edges, oldest first."""
-    start, end = (
-        edges.start[edges.base[channel] + node],
-        edges.start[edges.base[channel] + node + 1],
-    )
+    start, end = _all_edges(edges, node, channel)
     if not (edges.timed[channel] or is_root or is_visible(nodes.birth[node], horizon)):
         return start, start
     return start, visible_end(edges.time, start, end, horizon)
@@ -61,9 +65,12 @@ def visible_edges(
 
 @accessor
 def latest_edge(edges: Edges, node: int, channel: int, other: int, horizon: int) -> int:
-    """The position of the latest visible edge in a node's list that leads to `other`, or -1."""
-    first = low = edges.start[edges.base[channel] + node]
-    high = edges.start[edges.base[channel] + node + 1]
+    """The position of the latest visible edge in a node's list that leads to `other`, or -1.
+
+    Only for a forward channel: a live graph does not keep the others in order of neighbour.
+    """
+    first, high = _all_edges(edges, node, channel)
+    low = first
     while low < high:
         middle = (low + high) >> 1
         at = edges.by_neighbour[middle]

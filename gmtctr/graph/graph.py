@@ -46,7 +46,8 @@ class Graph:
 
     def save(self, folder: Path) -> None:
         for name in _PARTS:
-            save_arrays(folder / name, getattr(self, name)._asdict())
+            part = getattr(self, name)._asdict()
+            save_arrays(folder / name, {k: a for k, a in part.items() if isinstance(a, np.ndarray)})
         names = {"types": self.types, "relations": self.relations, "groupings": self.groupings}
         write_json(folder / "graph.json", {"format_version": FORMAT_VERSION, **names})
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmtctr.compiled import accessor
+from gmtctr.compiled import accessor, kernel
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.graph.visibility import visible_end
 
@@ -42,12 +42,44 @@ class History(NamedTuple):
     grouping: np.ndarray  # the relation through which it does
     group_since: np.ndarray  # and when that became known
     scale: np.ndarray  # a short gap between a user's rows, and the span of training; or zeros
+    to_end: int = 1  # as in `Edges`, for `start` and for `group_start`
 
 
 @accessor
 def visible_history(history: History, node: int, horizon: int) -> tuple[int, int]:
-    start = history.start[node]
-    return start, visible_end(history.time, start, history.start[node + 1], horizon)
+    start, end = history.start[node], history.start[node + history.to_end]
+    return start, visible_end(history.time, start, end, horizon)
+
+
+@accessor
+def is_named(history: History, other: int) -> bool:
+    """Whether the other end of an impression is one user or item. The anonymous have no history."""
+    return history.start[other + history.to_end] > history.start[other]
+
+
+@accessor
+def groups_of(history: History, node: int) -> tuple[int, int]:
+    return history.group_start[node], history.group_start[node + history.to_end]
+
+
+@kernel
+def latest_clicks(history: History, user: np.ndarray, horizon: np.ndarray, out: np.ndarray) -> None:
+    """Fill each row of `out`, from its end, with the entries of a user's clicks on named items."""
+    for row in range(len(out)):
+        (start, at), left = visible_history(history, user[row], horizon[row]), out.shape[1]
+        while at > start and left:
+            at -= 1
+            if history.signal[at, 0] > 0 and is_named(history, history.other[at]):
+                left -= 1
+                out[row, left] = at
+
+
+@kernel
+def sum_up(first: np.ndarray, entries: np.ndarray, signal: np.ndarray, total: np.ndarray) -> None:
+    """Give these entries, in order, their running sums. Each one's list begins at `first`."""
+    for k, at in enumerate(entries):
+        for s in range(total.shape[1]):
+            total[at, s] = signal[at, s] + (total[at - 1, s] if at > first[k] else 0.0)
 
 
 @accessor

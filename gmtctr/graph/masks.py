@@ -24,17 +24,20 @@ class MaskBuilder:
     def __init__(self, graph: Graph, masks: Sequence[Mask], similarity: SimilaritySettings) -> None:
         self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks], np.int64)
         self._nearest = similarity.k if similarity.form == "knn" else 0
-        self._line = np.zeros(graph.traits.axis.max(initial=0) + 1, np.int32)
-        self._most_traits = int(np.diff(graph.traits.start).max())
-
-    def __call__(self, found: Neighbourhoods) -> np.ndarray:
-        """(rows, masks, n, n)"""
-        graph, (rows, n) = self._graph, found.node.shape
-        out = np.zeros((rows, len(self._kinds), n, n), np.float32)
-        vectors = np.empty((n * self._most_traits + 1, n), np.float32)
-        _fill(
-            graph.nodes, graph.traits, found, self._kinds, self._nearest, self._line, vectors, out
+        self._line = np.zeros(
+            max(graph.traits.axis.max(initial=0) + 1, graph.traits.axes), np.int32
         )
+
+    def __call__(self, found: Neighbourhoods, states: np.ndarray | None = None) -> np.ndarray:
+        """(rows, masks, n, n). `states` are those of the nodes, where there are versions."""
+        nodes, traits, (rows, n) = self._graph.nodes, self._graph.traits, found.node.shape
+        states = found.node if states is None else states
+        most = (traits.start.take(states + traits.to_end) - traits.start.take(states)).max(
+            initial=0
+        )
+        out = np.zeros((rows, len(self._kinds), n, n), np.float32)
+        vectors = np.empty((n * most + 1, n), np.float32)
+        _fill(nodes, traits, found, states, self._kinds, self._nearest, self._line, vectors, out)
         return out
 
 
@@ -43,15 +46,16 @@ def _cosines(
     nodes: Nodes,
     traits: Traits,
     members: np.ndarray,
+    states: np.ndarray,
     line: np.ndarray,
     vectors: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Each axis that a member has gets a `line` of `vectors`, with every member's value on it."""
     used, n = 0, np.uint64(len(out))  # unsigned indices let the loops over n use vector units
-    for i, a in enumerate(members):
+    for i, a in enumerate(states):
         dots = out[i]
-        for at in range(traits.start[a], traits.start[a + 1]):
+        for at in range(traits.start[a], traits.start[a + traits.to_end]):
             axis, value = traits.axis[at], traits.value[at]
             if line[axis]:
                 shared = vectors[line[axis]]
@@ -64,11 +68,11 @@ def _cosines(
             vectors[line[axis], i] = value
         for j in range(i):
             if dots[j]:
-                b = members[j]
-                scale = traits.scale[a, nodes.type[b]] * traits.scale[b, nodes.type[a]]
+                own, other = nodes.type[members[i]], nodes.type[members[j]]
+                scale = traits.scale[a, other] * traits.scale[states[j], own]
                 out[i, j] = out[j, i] = max(dots[j], np.float32(0)) * scale
-    for a in members:
-        for at in range(traits.start[a], traits.start[a + 1]):
+    for a in states:
+        for at in range(traits.start[a], traits.start[a + traits.to_end]):
             line[traits.axis[at]] = 0
 
 
@@ -92,6 +96,7 @@ def _fill(
     nodes: Nodes,
     traits: Traits,
     found: Neighbourhoods,
+    states: np.ndarray,
     kinds: np.ndarray,
     nearest: int,
     line: np.ndarray,
@@ -103,9 +108,10 @@ def _fill(
         for m in range(len(kinds)):
             mask, kind = out[row, m], kinds[m]
             if kind == _SIMILARITY:
-                _cosines(nodes, traits, found.node[row, :count], line, vectors, mask)
+                members = found.node[row, :count]
+                _cosines(nodes, traits, members, states[row, :count], line, vectors, mask)
                 if nearest:
-                    _keep_nearest(nodes, found.node[row, :count], nearest, mask)
+                    _keep_nearest(nodes, members, nearest, mask)
             for i in range(count):
                 entries, link, own = mask[i], found.link[row, i], side[i]
                 if kind == _INDUCED:

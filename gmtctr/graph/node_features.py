@@ -10,7 +10,14 @@ from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN
 from gmtctr.graph.counters import PRIOR, WINDOW, scaled_count, tally, tally_names
 from gmtctr.graph.edges import CLICK, LINKS, OTHER, Edges, Nodes, channels_of, visible_edges
 from gmtctr.graph.graph import Graph
-from gmtctr.graph.history import Context, History, scaled_age, sum_of_last, visible_history
+from gmtctr.graph.history import (
+    Context,
+    History,
+    is_named,
+    scaled_age,
+    sum_of_last,
+    visible_history,
+)
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
 from gmtctr.graph.plan import Roots
 
@@ -162,7 +169,7 @@ def _paths(
 def _point(history: History, entry: np.ndarray, span: tuple[int, int], on: bool) -> None:
     for at in range(max(span[0], span[1] - WINDOW), span[1]):
         other = history.other[at]
-        if history.start[other + 1] > history.start[other]:  # the anonymous are not one person
+        if is_named(history, other):
             entry[other] = span[1] - at if on else 0  # counted back from the latest
 
 

@@ -19,6 +19,8 @@ class Traits(NamedTuple):
     axis: np.ndarray  # one for each value of a column; one in all for a numeric column
     value: np.ndarray
     scale: np.ndarray  # (states, types): 1 / its length over the groups that a type has too; or 0
+    to_end: int = 1  # as in `Edges`
+    axes: int = 0  # at least; those that a live graph may yet use count too
 
 
 def first_states(dataset: Dataset, types: Sequence[str]) -> np.ndarray:
@@ -64,7 +66,7 @@ def build_traits(dataset: Dataset, types: Sequence[str], wanted: Sequence[str] |
     state, axis, value = map(np.concatenate, zip(*entries, strict=True))
     order = np.lexsort((axis, state))
     state, axis, value = state[order], axis[order], value[order]
-    group = np.repeat(np.arange(len(names)), widths)[axis]
+    group = np.searchsorted(first_axis, axis, side="right") - 1
     squares = [np.bincount(state, value**2 * shared[group], first[-1]) for shared in has]
     length = np.sqrt(np.column_stack(squares))
     return Traits(
@@ -72,4 +74,5 @@ def build_traits(dataset: Dataset, types: Sequence[str], wanted: Sequence[str] |
         axis=axis.astype(np.int32),
         value=value.astype(np.float32),
         scale=(1 / np.where(length > 0, length, np.inf)).astype(np.float32),
+        axes=int(first_axis[-1]),
     )

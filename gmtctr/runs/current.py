@@ -1,22 +1,49 @@
 """Scores rows with all that a run's journal has added to it."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 
 import numpy as np
 
 from gmtctr.batches.loader import Loader
+from gmtctr.data.changes import Change
 from gmtctr.data.chunks import numbered
 from gmtctr.data.later import impressions_of
 from gmtctr.data.lists import NoRoomError
-from gmtctr.data.live import LiveData
+from gmtctr.data.live import Delta, LiveData
 from gmtctr.data.table import Table
 from gmtctr.graph.graph import GraphView
+from gmtctr.graph.live import LiveGraph
 from gmtctr.graph.visibility import Visibility
 from gmtctr.runs.folder import Run
 from gmtctr.runs.journal import Journal
-from gmtctr.runs.merging import Base, rebuilt
+from gmtctr.runs.merging import Base
 from gmtctr.runs.scorers import load_scorer, score_rows
 from gmtctr.runs.setup import Setup
+
+
+class _State:
+    """A base and the changes since. With none, it reads the stored files and can take none."""
+
+    def __init__(
+        self, base: Base, changes: Sequence[Change], setup: Setup, rule: Visibility, room: int
+    ) -> None:
+        dataset, graph, self.newest = base.dataset, base.graph, base.newest
+        self.data, self._graph = None, None
+        if changes:
+            self.data = LiveData(dataset, base.merged, room)
+            delta, dataset = self.data.add(changes), self.data.view
+            if graph:
+                self._graph = LiveGraph(graph, self.data, setup.graph, room)
+                graph = self._graph.view
+            self.follow(delta)
+        view = GraphView(graph, setup.graph, rule) if graph else None
+        self.loader = Loader(dataset, view, setup.reads(), setup.seed)
+
+    def follow(self, delta: Delta) -> None:
+        if self._graph:
+            self._graph.follow(delta)
+        if delta.events:
+            self.newest = max(self.newest, int(delta.events.time.max()))
 
 
 class Current:
@@ -26,31 +53,41 @@ class Current:
         self, run: Run, setup: Setup, visibility: Visibility, own: Base, journal: Journal
     ) -> None:
         self._setup, self._visibility, self._own = setup, visibility, own
-        self._seen = (-1, -1)
-        self.catch_up(journal)
-        self._scorer = load_scorer(run.folder, setup.model, self._loader.inputs)
+        self._state: _State | None = None
+        self._seen, self._room = (0, 0), 1
+        self._scorer = load_scorer(run.folder, setup.model, self.catch_up(journal).inputs)
 
     def score(self, table: Table) -> np.ndarray:
-        rows = impressions_of(table, self._loader.dataset, newest=self._newest)
-        return score_rows(self._scorer, self._loader, rows, numbered(len(rows)))
+        assert self._state
+        loader = self._state.loader
+        rows = impressions_of(table, loader.dataset, newest=self._state.newest)
+        return score_rows(self._scorer, loader, rows, numbered(len(rows)))
 
-    def catch_up(self, journal: Journal) -> None:
-        with journal.reading() as now:
-            if now == self._seen:
-                return
-            base = self._own.or_merged(journal, now[1])
-            changes = journal.between(base.last, now[0])
-        dataset, graph, log, room = base.dataset, base.graph, base.dataset.log, 1
-        while changes:
-            with suppress(NoRoomError):
-                data = LiveData(base.dataset, base.merged, room := 2 * room)
-                dataset, _ = data.settled(data.add(changes))
-                graph = graph and rebuilt(dataset, graph, self._setup.graph).read_only()
-                log = dataset.log
-                break
-        self._newest = int(
-            log.time.max(where=log.is_edge | (not dataset.settings.timed), initial=log.time[0])
-        )
-        view = GraphView(graph, self._setup.graph, self._visibility) if graph else None
-        self._loader = Loader(dataset, view, self._setup.reads(), self._setup.seed)
-        self._seen = now
+    def catch_up(self, journal: Journal) -> Loader:
+        """Apply what this or another process has written since the last call."""
+        while True:
+            try:
+                return self._advance(journal).loader
+            except NoRoomError:
+                self._room *= 2
+
+    def _advance(self, journal: Journal) -> _State:
+        with journal.reading() as (last, merged):
+            if self._state and (last, merged) == self._seen:
+                return self._state
+            # Until it is whole again there is no state, so that a failure leaves none half changed.
+            state, self._state = self._state, None
+            if merged != self._seen[1]:
+                state, self._seen, self._room = None, (0, merged), 1
+            if state and state.data:
+                changes = journal.between(self._seen[0], last)
+            else:
+                base = self._own.or_merged(journal, merged)
+                changes = journal.between(base.last, last)
+        if state and state.data:
+            state.follow(state.data.add(changes))
+        else:
+            self._room = max(self._room, len(changes) // (len(base.dataset.log) // 8 + 1000))
+            state = _State(base, changes, self._setup, self._visibility, self._room)
+        self._state, self._seen = state, (last, merged)
+        return state

@@ -37,6 +37,14 @@ class Base:
     def of_run(cls, dataset: Dataset, graph: Graph | None) -> Self:
         return cls(0, dataset, graph, np.zeros((0, 2), int))
 
+    @property
+    def newest(self) -> int:
+        """The time of the last event. An untimed log's last row stands for it."""
+        log = self.dataset.log
+        if log.is_edge[-1] or not self.dataset.settings.timed:
+            return int(log.time[-1])
+        return int(log.time.max(where=log.is_edge, initial=log.time[0]))
+
     def or_merged(self, journal: Journal, last: int) -> "Base":
         """The merge up to `last`, unless it was deleted. Call while reading the journal."""
         folder = journal.folder / f"merged-{last}"
@@ -49,9 +57,11 @@ class Base:
             raise InputError(f"{folder} is damaged. Delete it: the journal has it all.") from None
 
 
-def rebuilt(dataset: Dataset, like: Graph, recipe: GraphSettings) -> Graph:
+def rebuilt(
+    dataset: Dataset, like: Graph, recipe: GraphSettings, folder: Path | None = None
+) -> Graph:
     """The graph of a changed data set, with the relations that were chosen in training."""
-    return build_graph(dataset, recipe.model_copy(update={"relations": like.relations}))
+    return build_graph(dataset, recipe.model_copy(update={"relations": like.relations}), folder)
 
 
 def is_due(journal: Journal, rows: int) -> bool:
@@ -80,7 +90,7 @@ def merge(run: Run, own: Base, recipe: GraphSettings) -> None:
             save_arrays(draft, {"events": events})
             dataset.save(draft / "data")
             if base.graph:
-                rebuilt(dataset, base.graph, recipe).save(draft / "graph")
+                rebuilt(dataset, base.graph, recipe, draft / "graph").save(draft / "graph")
         journal.note_merge(last)
         _keep_only(journal.folder / f"merged-{last}")
 
