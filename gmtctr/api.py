@@ -17,6 +17,7 @@ from gmtctr.data.prepare import prepare
 from gmtctr.data.reader import stored_frame
 from gmtctr.data.scored import check_output, with_scores, write_table
 from gmtctr.errors import InputError, suggest
+from gmtctr.extras import needs_extra
 from gmtctr.graph.build import cached_graph
 from gmtctr.graph.exchange import read_pyg, write_graphml, write_pyg
 from gmtctr.graph.explorer import GraphExplorer
@@ -29,6 +30,7 @@ from gmtctr.runs.journal import Added
 from gmtctr.runs.loaded import LoadedRun
 from gmtctr.runs.predictor import Predictor as Predictor
 from gmtctr.serving.export import export_run
+from gmtctr.serving.settings import ServerSettings
 from gmtctr.storage import link_tree, refuse_occupied, staged
 from gmtctr.training.description import Job
 from gmtctr.training.job import run_job
@@ -133,6 +135,24 @@ def evaluate(
     """The figures of a run on its test rows, or on the labelled rows of `input`."""
     source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
     return LoadedRun(_path(run), visibility, delay, encoding=encoding).evaluate(source)
+
+
+def serve(
+    run: StrPath,
+    *,
+    visibility: str | None = None,
+    delay: str | None = None,
+    until: str | None = None,
+    **settings: Any,
+) -> None:
+    """Answer HTTP requests with a run, until SIGTERM or Ctrl-C. `settings` are the command's."""
+    server = ServerSettings.parse(_plain(settings))
+    token = server.token()
+    with needs_extra("serve", "gmtctr serve"):
+        from gmtctr.serving.server import run_server
+    run_server(
+        server, token, lambda: Predictor(run, visibility=visibility, delay=delay, until=until)
+    )
 
 
 def export(run: StrPath, *, out: StrPath) -> float:

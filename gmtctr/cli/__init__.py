@@ -17,6 +17,7 @@ COMMANDS = (
     "report",
     "explain",
     "graph",
+    "serve",
     "export",
     "update",
 )
