@@ -14,6 +14,8 @@ _DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
 
 def audit(dataset: Dataset, log: Table) -> list[str]:
     """Notes, with the warnings last. `log` holds the rows that were kept."""
+    if not dataset.settings.split.hold_out:  # the other notes set the parts against each other
+        return [*_undated_tables(dataset), *_duplicates(log), *_leaks(dataset)]
     return [
         *_newcomers(dataset),
         *_undated_tables(dataset),

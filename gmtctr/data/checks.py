@@ -16,7 +16,7 @@ from gmtctr.errors import InputError, suggest
 
 def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]:
     part, time = examples.part, examples.time
-    for number, name in enumerate(PARTS):
+    for number, name in enumerate(PARTS if data.split.hold_out else ()):
         if not (part == number).any():
             raise InputError(
                 f"{files}: the split leaves no {name} rows among {len(part):,}. Give more "
@@ -28,7 +28,8 @@ def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]
         if data.threshold is not None or not classes[0]:
             remedy = "Check data.label and data.threshold."
         raise InputError(f"{files}: '{data.label}' is {classes[0]} in every training row. {remedy}")
-    if data.timed and time.max(where=train, initial=EARLIEST) >= time[np.argmax(part > TRAIN)]:
+    last = time.max(where=train, initial=EARLIEST)
+    if data.timed and data.split.hold_out and last >= time[np.argmax(part > TRAIN)]:
         return ["Some held-out rows are no later than training rows: figures may be optimistic."]
     return []
 

@@ -110,7 +110,9 @@ class Dataset:
 
     @property
     def cutoff(self) -> int:
-        """The time of the first held-out row."""
+        """The time of the first held-out row; if there is none, just after the last row."""
+        if not self.settings.split.hold_out:
+            return int(self.log.time[-1]) + 1
         return int(self.log.time[np.argmax(self.log.part > TRAIN)])
 
     def save(self, folder: Path) -> None:

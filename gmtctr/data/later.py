@@ -71,7 +71,8 @@ def impressions_of(
     A `labelled` row needs its time: it may be in the log, and would then see its own edge.
     """
     data, log = dataset.settings, dataset.log
-    time = np.full(len(table), (log.time[-1] if newest is None else newest) + data.timed)
+    after = data.timed or not data.split.hold_out  # or else the last row is a held-out one
+    time = np.full(len(table), (log.time[-1] if newest is None else newest) + after)
     if data.timed and data.time and data.time in table and len(table):
         missing = None if labelled else int(time[0])
         time, _ = read_times(table, data.time, data.time_format, dataset.clock, missing)

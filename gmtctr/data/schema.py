@@ -75,6 +75,7 @@ class SplitSettings(Settings):
     column: str | None = None  # holds train, valid or test
     valid: str | None = None  # a file of validation rows; data.path is then the training rows
     test: str | None = None
+    hold_out: bool = True  # refit= turns this off: every row is then a training row
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:

@@ -30,7 +30,9 @@ def split(
     order = numbered(len(table)) if time is None else time
     if time is None:
         np.random.default_rng(data.seed).shuffle(order)
-    if data.split.valid:
+    if not data.split.hold_out:
+        part = np.full(len(table), TRAIN, np.int8)
+    elif data.split.valid:
         part = in_chunks(lambda at: files[table.origin_of(at)].astype(np.int8), table.positions)
     elif data.split.column:
         part = _by_column(table, data.split.column)

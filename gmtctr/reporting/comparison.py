@@ -81,7 +81,12 @@ def compare(
     if not runs:
         causes = "".join(f"\n{name} failed: {cause}" for name, cause in failures.items())
         raise InputError(f"{folder} holds no finished run.{causes}")
-    found = contests(runs)
+    if not (tested := [run for run in runs if run.has_predictions]):
+        raise InputError(
+            f"{runs[0].folder} was trained on all rows, so it has no test figures. "
+            f"Report on the run that it refits: {runs[0].config['refit']}"
+        )
+    found = contests(tested)
     names = dict.fromkeys(c.name for contest in found for c in contest.contenders)
     if baseline is not None and baseline not in names:
         raise InputError(f"baseline: no model '{baseline}' in {folder}. {suggest(baseline, names)}")

@@ -49,6 +49,8 @@ def build_explanation(
         NeighbourExplainer(network, loader, loaded) if on_graph else FieldExplainer(network, loader)
     )
 
+    if source is None:
+        loaded.need_test_rows()
     table, rows, given = (
         _test_rows(dataset, shown) if source is None else _input_rows(loaded, source, shown)
     )

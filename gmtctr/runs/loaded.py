@@ -93,7 +93,9 @@ class LoadedRun:
         """The figures for the run's test rows, which are stored, or for a labelled file."""
         dataset, graph, data = self.dataset, self.graph, self.dataset.settings
         log, notes = dataset.log, list[str]()
-        if source is not None:
+        if source is None:
+            self.need_test_rows()
+        else:
             if not data.label:
                 raise InputError(
                     "This run has no data.label, so only its own test rows have labels."
@@ -103,6 +105,11 @@ class LoadedRun:
                 table, notes = drop_rows(table, data)
                 dataset, log = continued(dataset, table)
             notes += untimed_overlap(dataset, log)
+            if not data.split.hold_out and data.timed and (seen := (~log.is_edge).sum()):
+                notes.append(
+                    f"Warning: {seen:,} rows are no later than the rows that the model was "
+                    "trained on. If they are among those, these figures are too good."
+                )
             if graph:
                 graph = rebuilt(dataset, graph, self.setup.graph).read_only()
         rows = log.rows_of(TEST)
@@ -119,6 +126,13 @@ class LoadedRun:
             except OSError as error:
                 notes.append(f"These figures are not stored for reports: {error}")
         return figures
+
+    def need_test_rows(self) -> None:
+        if not self.run.has_predictions:
+            raise InputError(
+                f"{self.run.folder} was trained on all rows, so it has no test rows. "
+                "Add input=FILE, with later ones."
+            )
 
     def _score(
         self, dataset: Dataset, graph: Graph | None, table: Impressions, rows: np.ndarray
