@@ -52,6 +52,7 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None
         timed=np.array([relations[number].timed for _, number, _ in channels]),
         forward=np.array([end == 0 for _, _, end in channels]),
         base=np.array(base),
+        to_end=1,
         **spools.finish(),
     )
 

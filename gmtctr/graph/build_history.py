@@ -138,6 +138,7 @@ def build_history(
         start=np.cumsum(start),
         row_signal=signals,
         scale=time_scale(dataset),
+        to_end=1,
         **groups,
         **spools.finish(),
     )
