@@ -11,7 +11,7 @@ from gmtctr.data.audit import audit
 from gmtctr.data.checks import check_fields, check_listed, check_parts, check_relations
 from gmtctr.data.columns import Column, guess_kind, read_column
 from gmtctr.data.dataset import TRAIN, Dataset, Log
-from gmtctr.data.encoders import Encoders, distinct
+from gmtctr.data.encoders import Encoders
 from gmtctr.data.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.fields import Field
 from gmtctr.data.given import given_test_rows
@@ -28,7 +28,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     raw = read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
     notes = raw.notes + sides.notes
-    logged = {role: distinct(ids) for role, ids in raw.ids.items()}
+    logged = {role: ids.dictionary for role, ids in raw.ids.items()}
     for role in data.roots:
         if role in sides.tables:
             notes += check_listed(role, logged[role], sides.tables[role].ids)

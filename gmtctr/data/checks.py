@@ -35,7 +35,8 @@ def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]
 
 
 def check_listed(role: str, logged: pa.Array, listed: pa.Array) -> list[str]:
-    """Whether the table of users or of items covers those of the log, which are sorted."""
+    """Whether the table of users or of items covers the distinct IDs of the log."""
+    logged = logged.sort()
     logged = logged[1:] if logged[NOBODY].as_py() == "" else logged
     absent = logged.filter(positions_in(logged, listed) < 0)
     if not len(absent):

@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays, Ragged
-from gmtctr.data.chunks import Rows, each_chunk, in_chunks, joined, running_sums, spans
+from gmtctr.data.chunks import (
+    Rows,
+    Spool,
+    each_chunk,
+    in_chunks,
+    joined,
+    running_sums,
+    spans,
+    taken,
+)
 from gmtctr.data.columns import Column, buckets_of
 from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
 from gmtctr.data.schema import DataSettings
@@ -26,6 +35,8 @@ _LOOKUPS = 8  # for each known value, behind each hash table that is built of th
 
 def positions_in(values: pa.Array, known: pa.Array) -> np.ndarray:
     """Each value's place in `known`, or -1."""
+    if isinstance(values, pa.DictionaryArray):
+        return taken(positions_in(values.dictionary, known), values.indices.to_numpy())
 
     def find(part: pa.Array) -> np.ndarray:
         return pc.index_in(part, value_set=known).fill_null(-1).to_numpy().astype(np.int32)
@@ -33,9 +44,16 @@ def positions_in(values: pa.Array, known: pa.Array) -> np.ndarray:
     return in_chunks(find, values, at_least=_LOOKUPS * len(known))
 
 
-def distinct(*columns: pa.Array) -> pa.Array:
-    """The values of some columns, sorted. Only they are held in memory."""
-    return pc.unique(pa.chunked_array(columns)).sort()
+def compacted(text: pa.Array) -> pa.DictionaryArray:
+    """A column as its distinct values, which alone are held in memory, and a code for each row."""
+    known, numbers, start = text[:0], Spool(), 0
+    while True:
+        part = text[start:][spans(len(text) - start, _LOOKUPS * len(known))[0]]
+        encoded = pa.chunked_array([known, part]).dictionary_encode().combine_chunks()
+        numbers.append(encoded.indices.to_numpy()[len(known) :])
+        known, start = encoded.dictionary, start + len(part)
+        if start == len(text):
+            return pa.DictionaryArray.from_arrays(numbers.finish(), known, safe=False)
 
 
 def _hashed(text: pa.Array, buckets: int | None) -> pa.Array:

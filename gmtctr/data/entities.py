@@ -10,7 +10,7 @@ import pyarrow as pa
 from gmtctr.data.chunks import Rows, chunks_of, in_chunks, occurrences, spans
 from gmtctr.data.columns import Column
 from gmtctr.data.dataset import NOBODY, TRAIN, Entities, Log, Relation
-from gmtctr.data.encoders import Encoders, blank_column, distinct, positions_in
+from gmtctr.data.encoders import Encoders, blank_column, positions_in
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.side_tables import RawEntities, RawRelation
@@ -25,10 +25,10 @@ def gather_ids(
     """Every ID of each type, sorted, so that the empty ID is NOBODY."""
     found: dict[str, list[pa.Array]] = defaultdict(lambda: [pa.array([""], pa.large_string())])
     listed = [(name, table.ids) for name, table in tables.items()]
-    ends = [end for relation in raw for end in zip(relation.types, relation.ends, strict=True)]
+    ends = [(r.types[k], r.ends[k].dictionary) for r in raw for k in (0, 1)]
     for name, ids in (*roots.items(), *listed, *ends):
         found[name].append(ids)
-    return {name: distinct(*parts) for name, parts in found.items()}
+    return {name: pa.chunked_array(parts).unique().sort() for name, parts in found.items()}
 
 
 def number_relation(

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gmtctr.data.chunks import chunks_of, joined, numbered
 from gmtctr.data.columns import among, read_labels
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
-from gmtctr.data.encoders import positions_in
+from gmtctr.data.encoders import compacted, positions_in
 from gmtctr.data.negatives import follows_item, sample_negatives
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings
@@ -29,7 +29,7 @@ class RawLog:
     """The rows that are kept, in the order of the files."""
 
     table: Table
-    ids: dict[str, pa.Array]  # by role
+    ids: dict[str, pa.DictionaryArray]  # by role
     time: np.ndarray
     clock: Clock | None
     part: np.ndarray
@@ -62,7 +62,7 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
     part, time = split(table, data, time if data.timed else None, clock, file_parts)
-    ids = {role: read_ids(table, column, data) for role, column in data.roots.items()}
+    ids = {role: compacted(read_ids(table, column, data)) for role, column in data.roots.items()}
     return RawLog(table, ids, time, clock, part, notes)
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gmtctr.data.chunks import each_chunk, in_chunks
 from gmtctr.data.columns import Column, guess_kind, is_in, read_column
-from gmtctr.data.encoders import positions_in
+from gmtctr.data.encoders import compacted, positions_in
 from gmtctr.data.fields import Field
 from gmtctr.data.layout import plain_name
 from gmtctr.data.reader import Reader, find_files
@@ -33,7 +33,7 @@ class RawRelation:
     name: str
     types: tuple[str, str]
     column: str | None
-    ends: tuple[pa.Array, pa.Array]
+    ends: tuple[pa.DictionaryArray, pa.DictionaryArray]
     time: np.ndarray | None = None
     version: np.ndarray | None = None  # the row of a versioned table that states each edge
 
@@ -188,7 +188,8 @@ def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> lis
             if field.kind == "list":
                 rows, values = pc.list_parent_indices(values).to_numpy(), values.flatten()
             types = (name, _type_of(field.name, data))
-            ends, version = (raw.ids.take(rows), values), None if raw.valid_from is None else rows
+            ends = compacted(raw.ids.take(rows)), compacted(values)
+            version = None if raw.valid_from is None else rows
             relations.append(
                 RawRelation(f"{name}.{field.name}", types, field.name, ends, version=version)
             )
@@ -213,4 +214,4 @@ def _read_relation(
     ends = (read_ids(table, source, data), read_ids(table, target, data))
     loose = int((is_empty(ends[0]) | is_empty(ends[1])).sum())
     notes = table.notes + _left_out(table, loose, "lack an ID")
-    return RawRelation(name, types, None, ends, time), notes
+    return RawRelation(name, types, None, (compacted(ends[0]), compacted(ends[1])), time), notes
