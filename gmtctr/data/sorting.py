@@ -100,27 +100,45 @@ def _regrouped(pieces: Iterable[Rows]) -> Iterator[Rows]:
 def _sorted(rows: Rows, keys: Sequence[str]) -> Rows:
     if len(rows) == 1:
         return {keys[0]: np.sort(rows[keys[0]])}
-    order = _stable_order(rows[keys[0]])
-    if len(keys) > 1:
-        first = rows[keys[0]][order]
-        same = np.r_[False, first[1:] == first[:-1], False]
-        tied = np.flatnonzero((same[1:] | same[:-1])[: len(order)])
-        among = order[tied]
-        for key in reversed(keys):
-            among = among[_stable_order(rows[key][among])]
-        order[tied] = among
+    order = _order([rows[key] for key in keys])
     return {name: column.take(order, axis=0) for name, column in rows.items()}
 
 
-def _stable_order(key: np.ndarray) -> np.ndarray:
-    # NumPy's plain sort is ten times as quick as its stable one, so each key takes its place along.
-    bits = len(key).bit_length()
-    if key.dtype.kind != "i" or not len(key) or int(key.max()) - int(key.min()) >> 63 - bits:
-        return np.argsort(key, kind="stable")
-    packed = key.astype(np.int64)
-    packed -= key.min()
-    packed <<= bits
-    packed |= np.arange(len(key))
-    packed.sort()
-    packed &= 2**bits - 1
-    return packed
+def _order(keys: Sequence[np.ndarray]) -> np.ndarray:
+    """What `np.lexsort` gives for the keys in reverse, several times as fast.
+
+    NumPy is quick only at a plain sort of words. So each pass packs into a word a row's group of
+    equals so far, the next bits of its keys, and its place. Only rows that still tie go on.
+    """
+    order = np.arange(len(keys[0]))
+    tied: np.ndarray | slice = slice(None)
+    group = np.zeros(len(order), np.uint64)
+    for number, key in enumerate(keys, start=1):
+        values = _unsigned(key if number == 1 else key[order[tied]])
+        left = int(values.max(initial=0)).bit_length()
+        while left and len(values):
+            low = len(values).bit_length()
+            room = 64 - low - int(group[-1]).bit_length()
+            left = max(left - room, 0)
+            words = group << room
+            words |= (values >> left) & (2**room - 1)
+            words <<= low
+            words |= np.arange(len(words), dtype=np.uint64)
+            words.sort()
+            moved = (words & (2**low - 1)).view(np.int64)
+            order[tied] = order[tied][moved]
+            if not left and number == len(keys):
+                break
+            words >>= low
+            starts = np.r_[True, words[1:] != words[:-1], True]
+            still = np.flatnonzero(~(starts[1:] & starts[:-1]))
+            tied = still if isinstance(tied, slice) else tied[still]
+            group, values = np.cumsum(starts[still], dtype=np.uint64), values[moved[still]]
+    return order
+
+
+def _unsigned(key: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 up, in the same order."""
+    if key.dtype.kind != "i" or not len(key):
+        return np.unique(key, return_inverse=True)[1].astype(np.uint64)
+    return np.subtract(key, key.min(), dtype=np.int64).view(np.uint64)
