@@ -1,0 +1,163 @@
+"""How time, memory and disk grow with a simulated log. Linux only.
+
+python scripts/bench_scale.py FOLDER                        # 2 and 20 million rows
+python scripts/bench_scale.py FOLDER --rows 50 --steps 2000
+
+The simulated files and compiled kernels stay in FOLDER; all else is deleted. Each stage has a
+process of its own, whose memory apart from mapped files (RssAnon) is read 50 times a second.
+"""
+
+import argparse
+import multiprocessing
+import os
+import re
+import shutil
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, wait
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv as csv
+
+import gmtctr
+from gmtctr.cli.tables import print_table
+from gmtctr.config.compose import compose_job
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.prepare import prepare
+from gmtctr.data.schema import SimulatorSettings
+from gmtctr.data.simulator import simulated_parts
+from gmtctr.graph.build import cached_graph
+from gmtctr.storage import staged
+
+DISK = 800  # bytes for each row, at the peak
+HELD_OUT = 20_000  # validation rows, and test rows: scoring a tenth of the log would take hours
+WARM_UP = 100_000  # rows of a log that compiles the kernels
+
+
+def simulate(folder: Path, rows: int, form: str) -> None:
+    with staged(folder) as draft:
+        for name, number, frame in simulated_parts(SimulatorSettings(rows=rows), seed=0):
+            (draft / name).mkdir(parents=True, exist_ok=True)
+            path = draft / name / f"part-{number:05}.{form}"
+            if form == "parquet":
+                frame.to_parquet(path, index=False)
+            else:
+                with pa.output_stream(path) as file:
+                    csv.write_csv(pa.Table.from_pandas(frame), file)
+
+
+def description(folder: Path, rows: int) -> dict:
+    """That of data=simulated, with a folder of parts in place of each file."""
+
+    def in_parts(value):
+        if isinstance(value, dict):
+            return {key: in_parts(inner) for key, inner in value.items()}
+        return value.removesuffix(".csv") if isinstance(value, str) else value
+
+    data = compose_job({"data": "simulated"}).data
+    values = in_parts(data.model_dump(mode="json", exclude_defaults=True, exclude={"simulate"}))
+    share = HELD_OUT / rows
+    return values | {"root": str(folder), "split": {"fractions": [1 - 2 * share, share, share]}}
+
+
+def stage(name: str, data: dict, steps: int, out: Path) -> dict:
+    job = compose_job({"data": "log"} | {f"data.{key}": value for key, value in data.items()})
+    folder = prepare(job.data) if name == "graph" else None
+    wall, cpu, found = time.perf_counter(), time.process_time(), {}
+    if name == "prepare":
+        folder = prepare(job.data)
+    elif name == "graph":
+        folder = cached_graph(folder, Dataset.load(folder), job.graph)
+    else:
+        trainer = {"max_steps": steps, "threads": 1}
+        metrics = gmtctr.train("data=log", data=data, trainer=trainer, out=out)
+        found = {"rate": metrics["train_rows_per_second"], "auc": metrics["test"]["auc"]}
+    size = sum(path.stat().st_size for path in (folder or out).rglob("*"))
+    return found | {
+        "wall": time.perf_counter() - wall,
+        "cpu": time.process_time() - cpu,
+        "size": size,
+    }
+
+
+def measured(disk: Path, *arguments) -> dict:
+    """A stage's figures, with its peaks of memory and of disk."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        status = Path(f"/proc/{pool.submit(os.getpid).result()}/status")
+        task, memory, used = pool.submit(stage, *arguments), 0, 0
+        while wait([task], timeout=0.02).not_done:
+            if found := re.search(r"RssAnon:\s*(\d+)", status.read_text()):
+                memory = max(memory, 1024 * int(found[1]))
+            used = max(used, shutil.disk_usage(disk).used)
+        return task.result() | {"memory": memory, "used": used}
+
+
+def run(folder: Path, cache: Path, rows: int, form: str, steps: int) -> dict[str, dict]:
+    files = folder / f"{rows}-{form}"
+    if not files.exists():
+        simulate(files, rows, form)
+    before, data = shutil.disk_usage(cache).used, description(files, rows)
+    results = {}
+    try:
+        for name in ("prepare", "graph", "train")[: 3 if steps else 2]:
+            os.sync()  # so that no stage waits for another's writes
+            results[name] = measured(cache, name, data, steps, cache / "run")
+            results[name]["used"] -= before
+            print(f"{rows:,} rows: {name} took {results[name]['wall']:.0f} s", file=sys.stderr)
+    finally:
+        for made in ("data", "graphs", "run"):
+            shutil.rmtree(cache / made, ignore_errors=True)
+    return results
+
+
+def show(rows: int, results: dict[str, dict]) -> None:
+    print(f"\n{rows:,} simulated rows")
+    print_table(
+        ["", "wall s", "CPU s", "memory GB", "stored GB", "peak disk GB"],
+        [
+            [name, f"{r['wall']:.1f}", f"{r['cpu']:.1f}"]
+            + [f"{r[key] / 1e9:.2f}" for key in ("memory", "size", "used")]
+            for name, r in results.items()
+        ],
+    )
+    if trained := results.get("train"):
+        print(f"{trained['rate']:,.0f} training rows/s, test AUC {trained['auc']:.3f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--rows", type=float, nargs="+", default=[2, 20], help="in millions")
+    parser.add_argument("--steps", type=int, default=500, help="of GMT; 0 for no training")
+    parser.add_argument("--format", choices=["parquet", "csv.gz"], default="parquet")
+    arguments = parser.parse_args()
+    folder, sizes = arguments.folder.absolute(), [round(m * 1e6) for m in arguments.rows]
+    folder.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(folder).free < DISK * max(sizes):
+        raise SystemExit(f"{folder} needs {DISK * max(sizes) / 1e9:.0f} GB of free disk.")
+
+    found = []
+    cache = folder / "cache"
+    cache.mkdir(exist_ok=True)
+    os.environ["GMTCTR_CACHE"] = str(cache)
+    run(folder, cache, WARM_UP, arguments.format, min(arguments.steps, 1))
+    for rows in sizes:
+        found.append(run(folder, cache, rows, arguments.format, arguments.steps))
+        show(rows, found[-1])
+    if len(found) > 1:
+        first, last = found[0], found[-1]
+        print(f"\nWith {sizes[-1] / sizes[0]:g} times the rows:")
+        for stages in (["prepare"], ["graph"], ["prepare", "graph"]):
+            wall, cpu = (
+                sum(last[name][clock] for name in stages)
+                / sum(first[name][clock] for name in stages)
+                for clock in ("wall", "cpu")
+            )
+            print(f"  {' and '.join(stages)}: {wall:.1f} times the wall time, {cpu:.1f} the CPU")
+        if arguments.steps:
+            print(f"  training rate: {last['train']['rate'] / first['train']['rate']:.2f} times")
+
+
+if __name__ == "__main__":
+    main()
