@@ -22,6 +22,11 @@ def auc(label: np.ndarray, score: np.ndarray) -> float | None:
     return wins / positives / (len(label) - positives)
 
 
+def as_sampled(score: np.ndarray, negative_rate: float) -> np.ndarray:
+    """The chance of a click among rows that keep only this share of the negatives."""
+    return score if negative_rate == 1 else score / (score + (1 - score) * negative_rate)
+
+
 def log_loss(label: np.ndarray, score: np.ndarray) -> float:
     chance = np.where(label == 1, score, 1 - score.astype(np.float64))
     return float(-np.log(chance.clip(min=1e-15)).mean())

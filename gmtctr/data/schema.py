@@ -13,7 +13,7 @@ from pydantic import (
 
 from gmtctr.data.download import DownloadSettings
 from gmtctr.data.layout import plain_name
-from gmtctr.settings import Settings, Share
+from gmtctr.settings import Rate, Settings, Share
 
 USER, ITEM = "user", "item"
 
@@ -149,6 +149,7 @@ class DataSettings(FileSettings):
 
     drop: dict[str, Names] = {}  # column: values whose rows are left out
     drop_duplicates: bool = False
+    negative_rate: Rate = 1.0  # the share of its negatives that the log kept, if it is thinned
     split: SplitSettings = SplitSettings()
     negatives: NegativeSettings = NegativeSettings()
 
@@ -165,6 +166,8 @@ class DataSettings(FileSettings):
             raise ValueError("data.threshold needs data.label, the column that it applies to.")
         if not self.label and self.baseline_score:
             raise ValueError("data.baseline_score needs data.label: drawn negatives have no score.")
+        if not self.label and self.negative_rate < 1:
+            raise ValueError("data.negative_rate needs data.label: this log has no negatives.")
         if self.label and self.negatives != NegativeSettings():
             raise ValueError("data.negatives is for a log of positives only: leave data.label out.")
         kinds = [plain_name(c) for c in (*{*self.categorical}, *{*self.numeric}, *self.lists)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gmtctr.metrics import as_sampled
 from gmtctr.reporting.charts import Axis, Chart, Series, linear_axis, log_axis, ordinal_axis
 from gmtctr.reporting.collect import Contender, Contest, are_probabilities
 from gmtctr.storage import fingerprint
@@ -53,11 +54,12 @@ def calibration_curve(label: np.ndarray, scores: Sequence[np.ndarray]) -> list[t
 def _calibration(contest: Contest) -> Chart | None:
     if contest.runs[0].metrics["sampled_negatives"]:
         return None
-    series = [
-        Series(contender.name, key, calibration_curve(contest.label, contender.scores))
-        for key, contender in enumerate(contest.contenders)
-        if are_probabilities(contender.scores[0])
-    ]
+    series = []
+    for key, contender in enumerate(contest.contenders):
+        if are_probabilities(contender.scores[0]):
+            rate = (contender.runs or contest.runs)[0].config["data"].get("negative_rate", 1)
+            scores = [as_sampled(score, rate) for score in contender.scores]
+            series.append(Series(contender.name, key, calibration_curve(contest.label, scores)))
     values = [value for one in series for point in one.points for value in point]
     x, y = linear_axis("Mean score", values), linear_axis("Click rate", values)
     note = "Test rows in tenths by score. On the dashed line, scores are true probabilities."

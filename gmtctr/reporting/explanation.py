@@ -46,7 +46,7 @@ def build_explanation(
         )
     network = scorer.network.eval()
     explainer = (
-        NeighbourExplainer(network, loader, loaded) if on_graph else FieldExplainer(network, loader)
+        NeighbourExplainer(scorer, loader, loaded) if on_graph else FieldExplainer(network, loader)
     )
 
     if source is None:

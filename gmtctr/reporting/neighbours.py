@@ -16,10 +16,9 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.graph.export import neighbourhood_to_networkx
 from gmtctr.graph.sampler import Sampler, roots_of
-from gmtctr.models.base import Network
 from gmtctr.reporting.values import Decoder, rounded
 from gmtctr.runs.loaded import LoadedRun
-from gmtctr.runs.scorers import in_batches
+from gmtctr.runs.scorers import NetworkScorer, in_batches
 
 _BATCH = 64  # attention takes memory by the square of a neighbourhood's size
 
@@ -52,9 +51,9 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
 class NeighbourExplainer:
     """It reads a row's first draw."""
 
-    def __init__(self, network: Network, loader: Loader, loaded: LoadedRun) -> None:
+    def __init__(self, scorer: NetworkScorer, loader: Loader, loaded: LoadedRun) -> None:
         assert loaded.graph
-        self._network, self._loader, self._loaded = network, loader, loaded
+        self._scorer, self._loader, self._loaded = scorer, loader, loaded
         self._graph, self._sample = loaded.graph, Sampler(loaded.graph, loaded.setup.graph)
         self._decode, data = Decoder(loader.dataset), loader.dataset.settings
         self._columns = {name: table.key for name, table in data.tables.items()} | data.roots
@@ -149,7 +148,8 @@ class NeighbourExplainer:
     @torch.no_grad()
     def _attention(self, batch: Batch) -> dict[str, Tensor]:
         """(rows, n, n) for each mask, averaged over layers and over its heads."""
-        masks, layers = self._loader.reads.masks, self._network(batch, explain=True).attention
+        masks = self._loader.reads.masks
+        layers = self._scorer.network(batch, explain=True).attention
         if not layers or not masks:
             return {}
         heads = torch.stack(list(layers.values())).mean(0)
@@ -159,14 +159,14 @@ class NeighbourExplainer:
     @torch.no_grad()
     def _removals(self, table: Impressions, row: int, size: int) -> list[float]:
         """How the score changes without each node but the roots. Nothing is drawn in its place."""
-        whole = self._network(self._loader.scoring(table, np.array([row]))).logits.double()
+        whole = self._scorer.probabilities(self._loader.scoring(table, np.array([row])))
         changes = []
         for nodes in in_batches(np.arange(2, size), _BATCH):
             batch = self._loader.scoring(table, np.full(len(nodes), row))
             assert batch.neighbourhoods
             fewer = without(batch.neighbourhoods, torch.from_numpy(nodes))
-            logits = self._network(replace(batch, neighbourhoods=fewer)).logits.double()
-            changes += (logits.sigmoid() - whole.sigmoid()).numpy().round(7).tolist()
+            scores = self._scorer.probabilities(replace(batch, neighbourhoods=fewer))
+            changes += (scores - whole).round(7).tolist()
         return changes
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gmtctr.data.chunks import in_chunks, spans
 from gmtctr.data.dataset import NOBODY, Dataset, Log
-from gmtctr.metrics import grouped_auc, summarise
+from gmtctr.metrics import as_sampled, grouped_auc, summarise
 
 
 def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str) -> np.ndarray:
@@ -30,6 +30,8 @@ def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str
 def assess(dataset: Dataset, log: Log, rows: np.ndarray, score: np.ndarray) -> dict[str, Any]:
     """New means no earlier row; sparse and active divide the others at their median."""
     label, roots = log.label[rows], dataset.settings.roots
+    if score.min(initial=0) >= 0 and score.max(initial=1) <= 1:
+        score = as_sampled(score, dataset.settings.negative_rate)
     figures = summarise(label, score)
     named = log.user[rows] != NOBODY
     figures["gauc"] = grouped_auc(label[named], score[named], log.user[rows][named])

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from safetensors.torch import load_file, save
+from scipy.special import expit
 
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.batches.loader import Loader
@@ -14,13 +15,15 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.models.base import ModelSettings, Network
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.models.registry import architecture
+from gmtctr.storage import read_json, write_json
 
-WEIGHTS, _TREES = "weights.safetensors", "trees.txt"
+WEIGHTS, _TREES, _CORRECTION = "weights.safetensors", "trees.txt", "correction.json"
 _BATCH = 512
 
 
 class Scorer(Protocol):
     parameters: int
+    shift: float  # added to the log-odds, to make up for negatives left out of training
 
     def probabilities(self, batch: Batch) -> np.ndarray: ...
 
@@ -28,32 +31,41 @@ class Scorer(Protocol):
 
 
 class NetworkScorer:
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, network: Network, shift: float = 0.0) -> None:
+        self.network, self.shift = network, shift
         self.parameters = sum(weights.numel() for weights in network.parameters())
 
     @torch.no_grad()
     def probabilities(self, batch: Batch) -> np.ndarray:
         device = next(self.network.parameters()).device
-        return self.network.eval()(batch.to(device)).logits.cpu().double().sigmoid().numpy()
+        logits = self.network.eval()(batch.to(device)).logits.cpu().double()
+        return (logits + self.shift).sigmoid().numpy()
 
     def save(self, folder: Path) -> None:
         state = {
             name: value.cpu().contiguous() for name, value in self.network.state_dict().items()
         }
         (folder / WEIGHTS).write_bytes(save(state))
+        _save_shift(folder, self.shift)
 
 
 class TreeScorer:
-    def __init__(self, trees: Trees, booster: Any) -> None:
-        self.trees, self.booster = trees, booster
+    def __init__(self, trees: Trees, booster: Any, shift: float = 0.0) -> None:
+        self.trees, self.booster, self.shift = trees, booster, shift
         self.parameters = sum(tree["num_leaves"] for tree in booster.dump_model()["tree_info"])
 
     def probabilities(self, batch: Batch) -> np.ndarray:
-        return self.booster.predict(self.trees.matrix(batch), num_threads=torch.get_num_threads())
+        matrix, threads = self.trees.matrix(batch), torch.get_num_threads()
+        return expit(self.booster.predict(matrix, raw_score=True, num_threads=threads) + self.shift)
 
     def save(self, folder: Path) -> None:
         (folder / _TREES).write_text(self.booster.model_to_string(), encoding="utf-8")
+        _save_shift(folder, self.shift)
+
+
+def _save_shift(folder: Path, shift: float) -> None:
+    if shift:
+        write_json(folder / _CORRECTION, {"shift": shift})
 
 
 def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
@@ -62,11 +74,12 @@ def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
 
 def load_scorer(folder: Path, settings: ModelSettings, inputs: Inputs) -> Scorer:
     model = build_model(settings, inputs)
+    shift = read_json(folder / _CORRECTION)["shift"] if (folder / _CORRECTION).exists() else 0.0
     if isinstance(model, Trees):
         text = (folder / _TREES).read_text(encoding="utf-8")
-        return TreeScorer(model, library().Booster(model_str=text))
+        return TreeScorer(model, library().Booster(model_str=text), shift)
     model.load_state_dict(load_file(folder / WEIGHTS))
-    return NetworkScorer(model)
+    return NetworkScorer(model, shift)
 
 
 def in_batches(rows: np.ndarray, size: int = _BATCH) -> list[np.ndarray]:

@@ -71,6 +71,7 @@ class _ByField(nn.Module):
     def __init__(self, scorer: NetworkScorer, fields: Sequence[Field]) -> None:
         super().__init__()
         self.network, self.kinds = scorer.network, [field.kind for field in fields]
+        self.shift = scorer.shift
 
     def forward(self, columns: list[Tensor]) -> Tensor:
         categories, lists, numbers = (
@@ -83,7 +84,7 @@ class _ByField(nn.Module):
             tuple(lists),
             torch.stack(numbers, 1) if numbers else torch.zeros(none),
         )
-        return self.network(Batch(values)).logits.sigmoid()
+        return (self.network(Batch(values)).logits + self.shift).sigmoid()
 
 
 def write_onnx(scorer: NetworkScorer, fields: Sequence[Field], path: Path) -> None:
