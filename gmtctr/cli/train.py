@@ -10,6 +10,8 @@
   experiment=   a ready-made sweep
   out=          the run's folder, which is never overwritten (default: outputs/DATE_TIME)
   resume=true   goes on with the run in out=, from its last checkpoint
+  init_from=    a run to train further, on newer data; its settings are the defaults
+  refit=        a run to train again on all rows, for as long as was best for it
   seed=         fixes weights, shuffling and draws
   visibility=   rolling (the default) or frozen
   delay=        how late feedback arrives, such as 1h
@@ -52,6 +54,10 @@ def _train(arguments: list[str], silent: bool) -> int:
         return 1 if report.failures else 0
     metrics = gmtctr.train(*overrides, out=out)
     if silent:
+        return 0
+    if metrics["test"] is None:
+        print(f"Trained on all {metrics['rows']['train']:,} rows, so there are no test figures.")
+        print(f"The run is in {out}")
         return 0
     print_table(
         [metrics["model"], "rows", "AUC", "log loss"],

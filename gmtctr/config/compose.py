@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from functools import lru_cache
 from importlib.resources import files
@@ -20,8 +20,9 @@ from omegaconf.errors import OmegaConfBaseException
 from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.errors import InputError, suggest
 from gmtctr.models.base import NetworkSettings
+from gmtctr.runs.folder import Run
 from gmtctr.storage import fingerprint
-from gmtctr.training.description import Job
+from gmtctr.training.description import MACHINE, Job, leaves
 from gmtctr.training.search import Search
 
 _MAX_JOBS = 10_000
@@ -54,6 +55,7 @@ def compose_job(values: Mapping[str, Any]) -> Job:
 
 def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
     """A search for each model, by the name of its files. A setting that is given is not tuned."""
+    _refuse_refit(choices)
     for key, values in choices.items():
         if key == "experiment" or (key != "model" and len(values) > 1):
             raise InputError(f"{key}: tune takes several models, and one value of anything else.")
@@ -61,7 +63,7 @@ def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
     searches = {}
     for model in dict.fromkeys(choices.get("model", ["gmt"])):
         job, space = _compose(given | {"model": model})
-        fixed = [f"{key}." for key in _leaves(given) if key not in GROUPS]
+        fixed = [f"{key}." for key, _ in leaves(given) if key not in GROUPS]
         free = {
             key: values
             for key, values in space.items()
@@ -75,14 +77,6 @@ def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
             raise InputError(f"Two models are called '{name}'. Rename one.")
         searches[name] = Search.parse(job, free)
     return searches
-
-
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key
 
 
 def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
@@ -104,6 +98,11 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         if root != "???":
             config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
 
+    if earlier := values.get("refit") or values.get("init_from"):
+        config |= _inherited(Run.skim(_path(earlier)), values)
+        config["data"]["split"] = config["data"].get("split", {}) | {
+            "hold_out": not values.get("refit")
+        }
     for key, value in sorted(values.items()):  # a section before the keys inside it
         if _is_file(chosen["data"]) and _DATA_PATH.fullmatch(key) and isinstance(value, str):
             # Only paths inside the file are relative to it.
@@ -119,6 +118,13 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
     return job, shared | own if isinstance(job.model, NetworkSettings) else own
 
 
+def _inherited(run: Run, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the run that a job builds on, but for the groups that are chosen anew."""
+    config = Job.parse(run.config).model_dump(mode="json", exclude={"trainer": MACHINE})
+    own = {"refit", "variant", *(group for group in GROUPS if group in values)}
+    return {key: value for key, value in config.items() if key not in own}
+
+
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:
     """Values under dotted keys, as sections."""
     config: dict[str, Any] = {}
@@ -129,6 +135,7 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
     """A job for each combination of values, by the name of its folder."""
+    _refuse_refit(choices)
     choices = dict(choices)
     variants: dict[str | None, list[str]] = {None: []}
     shared: list[str] = []
@@ -157,6 +164,11 @@ def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
                 name += f"_{len(jobs)}"
             jobs[name] = job
     return jobs
+
+
+def _refuse_refit(choices: Mapping[str, list[Any]]) -> None:
+    if any(choices.get("refit", ())):
+        raise InputError("refit= gives no figures to compare. Run it as one job of train.")
 
 
 def _file_name(text: str) -> str:

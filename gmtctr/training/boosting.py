@@ -13,17 +13,34 @@ from gmtctr.training.board import Watch, unwatched
 from gmtctr.training.fit import Fit
 
 
-def fit_trees(trees: Trees, loader: Loader, seed: int, watch: Watch = unwatched) -> Fit:
+def fit_trees(
+    trees: Trees, loader: Loader, seed: int, watch: Watch = unwatched, rounds: int | None = None
+) -> Fit:
+    """Given `rounds`, it needs no validation rows."""
     lightgbm, settings, log = library(), trees.settings, loader.dataset.log
     train, valid = log.rows_of(TRAIN), log.rows_of(VALID)
 
     def matrix(rows: np.ndarray) -> np.ndarray:
         return np.vstack([trees.matrix(loader.scoring(log, part)) for part in in_batches(rows)])
 
-    held_out = matrix(valid)  # first, so that compilation is not timed
+    matrix(train[:1])  # so that compilation is not timed
+    held_out = None if rounds else matrix(valid)
     started = time.perf_counter()
     fitted = lightgbm.Dataset(
         matrix(train), log.label[train], categorical_feature=trees.categorical_columns
+    )
+    stopping = (
+        {}
+        if rounds
+        else {
+            "valid_sets": [fitted.create_valid(held_out, log.label[valid])],
+            "callbacks": [
+                lambda at: watch(
+                    at.iteration + 1, {"valid/logloss": at.evaluation_result_list[0][2]}
+                ),
+                lightgbm.early_stopping(settings.patience, verbose=False),
+            ],
+        }
     )
     booster = lightgbm.train(
         {
@@ -41,12 +58,8 @@ def fit_trees(trees: Trees, loader: Loader, seed: int, watch: Watch = unwatched)
             "verbose": -1,
         },
         fitted,
-        settings.trees,
-        valid_sets=[fitted.create_valid(held_out, log.label[valid])],
-        callbacks=[
-            lambda at: watch(at.iteration + 1, {"valid/logloss": at.evaluation_result_list[0][2]}),
-            lightgbm.early_stopping(settings.patience, verbose=False),
-        ],
+        rounds or settings.trees,
+        **stopping,
     )
     seconds, best = time.perf_counter() - started, [{"rounds": booster.current_iteration()}]
     return Fit(TreeScorer(trees, booster), len(train), seconds, best)

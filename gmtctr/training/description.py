@@ -1,7 +1,9 @@
 """The settings of one job, and which of them decide its result."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from gmtctr.data.schema import DataSettings
 from gmtctr.models.base import NetworkSettings
@@ -16,6 +18,16 @@ class Job(Setup):
     data: DataSettings
     trainer: TrainerSettings = TrainerSettings()
     variant: str | None = None  # what reports call this job, in place of its model's name
+    init_from: str | None = None  # a run whose weights to start from
+    refit: str | None = None  # a run that says how long to train, with no rows held out
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.data.split.hold_out == bool(self.refit):
+            raise ValueError("data.split.hold_out is not for setting: refit=RUN turns it off.")
+        if self.init_from and not isinstance(self.model, NetworkSettings):
+            raise ValueError(f"init_from is for neural models, and {self.model.name} is not one.")
+        return self
 
     @property
     def processes(self) -> int:

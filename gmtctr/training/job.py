@@ -102,12 +102,12 @@ def _train(team: Team, job: Job, workspace: Workspace, device: torch.device) -> 
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, team), watch)
     scores = {
         part: score_together(fit.scorer, loader, dataset.log.rows_of(part), team)
-        for part in (VALID, TEST)
+        for part in (() if job.refit else (VALID, TEST))
     }
 
     def write() -> dict[str, Any]:
         config, metrics = job.model_dump(mode="json"), metrics_of(job, dataset, fit, scores)
-        table = predictions_of(dataset, data_folder, scores[TEST])
+        table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
         write_run(workspace.draft, config, fit.scorer, data_folder, graph_folder, metrics, table)
         workspace.publish()
         return metrics

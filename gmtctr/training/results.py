@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gmtctr.data.dataset import PARTS, TEST, Dataset
+from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
 from gmtctr.data.prepare import TEST_ROWS
 from gmtctr.runs.assessment import assess
 from gmtctr.training.description import Job
@@ -23,12 +23,14 @@ def metrics_of(
 ) -> dict[str, Any]:
     """`scores` are those of each held-out part."""
     log, reads = dataset.log, job.reads()
+    figures = {part: assess(dataset, log, log.rows_of(part), own) for part, own in scores.items()}
     return {
         "model": job.model.name,
         "data": job.data.name,
         "seed": job.seed,
         "rows": row_counts(dataset),
-        **{PARTS[part]: assess(dataset, log, log.rows_of(part), scores[part]) for part in scores},
+        "valid": figures.get(VALID),
+        "test": figures.get(TEST),
         "visibility": job.visibility_in(dataset).mode,
         "delay": job.delay,
         "reads_history": reads.graph,

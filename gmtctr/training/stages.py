@@ -1,10 +1,14 @@
 """Fits a job's model: trees, a network, or one network and then another that starts from it."""
 
+from pathlib import Path
+
 import torch
 
 from gmtctr.batches.loader import Loader
+from gmtctr.errors import InputError
 from gmtctr.models.base import Network
 from gmtctr.models.lightgbm import Trees
+from gmtctr.runs.folder import Run
 from gmtctr.runs.scorers import build_model
 from gmtctr.training.board import Watch, unwatched
 from gmtctr.training.boosting import fit_trees
@@ -12,17 +16,25 @@ from gmtctr.training.checkpoint import Checkpoints
 from gmtctr.training.description import Job
 from gmtctr.training.fit import Fit, Length
 from gmtctr.training.loop import Loop
+from gmtctr.training.transfer import carry_over
 
 
 def fit_model(
     job: Job, loader: Loader, device: torch.device, checkpoints: Checkpoints, watch: Watch
 ) -> Fit:
     saved, rank = checkpoints.read(), checkpoints.team.rank
+    lengths = _earlier_run(job, "refit").metrics["best"] if job.refit else None
     torch.manual_seed(job.seed)
     model = build_model(job.model, loader.inputs)
     if isinstance(model, Trees):
-        return fit_trees(model, loader, job.seed, watch)
-    first = model.pretraining()
+        return fit_trees(model, loader, job.seed, watch, lengths and lengths[0]["rounds"])
+    first = None if job.init_from else model.pretraining()
+    if job.init_from:
+        carry_over(
+            _earlier_run(job, "init_from"), model, loader.dataset, checkpoints.identity["data"]
+        )
+    if lengths and len(lengths) != 1 + bool(first):
+        raise InputError(f"refit={job.refit} was trained in other stages. Leave init_from out.")
     if rank:  # the same weights, but other dropout
         torch.manual_seed((job.seed + rank * 0x9E3779B97F4A7C15) % 2**64)
 
@@ -30,10 +42,22 @@ def fit_model(
         loop = Loop(network, loader, job.trainer, job.seed, device, checkpoints, earlier)
         if saved and saved.record["progress"]["earlier"] == earlier:
             loop.restore(saved)
-        return loop.fit(watch)
+        if lengths:
+            return loop.refit(lengths[len(earlier)])
+        return loop.fit(watch, trained=bool(job.init_from))
 
     earlier = saved.record["progress"]["earlier"] if saved else []
     if first and not earlier:
         earlier = stage(first, [], unwatched).best
         model.adopt(first)
     return stage(model, earlier, watch)
+
+
+def _earlier_run(job: Job, key: str) -> Run:
+    run = Run.open(Path(getattr(job, key)).expanduser())
+    if (theirs := run.config["model"]["architecture"]) != job.model.architecture:
+        raise InputError(
+            f"{key}={run.folder} is a run of {theirs}, not of {job.model.architecture}. "
+            "Leave model= out."
+        )
+    return run
