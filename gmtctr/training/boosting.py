@@ -1,6 +1,8 @@
 """Fits LightGBM, stopping on the validation rows."""
 
+import math
 import time
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,16 +11,20 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, VALID
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.runs.scorers import TreeScorer, in_batches
-from gmtctr.training.board import Watch, unwatched
+from gmtctr.training.board import Watch
 from gmtctr.training.fit import Fit
+from gmtctr.training.thinning import thinned
 
 
 def fit_trees(
-    trees: Trees, loader: Loader, seed: int, watch: Watch = unwatched, rounds: int | None = None
+    trees: Trees, loader: Loader, seed: int, negative_rate: float, watch: Watch, rounds: int | None
 ) -> Fit:
     """Given `rounds`, it needs no validation rows."""
     lightgbm, settings, log = library(), trees.settings, loader.dataset.log
-    train, valid = log.rows_of(TRAIN), log.rows_of(VALID)
+    random = np.random.default_rng(seed)
+    train, valid = (
+        thinned(log.rows_of(part), log.label, negative_rate, random) for part in (TRAIN, VALID)
+    )
 
     def matrix(rows: np.ndarray) -> np.ndarray:
         return np.vstack([trees.matrix(loader.scoring(log, part)) for part in in_batches(rows)])
@@ -29,19 +35,13 @@ def fit_trees(
     fitted = lightgbm.Dataset(
         matrix(train), log.label[train], categorical_feature=trees.categorical_columns
     )
-    stopping = (
-        {}
-        if rounds
-        else {
-            "valid_sets": [fitted.create_valid(held_out, log.label[valid])],
-            "callbacks": [
-                lambda at: watch(
-                    at.iteration + 1, {"valid/logloss": at.evaluation_result_list[0][2]}
-                ),
-                lightgbm.early_stopping(settings.patience, verbose=False),
-            ],
-        }
-    )
+    stopping: dict[str, Any] = {}
+    if not rounds:
+        stopping["valid_sets"] = [fitted.create_valid(held_out, log.label[valid])]
+        stopping["callbacks"] = [
+            lambda at: watch(at.iteration + 1, {"valid/logloss": at.evaluation_result_list[0][2]}),
+            lightgbm.early_stopping(settings.patience, verbose=False),
+        ]
     booster = lightgbm.train(
         {
             "objective": "binary",
@@ -62,4 +62,4 @@ def fit_trees(
         **stopping,
     )
     seconds, best = time.perf_counter() - started, [{"rounds": booster.current_iteration()}]
-    return Fit(TreeScorer(trees, booster), len(train), seconds, best)
+    return Fit(TreeScorer(trees, booster, math.log(negative_rate)), len(train), seconds, best)

@@ -18,6 +18,7 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.team import Team
+from gmtctr.training.thinning import thinned
 
 Filled = TypeVar("Filled")
 
@@ -58,7 +59,8 @@ class Feed:
 
     def _rows_of_epoch(self, epoch: int) -> np.ndarray:
         """In the order of training. Every epoch must have as many as the first."""
-        return np.random.default_rng([self._seed, epoch]).permutation(self.train)
+        random, label = np.random.default_rng([self._seed, epoch]), self._loader.dataset.log.label
+        return random.permutation(thinned(self.train, label, self._settings.negative_rate, random))
 
     def sample(self) -> Batch:
         return self._loader.training(self.train[-2:].astype(np.int64), 0, None).to(self._device)

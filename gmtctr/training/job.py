@@ -1,6 +1,7 @@
 """One job: from its settings to a finished run folder."""
 
 import logging
+import math
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,7 @@ def _train(team: Team, job: Job, workspace: Workspace, device: torch.device) -> 
     _introduce(job, dataset)
     with board(job.trainer.tensorboard if team.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, team), watch)
+    fit.scorer.shift += math.log(job.data.negative_rate)
     scores = {
         part: score_together(fit.scorer, loader, dataset.log.rows_of(part), team)
         for part in (() if job.refit else (VALID, TEST))

@@ -65,7 +65,7 @@ class Loop:
         self._loader, self._settings, self._device = loader, settings, device
         self._checkpoints, self._team = checkpoints, checkpoints.team
         self._feed = Feed(loader, settings, seed, device, self._team)
-        self._stepper = Stepper(network.to(device), settings, len(self._feed.train))
+        self._stepper = Stepper(network.to(device), settings, self._feed.epoch_rows)
         self._stepper.warm_up(self._feed.sample())
         self._progress = Progress(list(earlier))
         self._best: dict[str, Tensor] = {}
@@ -124,7 +124,7 @@ class Loop:
     def _validate(self, watch: Watch) -> float:
         """The merit of the weights as they are."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
-        valid, scorer = data.rows_of(VALID), NetworkScorer(self._stepper.averaged)
+        valid, scorer = data.rows_of(VALID), self._scorer(self._stepper.averaged)
         scores = score_together(scorer, self._loader, valid, self._team, 1, self._attend)
         area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
         if not math.isfinite(loss):
@@ -158,7 +158,10 @@ class Loop:
         network, progress = self._stepper.network, self._progress
         network.load_state_dict(self._best)
         best = [*progress.earlier, progress.best]
-        return Fit(NetworkScorer(network), progress.rows, progress.seconds, best, progress.curve)
+        return Fit(self._scorer(network), progress.rows, progress.seconds, best, progress.curve)
+
+    def _scorer(self, network: Network) -> NetworkScorer:
+        return NetworkScorer(network, math.log(self._settings.negative_rate))
 
     def _attend(self) -> float:
         """Save if it is time, or if any rank has had a signal. Returns the seconds of saving."""

@@ -27,7 +27,8 @@ def fit_model(
     torch.manual_seed(job.seed)
     model = build_model(job.model, loader.inputs)
     if isinstance(model, Trees):
-        return fit_trees(model, loader, job.seed, watch, lengths and lengths[0]["rounds"])
+        rounds = lengths and lengths[0]["rounds"]
+        return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, rounds)
     first = None if job.init_from else model.pretraining()
     if job.init_from:
         carry_over(
