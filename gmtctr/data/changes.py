@@ -67,6 +67,11 @@ def columns_of(data: DataSettings) -> Columns:
     )
 
 
+def scoring_columns(data: DataSettings) -> tuple[list[str], list[str]]:
+    """Those that a row needs to be scored, and the others that are read."""
+    return [*data.roots.values(), *data.context], [data.time] if data.time and data.timed else []
+
+
 def event_columns(data: DataSettings) -> tuple[list[str], list[str]]:
     """Those that an event needs, and the others that are read."""
     needed = [name for name in (*data.roots.values(), *data.context, data.time, data.label) if name]

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from gmtctr.data.columns import declared_kind
 from gmtctr.data.dataset import NOBODY, PARTS, TRAIN, Dataset
-from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import Field
 from gmtctr.data.layout import plain_name
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.rows import Examples
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import EARLIEST

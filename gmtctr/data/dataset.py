@@ -1,6 +1,7 @@
 """A prepared data set: flat arrays, mapped from a folder."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +11,9 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.chunks import in_chunks, where_true
-from gmtctr.data.encoders import Encoders, positions_in
+from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field, by_kind
+from gmtctr.data.lookup import Lookup
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import Clock
 from gmtctr.data.versions import Versions
@@ -74,7 +76,11 @@ class Entities:
         return self.versions.rows_at(nodes, times, len(self)) if self.versions else nodes
 
     def find(self, ids: pa.Array) -> np.ndarray:
-        return in_chunks(lambda at: np.maximum(at, NOBODY), positions_in(ids, self.ids))
+        return in_chunks(lambda at: np.maximum(at, NOBODY), self._lookup(ids))
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.ids)
 
 
 @dataclass(frozen=True)

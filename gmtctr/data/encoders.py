@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -20,35 +21,23 @@ from gmtctr.data.chunks import (
     joined,
     running_sums,
     spans,
-    taken,
 )
 from gmtctr.data.columns import Column, buckets_of
 from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
+from gmtctr.data.lookup import LOOKUPS, Lookup
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.sorting import in_order
 from gmtctr.data.table import by_value, is_empty
 from gmtctr.storage import read_json, write_json
 
 _KNOTS = 256
-_LOOKUPS = 8  # for each known value, behind each hash table that is built of them
-
-
-def positions_in(values: pa.Array, known: pa.Array) -> np.ndarray:
-    """Each value's place in `known`, or -1."""
-    if isinstance(values, pa.DictionaryArray):
-        return taken(positions_in(values.dictionary, known), values.indices.to_numpy())
-
-    def find(part: pa.Array) -> np.ndarray:
-        return pc.index_in(part, value_set=known).fill_null(-1).to_numpy().astype(np.int32)
-
-    return in_chunks(find, values, at_least=_LOOKUPS * len(known))
 
 
 def compacted(text: pa.Array) -> pa.DictionaryArray:
     """A column as its distinct values, which alone are held in memory, and a code for each row."""
     known, numbers, start = text[:0], Spool(), 0
     while True:
-        part = text[start:][spans(len(text) - start, _LOOKUPS * len(known))[0]]
+        part = text[start:][spans(len(text) - start, LOOKUPS * len(known))[0]]
         encoded = pa.chunked_array([known, part]).dictionary_encode().combine_chunks()
         numbers.append(encoded.indices.to_numpy()[len(known) :])
         known, start = encoded.dictionary, start + len(part)
@@ -139,9 +128,8 @@ def _offsets(lists: pa.Array) -> np.ndarray:
     return in_chunks(lambda part: part - offsets[0], offsets)
 
 
-def _codes(text: pa.Array, field: Field, vocabulary: pa.Table) -> np.ndarray:
-    places = positions_in(_hashed(text, field.buckets), vocabulary["value"].combine_chunks())
-    return in_chunks(lambda part: part + (UNKNOWN + 1), places)
+def _codes(text: pa.Array, field: Field, find: Lookup) -> np.ndarray:
+    return in_chunks(lambda part: part + (UNKNOWN + 1), find(_hashed(text, field.buckets)))
 
 
 @dataclass(frozen=True)
@@ -165,15 +153,19 @@ class Encoders:
             fields.append(replace(field, size=len(fitted[-1]) + 1))
         return cls(tuple(fields), tuple(fitted))
 
+    @cached_property
+    def _lookups(self) -> list[Lookup]:
+        return [Lookup(fitted["value"].combine_chunks()) for fitted in self.fitted]
+
     def encode(self, columns: Mapping[str, Column], rows: int) -> FieldArrays:
         categories, lists, numbers = [], [], []
-        for field, fitted in zip(self.fields, self.fitted, strict=True):
+        for field, fitted, find in zip(self.fields, self.fitted, self._lookups, strict=True):
             if isinstance(values := columns[field.name], np.ndarray):
                 numbers.append(_scaled(values, fitted))
             elif field.kind == "list":
-                lists.append(Ragged(_offsets(values), _codes(values.flatten(), field, fitted)))
+                lists.append(Ragged(_offsets(values), _codes(values.flatten(), field, find)))
             else:
-                categories.append(_codes(values, field, fitted))
+                categories.append(_codes(values, field, find))
         return FieldArrays(
             _side_by_side(categories, rows, np.int32),
             tuple(lists),

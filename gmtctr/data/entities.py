@@ -10,8 +10,9 @@ import pyarrow as pa
 from gmtctr.data.chunks import Rows, chunks_of, in_chunks, occurrences, spans
 from gmtctr.data.columns import Column
 from gmtctr.data.dataset import NOBODY, TRAIN, Entities, Log, Relation
-from gmtctr.data.encoders import Encoders, blank_column, positions_in
+from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.fields import Field
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.side_tables import RawEntities, RawRelation
 from gmtctr.data.sorting import distinct_in_order

@@ -1,17 +1,32 @@
-"""Reads many small DataFrames through one reader, by the rules for files."""
+"""Rows in memory as a table. Loading a few into DuckDB would take longer than scoring them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.layout import check_width, plain_name
-from gmtctr.data.reader import Reader
-from gmtctr.data.schema import DataSettings, FileSettings
-from gmtctr.data.table import LIST_MARK, Table
-from gmtctr.errors import InputError
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.table import LIST_MARK, Origin, Table
+from gmtctr.errors import InputError, suggest
+
+Named = Iterable[tuple[Any, Any]]  # the name of each column, and its cells
+
+
+@dataclass(frozen=True, kw_only=True)
+class _InMemory(Table):
+    """It has its columns as text only. From there on, they are read as a file's are."""
+
+    cells: Mapping[str, pa.Array]
+
+    def _texts(self, slot: str) -> Iterator[pa.Array]:
+        yield self.cells[slot]
 
 
 def source_of(column: str, data: DataSettings) -> str:
@@ -20,55 +35,75 @@ def source_of(column: str, data: DataSettings) -> str:
     return sources.get(plain_name(column), column)
 
 
-@contextmanager
 def frame_table(
-    reader: Reader, rows: pd.DataFrame, data: DataSettings, needed: Sequence[str], *others: str
-) -> Iterator[Table]:
-    """Only the `needed` columns and the `others` are read. The reader keeps nothing of them."""
+    sql: Connection,
+    rows: pd.DataFrame,
+    data: DataSettings,
+    needed: Sequence[str],
+    others: Sequence[str],
+) -> Table:
+    """Only the `needed` columns and the `others` are read. With no rows, none is needed."""
     if not isinstance(rows, pd.DataFrame):
         raise InputError(f"The rows must be a pandas DataFrame, not {type(rows).__name__}.")
-    check_width("the DataFrame", rows.shape[1])
+    check_width("rows", rows.shape[1])
     if index := [name for name in rows.index.names if name is not None and name not in rows]:
         rows = rows.reset_index(index)
-    if not len(rows):
-        rows = pd.DataFrame(columns=list(dict.fromkeys(needed)))
+    columns: Named = rows.items() if len(rows) else dict.fromkeys(needed, ()).items()
+    return cell_table(sql, Origin("rows", len(rows)), columns, data, needed, others)
+
+
+def cell_table(
+    sql: Connection,
+    origin: Origin,
+    columns: Named,
+    data: DataSettings,
+    needed: Sequence[str],
+    others: Sequence[str],
+) -> Table:
     read = {plain_name(c) for name in (*needed, *others) for c in (name, source_of(name, data))}
-    columns = {}
-    for name, cells in rows.items():
-        name = str(name).encode(errors="replace").decode()
-        if plain_name(name) not in read:
-            columns[name] = np.zeros(len(rows), bool)  # a message may suggest its name
-        elif plain_name(name) in map(plain_name, columns):
-            raise InputError(f"the DataFrame has two columns named '{name}'. Rename one.")
-        else:
-            columns[name] = _as_text(name, cells) if cells.dtype == object else cells.array
-    reader.connection.begin()
-    try:
-        yield reader.read([pd.DataFrame(columns)], FileSettings(path=""), needed)
-    finally:
-        reader.connection.rollback()
+    names, headers, texts = [], {}, {}
+    for name, cells in columns:
+        names.append(name := str(name).encode(errors="replace").decode())
+        if (key := plain_name(name)) in headers:
+            raise InputError(f"{origin.label}: two columns are named '{name}'. Rename one.")
+        if key in read:
+            headers[key], texts[key] = name, _as_text(cells, name, origin)
+    derive = {plain_name(column): rule for column, rule in data.derive.items()}
+    table = _InMemory(sql, "", {key: key for key in texts}, headers, [origin], derive, cells=texts)
+    for column in needed:
+        if column not in table:
+            name = source_of(column, data)
+            raise InputError(f"{origin.label}: no column '{name}'. {suggest(name, names)}")
+    return table
 
 
-def _as_text(name: str, cells: pd.Series) -> np.ndarray:
+def _as_text(cells: Any, column: str, origin: Origin) -> pa.Array:
     """Cell by cell, since one type for all would turn a long ID beside 1.5 into a float."""
-    texts = np.empty(len(cells), object)
+    if isinstance(cells, pd.Series):
+        kind = cells.dtype.kind
+        if kind in "iu":
+            return pa.array(cells.array).cast(pa.large_string()).fill_null("")
+        cells = cells.to_numpy(None if kind == "f" else object)  # a float32 keeps its few digits
+    texts = []
     for row, cell in enumerate(cells):
         try:
             many = isinstance(cell, list | tuple | np.ndarray)
-            texts[row] = LIST_MARK.join(map(_text, cell)) if many else _text(cell)
-        except ValueError:
+            texts.append(LIST_MARK.join(map(_text, cell)) if many else _text(cell))
+        except (ValueError, TypeError):
             raise InputError(
-                f"the DataFrame, row {row + 1}: column '{name}' has a value that is not valid "
+                f"{origin.label}, row {row + 1}: column '{column}' has a value that is not valid "
                 "text, a number, or a list of those."
             ) from None
-    return texts
+    return pc.utf8_trim_whitespace(pa.array(texts, pa.large_string()))
 
 
 def _text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell.encode().decode()  # refuses half of a surrogate pair, which JSON allows
-    if isinstance(cell, bytes):
-        return cell.decode()
+    if type(cell) is int:
+        return str(cell)
+    if isinstance(cell, str | bytes):
+        # Encoding refuses half of a surrogate pair, which JSON allows.
+        text = (cell.encode() if isinstance(cell, str) else cell).decode()
+        return unicodedata.normalize("NFC", text.replace("\xa0", " "))
     if pd.api.types.is_list_like(cell):
         raise ValueError
     if pd.isna(cell):

@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.columns import Column, read_column, read_labels
 from gmtctr.data.dataset import NOBODY, TEST, UNSCORED, Dataset, Entities, Impressions, Log
-from gmtctr.data.encoders import Encoders, blank_column, positions_in
+from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.layout import plain_name
 from gmtctr.data.leaks import among_pairs
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings, FileSettings
 from gmtctr.data.side_tables import read_ids

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import NOBODY, TRAIN, Dataset
-from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import PADDING, Field
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.metrics import auc

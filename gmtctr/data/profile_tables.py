@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from gmtctr.data import roles
 from gmtctr.data.draft import Draft
-from gmtctr.data.encoders import positions_in
 from gmtctr.data.layout import plain_name
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.profile import read_whole, usable_columns
 from gmtctr.data.reader import Reader
 from gmtctr.data.schema import USER, EntityTable, FileSettings

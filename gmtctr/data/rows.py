@@ -10,7 +10,8 @@ import pyarrow as pa
 from gmtctr.data.chunks import chunks_of, joined, numbered
 from gmtctr.data.columns import among, read_labels
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
-from gmtctr.data.encoders import compacted, positions_in
+from gmtctr.data.encoders import compacted
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.negatives import follows_item, sample_negatives
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.schema import ITEM, USER, DataSettings

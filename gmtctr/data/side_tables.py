@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from gmtctr.data.chunks import each_chunk, in_chunks
 from gmtctr.data.columns import Column, guess_kind, is_in, read_column
-from gmtctr.data.encoders import compacted, positions_in
+from gmtctr.data.encoders import compacted
 from gmtctr.data.fields import Field
 from gmtctr.data.layout import plain_name
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.roles import tells_expiry
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable

@@ -48,8 +48,7 @@ class Adder:
         (needed, others), data = self.columns(kind), self._dataset.settings
         with open_reader(data.derive, self._loaded.encoding) as reader:
             if isinstance(source, pd.DataFrame):
-                with frame_table(reader, source, data, needed, *others) as table:
-                    return self.add(table, kind)
+                return self.add(frame_table(reader.connection, source, data, needed, others), kind)
             if kind is None:
                 return self.add(read_later(reader, source, data, needed), kind)
             settings = data.tables[kind].model_copy(update={"separator": None})

@@ -10,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from gmtctr.data.changes import Columns, columns_of
-from gmtctr.data.frames import frame_table, source_of
+from gmtctr.data.changes import Columns, columns_of, scoring_columns
+from gmtctr.data.frames import cell_table, frame_table
 from gmtctr.data.layout import plain_name
 from gmtctr.data.live import ended
 from gmtctr.data.reader import open_reader
+from gmtctr.data.table import Origin, Table
 from gmtctr.errors import InputError
 from gmtctr.runs.adding import Adder
 from gmtctr.runs.current import Current
@@ -42,10 +43,11 @@ class Predictor:
     ) -> None:
         loaded = LoadedRun(Path(run).expanduser().absolute(), visibility, delay)
         self._data, self._lock, self._closed = loaded.dataset.settings, Lock(), False
+        self._to_score = scoring_columns(self._data)
         own = Base.of_run(loaded.dataset, loaded.graph)
         with ExitStack() as stack:
-            self._reader = stack.enter_context(open_reader(self._data.derive))
-            self._reader.connection.execute("SET threads = 1")  # quicker, for a few rows
+            self._sql = stack.enter_context(open_reader({})).connection
+            self._sql.execute("SET threads = 1")  # quicker, for a few rows
             journal = stack.enter_context(closing(Journal(loaded.run.folder, loaded.run.data_key)))
             if until is not None:
                 limit = loaded.time_of(str(until))
@@ -64,11 +66,8 @@ class Predictor:
 
     def score(self, rows: pd.DataFrame) -> np.ndarray:
         """The click probability of each row. A row with no time follows the newest event."""
-        data = self._data
-        needed, time = [*data.roots.values(), *data.context], filter(None, [data.time])
-        with self._locked(), frame_table(self._reader, rows, data, needed, *time) as table:
-            self._current.catch_up(self._journal)
-            return self._current.score(table)
+        with self._locked():
+            return self._score(frame_table(self._sql, rows, self._data, *self._to_score))
 
     def rank(
         self,
@@ -88,12 +87,18 @@ class Predictor:
             raise InputError("items must be a list of IDs.")
         if top is not None and not (pd.api.types.is_integer(top) and top > 0):
             raise InputError("top must be a whole number, from 1 up.")
-        self._check_context(context)
+        if not isinstance(context, Mapping):
+            raise InputError("context must map column names to values.")
+        for name in context:
+            if plain_name(str(name)) in map(plain_name, data.roots.values()):
+                raise InputError(f"context has '{name}', which user and items give. Leave it out.")
         items = list(items)
-        cells = {name: [value] * len(items) for name, value in {**context, data.user: user}.items()}
-        rows = pd.DataFrame({k: pd.Series(v, dtype=object) for k, v in cells.items()})
-        rows[data.item] = pd.Series(items, dtype=object)
-        scores = self.score(rows)
+        shared = [
+            (name, [cell] * len(items)) for name, cell in [*context.items(), (data.user, user)]
+        ]
+        columns, origin = [*shared, (data.item, items)], Origin("context and items", len(items))
+        with self._locked():
+            scores = self._score(cell_table(self._sql, origin, columns, data, *self._to_score))
         best = np.argsort(-scores, kind="stable")[:top]
         ranked = pd.Series([items[k] for k in best], dtype=object)
         return pd.DataFrame({"item": ranked, "score": scores[best]})
@@ -129,22 +134,14 @@ class Predictor:
                 raise InputError("This Predictor is closed.")
             yield
 
-    def _check_context(self, context: Mapping[str, Any]) -> None:
-        if not isinstance(context, Mapping):
-            raise InputError("context must map column names to values.")
-        data, given = self._data, [plain_name(str(name)) for name in context]
-        for name in data.roots.values():
-            if plain_name(name) in given:
-                raise InputError(f"context has '{name}', which user and items give. Leave it out.")
-        for name in data.context:
-            if not {plain_name(name), plain_name(source := source_of(name, data))} & {*given}:
-                raise InputError(f"context needs '{source}'. It may be null.")
+    def _score(self, table: Table) -> np.ndarray:
+        self._current.catch_up(self._journal)
+        return self._current.score(table)
 
     def _add(self, rows: pd.DataFrame, kind: str | None) -> Added:
         needed, others = self._adder.columns(kind)
         with self._locked():
-            with frame_table(self._reader, rows, self._data, needed, *others) as table:
-                result = self._adder.add(table, kind)
+            result = self._adder.add(frame_table(self._sql, rows, self._data, needed, others), kind)
             if not self._adder.merge_is_due():
                 self._current.catch_up(self._journal)
                 return result

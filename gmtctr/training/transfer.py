@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from gmtctr.data.dataset import TRAIN, Dataset
-from gmtctr.data.encoders import positions_in
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
 from gmtctr.data.leaks import among_pairs
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError

@@ -99,15 +99,15 @@ def changes_of(reader, dataset, steps):
     origins = {}
     for kind, rows in steps:
         rows = rows.rename(columns={"key": "event_id"}).astype(object)
-        with frame_table(reader, rows, dataset.settings, [], *rows) as table:
-            read = read_entities(table, dataset, kind) if kind else read_events(table, dataset)
+        table = frame_table(reader.connection, rows, dataset.settings, [], list(rows))
+        read = read_entities(table, dataset, kind) if kind else read_events(table, dataset)
         yield [c._replace(origin=origins.setdefault(c[:2], len(origins) + 1)) for c in read]
 
 
 def inputs(reader, dataset, graph, recipe, reads, asked):
     """What a model is given, free of node numbers: the fields of each node in its own place."""
-    with frame_table(reader, asked, dataset.settings, [], *asked) as table:
-        rows = impressions_of(table, dataset)
+    table = frame_table(reader.connection, asked, dataset.settings, [], list(asked))
+    rows = impressions_of(table, dataset)
     loader = Loader(dataset, GraphView(graph, recipe, ROLLING), reads, seed=0)
     batch = loader.scoring(rows, np.arange(len(rows)))
     found = arrays(batch)

@@ -1,0 +1,52 @@
+"""Finds values among known ones."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gmtctr.data.chunks import in_chunks, taken
+
+LOOKUPS = 8  # for each known value, behind each hash table that is built of them
+
+
+def positions_in(values: pa.Array, known: pa.Array) -> np.ndarray:
+    """Each value's first place in `known`, or -1."""
+    if isinstance(values, pa.DictionaryArray):
+        return taken(positions_in(values.dictionary, known), values.indices.to_numpy())
+
+    def find(part: pa.Array) -> np.ndarray:
+        return pc.index_in(part, value_set=known).fill_null(-1).to_numpy().astype(np.int32)
+
+    return in_chunks(find, values, at_least=LOOKUPS * len(known))
+
+
+class Lookup:
+    """`positions_in`, for a few values among many, again and again, as in serving.
+
+    Hashing goes through all the known values each time. From the second call on, they are sorted
+    once and searched instead.
+    """
+
+    def __init__(self, known: pa.Array) -> None:
+        self._known, self._asked = known, False
+
+    def __call__(self, values: pa.Array) -> np.ndarray:
+        again, self._asked = self._asked, True
+        if again and len(self._known) > 64 * len(values) + 16_384:
+            return self._search(values.cast(self._known.type))
+        return positions_in(values, self._known)
+
+    def _search(self, values: pa.Array) -> np.ndarray:
+        order, low, size = self._order, np.zeros(len(values), np.int64), len(self._known)
+        while size > 1:
+            half = size // 2
+            before = pc.less(self._known.take(order[low + half - 1]), values)
+            low, size = low + half * before.to_numpy(zero_copy_only=False), size - half
+        found = pc.equal(self._known.take(order[low]), values).to_numpy(zero_copy_only=False)
+        return np.where(found, order[low], -1)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        return pc.sort_indices(self._known).to_numpy().astype(np.int32)

@@ -1,0 +1,18 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from gmtctr.data import lookup
+
+
+@pytest.mark.parametrize("count", [20_001, 32_768])
+def test_a_search_finds_the_first_place_without_hashing_the_known(monkeypatch, count):
+    known = ["", "é", *(f"v{k}" for k in np.random.default_rng(0).integers(count, size=count - 2))]
+    asked = [*known[:20], known[-1], min(known[2:]), max(known), "absent", "ü", "v"]
+    expected = [known.index(value) if value in known else -1 for value in asked]
+    find, values = lookup.Lookup(pa.array(known, pa.large_string())), pa.array(asked)
+    values = values.cast(pa.large_string())
+    assert find(values).tolist() == expected
+    monkeypatch.delattr(lookup, "positions_in")
+    assert find(values).tolist() == find(values.dictionary_encode()).tolist() == expected
+    assert find(values[:0]).tolist() == []
