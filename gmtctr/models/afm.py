@@ -6,6 +6,7 @@ from torch import nn
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.pooling import AttentionPooling
 from gmtctr.nn.products import Pairs
@@ -26,7 +27,7 @@ class AFM(Network):
         self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.pairs = Pairs(fields)
         self.pool = AttentionPooling(dim, settings.attention_dim)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = QuickDropout(settings.dropout)
         self.output = nn.Linear(dim, 1, bias=False)
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:

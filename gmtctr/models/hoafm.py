@@ -11,6 +11,7 @@ from torch.nn import functional
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.mlp import BatchNorm
 from gmtctr.nn.products import BitwiseMixing
@@ -33,7 +34,7 @@ class HoAFM(Network):
         self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.mixings = nn.ModuleList(BitwiseMixing(fields, 1, dim, normalise=True) for _ in layers)
         self.norm = BatchNorm(settings.layers * dim) if settings.batch_norm else nn.Identity()
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = QuickDropout(settings.dropout)
         self.output = nn.Linear(settings.layers * dim, 1, bias=False)
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:

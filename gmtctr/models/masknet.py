@@ -10,6 +10,7 @@ from torch.nn import functional
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.mlp import MLP, HiddenSettings
 
@@ -29,7 +30,7 @@ class MaskBlock(nn.Module):
         self.mask = nn.Sequential(nn.Linear(row_width, inner), nn.ReLU(), nn.Linear(inner, width))
         self.project = nn.Linear(width, settings.block_dim, bias=False)
         self.norm = nn.LayerNorm(settings.block_dim)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = QuickDropout(settings.dropout)
 
     def forward(self, x0: Tensor, v: Tensor) -> Tensor:
         return self.dropout(torch.relu(self.norm(self.project(self.mask(x0) * v))))

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from gmtctr.batches.batch import Inputs, Neighbourhoods, Reads
 from gmtctr.graph.edges import LINKS, SELF
 from gmtctr.models.gmt import ACTIVATIONS, GMT, GMTSettings
+from gmtctr.nn.dropout import QuickDropout
 
 
 class MessagePassingSettings(GMTSettings):
@@ -43,7 +44,7 @@ class Residual(nn.Module):
         self.convolution, self.pre_norm = convolution, settings.pre_norm
         self.norm = nn.LayerNorm(settings.width)
         self.activation = ACTIVATIONS[settings.activation]()
-        self.dropout = nn.Dropout(settings.layer_dropout)
+        self.dropout = QuickDropout(settings.layer_dropout)
 
     def forward(self, h: Tensor, *graph: Any) -> Tensor:
         z = self.convolution(self.norm(h) if self.pre_norm else h, *graph)

@@ -9,6 +9,7 @@ from torch import nn
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.mlp import BatchNorm, HiddenSettings
 from gmtctr.nn.products import bi_interaction, require_pairs
@@ -29,7 +30,7 @@ class NFM(Network):
         self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
         self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.norm = BatchNorm(dim) if settings.batch_norm else nn.Identity()
-        self.dropout = nn.Dropout(settings.interaction_dropout)
+        self.dropout = QuickDropout(settings.interaction_dropout)
         self.mlp = settings.mlp(dim)
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:

@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gmtctr.nn.dropout import QuickDropout
 from gmtctr.settings import Dropout, Settings
 
 
@@ -38,7 +39,7 @@ class Body(nn.Sequential):
             self.append(nn.Linear(self.width, width, bias=not batch_norm))
             if batch_norm:
                 self.append(BatchNorm(width))
-            self.extend([activation(), nn.Dropout(dropout)])
+            self.extend([activation(), QuickDropout(dropout)])
             self.width = width
 
 

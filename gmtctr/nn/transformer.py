@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from gmtctr.nn.attention import LINK_KINDS, attention_weights, masked_attention
+from gmtctr.nn.dropout import QuickDropout
 
 
 class MaskedLayer(nn.Module):
@@ -29,7 +30,7 @@ class MaskedLayer(nn.Module):
             nn.Linear(width, inner), activation, nn.Linear(inner, width)
         )
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = QuickDropout(dropout)
         self.bias = nn.Parameter(torch.zeros(heads, LINK_KINDS)) if link_bias else None
 
     def forward(
