@@ -1,0 +1,37 @@
+"""A feature whose extra is missing gives the command that installs it."""
+
+import shlex
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from gmtctr.cli import main
+
+PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8"))
+EXTRAS = PROJECT["project"]["optional-dependencies"]
+SMALL = "data.simulate.rows=1000 trainer.max_steps=1 out=out"
+USES = {
+    "joblib": ("hydra_plugins.hydra_joblib_launcher", f"train -m hydra/launcher=joblib {SMALL}"),
+    "submitit": (
+        "hydra_plugins.hydra_submitit_launcher",
+        f"train -m hydra/launcher=submitit_local {SMALL}",
+    ),
+    "lightgbm": ("lightgbm", f"train model=lightgbm model.counters=false {SMALL}"),
+    "onnx": ("onnxscript", "export run=run out=out"),
+    "serve": ("uvicorn", "serve run=run port=0"),
+    "tensorboard": ("torch.utils.tensorboard", f"train model=lr trainer.tensorboard=b {SMALL}"),
+    "tune": ("optuna", f"tune model=lr {SMALL}"),
+}
+
+
+@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"all", "dev"}))
+def test_the_command_installs_the_extras_libraries(extra, tmp_path, monkeypatch, capsys):
+    library, use = USES[extra]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, "gmtctr.serving.server", raising=False)
+    assert main(use.split()) == 1
+    command = shlex.split(capsys.readouterr().err.split("Install it with: ")[1].splitlines()[0])
+    assert command == [sys.executable, "-m", "pip", "install", *EXTRAS[extra]]
