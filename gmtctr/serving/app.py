@@ -148,7 +148,7 @@ def _refusals(settings: ServerSettings) -> dict[int | str, dict[str, Any]]:
 
 
 async def _mistaken(request: Request, error: InputError) -> Response:
-    return refusal(422, str(error).replace("the DataFrame", "The request", 1))
+    return refusal(422, str(error))
 
 
 async def _malformed(request: Request, error: RequestValidationError) -> Response:

@@ -86,11 +86,11 @@ def as_frame(rows: Sequence[Row], required: Collection[str] = ()) -> pd.DataFram
     keys = list(dict.fromkeys(key for row in rows for key in row)) or list(required)
     if len(rows) * len(keys) > sum(map(len, rows)) + len(rows) * SPARE_KEYS:
         raise InputError(f"The rows have {len(keys):,} different keys. Give each row the same.")
-    check_width("The request", len(keys))
+    check_width("rows", len(keys))
     needed = set(map(plain_name, required))
     for key in (key for key in keys if plain_name(key) in needed):
         if lacking := next((k for k, row in enumerate(rows, 1) if key not in row), None):
-            raise InputError(f"The request, row {lacking}: no '{key}'. For no value, send null.")
+            raise InputError(f"rows, row {lacking}: no '{key}'. For no value, send null.")
     # As objects, or a long ID beside a null would become a float, and lose digits.
     columns = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in keys}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))

@@ -124,7 +124,7 @@ def test_a_new_item_is_scored_by_its_features(connect):
         ("score", b'{"rows": [{"\\ud800": 1}]}', "surrogate|unicode"),
         ("score", {"rows": [{}]}, "row 1: no 'user'"),
         ("score", {"rows": [ROW, {"user": "u1"}]}, "row 2: no 'item'"),
-        ("score", {"rows": [ROW, ROW | {"price": "dear"}]}, "request, row 2: column 'price'"),
+        ("score", {"rows": [ROW, ROW | {"price": "dear"}]}, "rows, row 2: column 'price'"),
         ("score", {"rows": [ROW | {"price": {"in": 1}}]}, "'price' has a value that is not"),
         ("score", {"rows": [ROW | {"user": 1.2345678901234568e18}]}, "lost digits"),
         ("score", {"rows": [ROW | {"time": "soon"}]}, "cannot be read as a time"),
