@@ -1,32 +1,30 @@
-"""Time GMT's training step, part by part, beside a bare Transformer; or measure a run's memory.
+"""Train GMT beside a bare Transformer on one core, and time its parts; or measure a run's memory.
 
-python scripts/bench_gmt.py data=kuairand data.root=DIR [--steps 60] [--memory]
+python scripts/bench_gmt.py data=kuairand data.root=DIR [--steps 100] [--rounds 5] [--memory]
 """
 
 import argparse
 import resource
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from peers import compare, pin_to_one_core, training_rate
 from torch import nn
 
 import gmtctr
-from gmtctr.config.compose import compose_job
-from gmtctr.config.overrides import parse_overrides
-from gmtctr.data.dataset import TRAIN
+from gmtctr.batches.loader import Loader
 from gmtctr.graph.counters import RowCounters
 from gmtctr.graph.masks import MaskBuilder
 from gmtctr.graph.node_features import NodeFeatures
 from gmtctr.graph.sampler import Sampler
-from gmtctr.runs.scorers import build_model, in_batches
-from gmtctr.training.job import open_loader
 from gmtctr.training.stepper import Stepper
 
 PARTS = {
@@ -35,56 +33,51 @@ PARTS = {
     "node features": NodeFeatures,
     "row counters": RowCounters,
 }
-WARM_UP = 3
-seconds: Counter[str] = Counter()
+BATCH, WARM_UP = 256, 5
 
 
-def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(*arguments: Any) -> Any:
-        start = time.perf_counter()
-        result = function(*arguments)
-        seconds[name] += time.perf_counter() - start
-        return result
-
-    return wrapper
-
-
-def bare_step(rows: int) -> Callable[[], None]:
+def bare_rate(steps: int) -> float:
     """PyTorch's encoder on 40 nodes of width 32, with no sampling, embedding or mask."""
     network = nn.Sequential(
         *(nn.TransformerEncoderLayer(32, 4, 64, 0.0, batch_first=True) for _ in range(2))
     )
-    adam, x = torch.optim.Adam(network.parameters()), torch.randn(rows, 40, 32).requires_grad_()
-
-    def step() -> None:
+    adam, x = torch.optim.Adam(network.parameters()), torch.randn(BATCH, 40, 32).requires_grad_()
+    ends = []
+    for _ in range(WARM_UP + steps):
         adam.zero_grad()
         network(x)[..., 0].mean(1).square().mean().backward()
         adam.step()
+        ends.append(time.perf_counter())
+    return BATCH * steps / (ends[-1] - ends[WARM_UP - 1])
 
-    return step
+
+def rate_of_script(path: str) -> float:
+    return float(subprocess.check_output([sys.executable, path]))
 
 
-def time_steps(overrides: list[str], steps: int) -> None:
-    torch.set_num_threads(1)
-    job = compose_job({key: one for key, (one,) in parse_overrides(overrides, False).items()})
+def time_parts(overrides: list[str], steps: int) -> None:
+    """Their shares of the training steps. What they do for validation is left out."""
+    seconds, running = Counter[str](), []
+
+    def timed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*arguments: Any) -> Any:
+            running.append(name)
+            start, result = time.perf_counter(), function(*arguments)
+            if running[0] not in PARTS:
+                seconds[name] += time.perf_counter() - start
+            running.pop()
+            return result
+
+        return wrapper
+
     for name, part in PARTS.items():
         part.__call__ = timed(name, part.__call__)
-    loader, size = open_loader(job)[0], job.trainer.batch_size
-    learn = timed("network", Stepper(build_model(job.model, loader.inputs), job.trainer).step)
-    ours = timed("whole step", lambda rows: learn(loader.training(rows, 0, None)))
-    peer = timed("bare Transformer", bare_step(size))
-    order = np.random.default_rng(0).permutation(loader.dataset.log.rows_of(TRAIN))
-    batches = in_batches(order, size)[: WARM_UP + steps]
-    for number, rows in enumerate(batches):
-        if number == WARM_UP:
-            seconds.clear()
-        ours(rows)
-        peer()
-    done, whole = sum(map(len, batches[WARM_UP:])), seconds["whole step"]
-    print(f"{'One thread':28}{'µs a row':>10}{'of the step':>13}")
+    Loader.training = timed("all loading", Loader.training)
+    Stepper.step = timed("the network and its update", Stepper.step)
+    training_rate(overrides, steps)
+    whole = seconds["all loading"] + seconds["the network and its update"]
     for name, spent in seconds.items():
-        print(f"{name:28}{spent / done * 1e6:10.0f}{spent / whole:13.0%}")
-    print(f"{done / whole:,.0f} rows/s: {seconds['bare Transformer'] / whole:.2f} times the peer")
+        print(f"{name:28}{spent / whole:5.0%}")
 
 
 def measure_run(overrides: list[str]) -> None:
@@ -99,13 +92,18 @@ def measure_run(overrides: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peer", help="another peer: a Python file that prints its rows a second")
     parser.add_argument("--memory", action="store_true", help="of one whole run, with its time")
     options = parser.parse_args()
     if options.memory:
-        measure_run(options.overrides)
-    else:
-        time_steps(options.overrides, options.steps)
+        return measure_run(options.overrides)
+    pin_to_one_core()
+    ours = partial(training_rate, options.overrides, options.steps)
+    peer = partial(rate_of_script, options.peer) if options.peer else partial(bare_rate, 60)
+    compare("GMT, rows/s", ours, peer, options.rounds)
+    return time_parts(options.overrides, options.steps)
 
 
 if __name__ == "__main__":
