@@ -8,13 +8,13 @@ export=         pyg (read it with gmtctr.load_pyg), graphml, or both
 """
 
 import gmtctr
-from gmtctr.cli.arguments import take
+from gmtctr.cli.arguments import listed, take
 from gmtctr.cli.tables import print_table
 
 
 def run(arguments: list[str]) -> None:
     values, overrides = take(arguments, "out", "export")
-    export = values.get("export", "").strip("[]").replace(",", " ").split()
+    export = listed(values.get("export", ""))
     for table in gmtctr.build_graph(*overrides, out=values.get("out"), export=export).summary():
         cells = table.map(lambda value: value if isinstance(value, str) else f"{value:,}")
         print_table(list(table.columns), cells.to_numpy().tolist())
