@@ -25,7 +25,6 @@ def make(folder: Path) -> None:
     """The run, with a journal; its test rows; and later rows, with the scores they get now."""
     log = pd.read_csv("log.csv", dtype=str)
     log[:-20].to_csv("log.csv", index=False)
-    # Relative paths, so that the run names no folder of this machine.
     gmtctr.train(
         "data.simulate=null", "data.root=.", "data.keep=[surface]", *TINY, out=folder / "run"
     )

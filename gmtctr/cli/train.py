@@ -46,6 +46,8 @@ def run(arguments: list[str]) -> int:
 
 def _train(arguments: list[str], silent: bool) -> int:
     values, overrides = take([a for a in arguments if a not in _MULTIRUN], "out")
+    if "out" not in values and "resume=true" in map(str.lower, overrides):
+        raise InputError("resume=true needs out=RUN, the run to go on with.")
     out = values.get("out") or time.strftime("outputs/%Y-%m-%d_%H-%M-%S")
     if any(flag in arguments for flag in _MULTIRUN):
         report = gmtctr.sweep(*overrides, out=out)

@@ -17,12 +17,12 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from gmtctr.config.earlier import BUILDING, inherited
 from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.errors import InputError, suggest
 from gmtctr.models.base import NetworkSettings
-from gmtctr.runs.folder import Run
 from gmtctr.storage import fingerprint
-from gmtctr.training.description import MACHINE, Job, leaves
+from gmtctr.training.description import Job, leaves
 from gmtctr.training.search import Search
 
 _MAX_JOBS = 10_000
@@ -86,8 +86,10 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
     config = _load(chosen)
     for group in ("data", "model"):
         config[group].setdefault("name", Path(chosen[group]).stem)
-    for group in ("trainer", "graph"):  # what the model prefers, unless the user has chosen
-        config[group] = _merged(config["model"].pop(group, {}), config[group])
+    earlier = inherited(values)
+    for group in ("trainer", "graph"):  # what the run had or the model prefers, unless chosen
+        preferred = config["model"].pop(group, {})
+        config[group] = _merged(earlier.pop(group, preferred), config[group])
     shared = config.pop("search")
     own = config["model"].pop("search", {}) | config["model"].pop(_FILE_SEARCH, {})
     source = config["data"].pop("source", None)
@@ -98,15 +100,14 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         if root != "???":
             config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
 
-    if earlier := values.get("refit") or values.get("init_from"):
-        config |= _inherited(Run.skim(_path(earlier)), values)
-        config["data"]["split"] = config["data"].get("split", {}) | {
-            "hold_out": not values.get("refit")
-        }
+    if earlier:
+        config |= earlier
+        config["data"].setdefault("split", {})["hold_out"] = not values.get("refit")
+    stored = _is_file(chosen["data"]) or "data" in earlier  # only paths in there follow its root
     for key, value in sorted(values.items()):  # a section before the keys inside it
-        if _is_file(chosen["data"]) and _DATA_PATH.fullmatch(key) and isinstance(value, str):
-            # Only paths inside the file are relative to it.
-            value = value if "data.root" in values else str(_path(value))
+        follows_root = stored and _DATA_PATH.fullmatch(key) and "data.root" not in values
+        if isinstance(value, str) and (follows_root or key in BUILDING):
+            value = str(_path(value))
         if key not in GROUPS:
             _assign(config, key, value)
     if config["data"].get("root") == "???":
@@ -116,13 +117,6 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         )
     job = Job.parse(config)
     return job, shared | own if isinstance(job.model, NetworkSettings) else own
-
-
-def _inherited(run: Run, values: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of the run that a job builds on, but for the groups that are chosen anew."""
-    config = Job.parse(run.config).model_dump(mode="json", exclude={"trainer": MACHINE})
-    own = {"refit", "variant", *(group for group in GROUPS if group in values)}
-    return {key: value for key, value in config.items() if key not in own}
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The settings of one job, and which of them decide its result."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -32,6 +33,18 @@ class Job(Setup):
     @property
     def processes(self) -> int:
         return self.trainer.processes if isinstance(self.model, NetworkSettings) else 1
+
+    @property
+    def negative_rate(self) -> float:
+        """The share of all negatives that the model is trained on."""
+        return self.data.negative_rate * self.trainer.negative_rate
+
+    def stored(self) -> dict[str, Any]:
+        """As a run keeps it, with a root that finds the files from any working folder."""
+        config, data = self.model_dump(mode="json"), self.data
+        if not data.simulate and (data.root or not data.download):
+            config["data"]["root"] = str(Path(data.root or ".").expanduser().absolute())
+        return config
 
     def identity(self, data_key: str) -> dict[str, Any]:
         """By dotted key. Two jobs with the same identity do the same work."""

@@ -108,7 +108,7 @@ def _train(team: Team, job: Job, workspace: Workspace, device: torch.device) -> 
     }
 
     def write() -> dict[str, Any]:
-        config, metrics = job.model_dump(mode="json"), metrics_of(job, dataset, fit, scores)
+        config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
         write_run(workspace.draft, config, fit.scorer, data_folder, graph_folder, metrics, table)
         workspace.publish()

@@ -173,7 +173,7 @@ class Loop:
         self._save()
         if number:
             out = self._checkpoints.workspace.out
-            log.warning(f"Saved step {self._stepper.steps:,} in {out}. Add resume=true to go on.")
+            log.warning(f"Saved step {self._stepper.steps:,}. Add out={out} resume=true to go on.")
             self._signals.deliver(number)
         return time.perf_counter() - started
 

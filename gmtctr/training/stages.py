@@ -30,10 +30,12 @@ def fit_model(
         rounds = lengths and lengths[0]["rounds"]
         return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, rounds)
     first = None if job.init_from else model.pretraining()
+    trained = False
     if job.init_from:
-        carry_over(
-            _earlier_run(job, "init_from"), model, loader.dataset, checkpoints.identity["data"]
-        )
+        start = _earlier_run(job, "init_from")
+        carry_over(start, model, loader.dataset, checkpoints.identity["data"])
+        # Weights that were trained on another share of the negatives give wrong probabilities.
+        trained = Job.parse(start.config).negative_rate == job.negative_rate
     if lengths and len(lengths) != 1 + bool(first):
         raise InputError(f"refit={job.refit} was trained in other stages. Leave init_from out.")
     if rank:  # the same weights, but other dropout
@@ -45,7 +47,7 @@ def fit_model(
             loop.restore(saved)
         if lengths:
             return loop.refit(lengths[len(earlier)])
-        return loop.fit(watch, trained=bool(job.init_from))
+        return loop.fit(watch, trained)
 
     earlier = saved.record["progress"]["earlier"] if saved else []
     if first and not earlier:

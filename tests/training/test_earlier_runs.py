@@ -6,6 +6,7 @@ import pytest
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
+from gmtctr.config.compose import compose_job
 from gmtctr.runs.folder import Run
 from gmtctr.training.stepper import Stepper
 from tests.logs import planted, planted_items
@@ -146,3 +147,49 @@ def test_all_rows_are_trained_on_only_by_a_refit_of_one_job():
     for command in (gmtctr.sweep, gmtctr.tune):
         with pytest.raises(InputError, match="no figures to compare"):
             command("refit=old", out="run")
+
+
+def test_a_chosen_trainer_changes_only_what_it_names():
+    gmtctr.train(*FM, "trainer.id_dropout=0.3", out="old")
+    Path("patient.yaml").write_text("patience: 9")
+    trainer = compose_job({"init_from": "old", "trainer": "patient.yaml"}).trainer
+    assert (trainer.patience, trainer.id_dropout, trainer.batch_size) == (9, 0.3, 512)
+
+
+def test_a_run_is_built_on_from_any_folder(monkeypatch, rows):
+    gmtctr.train(*FM, out="old")
+    gmtctr.train("init_from=old", "data.path=new.csv", "trainer.negative_rate=0.5", out="next")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    rows[:900].to_csv("old.csv", index=False)
+    assert gmtctr.train(refit="../old", out="a")["rows"]["train"] == 600
+    assert gmtctr.train(refit="../next", out="b")["rows"]["train"] == 1200
+    assert gmtctr.train("data.path=old.csv", init_from="../old", out="c")["rows"]["train"] == 720
+
+
+def test_weights_from_another_share_of_negatives_are_not_kept_as_they_are():
+    gmtctr.train(*FM, out="old")
+    metrics = gmtctr.train("init_from=old", "trainer.negative_rate=0.1", out="new")
+    assert metrics["curve"][0]["epoch"] > 0
+
+
+def test_a_split_by_dates_is_given_anew_for_new_data(rows):
+    gmtctr.train(*FM, f"data.split.dates=[{rows['time'][400]},{rows['time'][500]}]", out="old")
+    with pytest.raises(InputError, match="was split by dates"):
+        gmtctr.train("init_from=old", "data.path=new.csv", out="new")
+    further = "init_from=old", "data.path=new.csv", "data.split.fractions=[0.8,0.1,0.1]"
+    assert gmtctr.train(*further, out="new")["rows"]["train"] == 960
+
+
+def test_a_refit_that_would_not_do_as_asked_is_refused():
+    gmtctr.train(*FM, out="old")
+    with pytest.raises(InputError, match=r"leave trainer\.max_steps out"):
+        gmtctr.train("refit=old", "trainer.max_steps=2", out="all")
+    gmtctr.train("init_from=old", *STILL, out="same")
+    with pytest.raises(InputError, match="would train nothing"):
+        gmtctr.train("refit=same", out="all")
+
+
+def test_resume_needs_the_run_to_be_named(capsys):
+    assert main(["train", *FM, "resume=true"]) == 1
+    assert "needs out=RUN" in capsys.readouterr().err

@@ -122,7 +122,7 @@ def test_a_run_that_was_being_moved_into_place_is_completed(call):
 def test_sigterm_saves_and_the_messages_say_how_to_go_on(capsys):
     with interrupted(Stepper, "step", 7, lambda: signal.raise_signal(signal.SIGTERM)):
         assert main(["train", *FM, "out=run"]) == 130
-    assert "Saved step 7 in run. Add resume=true" in capsys.readouterr().err
+    assert "Saved step 7. Add out=run resume=true" in capsys.readouterr().err
     before = CHECKPOINT.read_bytes()
     assert main(["train", *FM, "out=run"]) == 1
     assert "unfinished run, which is never overwritten. Add resume=true" in capsys.readouterr().err
