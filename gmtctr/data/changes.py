@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from time import time_ns
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.columns import Column, among, read_labels
+from gmtctr.data.columns import Column, among, list_separator, read_labels
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.frames import source_of
@@ -18,6 +19,8 @@ from gmtctr.data.side_tables import read_ids
 from gmtctr.data.table import LIST_MARK, Table
 from gmtctr.data.times import LATEST, read_times
 from gmtctr.errors import InputError, suggest
+
+_YEAR = 366 * 86_400 * 10**6  # microseconds
 
 
 class Change(NamedTuple):
@@ -102,7 +105,6 @@ def read_events(table: Table, dataset: Dataset) -> list[Change]:
     data, count = dataset.settings, len(table)
     if not count:
         return []
-    assert data.time
     values = {
         role: read_ids(table, data.roots[role], data).to_pylist()
         if role in data.roots
@@ -110,7 +112,7 @@ def read_events(table: Table, dataset: Dataset) -> list[Change]:
         for role in (USER, ITEM)
     }
     values |= {
-        "time": read_times(table, data.time, data.time_format, dataset.clock)[0].tolist(),
+        "time": _event_times(table, dataset).tolist(),
         "context": _plain(read_fields(table, dataset.context, data), count),
         "label": read_labels(table, data).tolist() if data.label else [1] * count,
         "outcomes": _plain(read_fields(table, dataset.outcomes, data), count),
@@ -123,6 +125,17 @@ def read_events(table: Table, dataset: Dataset) -> list[Change]:
         Change(None, key or None, record, own)
         for key, record, own in zip(keys, _records(values, count), given, strict=True)
     ]
+
+
+def _event_times(table: Table, dataset: Dataset) -> np.ndarray:
+    """Rows with no time follow the newest event, so one mistyped year would age all history."""
+    data, clock = dataset.settings, dataset.clock
+    assert data.time
+    times = read_times(table, data.time, data.time_format, clock)[0]
+    present = max(time_ns() // 1000, int(dataset.log.time[-1]))
+    if clock and not clock.is_ticks and (ahead := times > present + _YEAR).any():
+        table.refuse(ahead, data.time, "which is over a year after both today and the log's end.")
+    return times
 
 
 def read_entities(table: Table, dataset: Dataset, kind: str) -> list[Change]:
@@ -176,7 +189,10 @@ def _given(table: Table, data: DataSettings, *groups: Sequence[str]) -> list[dic
     held = set(map(plain_name, table.columns))
     named = [name for group in groups for name in group if name in table]
     cells = {
-        name: [text.replace(LIST_MARK, "|") for text in table.text(name).to_pylist()]
+        name: [
+            text.replace(LIST_MARK, list_separator(data, name) or "|")
+            for text in table.text(name).to_pylist()
+        ]
         for name in dict.fromkeys(n if plain_name(n) in held else source_of(n, data) for n in named)
     }
     return _records(cells, len(table))

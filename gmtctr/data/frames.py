@@ -1,8 +1,10 @@
 """Rows in memory as a table. Loading a few into DuckDB would take longer than scoring them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.layout import check_width, plain_name
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.table import LIST_MARK, Origin, Table
+from gmtctr.data.table import LIST_MARK, ROUNDED, Origin, Table
 from gmtctr.errors import InputError, suggest
 
 Named = Iterable[tuple[Any, Any]]  # the name of each column, and its cells
@@ -81,7 +83,7 @@ def _as_text(cells: Any, column: str, origin: Origin) -> pa.Array:
     """Cell by cell, since one type for all would turn a long ID beside 1.5 into a float."""
     if isinstance(cells, pd.Series):
         kind = cells.dtype.kind
-        if kind in "iu":
+        if kind in "iu" and not isinstance(cells.dtype, pd.SparseDtype):
             return pa.array(cells.array).cast(pa.large_string()).fill_null("")
         cells = cells.to_numpy(None if kind == "f" else object)  # a float32 keeps its few digits
     texts = []
@@ -110,4 +112,12 @@ def _text(cell: Any) -> str:
         return ""
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
-    return str(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, datetime):  # as DuckDB spells it
+        zone, stamp = "+00" * bool(cell.tzinfo), pd.Timestamp(cell)
+        return re.sub(r"(\.\d*?)0+$", r"\1", str(stamp.tz_convert(None) if zone else stamp)) + zone
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        exact = abs(cell) < 2 ** (np.finfo(type(cell)).nmant + 1)
+        return str(int(cell)) if exact else ROUNDED % cell
+    return str(cell)

@@ -8,12 +8,9 @@ from gmtctr.data.build import build_dataset
 from gmtctr.data.dataset import FORMAT_VERSION
 from gmtctr.data.download import downloaded
 from gmtctr.data.reader import find_files, folder_values, open_reader
-from gmtctr.data.rows import drop_rows
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.simulator import simulated_files
 from gmtctr.storage import cached, file_digest, fingerprint
-
-__all__ = ["TEST_ROWS", "drop_rows", "prepare"]
 
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
 

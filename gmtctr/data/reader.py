@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -171,7 +172,12 @@ class Reader:
         try:
             if isinstance(source, pd.DataFrame):
                 index = [n for n in source.index.names if n is not None and n not in source]
-                self.connection.from_df(source.reset_index(index) if index else source).create(name)
+                frame = source.reset_index(index) if index else source.copy(deep=False)
+                for position in np.flatnonzero(
+                    [kind.kind == "m" for kind in frame.dtypes]
+                ).tolist():
+                    frame.isetitem(position, frame.iloc[:, position].dt.total_seconds().array)
+                self.connection.from_df(frame).create(name)
             elif source.suffix.lower() in _UNREAD:
                 raise InputError(
                     f"{label}: {source.suffix} files are not read. Give Parquet, or CSV or JSON "

@@ -16,7 +16,7 @@ from gmtctr.data.lookup import positions_in
 from gmtctr.data.reader import Reader, find_files
 from gmtctr.data.roles import tells_expiry
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
-from gmtctr.data.table import Table, holds, is_empty
+from gmtctr.data.table import LIST_MARK, Table, holds, is_empty
 from gmtctr.data.times import LATEST, Clock, read_times
 from gmtctr.errors import InputError
 
@@ -65,6 +65,8 @@ def read_ids(table: Table, column: str, data: DataSettings) -> pa.Array:
     if (rounded := holds(pc.match_substring_regex(ids, r"^\d(\.\d+)?[eE]\+\d+$"))).any():
         remedy = "Export the column as text or integers."
         table.refuse(rounded, column, f"an ID that has lost digits as a float. {remedy}")
+    if (several := holds(pc.match_substring(ids, LIST_MARK))).any():
+        table.refuse(several, column, "a list where one ID is needed.")
     # pandas writes every integer as 7.0 once a column has an empty value.
     others = ~holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$"))
     if others.all() and not data.anonymous:

@@ -17,6 +17,7 @@ from gmtctr.data.schema import Derived
 from gmtctr.data.sorting import recurring
 from gmtctr.errors import InputError
 
+ROUNDED = "%.16e"  # for a float too large to hold every whole number, which no ID may be
 LIST_MARK = "\x1f"  # joins the values of a column that arrived as a list
 
 
@@ -103,7 +104,10 @@ class Table:
         if kind.endswith("]"):
             value = f"array_to_string({slot}, '{LIST_MARK}')"
         elif kind in ("FLOAT", "DOUBLE"):  # integers turn into these beside a missing value
-            value = f"nullif(regexp_replace({value}, '\\.0$', ''), 'nan')"
+            limit = 2**24 if kind == "FLOAT" else 2**53
+            value = f"""CASE WHEN isfinite({slot}) AND abs({slot}) >= {limit}
+                THEN printf('{ROUNDED}', {slot}::DOUBLE)
+                ELSE nullif(regexp_replace({value}, '\\.0$', ''), 'nan') END"""
         # Text that looks the same is the same, whichever system composed its accents and spaces.
         value = f"nfc_normalize(replace(coalesce({value}, ''), chr(160), ' '))"
         for batch in self._stream(f"SELECT {value} FROM {self.name}"):

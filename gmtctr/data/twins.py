@@ -9,10 +9,16 @@ from gmtctr.data.columns import Column
 from gmtctr.data.fields import Field
 
 _MOST = 1000  # a column with more values holds codes, in which case may matter
+_SPELLINGS = (
+    (r"[,. ](\d{3})\b|\b\.$", r"\1"),
+    (r"^(\d{4}-\d\d-\d\d)[ t]00:00:00(z|\+00(:00)?)?$", r"\1"),
+    ("^true$", "1"),
+    ("^false$", "0"),
+)
 
 
 def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> list[str]:
-    """A note on the first of `values` that is another, or a `known` one, but for case or marks."""
+    """A note on the first of `values` that is another, or a `known` one, but for its spelling."""
     if isinstance(values, np.ndarray) or field.buckets:
         return []
     values = values.flatten() if field.kind == "list" else values
@@ -37,4 +43,6 @@ def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> l
 
 def _loose(text: pa.Array) -> pa.Array:
     text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
-    return pc.replace_substring_regex(text, r"[,. ](\d{3})\b|\b\.$", r"\1")
+    for spelling, plain in _SPELLINGS:
+        text = pc.replace_substring_regex(text, spelling, plain)
+    return text

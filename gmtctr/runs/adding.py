@@ -17,6 +17,8 @@ from gmtctr.runs.journal import Added, Journal
 from gmtctr.runs.loaded import LoadedRun, Source
 from gmtctr.runs.merging import Base, is_due, merge
 
+log = logging.getLogger(__name__)
+
 _RETRY = 600  # seconds from a failed merge to the next
 
 
@@ -50,7 +52,10 @@ class Adder:
             if isinstance(source, pd.DataFrame):
                 return self.add(frame_table(reader.connection, source, data, needed, others), kind)
             if kind is None:
-                return self.add(read_later(reader, source, data, needed), kind)
+                table = read_later(reader, source, data, needed)
+                for name in (name for name in data.outcomes if name not in table):
+                    log.warning(f"The input has no '{name}', so its events have no such outcome.")
+                return self.add(table, kind)
             settings = data.tables[kind].model_copy(update={"separator": None})
             return self.add(reader.read(find_files(str(source)), settings, needed), kind)
 
@@ -64,7 +69,7 @@ class Adder:
             merge(loaded.run, Base.of_run(loaded.dataset, loaded.graph), loaded.setup.graph)
         except (OSError, InputError) as error:
             self._next_merge = monotonic() + _RETRY
-            logging.getLogger(__name__).warning(f"The journal could not be merged: {error}")
+            log.warning(f"The journal could not be merged: {error}")
 
 
 def update_run(loaded: LoadedRun, source: Source, kind: str | None) -> Added:

@@ -15,6 +15,7 @@ from gmtctr.errors import InputError
 FORMAT_VERSION = 1
 _WAIT = 60  # seconds, for another process's write
 _FIXED = ("user", "item", "time", "context")  # what an event's replacement cannot change
+_VERSIONS = 100  # of an event, among which a repeat is looked for
 _TABLES = (
     "CREATE TABLE about (data TEXT NOT NULL, merged INTEGER NOT NULL)",
     """CREATE TABLE changes (number INTEGER PRIMARY KEY, entity TEXT, key TEXT, replaces INTEGER,
@@ -157,16 +158,19 @@ def _insert(sql: sqlite3.Connection, change: Change) -> str:
     """Returns what became of it: a field of `Added`."""
     values, origin = change.values, None
     query = """SELECT coalesce(replaces, number), parsed FROM changes
-        WHERE key = ? AND entity IS ? ORDER BY number DESC LIMIT 1"""
-    if change.key and (found := sql.execute(query, [change.key, change.entity]).fetchone()):
-        origin, earlier = found[0], json.loads(found[1])
-        if earlier == values:
+        WHERE key = ? AND entity IS ? ORDER BY number DESC LIMIT ?"""
+    # An impression that is delivered again must not undo its click. An entity may change back.
+    asked = change.key, change.entity, 1 if change.entity else _VERSIONS
+    if change.key and (found := sql.execute(query, asked).fetchall()):
+        origin, earlier = found[0][0], json.loads(found[0][1])
+        if any(json.loads(parsed) == values for _, parsed in found):
             return "repeated"
         for part in () if change.entity else _FIXED:
             if earlier[part] != values[part]:
                 raise InputError(
                     f"event {change.key[:60]!r} came before with another {part}. Only its label "
-                    "and outcomes can change: repeat the rest, or give a new event its own ID."
+                    "and outcomes can change: repeat the rest, or give a new event its own ID. "
+                    "If that column holds no event IDs, leave it out."
                 )
     texts = json.dumps(values), json.dumps(change.given)
     sql.execute(

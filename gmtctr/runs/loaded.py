@@ -15,8 +15,8 @@ import pyarrow as pa
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.later import continued, read_later, untimed_overlap
-from gmtctr.data.prepare import drop_rows
 from gmtctr.data.reader import open_reader
+from gmtctr.data.rows import drop_rows
 from gmtctr.data.table import Table
 from gmtctr.data.times import parse_time
 from gmtctr.errors import InputError
@@ -51,11 +51,11 @@ class LoadedRun:
             self.visibility = replace(self.visibility, until=self.time_of(until))
         self.graph = self.run.graph() if self.setup.reads().graph else None
 
-    def time_of(self, until: str) -> int:
+    def time_of(self, until: object) -> int:
         if not self.dataset.settings.timed:
             raise InputError("until= needs a run on a timed log.")
         with open_reader({}) as reader:
-            return parse_time(reader.connection, until, "until", self.dataset.clock)
+            return parse_time(reader.connection, str(until), "until", self.dataset.clock)
 
     @contextmanager
     def reading(self, source: Source, also: Sequence[str] = ()) -> Iterator[Table]:

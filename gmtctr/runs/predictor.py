@@ -1,5 +1,6 @@
 """The public way to score with a run, and to tell it what has happened since."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
@@ -43,14 +44,14 @@ class Predictor:
     ) -> None:
         loaded = LoadedRun(Path(run).expanduser().absolute(), visibility, delay)
         self._data, self._lock, self._closed = loaded.dataset.settings, Lock(), False
-        self._to_score = scoring_columns(self._data)
+        self._to_score, self._warned = scoring_columns(self._data), loaded.graph is None
         own = Base.of_run(loaded.dataset, loaded.graph)
         with ExitStack() as stack:
             self._sql = stack.enter_context(open_reader({})).connection
             self._sql.execute("SET threads = 1")  # quicker, for a few rows
             journal = stack.enter_context(closing(Journal(loaded.run.folder, loaded.run.data_key)))
             if until is not None:
-                limit = loaded.time_of(str(until))
+                limit = loaded.time_of(until)
                 journal = stack.enter_context(closing(journal.rehearsal(limit)))
                 dataset = ended(own.dataset, limit)
                 graph = own.graph and rebuilt(dataset, own.graph, loaded.setup.graph).read_only()
@@ -67,7 +68,9 @@ class Predictor:
     def score(self, rows: pd.DataFrame) -> np.ndarray:
         """The click probability of each row. A row with no time follows the newest event."""
         with self._locked():
-            return self._score(frame_table(self._sql, rows, self._data, *self._to_score))
+            table = frame_table(self._sql, rows, self._data, *self._to_score)
+            self._warn_of_hindsight(rows, table)
+            return self._score(table)
 
     def rank(
         self,
@@ -83,10 +86,11 @@ class Predictor:
         data, context = self._data, {} if context is None else context
         if not (data.user and data.item):
             raise InputError("Ranking needs a run with data.user and data.item.")
-        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        if isinstance(items, str | bytes | pd.DataFrame) or not isinstance(items, Iterable):
             raise InputError("items must be a list of IDs.")
         if top is not None and not (pd.api.types.is_integer(top) and top > 0):
             raise InputError("top must be a whole number, from 1 up.")
+        context = context.to_dict() if isinstance(context, pd.Series) else context
         if not isinstance(context, Mapping):
             raise InputError("context must map column names to values.")
         for name in context:
@@ -133,6 +137,17 @@ class Predictor:
             if self._closed:
                 raise InputError("This Predictor is closed.")
             yield
+
+    def _warn_of_hindsight(self, rows: pd.DataFrame, table: Table) -> None:
+        """Rows with a label have happened: with no time, each may see its own click."""
+        time, label = self._data.time, self.columns.label
+        if self._warned or not (time and label and self._data.timed) or time in table:
+            return
+        if plain_name(label) in (plain_name(str(name)) for name in rows.columns):
+            self._warned = True
+            logging.getLogger(__name__).warning(
+                f"The rows have '{label}' but no '{time}', so they come after the whole log."
+            )
 
     def _score(self, table: Table) -> np.ndarray:
         self._current.catch_up(self._journal)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, WithJsonSchema
 
 from gmtctr.data.changes import Columns
 from gmtctr.data.layout import check_width, plain_name
@@ -16,7 +16,7 @@ _VALUE = {"anyOf": [{"type": _SCALARS}, {"type": "array", "items": {"type": _SCA
 
 _Name = Annotated[str, Field(max_length=1000)]  # the limit also refuses half a surrogate pair
 Row = dict[_Name, Annotated[Any, WithJsonSchema(_VALUE)]]  # the predictor checks the values
-Id = str | int | None
+Id = str | int | FiniteFloat | None
 
 
 class _Request(BaseModel):
@@ -81,13 +81,13 @@ def name_columns(schemas: dict[str, Any], columns: Columns) -> None:
     schemas["Candidates"]["properties"]["context"] |= row(columns.context, columns.time)
 
 
-def as_frame(rows: Sequence[Row], required: Collection[str] = ()) -> pd.DataFrame:
-    """A key that a row lacks is empty there, unless it is `required`."""
-    keys = list(dict.fromkeys(key for row in rows for key in row)) or list(required)
+def as_frame(rows: Sequence[Row], required: Collection[str] | None = None) -> pd.DataFrame:
+    """A key that a row lacks is empty there, unless it is `required`, as all are by default."""
+    keys = list(dict.fromkeys(key for row in rows for key in row)) or list(required or ())
     if len(rows) * len(keys) > sum(map(len, rows)) + len(rows) * SPARE_KEYS:
         raise InputError(f"The rows have {len(keys):,} different keys. Give each row the same.")
     check_width("rows", len(keys))
-    needed = set(map(plain_name, required))
+    needed = set(map(plain_name, keys if required is None else required))
     for key in (key for key in keys if plain_name(key) in needed):
         if lacking := next((k for k, row in enumerate(rows, 1) if key not in row), None):
             raise InputError(f"rows, row {lacking}: no '{key}'. For no value, send null.")

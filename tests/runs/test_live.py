@@ -108,6 +108,7 @@ def test_an_id_counts_once_with_its_latest_label_and_no_id_counts_each_time(run)
     with Predictor(run) as predictor:
         predictor.add_events(NAMED.assign(click=0, watched=0))
         assert predictor.add_events(NAMED) == Added(replaced=clicks, repeated=60 - clicks)
+        assert predictor.add_events(NAMED.assign(click=0, watched=0)) == Added(repeated=60)
         with pytest.raises(gmtctr.InputError, match=r"row 2: event 'e1' came before with another"):
             predictor.add_events(NAMED[:2].assign(event_id=["fresh", "e1"], item="i21"))
         np.testing.assert_allclose(predictor.score(ASKED), once, 0, 1e-5)
@@ -188,3 +189,35 @@ def test_a_damaged_or_newer_journal_is_refused_by_name(run):
     path.write_bytes(b"not a database" * 100)
     with pytest.raises(gmtctr.InputError, match=r"journal\.sqlite is damaged"):
         Predictor(run)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "message"),
+    [
+        ("event_id", [2.0**53, np.nan], "lost digits"),
+        ("user", np.float32([2**24, 1]), "lost digits"),
+        ("user", [["u1", "u2"], "u3"], "a list where one ID is needed"),
+        ("time", ["2023-11-20", "2203-11-20"], "row 2.*over a year after"),
+    ],
+)
+def test_events_that_would_be_misread_are_refused(run, column, cells, message):
+    with pytest.raises(gmtctr.InputError, match=message):
+        gmtctr.update(run, LATER[:2].assign(**{column: cells}))
+
+
+def test_labelled_rows_with_no_time_get_one_warning(original, caplog):
+    with Predictor(original) as predictor:
+        predictor.score(TEST)
+        predictor.score(ASKED.drop(columns="click"))
+        assert not caplog.text
+        predictor.score(ASKED)
+        predictor.score(ASKED)
+    assert caplog.text.count("have 'click' but no 'time'") == 1
+
+
+def test_a_list_is_journalled_with_its_own_separator(tmp_path):
+    rows = ROWS.assign(words="a,b")
+    run, _ = train_on(rows, tmp_path, "model=lr", context=["words"], lists={"words": ","})
+    gmtctr.update(run, LATER[:1].assign(words=[["a", "b"]]))
+    with closing(sqlite3.connect(run / "journal" / "journal.sqlite")) as journal:
+        assert journal.execute("SELECT given ->> 'words' FROM changes").fetchall() == [("a,b",)]
