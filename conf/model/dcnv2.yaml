@@ -1,5 +1,6 @@
 # DCNv2: cross layers of one matrix each, beside an MLP.
 architecture: dcnv2
+trainer: {embedding_prior: 400}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}
