@@ -1,5 +1,6 @@
 # AdnFM (a reconstruction): DeepFM with attention over its hidden layers.
 architecture: adnfm
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

@@ -1,5 +1,6 @@
 # APNN (a reconstruction): a PNN with attention over fields and over pairs.
 architecture: apnn
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

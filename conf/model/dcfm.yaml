@@ -1,5 +1,6 @@
 # DCFM (a reconstruction): hidden layers, a cross network and an FM, feeding one MLP.
 architecture: dcfm
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

@@ -1,5 +1,6 @@
 # DCN: cross layers of one weight vector each, beside an MLP.
 architecture: dcn
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

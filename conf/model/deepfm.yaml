@@ -1,5 +1,6 @@
 # DeepFM: a factorisation machine and an MLP on shared embeddings.
 architecture: deepfm
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

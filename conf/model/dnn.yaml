@@ -1,5 +1,6 @@
 # An MLP on the concatenated embeddings.
 architecture: dnn
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

@@ -1,6 +1,7 @@
 # DSIN: a Transformer within each of the user's sessions, and an LSTM across them.
 architecture: dsin
 embedding: {dim: 8}
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [4, 8, 16]
   model.dropout: {low: 0, high: 0.5}

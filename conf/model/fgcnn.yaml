@@ -1,5 +1,6 @@
 # FGCNN: convolutions generate new fields for an inner PNN.
 architecture: fgcnn
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [4, 8, 16]
   model.dropout: {low: 0, high: 0.5}

@@ -1,5 +1,6 @@
 # FinalMLP: two gated MLP streams, joined by a multi-head bilinear form.
 architecture: finalmlp
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

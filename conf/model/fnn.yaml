@@ -1,5 +1,6 @@
 # FNN: a tanh MLP whose inputs start from a trained FM's weights.
 architecture: fnn
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

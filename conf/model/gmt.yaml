@@ -16,6 +16,7 @@ outcome_loss: 0.5
 graph: {neighbours: 11, recency: 1}
 trainer:
   batch_size: 256
+  embedding_prior: 200
   id_dropout: 0.8
   validations_per_epoch: 2
   patience: 2

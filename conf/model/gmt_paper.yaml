@@ -4,7 +4,7 @@ defaults:
   - _self_
 architecture: gmt
 hidden: [100]
-trainer: {batch_size: 128, averaging: 0, embedding_prior: 0, id_dropout: 0.1}
+trainer: {batch_size: 128, averaging: 0, id_dropout: 0.1}
 search:
   model.layers: [1, 2, 3]
   model.consistency: [0.01, 0.1, 1]

@@ -1,5 +1,6 @@
 # IFM: an FM whose fields an MLP rescales for each row.
 architecture: ifm
+trainer: {embedding_prior: 20}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

@@ -1,6 +1,7 @@
 # MaskNet: hidden layers under masks computed from the row itself.
 architecture: masknet
 embedding: {init_std: 0.1}
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

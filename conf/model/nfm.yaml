@@ -1,5 +1,6 @@
 # NFM: an MLP on the sum of all pairwise products.
 architecture: nfm
+trainer: {embedding_prior: 20}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

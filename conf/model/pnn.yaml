@@ -1,5 +1,6 @@
 # PNN: an MLP on the embeddings and their inner or outer products.
 architecture: pnn
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

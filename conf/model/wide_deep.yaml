@@ -1,5 +1,6 @@
 # Wide&Deep: logistic regression plus an MLP.
 architecture: wide_deep
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

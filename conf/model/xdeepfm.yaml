@@ -1,5 +1,6 @@
 # xDeepFM: a compressed interaction network beside an MLP.
 architecture: xdeepfm
+trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [8, 16, 32]
   model.dropout: {low: 0, high: 0.5}

@@ -17,7 +17,7 @@ class TrainerSettings(Settings):
     learning_rate: PositiveFloat = 2e-3
     weight_decay: NonNegativeFloat = 0.0  # AdamW's, on every matrix
     embedding_l2: NonNegativeFloat = 0.0  # λ in the penalty (λ/2)‖table‖² on whole tables
-    embedding_prior: NonNegativeFloat = 200.0  # a part of that λ which fades as the log grows
+    embedding_prior: NonNegativeFloat = 0.0  # a part of that λ which fades as the log grows
     clip: PositiveFloat = 10.0  # the gradient's largest norm
     id_dropout: Share = 0.02  # how often a user's or an item's ID is replaced by "unknown"
     value_dropout: Share = 0.01  # and how often any other category is
