@@ -62,14 +62,29 @@ def groups_of(history: History, node: int) -> tuple[int, int]:
     return history.group_start[node], history.group_start[node + history.to_end]
 
 
+@accessor
+def _non_clicks_before(history: History, start: int, end: int) -> int:
+    """At least half of the run of non-clicks that ends at `end`, without going through it."""
+    miss, count = np.float64(history.signal[end - 1, 0]), 1
+    # A click would raise the sum by 1 or more.
+    while 2 * count <= end - start and (
+        sum_of_last(history, start, end, 2 * count, 0) < 2 * count * miss + 0.5
+    ):
+        count *= 2
+    return count
+
+
 @kernel
 def latest_clicks(history: History, user: np.ndarray, horizon: np.ndarray, out: np.ndarray) -> None:
     """Fill each row of `out`, from its end, with the entries of a user's clicks on named items."""
     for row in range(len(out)):
         (start, at), left = visible_history(history, user[row], horizon[row]), out.shape[1]
         while at > start and left:
+            if history.signal[at - 1, 0] <= 0:
+                at -= _non_clicks_before(history, start, at)
+                continue
             at -= 1
-            if history.signal[at, 0] > 0 and is_named(history, history.other[at]):
+            if is_named(history, history.other[at]):
                 left -= 1
                 out[row, left] = at
 

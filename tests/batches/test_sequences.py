@@ -8,6 +8,7 @@ import pytest
 from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import NOBODY, TRAIN
 from gmtctr.data.fields import PADDING
+from gmtctr.graph.history import latest_clicks
 from gmtctr.graph.visibility import Visibility
 from tests.batches.snapshot import loader_of
 from tests.graph.worlds import RELATIONS, ROLLING, VALID, random_world
@@ -72,3 +73,21 @@ def test_counters_join_the_fields_that_are_not_the_items(built):
     assert {field.owner for field in inputs.item_fields} == {"item"}
     given = fields.categories.shape[1] + len(fields.lists) + fields.numbers.shape[1]
     assert given == len(inputs.fields)
+
+
+@pytest.mark.parametrize("chance", [0.0005, 0.02, 0.5, 0.99])
+def test_clicks_are_found_behind_long_runs_of_non_clicks(built, chance):
+    random, count = np.random.default_rng(0), 50_000
+    label = random.random(count) < chance
+    signal = np.float32((label - chance) / np.sqrt(chance * (1 - chance)))[:, None]
+    history = built.graph.history._replace(
+        start=np.array([0, count]),
+        time=np.arange(count),
+        other=np.zeros(count, np.int32),
+        signal=signal,
+        total=signal.cumsum(0, np.float64),
+    )
+    horizon, found = random.integers(count, size=200), np.full((200, 5), -1)
+    latest_clicks(history, np.zeros(200, int), horizon, found)
+    for own, end in zip(found, horizon, strict=True):
+        assert own[own >= 0].tolist() == np.flatnonzero(label[:end])[-5:].tolist()
