@@ -192,3 +192,12 @@ def write_json(path: Path, content: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def check_format(description: Mapping[str, Any], known: int, subject: str) -> None:
+    if (version := description.get("format_version")) != known:
+        newer = isinstance(version, int) and version > known
+        raise InputError(
+            f"{subject} of format {version!r}, and this gmtctr reads format {known}. "
+            f"{'Upgrade gmtctr.' if newer else 'Make it again.'}"
+        )

@@ -17,8 +17,7 @@ from gmtctr.data.lookup import Lookup
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import Clock
 from gmtctr.data.versions import Versions
-from gmtctr.errors import InputError
-from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
+from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 1
 PARTS = ("train", "valid", "test")
@@ -151,12 +150,7 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> Self:
         description = read_json(folder / "dataset.json")
-        if (version := description.get("format_version")) != FORMAT_VERSION:
-            newer = isinstance(version, int) and version > FORMAT_VERSION
-            raise InputError(
-                f"{folder} holds a data set of format {version!r}, and this gmtctr reads format "
-                f"{FORMAT_VERSION}. {'Upgrade gmtctr.' if newer else 'Prepare it again.'}"
-            )
+        check_format(description, FORMAT_VERSION, f"{folder} holds a data set")
         arrays = map_arrays(folder / "log")
         log = Log(
             context=FieldArrays.from_named(arrays, "context_"),

@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gmtctr.errors import InputError
 from gmtctr.graph.edges import Edges, Nodes
 from gmtctr.graph.history import History
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.traits import Traits
 from gmtctr.graph.visibility import Visibility
-from gmtctr.storage import map_arrays, read_json, save_arrays, write_json
+from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 1
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
@@ -54,12 +53,7 @@ class Graph:
     @classmethod
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
-        if (version := names.get("format_version")) != FORMAT_VERSION:
-            newer = isinstance(version, int) and version > FORMAT_VERSION
-            raise InputError(
-                f"{folder} holds a graph of format {version!r}, and this gmtctr reads format "
-                f"{FORMAT_VERSION}. {'Upgrade gmtctr.' if newer else 'Build it again.'}"
-            )
+        check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
         return cls(
             tuple(names["types"]),
             tuple(names["relations"]),
