@@ -1,7 +1,7 @@
 """How time, memory and disk grow with a simulated log. Linux only.
 
 python scripts/bench_scale.py FOLDER                        # 2 and 20 million rows
-python scripts/bench_scale.py FOLDER --rows 50 --steps 2000
+python scripts/bench_scale.py FOLDER --rows 50
 
 The simulated files and compiled kernels stay in FOLDER; all else is deleted. Each stage has a
 process of its own, whose memory apart from mapped files (RssAnon) is read 50 times a second.
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv as csv
+from peers import pin_to_one_core
 
 import gmtctr
 from gmtctr.cli.tables import print_table
@@ -70,7 +71,8 @@ def stage(name: str, data: dict, steps: int, out: Path) -> dict:
     elif name == "graph":
         folder = cached_graph(folder, Dataset.load(folder), job.graph)
     else:
-        trainer = {"max_steps": steps, "threads": 1}
+        pin_to_one_core()
+        trainer = {"max_steps": steps}
         metrics = gmtctr.train("data=log", data=data, trainer=trainer, out=out)
         found = {"rate": metrics["train_rows_per_second"], "auc": metrics["test"]["auc"]}
     size = sum(path.stat().st_size for path in (folder or out).rglob("*"))
@@ -129,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=float, nargs="+", default=[2, 20], help="in millions")
-    parser.add_argument("--steps", type=int, default=500, help="of GMT; 0 for no training")
+    parser.add_argument("--steps", type=int, default=2000, help="of GMT; 0 for no training")
     parser.add_argument("--format", choices=["parquet", "csv.gz"], default="parquet")
     arguments = parser.parse_args()
     folder, sizes = arguments.folder.absolute(), [round(m * 1e6) for m in arguments.rows]

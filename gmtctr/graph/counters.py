@@ -14,11 +14,13 @@ from gmtctr.graph.history import (
     History,
     groups_of,
     is_named,
+    prefetch_times,
     scaled_age,
     sum_of_last,
     visible_history,
 )
 from gmtctr.graph.plan import Roots
+from gmtctr.graph.prefetch import prefetch
 from gmtctr.graph.visibility import is_visible
 
 WINDOW = 200  # of a node's latest impressions are looked at one by one; running sums cover all
@@ -116,6 +118,18 @@ def _add_peers(
                 out[residual + 1 + s] += history.signal[at, s] - expected
 
 
+@accessor
+def _prefetch_window(history: History, start: int, end: int) -> None:
+    for at in range(max(start, end - WINDOW), end):
+        prefetch(history.categories, history.row[at])
+        prefetch(history.group_start, history.other[at])
+    for at in range(max(start, end - _PEERS), end):
+        prefetch_times(history, history.other[at])
+    for at in range(max(start, end - WINDOW), end):
+        prefetch(history.group, history.group_start[history.other[at]])
+        prefetch(history.group_since, history.group_start[history.other[at]])
+
+
 @kernel
 def _count_rows(
     history: History,
@@ -134,6 +148,7 @@ def _count_rows(
         for side in range(2):
             root, opposite = roots.node[row, side], roots.node[row, 1 - side]
             start, end = visible_history(history, root, horizon)
+            _prefetch_window(history, start, end)
             out = counters[row, side, tally(history, start, end, now, counters[row, side]) :]
             marked = groups_of(history, opposite)
             for g in range(*marked):

@@ -10,6 +10,7 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.graph.prefetch import prefetch
 from gmtctr.graph.visibility import visible_end
 
 _CONTEXT_FIELDS = 6  # the first of each kind
@@ -49,6 +50,15 @@ class History(NamedTuple):
 def visible_history(history: History, node: int, horizon: int) -> tuple[int, int]:
     start, end = history.start[node], history.start[node + history.to_end]
     return start, visible_end(history.time, start, end, horizon)
+
+
+@accessor
+def prefetch_times(history: History, node: int) -> None:
+    """The first three rounds of `visible_history`'s search."""
+    start = history.start[node]
+    size = history.start[node + history.to_end] - start
+    for eighth in range(8):
+        prefetch(history.time, start + size * eighth // 8)
 
 
 @accessor

@@ -14,12 +14,14 @@ from gmtctr.graph.history import (
     Context,
     History,
     is_named,
+    prefetch_times,
     scaled_age,
     sum_of_last,
     visible_history,
 )
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
 from gmtctr.graph.plan import Roots
+from gmtctr.graph.prefetch import prefetch
 
 NodeFeature = Literal["sides", "roles", "counters", "edges", "grades", "context", "paths"]
 NODE_FEATURES: tuple[NodeFeature, ...] = get_args(NodeFeature)
@@ -173,6 +175,28 @@ def _point(history: History, entry: np.ndarray, span: tuple[int, int], on: bool)
             entry[other] = span[1] - at if on else 0  # counted back from the latest
 
 
+@accessor
+def _prefetch_nodes(
+    edges: Edges, history: History, found: Neighbourhoods, row: int, horizon: int
+) -> None:
+    """Each round needs what the one before has asked for."""
+    for i in range(found.size[row]):
+        prefetch(history.start, found.node[row, i])
+        prefetch(edges.row, found.root_edge[row, i])
+    for i in range(found.size[row]):
+        prefetch_times(history, found.node[row, i])
+        edge = found.root_edge[row, i]
+        if edge >= 0:
+            prefetch(history.row_signal, edges.row[edge])
+            prefetch(history.categories, edges.row[edge])
+    for i in range(found.size[row]):
+        start, end = visible_history(history, found.node[row, i], horizon)
+        for at in range(end - 1, max(start, end - WINDOW) - 1, -16):
+            prefetch(history.other, at)
+        for at in range(end - 1, max(start, end - 32) - 1, -3):
+            prefetch(history.total, at)
+
+
 @kernel
 def _describe(
     nodes: Nodes,
@@ -191,6 +215,7 @@ def _describe(
     sides, roles, counters, edge, grades, edge_context, paths = columns  # starts, or -1
     for row in range(len(found.size)):
         now, horizon = roots.time[row], roots.horizon[row]
+        _prefetch_nodes(edges, history, found, row, horizon)
         spans = (
             visible_history(history, roots.node[row, 0], horizon),
             visible_history(history, roots.node[row, 1], horizon),
