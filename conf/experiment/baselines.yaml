@@ -1,4 +1,4 @@
-# Every model with its defaults. scripts/baselines_table.py prints the result as Markdown.
+# Every model with its defaults.
 overrides:
   - "model=\
     lr,fm,ffm,fwfm,afm,nfm,hoafm,ehafm,dnn,fnn,pnn,wide_deep,deepfm,dcn,dcnv2,deep_crossing,\

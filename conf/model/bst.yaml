@@ -1,7 +1,6 @@
 # BST: a Transformer layer over the user's latest clicks and the candidate.
 architecture: bst
 embedding: {dim: 8}
-trainer: {embedding_prior: 200}
 search:
   model.embedding.dim: [4, 8, 16]
   model.dropout: {low: 0, high: 0.5}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gmtctr
 from gmtctr.config.compose import compose_sweep, config_names
+from gmtctr.runs.folder import Run
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,16 +18,16 @@ def test_the_experiment_and_the_page_have_every_model():
     assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) >= set(config_names("model"))
 
 
-def test_the_script_prints_a_line_a_model_and_a_block_a_sweep(tmp_path):
-    quick = ("experiment=baselines", "data.simulate.rows=1000", "trainer.max_steps=2")
-    first = gmtctr.sweep(*quick, "model=fm,lr", "seed=0,1", out=tmp_path / "a").table
-    gmtctr.sweep(*quick, "model=lr", "seed=0", "data.seed=1", "data.name=x", out=tmp_path / "b")
-    table = runpy.run_path(str(ROOT / "scripts" / "baselines_table.py"))["table"]
-    text = table([tmp_path / "a", tmp_path / "b"])
-    header, _, fm, lr = ([c.strip() for c in line.split("|")[1:-1]] for line in text.splitlines())
-    own = first.set_index("model").loc["fm"]
-    assert (header[1], header[5]) == ("simulated AUC", "x AUC")
-    assert fm[:3] == ["`fm`", f"{own.auc:.4f} ± {own.auc_sd:.4f}", f"{own.logloss:.4f}"]
-    assert fm[3] == f"{own.parameters:,.0f}"
-    assert fm[5:] == [""] * 4
-    assert all(lr)
+def test_the_script_keeps_a_models_words_and_replaces_its_figures(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    script = runpy.run_path(str(ROOT / "scripts" / "baselines_table.py"))
+    quick = "model=fm", "data.simulate.rows=1000", "trainer.max_steps=2"
+    metrics = gmtctr.train(*quick, out=tmp_path / "run")
+    cells = script["figures"](Run.skim(tmp_path / "run"))
+    assert cells[0] == f"{metrics['test']['auc']:.4f}"
+    assert cells[2] == f"{metrics['parameters']:,}"
+    page = "Before\n| Config | Paper | Check | old |\n|-|-|-|-|\n| `fm` | FM | loops | 1 |\n\nAfter"
+    lines = script["filled"](page, {"a": {"fm": cells}, "b": {"fm": list("wxyz")}}).splitlines()
+    assert lines[1].startswith("| Config | Paper | Check | a AUC | log loss |")
+    assert lines[3] == f"| `fm` | FM | loops | {' | '.join(cells)} | w | x | y | z |"
+    assert (lines[0], lines[4:]) == ("Before", ["", "After"])
