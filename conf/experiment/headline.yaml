@@ -4,5 +4,11 @@ variants:
   gmt: []
   no-neighbours: [graph.neighbours=0]
   lightgbm: [model=lightgbm]
-  deepfm-history: [model=deepfm, features.history=true]
+  deepfm-history:
+    - model=deepfm
+    - features.history=true
+    - trainer.learning_rate=1e-3
+    - trainer.embedding_prior=0
+    - trainer.id_dropout=0.1
+    - trainer.averaging=0.99
   deepfm: [model=deepfm]

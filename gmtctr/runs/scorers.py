@@ -69,6 +69,9 @@ def _save_shift(folder: Path, shift: float) -> None:
 
 
 def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
+    # Once glibc has freed a block this large, it keeps the memory of smaller ones for the next
+    # batch, instead of returning it and faulting every page in again (see M_MMAP_THRESHOLD).
+    np.empty(30 << 20, np.uint8)
     return architecture(settings.architecture).build(settings, inputs)
 
 

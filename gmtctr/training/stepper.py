@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.nn import functional
@@ -25,9 +24,6 @@ class Stepper:
     """Updates a network, and keeps the moving average of its weights."""
 
     def __init__(self, network: Network, settings: TrainerSettings, rows: int = 0) -> None:
-        # Once glibc has freed a block this large, it keeps the memory of smaller ones for the next
-        # step, instead of returning it and faulting every page in again (see M_MMAP_THRESHOLD).
-        np.empty(30 << 20, np.uint8)
         self.network, self._settings, self.steps = network, settings, 0
         self._penalty, self._rate = settings.penalty(rows), settings.learning_rate
         embeddings = {
