@@ -87,7 +87,8 @@ def test_warnings_of_rows_seen_before_and_of_numbers_that_have_moved(rows, caplo
 
 def test_a_refit_repeats_the_best_epochs_and_the_rate_on_all_rows(monkeypatch):
     schedule = "trainer.learning_rate=0.003", "trainer.rate_decay=0.9", "trainer.max_epochs=12"
-    first = gmtctr.train(*OLD, "model=fm", *schedule, "trainer.patience=9", out="old")
+    stalling = "trainer.patience=9", "trainer.embedding_prior=200"  # before the best epoch
+    first = gmtctr.train(*OLD, "model=fm", *schedule, *stalling, out="old")
     (best,) = first["best"]
     assert best["epochs"] == max(first["curve"], key=lambda point: point["auc"])["epoch"]
     assert best["decays"]

@@ -157,7 +157,7 @@ def test_ctrl_c_reaches_the_ranks_which_save():
         await_checkpoint()
         parent.send_signal(signal.SIGINT)
         printed = parent.communicate(timeout=60)[0]
-    assert "Add resume=true" in printed
+    assert "resume=true to go on" in printed
     assert printed.endswith("KeyboardInterrupt\n")
 
 
