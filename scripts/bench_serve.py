@@ -14,11 +14,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from peers import job_of
 from served import client, served
 
 import gmtctr
-from gmtctr.config.compose import compose_job
-from gmtctr.config.overrides import parse_overrides
 from gmtctr.data.schema import DataSettings
 
 CANDIDATES, RANKINGS = 100, 1000
@@ -28,7 +27,7 @@ JSON = {"Content-Type": "application/json"}
 
 def trained(run: Path, overrides: list[str]) -> tuple[pd.DataFrame, DataSettings]:
     """Trains `run`, and returns its test rows in the log's columns, as text."""
-    data = compose_job({k: v[0] for k, v in parse_overrides(overrides, False).items()}).data
+    data = job_of(overrides).data
     gmtctr.train("trainer.max_steps=30", *overrides, data={"keep": data.context}, out=run)
     rows = pd.read_parquet(run / "predictions.parquet").drop(columns=["label", "score"])
     return rows.rename(columns=data.roots | {"time": data.time}).astype("string").fillna(""), data
