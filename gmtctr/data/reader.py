@@ -15,7 +15,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import duckdb
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -173,10 +172,9 @@ class Reader:
             if isinstance(source, pd.DataFrame):
                 index = [n for n in source.index.names if n is not None and n not in source]
                 frame = source.reset_index(index) if index else source.copy(deep=False)
-                for position in np.flatnonzero(
-                    [kind.kind == "m" for kind in frame.dtypes]
-                ).tolist():
-                    frame.isetitem(position, frame.iloc[:, position].dt.total_seconds().array)
+                for position, (_, cells) in enumerate(frame.items()):
+                    if cells.dtype.kind == "m":  # as an interval, it could not be stored in Parquet
+                        frame.isetitem(position, cells.dt.total_seconds().array)
                 self.connection.from_df(frame).create(name)
             elif source.suffix.lower() in _UNREAD:
                 raise InputError(
