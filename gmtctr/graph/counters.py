@@ -20,7 +20,7 @@ from gmtctr.graph.history import (
     visible_history,
 )
 from gmtctr.graph.plan import Roots
-from gmtctr.graph.prefetch import prefetch
+from gmtctr.graph.prefetch import prefetch, prefetch_span
 from gmtctr.graph.visibility import is_visible
 
 WINDOW = 200  # of a node's latest impressions are looked at one by one; running sums cover all
@@ -40,6 +40,13 @@ def tally_names(signals: int) -> list[str]:
 @accessor
 def scaled_count(count: float) -> float:
     return np.log1p(count) / 2
+
+
+@accessor
+def prefetch_tally(history: History, start: int, end: int) -> None:
+    prefetch(history.total, end - 1)
+    for last in _LAST:
+        prefetch(history.total, max(end - last - 1, start))
 
 
 @accessor
@@ -119,7 +126,13 @@ def _add_peers(
 
 
 @accessor
-def _prefetch_window(history: History, start: int, end: int) -> None:
+def _prefetch_window(history: History, start: int, end: int, horizon: int) -> None:
+    """Each round needs what the one before has asked for."""
+    prefetch_tally(history, start, end)
+    prefetch_span(history.signal, max(start, end - WINDOW), end)
+    prefetch_span(history.row, max(start, end - WINDOW), end)
+    for at in range(max(start, end - _PEERS), end):
+        prefetch(history.start, history.other[at])
     for at in range(max(start, end - WINDOW), end):
         prefetch(history.categories, history.row[at])
         prefetch(history.group_start, history.other[at])
@@ -127,7 +140,8 @@ def _prefetch_window(history: History, start: int, end: int) -> None:
         prefetch_times(history, history.other[at])
     for at in range(max(start, end - WINDOW), end):
         prefetch(history.group, history.group_start[history.other[at]])
-        prefetch(history.group_since, history.group_start[history.other[at]])
+    for at in range(max(start, end - _PEERS), end):
+        prefetch(history.total, visible_history(history, history.other[at], horizon)[1] - 1)
 
 
 @kernel
@@ -148,7 +162,7 @@ def _count_rows(
         for side in range(2):
             root, opposite = roots.node[row, side], roots.node[row, 1 - side]
             start, end = visible_history(history, root, horizon)
-            _prefetch_window(history, start, end)
+            _prefetch_window(history, start, end, horizon)
             out = counters[row, side, tally(history, start, end, now, counters[row, side]) :]
             marked = groups_of(history, opposite)
             for g in range(*marked):

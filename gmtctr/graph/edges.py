@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmtctr.compiled import accessor
+from gmtctr.graph.prefetch import prefetch, prefetch_span
 from gmtctr.graph.visibility import is_visible, visible_end
 
 # What joins two nodes. Relations other than the log count up from OTHER, and share the last code.
@@ -50,6 +51,22 @@ def channels_of(nodes: Nodes, edges: Edges, node: int) -> range:
 def _all_edges(edges: Edges, node: int, channel: int) -> tuple[int, int]:
     at = edges.base[channel] + node
     return edges.start[at], edges.start[at + edges.to_end]
+
+
+@accessor
+def prefetch_node(nodes: Nodes, edges: Edges, node: int) -> None:
+    """Where its lists are, which `prefetch_edges` reads."""
+    prefetch(nodes.birth, node)
+    for channel in channels_of(nodes, edges, node):
+        prefetch(edges.start, edges.base[channel] + node)
+
+
+@accessor
+def prefetch_edges(edges: Edges, node: int, channel: int, neighbours: bool) -> None:
+    start, end = _all_edges(edges, node, channel)
+    prefetch_span(edges.time, start, end)
+    if neighbours:
+        prefetch_span(edges.neighbour, start, end)
 
 
 @accessor

@@ -8,9 +8,17 @@ Indices in the inner loops are made unsigned, which spares numba's check for neg
 import numpy as np
 
 from gmtctr.compiled import accessor, kernel
-from gmtctr.graph.edges import Edges, Nodes, channels_of, visible_edges
+from gmtctr.graph.edges import (
+    Edges,
+    Nodes,
+    channels_of,
+    prefetch_edges,
+    prefetch_node,
+    visible_edges,
+)
 from gmtctr.graph.hashing import mix, uniform
 from gmtctr.graph.plan import Plan, Roots, Samples, Scratch
+from gmtctr.graph.prefetch import prefetch
 
 TAKEN = -1  # in `mark`; a candidate has its place in `candidate` there, counted from 1
 _HG_ROUNDS = 3  # over which HGSampling spreads a budget
@@ -100,6 +108,9 @@ def _expand(
         if edges.target[channel] != kind:
             continue
         start, end = visible_edges(nodes, edges, taken[at], channel, horizon, at == 0)
+        for edge in range(end - min(end - start, plan.max_edges), end):
+            prefetch(scratch.mark, edges.neighbour[np.uint64(edge)])
+            prefetch(nodes.hash, edges.neighbour[np.uint64(edge)])
         for rank in range(min(end - start, plan.max_edges)):
             node = np.uint32(edges.neighbour[np.uint64(end - 1 - rank)])
             vote = plan.recency[np.uint64(min(rank, len(plan.recency) - 1))]
@@ -114,6 +125,18 @@ def _expand(
                 scratch.reached_from[slot] = at  # GHNSampling counts distinct nodes, not edges
                 scratch.weight[slot] += vote
     return candidates
+
+
+@accessor
+def _prefetch_lists(
+    nodes: Nodes, edges: Edges, scratch: Scratch, taken: np.ndarray, newest: range
+) -> None:
+    for at in newest:
+        prefetch_node(nodes, edges, taken[at])
+    for at in newest:
+        for channel in channels_of(nodes, edges, taken[at]):
+            if scratch.left[edges.target[channel]]:
+                prefetch_edges(edges, taken[at], channel, True)
 
 
 @kernel
@@ -137,6 +160,7 @@ def sample_frontier(
                 hop += 1
                 newest, seed = range(expanded, count), mix(roots.seed[row, side], hop)
                 expanded = count
+                _prefetch_lists(nodes, edges, scratch, taken, newest)
                 for kind in range(len(scratch.left)):
                     room, power = scratch.left[kind], 1 if greedy else 2
                     if room == 0:

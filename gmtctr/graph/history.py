@@ -10,7 +10,7 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.graph.prefetch import prefetch
+from gmtctr.graph.prefetch import prefetch_span
 from gmtctr.graph.visibility import visible_end
 
 _CONTEXT_FIELDS = 6  # the first of each kind
@@ -54,11 +54,7 @@ def visible_history(history: History, node: int, horizon: int) -> tuple[int, int
 
 @accessor
 def prefetch_times(history: History, node: int) -> None:
-    """The first three rounds of `visible_history`'s search."""
-    start = history.start[node]
-    size = history.start[node + history.to_end] - start
-    for eighth in range(8):
-        prefetch(history.time, start + size * eighth // 8)
+    prefetch_span(history.time, history.start[node], history.start[node + history.to_end])
 
 
 @accessor

@@ -14,6 +14,8 @@ from gmtctr.graph.edges import (
     Nodes,
     channels_of,
     latest_edge,
+    prefetch_edges,
+    prefetch_node,
     visible_edges,
 )
 from gmtctr.graph.plan import Roots, Samples, Scratch
@@ -63,6 +65,12 @@ def _induce(
     nodes: Nodes, edges: Edges, mark: np.ndarray, out: Neighbourhoods, row: int, horizon: int
 ) -> None:
     count = out.size[row]
+    for i in range(count):
+        prefetch_node(nodes, edges, out.node[row, i])
+    for i in range(count):
+        for channel in channels_of(nodes, edges, out.node[row, i]):
+            if edges.forward[channel]:
+                prefetch_edges(edges, out.node[row, i], channel, True)
     for i in range(count):
         node = out.node[row, i]
         for channel in channels_of(nodes, edges, node):

@@ -7,8 +7,18 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN
-from gmtctr.graph.counters import PRIOR, WINDOW, scaled_count, tally, tally_names
-from gmtctr.graph.edges import CLICK, LINKS, OTHER, Edges, Nodes, channels_of, visible_edges
+from gmtctr.graph.counters import PRIOR, WINDOW, prefetch_tally, scaled_count, tally, tally_names
+from gmtctr.graph.edges import (
+    CLICK,
+    LINKS,
+    OTHER,
+    Edges,
+    Nodes,
+    channels_of,
+    prefetch_edges,
+    prefetch_node,
+    visible_edges,
+)
 from gmtctr.graph.graph import Graph
 from gmtctr.graph.history import (
     Context,
@@ -21,7 +31,7 @@ from gmtctr.graph.history import (
 )
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
 from gmtctr.graph.plan import Roots
-from gmtctr.graph.prefetch import prefetch
+from gmtctr.graph.prefetch import prefetch, prefetch_span
 
 NodeFeature = Literal["sides", "roles", "counters", "edges", "grades", "context", "paths"]
 NODE_FEATURES: tuple[NodeFeature, ...] = get_args(NodeFeature)
@@ -177,24 +187,39 @@ def _point(history: History, entry: np.ndarray, span: tuple[int, int], on: bool)
 
 @accessor
 def _prefetch_nodes(
-    edges: Edges, history: History, found: Neighbourhoods, row: int, horizon: int
+    nodes: Nodes,
+    edges: Edges,
+    history: History,
+    found: Neighbourhoods,
+    entry: np.ndarray,
+    row: int,
+    horizon: int,
 ) -> None:
     """Each round needs what the one before has asked for."""
     for i in range(found.size[row]):
         prefetch(history.start, found.node[row, i])
+        prefetch_node(nodes, edges, found.node[row, i])
         prefetch(edges.row, found.root_edge[row, i])
+        prefetch(edges.time, found.root_edge[row, i])
     for i in range(found.size[row]):
         prefetch_times(history, found.node[row, i])
+        for channel in channels_of(nodes, edges, found.node[row, i]):
+            if edges.relation[channel]:
+                prefetch_edges(edges, found.node[row, i], channel, False)
         edge = found.root_edge[row, i]
         if edge >= 0:
             prefetch(history.row_signal, edges.row[edge])
             prefetch(history.categories, edges.row[edge])
     for i in range(found.size[row]):
         start, end = visible_history(history, found.node[row, i], horizon)
-        for at in range(end - 1, max(start, end - WINDOW) - 1, -16):
-            prefetch(history.other, at)
-        for at in range(end - 1, max(start, end - 32) - 1, -3):
-            prefetch(history.total, at)
+        prefetch_tally(history, start, end)
+        if nodes.type[found.node[row, i]] < 2:
+            prefetch_span(history.other, max(start, end - WINDOW), end)
+    for i in range(found.size[row]):
+        if nodes.type[found.node[row, i]] < 2:
+            start, end = visible_history(history, found.node[row, i], horizon)
+            for at in range(max(start, end - WINDOW), end):
+                prefetch(entry, history.other[at])
 
 
 @kernel
@@ -215,7 +240,7 @@ def _describe(
     sides, roles, counters, edge, grades, edge_context, paths = columns  # starts, or -1
     for row in range(len(found.size)):
         now, horizon = roots.time[row], roots.horizon[row]
-        _prefetch_nodes(edges, history, found, row, horizon)
+        _prefetch_nodes(nodes, edges, history, found, entry, row, horizon)
         spans = (
             visible_history(history, roots.node[row, 0], horizon),
             visible_history(history, roots.node[row, 1], horizon),

@@ -2,10 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from gmtctr.compiled import accessor
+
+_LINE = 64  # bytes that the cache fetches at once
 
 
 @intrinsic
@@ -24,3 +29,13 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, index), generate
+
+
+@accessor
+def prefetch_span(array: np.ndarray, start: int, end: int) -> None:
+    """All of a short `array[start:end]`; of a long one, the first three rounds of a bisection."""
+    step = max((end - start) >> 3, _LINE // array.strides[0], 1)
+    while start < end:
+        prefetch(array, start)
+        start += step
+    prefetch(array, end - 1)
