@@ -1,10 +1,11 @@
 """How time, memory and disk grow with a simulated log. Linux only.
 
 python scripts/bench_scale.py FOLDER                        # 2 and 20 million rows
-python scripts/bench_scale.py FOLDER --rows 50
+python scripts/bench_scale.py FOLDER --rows 50 --rounds 1
 
 The simulated files and compiled kernels stay in FOLDER; all else is deleted. Each stage has a
 process of its own, whose memory apart from mapped files (RssAnon) is read 50 times a second.
+Training takes turns between the logs, so that they meet the same load on the machine.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, wait
 from pathlib import Path
+from statistics import median
 
 import pyarrow as pa
 import pyarrow.csv as csv
@@ -84,33 +86,46 @@ def stage(name: str, data: dict, steps: int, out: Path) -> dict:
 
 
 def measured(disk: Path, *arguments) -> dict:
-    """A stage's figures, with its peaks of memory and of disk."""
+    """A stage's figures, with its peaks of memory and of further disk."""
+    os.sync()  # so that no stage waits for another's writes
+    before = shutil.disk_usage(disk).used
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         status = Path(f"/proc/{pool.submit(os.getpid).result()}/status")
         task, memory, used = pool.submit(stage, *arguments), 0, 0
         while wait([task], timeout=0.02).not_done:
             if found := re.search(r"RssAnon:\s*(\d+)", status.read_text()):
                 memory = max(memory, 1024 * int(found[1]))
-            used = max(used, shutil.disk_usage(disk).used)
+            used = max(used, shutil.disk_usage(disk).used - before)
         return task.result() | {"memory": memory, "used": used}
 
 
-def run(folder: Path, cache: Path, rows: int, form: str, steps: int) -> dict[str, dict]:
-    files = folder / f"{rows}-{form}"
-    if not files.exists():
-        simulate(files, rows, form)
-    before, data = shutil.disk_usage(cache).used, description(files, rows)
-    results = {}
+def run(folder: Path, sizes: list[int], form: str, steps: int, rounds: int) -> list[dict]:
+    """For each size, the figures of its stages. Those of training are its last round's."""
+    cache, logs, found = folder / "cache", [], []
+
+    def measure(name: str, rows: int, data: dict, results: dict[str, dict]) -> None:
+        stored = sum(results[done]["size"] for done in results if done != name)
+        results[name] = measured(cache, name, data, steps, cache / "run")
+        results[name]["used"] += stored
+        print(f"{rows:,} rows: {name} took {results[name]['wall']:.0f} s", file=sys.stderr)
+
     try:
-        for name in ("prepare", "graph", "train")[: 3 if steps else 2]:
-            os.sync()  # so that no stage waits for another's writes
-            results[name] = measured(cache, name, data, steps, cache / "run")
-            results[name]["used"] -= before
-            print(f"{rows:,} rows: {name} took {results[name]['wall']:.0f} s", file=sys.stderr)
+        for rows in sizes:
+            if not (files := folder / f"{rows}-{form}").exists():
+                simulate(files, rows, form)
+            found.append({})
+            logs.append((rows, description(files, rows), found[-1]))
+            measure("prepare", *logs[-1])
+            measure("graph", *logs[-1])
+        for rows, data, results in logs * (rounds if steps else 0):
+            rates = results["train"]["rates"] if "train" in results else []
+            measure("train", rows, data, results)
+            results["train"]["rates"] = [*rates, results["train"]["rate"]]
+            shutil.rmtree(cache / "run")
     finally:
         for made in ("data", "graphs", "run"):
             shutil.rmtree(cache / made, ignore_errors=True)
-    return results
+    return found
 
 
 def show(rows: int, results: dict[str, dict]) -> None:
@@ -124,7 +139,7 @@ def show(rows: int, results: dict[str, dict]) -> None:
         ],
     )
     if trained := results.get("train"):
-        print(f"{trained['rate']:,.0f} training rows/s, test AUC {trained['auc']:.3f}", flush=True)
+        print(f"{median(trained['rates']):,.0f} training rows/s, test AUC {trained['auc']:.3f}")
 
 
 def main() -> None:
@@ -132,21 +147,21 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=float, nargs="+", default=[2, 20], help="in millions")
     parser.add_argument("--steps", type=int, default=2000, help="of GMT; 0 for no training")
+    parser.add_argument("--rounds", type=int, default=3, help="of training")
     parser.add_argument("--format", choices=["parquet", "csv.gz"], default="parquet")
     arguments = parser.parse_args()
     folder, sizes = arguments.folder.absolute(), [round(m * 1e6) for m in arguments.rows]
     folder.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(folder).free < DISK * max(sizes):
-        raise SystemExit(f"{folder} needs {DISK * max(sizes) / 1e9:.0f} GB of free disk.")
+    if shutil.disk_usage(folder).free < DISK * sum(sizes):
+        raise SystemExit(f"{folder} needs {DISK * sum(sizes) / 1e9:.0f} GB of free disk.")
 
-    found = []
     cache = folder / "cache"
     cache.mkdir(exist_ok=True)
     os.environ["GMTCTR_CACHE"] = str(cache)
-    run(folder, cache, WARM_UP, arguments.format, min(arguments.steps, 1))
-    for rows in sizes:
-        found.append(run(folder, cache, rows, arguments.format, arguments.steps))
-        show(rows, found[-1])
+    run(folder, [WARM_UP], arguments.format, min(arguments.steps, 1), 1)
+    found = run(folder, sizes, arguments.format, arguments.steps, arguments.rounds)
+    for rows, results in zip(sizes, found, strict=True):
+        show(rows, results)
     if len(found) > 1:
         first, last = found[0], found[-1]
         print(f"\nWith {sizes[-1] / sizes[0]:g} times the rows:")
@@ -158,7 +173,10 @@ def main() -> None:
             )
             print(f"  {' and '.join(stages)}: {wall:.1f} times the wall time, {cpu:.1f} the CPU")
         if arguments.steps:
-            print(f"  training rate: {last['train']['rate'] / first['train']['rate']:.2f} times")
+            pairs = zip(last["train"]["rates"], first["train"]["rates"], strict=True)
+            ratios = sorted(long / short for long, short in pairs)
+            spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+            print(f"  training rate: {median(ratios):.2f} times ({spread})")
 
 
 if __name__ == "__main__":
