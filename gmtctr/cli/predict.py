@@ -32,6 +32,6 @@ def run(arguments: list[str]) -> None:
     check_output(output, source, column)
     loaded = LoadedRun(folder, **{key: values.get(key) for key in optional})
     rows = score_file(loaded, source, output, column)
-    print(f"Scored {rows:,} rows into {values['output']}")
+    print(f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}")
     if loaded.dataset.settings.label is None:
         print(NOT_PROBABILITIES)

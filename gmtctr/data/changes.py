@@ -54,7 +54,7 @@ def columns_of(data: DataSettings) -> Columns:
 
     roles = data.user, data.item, data.time if data.timed else None, data.label
     user, item, time, label = (name and source_of(name, data) for name in roles)
-    scoring = sources(*data.roots.values(), *data.context)
+    scoring = sources(*data.scored_columns)
     events = sources(*scoring, time, label)
     taken = "event_id" in map(plain_name, (*events, *sources(*data.outcomes, *data.drop)))
     return Columns(
@@ -72,12 +72,12 @@ def columns_of(data: DataSettings) -> Columns:
 
 def scoring_columns(data: DataSettings) -> tuple[list[str], list[str]]:
     """Those that a row needs to be scored, and the others that are read."""
-    return [*data.roots.values(), *data.context], [data.time] if data.time and data.timed else []
+    return data.scored_columns, [data.time] if data.time and data.timed else []
 
 
 def event_columns(data: DataSettings) -> tuple[list[str], list[str]]:
     """Those that an event needs, and the others that are read."""
-    needed = [name for name in (*data.roots.values(), *data.context, data.time, data.label) if name]
+    needed = [name for name in (*data.scored_columns, data.time, data.label) if name]
     return needed, [columns_of(data).event_id, *data.outcomes, *data.drop]
 
 

@@ -21,6 +21,13 @@ from gmtctr.errors import InputError, suggest
 Named = Iterable[tuple[Any, Any]]  # the name of each column, and its cells
 
 
+@dataclass(frozen=True)
+class Shared:
+    """The cells of a column that has one value for all its rows."""
+
+    cell: Any
+
+
 @dataclass(frozen=True, kw_only=True)
 class _InMemory(Table):
     """It has its columns as text only. From there on, they are read as a file's are."""
@@ -81,6 +88,8 @@ def cell_table(
 
 def _as_text(cells: Any, column: str, origin: Origin) -> pa.Array:
     """Cell by cell, since one type for all would turn a long ID beside 1.5 into a float."""
+    if isinstance(cells, Shared):
+        return pa.repeat(_as_text([cells.cell], column, origin)[0], origin.rows)
     if isinstance(cells, pd.Series):
         kind = cells.dtype.kind
         if kind in "iu" and not isinstance(cells.dtype, pd.SparseDtype):

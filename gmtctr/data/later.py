@@ -32,7 +32,7 @@ def read_later(
 ) -> Table:
     """A file in the log's columns. It must have the user, the item, the context and `also`."""
     sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source))
-    wanted = [*data.roots.values(), *data.context, *also]
+    wanted = [*data.scored_columns, *also]
     # A log with no header is scored without its label as well as with it.
     unlabelled = tuple(c for c in data.columns if plain_name(c) != plain_name(data.label or ""))
     forms = product([data.separator, None], [data.columns, data.columns if also else unlabelled])

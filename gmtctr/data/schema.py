@@ -238,6 +238,11 @@ class DataSettings(FileSettings):
         return {role: key for role, key in ((USER, self.user), (ITEM, self.item)) if key}
 
     @property
+    def scored_columns(self) -> list[str]:
+        """Those that a row needs to be scored."""
+        return [*self.roots.values(), *self.context]
+
+    @property
     def tables(self) -> dict[str, EntityTable]:
         """Entity tables by node type, each with its key filled in."""
         given = {USER: self.users, ITEM: self.items, **self.entities}

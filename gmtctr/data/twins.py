@@ -32,7 +32,7 @@ def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> l
         known = values
     else:
         values = values.filter(pc.invert(pc.is_in(values, value_set=known)))
-    if max(len(known), len(values)) > _MOST:
+    if not len(values) or max(len(known), len(values)) > _MOST:
         return []
     twins = known.take(pc.index_in(_loose(values), value_set=_loose(known)))
     for value, twin in zip(values.to_pylist(), twins.to_pylist(), strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.data.changes import Columns, columns_of, scoring_columns
-from gmtctr.data.frames import cell_table, frame_table
+from gmtctr.data.frames import Shared, cell_table, frame_table
 from gmtctr.data.layout import plain_name
 from gmtctr.data.live import ended
 from gmtctr.data.reader import open_reader
@@ -97,9 +97,7 @@ class Predictor:
             if plain_name(str(name)) in map(plain_name, data.roots.values()):
                 raise InputError(f"context has '{name}', which user and items give. Leave it out.")
         items = list(items)
-        shared = [
-            (name, [cell] * len(items)) for name, cell in [*context.items(), (data.user, user)]
-        ]
+        shared = [(name, Shared(cell)) for name, cell in [*context.items(), (data.user, user)]]
         columns, origin = [*shared, (data.item, items)], Origin("context and items", len(items))
         with self._locked():
             scores = self._score(cell_table(self._sql, origin, columns, data, *self._to_score))

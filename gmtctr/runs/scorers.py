@@ -38,7 +38,9 @@ class NetworkScorer:
     @torch.no_grad()
     def probabilities(self, batch: Batch) -> np.ndarray:
         device = next(self.network.parameters()).device
-        logits = self.network.eval()(batch.to(device)).logits.cpu().double()
+        if self.network.training:
+            self.network.eval()
+        logits = self.network(batch.to(device)).logits.cpu().double()
         return (logits + self.shift).sigmoid().numpy()
 
     def save(self, folder: Path) -> None:

@@ -4,7 +4,7 @@ import gc
 import logging
 import socket
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 import uvicorn
@@ -24,7 +24,10 @@ def run_server(
 ) -> None:
     """Returns after SIGTERM or Ctrl-C, once the requests under way are answered."""
     with _listen(settings) as listener:
-        service = Service(open_predictor())
+        # Loading starts OpenMP threads, which end with this one. If they stayed, OpenMP would count
+        # more threads than cores, and put the scorer's to sleep between any two operations.
+        with ThreadPoolExecutor(1) as loading:
+            service = Service(loading.submit(open_predictor).result())
         config = uvicorn.Config(
             build_app(service, settings, token),
             log_config=None,
