@@ -75,7 +75,8 @@ def time_parts(overrides: list[str], steps: int) -> None:
     Loader.training = timed("all loading", Loader.training)
     Stepper.step = timed("the network and its update", Stepper.step)
     training_rate(overrides, steps)
-    whole = seconds["all loading"] + seconds["the network and its update"]
+    whole = seconds["the network and its update"]  # a step fills the next one's batch
+    seconds["the network and its update"] -= seconds["all loading"]
     for name, spent in seconds.items():
         print(f"{name:28}{spent / whole:5.0%}")
 

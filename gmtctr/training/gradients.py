@@ -1,18 +1,22 @@
 """Brings the gradients of several ranks together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, distributed
 
 
-def sum_dense(parameters: Sequence[Tensor], others: Sequence[Tensor]) -> None:
+def sum_dense(
+    parameters: Sequence[Tensor], others: Sequence[Tensor], meanwhile: Callable[[], None]
+) -> None:
     """Sum the gradients, and `others`, over the ranks: in place, and in one message."""
     grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     used = others[0].new_tensor([p.grad is not None for p in parameters])
     parts = [*grads, used, *others]
     flat = torch.cat([part.flatten() for part in parts])
-    distributed.all_reduce(flat)
+    travelling = distributed.all_reduce(flat, async_op=True)
+    meanwhile()
+    travelling.wait()
     for part, total in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
         part.copy_(total.view_as(part))
     for parameter, grad, count in zip(parameters, grads, used.tolist(), strict=True):

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 
@@ -18,7 +18,7 @@ from gmtctr.models.base import Network
 from gmtctr.runs.scorers import NetworkScorer
 from gmtctr.training.board import Watch, unwatched
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
-from gmtctr.training.feed import Feed
+from gmtctr.training.feed import Feed, Portion
 from gmtctr.training.fit import Fit, Length, progress_bar
 from gmtctr.training.scoring import score_together
 from gmtctr.training.settings import TrainerSettings
@@ -108,18 +108,28 @@ class Loop:
     def _train_to(self, last: int) -> None:
         feed, progress = self._feed, self._progress
         portions = feed.portions(range(self._stepper.steps, last))
+        following: Portion | None = None
+        wishes = None
+
+        def meanwhile() -> None:
+            """A rank that is early fills its next batch, where it would wait for the others."""
+            nonlocal following, wishes
+            wishes = self._ask_wishes()
+            following = next(portions, None)
+
         with closing(portions), progress_bar(self._team.has_terminal) as bar:
             task = bar.add_task("", total=feed.epoch_rows, rate=progress.speed)
             started = time.perf_counter()
-            for portion in portions:
-                self._stepper.step(portion.batch, portion.weight, portion.share)
+            following = next(portions, None)
+            while portion := following:
+                self._stepper.step(portion.batch, portion.weight, portion.share, meanwhile)
                 progress.rows += portion.rows
                 progress.seconds += time.perf_counter() - started
                 epoch, rows = divmod(progress.rows, feed.epoch_rows)
                 name = f"epoch {epoch + 1}"
                 bar.update(task, description=name, completed=rows, rate=progress.speed)
                 started = time.perf_counter()
-                started += self._attend()
+                started += self._attend(wishes)
 
     def _validate(self, watch: Watch) -> float:
         """The merit of the weights as they are."""
@@ -163,10 +173,14 @@ class Loop:
     def _scorer(self, network: Network) -> NetworkScorer:
         return NetworkScorer(network, math.log(self._settings.negative_rate))
 
-    def _attend(self) -> float:
-        """Save if it is time, or if any rank has had a signal. Returns the seconds of saving."""
+    def _ask_wishes(self) -> Callable[[], list[int]]:
+        """Of all the ranks: a signal that one has had, and whether it is time to save."""
         due = time.monotonic() - self._saved >= self._settings.checkpoint_seconds
-        number, save = self._team.largest(self._signals.pending, int(due))
+        return self._team.ask_largest(self._signals.pending, int(due))
+
+    def _attend(self, wishes: Callable[[], list[int]] | None = None) -> float:
+        """Save if any rank wishes it, and stop at a signal. Returns the seconds of saving."""
+        number, save = (wishes or self._ask_wishes())()
         if not (number or save):
             return 0.0
         started = time.perf_counter()

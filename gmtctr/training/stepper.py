@@ -1,7 +1,7 @@
 """One update of a network."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from copy import deepcopy
 from typing import Any
@@ -79,15 +79,27 @@ class Stepper:
         self.network.eval()
         self._differentiate(batch, None, 1.0)
 
-    def step(self, batch: Batch | None, weight: Tensor | None = None, share: float = 1.0) -> None:
-        """Among several ranks, `batch` is this one's `share` of the step's rows, if it has any."""
+    def step(
+        self,
+        batch: Batch | None,
+        weight: Tensor | None = None,
+        share: float = 1.0,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Among several ranks, `batch` is this one's `share` of the step's rows, if it has any.
+
+        `meanwhile` is called once, while the gradients travel, and must not read the weights.
+        """
         self.steps += 1
         if not self.network.training:
             self.network.train()
         loss, touched = self._differentiate(batch, weight, share)
         if distributed.is_available() and distributed.is_initialized():
-            sum_dense(self._dense, [loss, *(buffer.mul_(share) for buffer in self._buffers)])
+            others = [loss, *(buffer.mul_(share) for buffer in self._buffers)]
+            sum_dense(self._dense, others, meanwhile)
             touched = [by_row(*from_all_ranks(*each)) for each in touched]
+        else:
+            meanwhile()
         for table in self._penalised:
             if table.grad is not None:  # the penalty's gradient, without a pass through autograd
                 table.grad.add_(table.detach(), alpha=self._penalty)

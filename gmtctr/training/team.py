@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,20 @@ class Team:
         return self.leads and self.neighbours <= self.size
 
     def largest(self, *numbers: int) -> list[int]:
+        return self.ask_largest(*numbers)()
+
+    def ask_largest(self, *numbers: int) -> Callable[[], list[int]]:
+        """Does not wait for the other ranks: the function that it returns does."""
         if self.size == 1:
-            return list(numbers)
+            return lambda: list(numbers)
         values = torch.tensor(numbers)
-        distributed.all_reduce(values, distributed.ReduceOp.MAX)
-        return values.tolist()
+        travelling = distributed.all_reduce(values, distributed.ReduceOp.MAX, async_op=True)
+
+        def answer() -> list[int]:
+            travelling.wait()
+            return values.tolist()
+
+        return answer
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         """In place."""
@@ -131,6 +141,9 @@ def joined(team: Team, device: torch.device, meeting: Path | None = None) -> Ite
     if team.size == 1:
         yield
         return
+    # Optimisers import this, and its default arguments would keep the connection for ever.
+    # Its threads would then race with Python's exit, and abort a process that has finished.
+    import_module("torch.distributed.nn")
     log = logging.getLogger("gmtctr")
     level = log.level
     try:

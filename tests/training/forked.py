@@ -14,6 +14,7 @@ from gmtctr.training.job import run_rank
 from gmtctr.training.stepper import Stepper
 from gmtctr.training.team import Team
 
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["gmtctr.api", "torch._dynamo"])
 
@@ -31,7 +32,7 @@ def _rank(team, job, out, meeting, stop):
         real(self, *arguments)
 
     Stepper.step = step
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
+    os.environ.update(LOOPBACK)
     try:
         run_rank(team, job, Path(out), True, meeting)
     except InputError as error:
