@@ -11,7 +11,14 @@ from gmtctr.graph.history import History
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.traits import Traits
 from gmtctr.graph.visibility import Visibility
-from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
+from gmtctr.storage import (
+    ask_for_huge_pages,
+    check_format,
+    map_arrays,
+    read_json,
+    save_arrays,
+    write_json,
+)
 
 FORMAT_VERSION = 1
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
@@ -54,11 +61,13 @@ class Graph:
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
         check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
+        arrays = {name: map_arrays(folder / name) for name in _PARTS}
+        ask_for_huge_pages([array for part in arrays.values() for array in part.values()])
         return cls(
             tuple(names["types"]),
             tuple(names["relations"]),
             tuple((name, root) for name, root in names["groupings"]),
-            **{name: part(**map_arrays(folder / name)) for name, part in _PARTS.items()},
+            **{name: part(**arrays[name]) for name, part in _PARTS.items()},
         )
 
 

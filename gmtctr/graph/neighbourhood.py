@@ -18,7 +18,8 @@ from gmtctr.graph.edges import (
     prefetch_node,
     visible_edges,
 )
-from gmtctr.graph.plan import Roots, Samples, Scratch
+from gmtctr.graph.node_map import clear, number_of, put
+from gmtctr.graph.plan import Roots, Samples
 from gmtctr.graph.visibility import is_visible
 
 NOT_DRAWN = -1
@@ -62,7 +63,7 @@ def _connect(edges: Edges, out: Neighbourhoods, row: int, i: int, j: int, at: in
 
 @accessor
 def _induce(
-    nodes: Nodes, edges: Edges, mark: np.ndarray, out: Neighbourhoods, row: int, horizon: int
+    nodes: Nodes, edges: Edges, places: np.ndarray, out: Neighbourhoods, row: int, horizon: int
 ) -> None:
     count = out.size[row]
     for i in range(count):
@@ -84,7 +85,7 @@ def _induce(
             if end - start <= _SCAN:
                 searched = 0 if timed else 2
                 for at in range(start, end):
-                    place = mark[np.uint32(edges.neighbour[np.uint64(at)])]
+                    place = number_of(places, edges.neighbour[np.uint64(at)])
                     if place:
                         _connect(edges, out, row, i, place - 1, at)
             for j in range(searched):
@@ -118,25 +119,24 @@ def join(
     edges: Edges,
     roots: Roots,
     samples: Samples,
-    scratch: Scratch,
+    places: np.ndarray,
     out: Neighbourhoods,
 ) -> None:
-    mark = scratch.mark  # a node's place in the neighbourhood, counted from 1
+    """`places` is a node map, for each node's place in its neighbourhood, counted from 1."""
     for row in range(len(roots.node)):
         count = 2
+        clear(places)
         for side in range(2):
             out.node[row, side] = roots.node[row, side]
-            mark[roots.node[row, side]] = side + 1
+            put(places, roots.node[row, side], side + 1)
         for side in range(2):
             for k in range(samples.size[row, side]):
                 node = samples.node[row, side, k]
-                if mark[node] == 0:
+                if not number_of(places, node):
                     out.node[row, count] = node
                     count += 1
-                    mark[node] = count
-                out.hop[row, mark[node] - 1, side] = samples.hop[row, side, k]
+                    put(places, node, count)
+                out.hop[row, number_of(places, node) - 1, side] = samples.hop[row, side, k]
         out.size[row] = count
-        _induce(nodes, edges, mark, out, row, roots.horizon[row])
+        _induce(nodes, edges, places, out, row, roots.horizon[row])
         _choose_sides(out, row)
-        for i in range(count):
-            mark[out.node[row, i]] = 0

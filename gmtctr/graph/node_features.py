@@ -30,6 +30,7 @@ from gmtctr.graph.history import (
     visible_history,
 )
 from gmtctr.graph.neighbourhood import NOT_DRAWN, Neighbourhoods
+from gmtctr.graph.node_map import clear, node_map, number_of, put
 from gmtctr.graph.plan import Roots
 from gmtctr.graph.prefetch import prefetch, prefetch_span
 
@@ -68,7 +69,7 @@ class NodeFeatures:
         for number, name in enumerate(NODE_FEATURES):
             if name in wanted:
                 self._columns[number], self.width = self.width, self.width + widths[name]
-        self._entry = np.zeros(len(graph.nodes.type), np.int32)
+        self._entry = node_map(2 * WINDOW)
 
     def __call__(
         self, roots: Roots, found: Neighbourhoods, context: Context, place: np.ndarray
@@ -156,8 +157,8 @@ def _paths(
     signals, (start, end) = history.signal.shape[1], own
     shared = 0
     for at in range(max(start, end - WINDOW), end):
-        back = entry[history.other[at]]
-        if back:
+        back = number_of(entry, history.other[at])
+        if back and is_named(history, history.other[at]):
             theirs = root[1] - back
             shared += 1
             for s in range(signals):
@@ -178,22 +179,14 @@ def _paths(
 
 
 @accessor
-def _point(history: History, entry: np.ndarray, span: tuple[int, int], on: bool) -> None:
+def _point(history: History, entry: np.ndarray, span: tuple[int, int]) -> None:
     for at in range(max(span[0], span[1] - WINDOW), span[1]):
-        other = history.other[at]
-        if is_named(history, other):
-            entry[other] = span[1] - at if on else 0  # counted back from the latest
+        put(entry, history.other[at], span[1] - at)  # counted back from the latest
 
 
 @accessor
 def _prefetch_nodes(
-    nodes: Nodes,
-    edges: Edges,
-    history: History,
-    found: Neighbourhoods,
-    entry: np.ndarray,
-    row: int,
-    horizon: int,
+    nodes: Nodes, edges: Edges, history: History, found: Neighbourhoods, row: int, horizon: int
 ) -> None:
     """Each round needs what the one before has asked for."""
     for i in range(found.size[row]):
@@ -215,11 +208,6 @@ def _prefetch_nodes(
         prefetch_tally(history, start, end)
         if nodes.type[found.node[row, i]] < 2:
             prefetch_span(history.other, max(start, end - WINDOW), end)
-    for i in range(found.size[row]):
-        if nodes.type[found.node[row, i]] < 2:
-            start, end = visible_history(history, found.node[row, i], horizon)
-            for at in range(max(start, end - WINDOW), end):
-                prefetch(entry, history.other[at])
 
 
 @kernel
@@ -240,13 +228,15 @@ def _describe(
     sides, roles, counters, edge, grades, edge_context, paths = columns  # starts, or -1
     for row in range(len(found.size)):
         now, horizon = roots.time[row], roots.horizon[row]
-        _prefetch_nodes(nodes, edges, history, found, entry, row, horizon)
+        _prefetch_nodes(nodes, edges, history, found, row, horizon)
         spans = (
             visible_history(history, roots.node[row, 0], horizon),
             visible_history(history, roots.node[row, 1], horizon),
         )
-        for span in spans:
-            _point(history, entry, span, paths >= 0)
+        if paths >= 0:
+            clear(entry)
+            for span in spans:
+                _point(history, entry, span)
         for i in range(found.size[row]):
             node, out, at = found.node[row, i], features[place[done + i]], found.root_edge[row, i]
             start, end = visible_history(history, node, horizon)
@@ -269,6 +259,4 @@ def _describe(
                 _context(history, context, row, logged, out[edge_context:])
             if paths >= 0 and i >= 2 and nodes.type[node] < 2:
                 _paths(history, entry, (start, end), spans[nodes.type[node]], logged, out[paths:])
-        for span in spans:
-            _point(history, entry, span, False)
         done += found.size[row]

@@ -6,6 +6,7 @@ from gmtctr.graph.frontier import sample_frontier
 from gmtctr.graph.graph import Graph
 from gmtctr.graph.hashing import hash_rows
 from gmtctr.graph.neighbourhood import Neighbourhoods, empty_neighbourhoods, join
+from gmtctr.graph.node_map import node_map
 from gmtctr.graph.plan import Roots, Samples, make_plan, new_scratch
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.visibility import Visibility
@@ -38,6 +39,7 @@ class Sampler:
         self._graph, self._method = graph, settings.sampler
         self._plan, self._scratch = make_plan(graph, settings), new_scratch(graph)
         self._size = 1 + int(self._plan.budget.sum(axis=1).max())
+        self._places = node_map(2 * self._size)
 
     def draw(self, roots: Roots) -> Samples:
         rows, graph = len(roots.node), self._graph
@@ -54,5 +56,5 @@ class Sampler:
 
     def __call__(self, roots: Roots) -> Neighbourhoods:
         found = empty_neighbourhoods(len(roots.node), 2 * self._size)
-        join(self._graph.nodes, self._graph.edges, roots, self.draw(roots), self._scratch, found)
+        join(self._graph.nodes, self._graph.edges, roots, self.draw(roots), self._places, found)
         return found
