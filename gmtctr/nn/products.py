@@ -1,6 +1,6 @@
 """Products of the embeddings of pairs of fields. `e` is (rows, fields, dim) throughout."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +18,23 @@ def require_pairs(fields: int) -> None:
         )
 
 
+class _BiInteraction(torch.autograd.Function):
+    """Autograd's own gradient takes several passes over `e`, and a tenth of DeepFM's step."""
+
+    @staticmethod
+    def forward(context: Any, e: Tensor) -> Tensor:
+        context.save_for_backward(e)
+        return 0.5 * (e.sum(1).square() - e.square().sum(1))
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        (e,) = context.saved_tensors
+        return (e.sum(1, keepdim=True) - e).mul_(gradient.contiguous().unsqueeze(1))
+
+
 def bi_interaction(e: Tensor) -> Tensor:
     """Σ_{i<j} e_i ⊙ e_j in time linear in the fields: (rows, dim)."""
-    return 0.5 * (e.sum(1).square() - e.square().sum(1))
+    return _BiInteraction.apply(e)
 
 
 def factorisation_machine(e: Tensor) -> Tensor:
