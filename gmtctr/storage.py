@@ -3,11 +3,10 @@
 import errno
 import hashlib
 import json
-import mmap
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -185,16 +184,6 @@ def map_arrays(folder: Path) -> dict[str, np.ndarray]:
     """Every array in `folder`, read-only and mapped from disk."""
     files = folder.glob("[!.]*.npy")  # a copy through macOS may have a ._name beside each file
     return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in files}
-
-
-def ask_for_huge_pages(mapped: Collection[np.ndarray]) -> None:
-    """On Linux they speed up scattered reads of `map_arrays`' arrays, if those stay in memory."""
-    if not hasattr(mmap, "MADV_HUGEPAGE"):
-        return
-    if 2 * sum(array.nbytes for array in mapped) < os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE:
-        with suppress(OSError):  # the kernel was built without them
-            for array in mapped:
-                array.base.base.madvise(mmap.MADV_HUGEPAGE)  # type: ignore[union-attr]
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -27,6 +27,7 @@ from gmtctr.graph.node_features import NodeFeatures
 from gmtctr.graph.sampler import Sampler
 from gmtctr.training.stepper import Stepper
 
+STEP = "the network and its update"
 PARTS = {
     "sampling and induced edges": Sampler,
     "masks": MaskBuilder,
@@ -63,7 +64,7 @@ def time_parts(overrides: list[str], steps: int) -> None:
         def wrapper(*arguments: Any) -> Any:
             running.append(name)
             start, result = time.perf_counter(), function(*arguments)
-            if running[0] not in PARTS:
+            if running[0] == STEP:
                 seconds[name] += time.perf_counter() - start
             running.pop()
             return result
@@ -73,10 +74,10 @@ def time_parts(overrides: list[str], steps: int) -> None:
     for name, part in PARTS.items():
         part.__call__ = timed(name, part.__call__)
     Loader.training = timed("all loading", Loader.training)
-    Stepper.step = timed("the network and its update", Stepper.step)
+    Stepper.step = timed(STEP, Stepper.step)
     training_rate(overrides, steps)
-    whole = seconds["the network and its update"]  # a step fills the next one's batch
-    seconds["the network and its update"] -= seconds["all loading"]
+    whole = seconds[STEP]  # a step fills the next one's batch
+    seconds[STEP] -= seconds["all loading"]
     for name, spent in seconds.items():
         print(f"{name:28}{spent / whole:5.0%}")
 

@@ -172,7 +172,7 @@ def main() -> None:
                 for clock in ("wall", "cpu")
             )
             print(f"  {' and '.join(stages)}: {wall:.1f} times the wall time, {cpu:.1f} the CPU")
-        if arguments.steps:
+        if "train" in last:
             pairs = zip(last["train"]["rates"], first["train"]["rates"], strict=True)
             ratios = sorted(long / short for long, short in pairs)
             spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"

@@ -8,17 +8,11 @@ import numpy as np
 
 from gmtctr.graph.edges import Edges, Nodes
 from gmtctr.graph.history import History
+from gmtctr.graph.huge_pages import ask_for_huge_pages
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.traits import Traits
 from gmtctr.graph.visibility import Visibility
-from gmtctr.storage import (
-    ask_for_huge_pages,
-    check_format,
-    map_arrays,
-    read_json,
-    save_arrays,
-    write_json,
-)
+from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 1
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}

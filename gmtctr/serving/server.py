@@ -4,9 +4,10 @@ import gc
 import logging
 import socket
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 
+import torch
 import uvicorn
 
 from gmtctr.errors import InputError
@@ -24,10 +25,7 @@ def run_server(
 ) -> None:
     """Returns after SIGTERM or Ctrl-C, once the requests under way are answered."""
     with _listen(settings) as listener:
-        # Loading starts OpenMP threads, which end with this one. If they stayed, OpenMP would count
-        # more threads than cores, and put the scorer's to sleep between any two operations.
-        with ThreadPoolExecutor(1) as loading:
-            service = Service(loading.submit(open_predictor).result())
+        service = Service(_on_one_thread(open_predictor))
         config = uvicorn.Config(
             build_app(service, settings, token),
             log_config=None,
@@ -54,6 +52,19 @@ def run_server(
             server.run([listener])
         gc.unfreeze()
         warming.result()
+
+
+def _on_one_thread(load: Callable[[], Predictor]) -> Predictor:
+    """Or this thread would keep OpenMP threads beside the scorer's.
+
+    With more threads than cores, OpenMP puts them to sleep between any two operations.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return load()
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _listen(settings: ServerSettings) -> socket.socket:
