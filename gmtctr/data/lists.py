@@ -1,5 +1,8 @@
 """Many lists in flat arrays, with room for each to grow where it lies."""
 
+import math
+import mmap
+
 import numpy as np
 
 from gmtctr.data.chunks import Rows
@@ -10,8 +13,13 @@ class NoRoomError(Exception):
 
 
 def with_room(array: np.ndarray, size: int) -> np.ndarray:
-    """A copy that goes on in zeros, which take no memory until they are written."""
-    longer = np.zeros((size, *array.shape[1:]), array.dtype)
+    """A copy that goes on in zeros, which take no memory until they are written.
+
+    It is mapped, since `malloc` may write the zeros itself, and keep them when they are freed.
+    """
+    shape = (size, *array.shape[1:])
+    pages = mmap.mmap(-1, max(math.prod(shape) * array.itemsize, 1), access=mmap.ACCESS_COPY)
+    longer = np.ndarray(shape, array.dtype, pages)
     longer[: len(array)] = array
     return longer
 
