@@ -1,6 +1,7 @@
 """Folders and files that appear whole or not at all, and the cache made of them."""
 
 import errno
+import glob
 import hashlib
 import json
 import os
@@ -135,7 +136,10 @@ def scratch_folder() -> Iterator[Path]:
 
 def _clear_abandoned(kinds: str = "*", held: Path | None = None) -> None:
     """Deletes the drafts of killed processes: those whose lock is free, or is `held` by us."""
-    for draft in cache_root().glob(f"{kinds}/.partial-*-*"):
+    root = cache_root()
+    # Unlike `Path.glob`, this passes over a folder that another process deletes meanwhile.
+    for name in glob.glob(f"{kinds}/.partial-*-*", root_dir=root):  # noqa: PTH207
+        draft = root / name
         target = draft.with_name(draft.name.split("-", 2)[2])
         lock = target.with_suffix(".lock")
         if lock.exists():

@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,26 @@ def real_data():
         return SHARED_DATA / name
 
     return find
+
+
+@pytest.fixture
+def vanishing(monkeypatch):
+    """Has paths deleted just after their folder is listed, as another process might."""
+    doomed, scandir = [], os.scandir
+
+    @contextmanager
+    def listing(folder):
+        with scandir(folder) as found:
+            entries = list(found)
+        for path in [path for path in doomed if path.parent == Path(folder)]:
+            doomed.remove(path)
+            path.rmdir() if path.is_dir() else path.unlink()
+        yield entries
+
+    def doom(*paths):
+        doomed.extend(paths)
+        monkeypatch.setattr(
+            os, "scandir", lambda folder: listing(folder) if doomed else scandir(folder)
+        )
+
+    return doom

@@ -100,3 +100,11 @@ def test_drafts_of_a_killed_process_are_cleared_but_not_before(cache, next_key):
         process.join()
     cached("data", next_key, lambda folder: None)
     assert cache() == {"quick", next_key}
+
+
+def test_a_folder_that_another_process_deletes_meanwhile_stops_no_build(cache, tmp_path, vanishing):
+    (tmp_path / "cache" / "theirs").mkdir(parents=True)
+    vanishing(tmp_path / "cache" / "theirs")
+    cached("data", "quick", lambda folder: None)
+    assert cache() == {"quick"}
+    assert not (tmp_path / "cache" / "theirs").exists()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,8 @@ def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
             runs += found
             failures |= {str(Path(path.name, name)): cause for name, cause in failed.items()}
         elif path.suffix == FAILED and not (path.with_suffix("") / MANIFEST).exists():
-            failures[path.stem] = path.read_text(encoding="utf-8")
+            with suppress(FileNotFoundError):  # a running sweep deletes it as the job ends
+                failures[path.stem] = path.read_text(encoding="utf-8")
     return runs, failures
 
 

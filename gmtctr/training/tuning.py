@@ -5,7 +5,6 @@ A trial's run is thrown away, so that no test figure can sway the choice.
 
 import logging
 import math
-import tempfile
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +18,7 @@ from gmtctr.data.prepare import prepare
 from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
 from gmtctr.runs.folder import MANIFEST
-from gmtctr.storage import cache_root, fingerprint, read_json, staged, write_json
+from gmtctr.storage import cache_root, fingerprint, read_json, scratch_folder, staged, write_json
 from gmtctr.training.description import MACHINE, Job
 from gmtctr.training.job import run_job
 from gmtctr.training.search import Search
@@ -86,8 +85,8 @@ class _Study:
         values = self.search.suggest(past) if self.trials else {}
         trial: Trial = {"values": values, "valid_auc": None, "valid_logloss": None, "error": None}
         try:
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_root()) as scratch:
-                valid = run_job(self.search.job_with(values), Path(scratch) / "run")["valid"]
+            with scratch_folder() as scratch:
+                valid = run_job(self.search.job_with(values), scratch / "run")["valid"]
             trial |= {"valid_auc": valid["auc"], "valid_logloss": valid["logloss"]}
         except InputError as error:
             if not self.trials:

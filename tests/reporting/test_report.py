@@ -189,3 +189,11 @@ def test_a_suspected_leak_is_shown_above_the_figures(tmp_path):
 def test_a_seed_that_was_run_twice_counts_once(runs):
     shutil.copytree(runs / "gmt", runs / "gmt again")
     assert gmtctr.report(runs).table.set_index("model").loc["gmt", "seeds"] == 1
+
+
+def test_jobs_that_end_while_a_sweep_is_read_are_no_failures(runs, vanishing):
+    before = find_runs(runs)
+    (runs / "ending.failed").write_text("It was stopped, or is yet to end.")
+    vanishing(runs / "ending.failed")
+    found, failures = find_runs(runs)
+    assert ([run.folder for run in found], failures) == ([r.folder for r in before[0]], before[1])

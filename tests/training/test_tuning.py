@@ -1,5 +1,8 @@
 import json
 import math
+import multiprocessing
+import os
+import signal
 
 import pandas as pd
 import pytest
@@ -108,6 +111,27 @@ def test_a_stopped_search_resumes_as_if_unbroken_with_equal_shares(jobs, monkeyp
     resumed = gmtctr.tune(*LOG, "model=fm,dnn", "trainer.threads=1", trials=9, out="parts")
     pd.testing.assert_frame_equal(resumed, whole)
     assert [job.model.name for job in jobs] == ["fm", "dnn"] * 9
+
+
+def die_in_a_trial(command):
+    def run_job(job, out):
+        out.mkdir()
+        (out / "weights").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    tuning.run_job = run_job
+    main(command)
+
+
+def test_the_trial_of_a_killed_search_is_cleared_from_the_cache(folder, monkeypatch, jobs):
+    monkeypatch.setenv("GMTCTR_CACHE", str(folder / "cache"))
+    command = ["tune", *QUICK, "model=lr", "trials=1", "out=tuned"]
+    process = multiprocessing.get_context("spawn").Process(target=die_in_a_trial, args=[command])
+    process.start()
+    process.join()
+    assert len(list(folder.glob("cache/**/weights"))) == 1
+    assert main(command) == 0
+    assert not list(folder.glob("cache/**/weights"))
 
 
 def test_a_trial_that_diverges_is_counted_and_never_chosen(folder):
