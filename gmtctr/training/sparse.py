@@ -44,9 +44,11 @@ class SparseTable:
         """Meanwhile the model is given copies of rows, which collect their own gradients."""
 
         def lookup(rows: Tensor) -> Tensor:
-            value, _, _, shrinkage = self._stored(rows, pace)
-            self._read.append((rows, (value * torch.exp(-shrinkage)).requires_grad_()))
-            return self._read[-1][1]
+            distinct, place = torch.unique(rows, return_inverse=True)  # often a tenth as many
+            value, _, _, shrinkage = self._stored(distinct, pace)
+            copy = (value * torch.exp(-shrinkage)).requires_grad_()
+            self._read.append((distinct, copy))
+            return copy.index_select(0, place)
 
         self._read, self._embedding.lookup = [], lookup
         try:
@@ -55,14 +57,15 @@ class SparseTable:
             self._embedding.lookup = None
 
     def gradient(self) -> tuple[Tensor, Tensor]:
-        """The rows that were read, with repeats, and a gradient for each."""
+        """The rows that were read, each once, and their gradients."""
         table = self._embedding.table
-        found = [(self._updated[:0, 0].long(), self._table[:0])]
-        found += [(rows, copy.grad) for rows, copy in self._read if copy.grad is not None]
+        found = [(rows, copy.grad) for rows, copy in self._read if copy.grad is not None]
         if table.grad is not None:  # a model has read the table itself
             found.append((torch.arange(len(table), device=table.device), table.grad))
         self._read, table.grad = [], None
-        return torch.cat([rows for rows, _ in found]), torch.cat([grad for _, grad in found])
+        if len(found) > 1:
+            return by_row(torch.cat([rows for rows, _ in found]), torch.cat([g for _, g in found]))
+        return found[0] if found else (self._updated[:0, 0].long(), self._table[:0])
 
     def update(self, rows: Tensor, gradient: Tensor, pace: Pace) -> None:
         """`rows` are distinct."""

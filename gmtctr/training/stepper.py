@@ -126,7 +126,7 @@ class Stepper:
                     stack.enter_context(table.reading(self._pace()))
                 loss = self.loss(batch, weight) * share
             loss.backward()
-        return loss.detach(), [by_row(*table.gradient()) for table in self._sparse.values()]
+        return loss.detach(), [table.gradient() for table in self._sparse.values()]
 
     @torch.no_grad()
     def _update(self, touched: list[tuple[Tensor, Tensor]]) -> None:
