@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from gmtctr.errors import InputError
 from gmtctr.runs.manifest import MANIFEST
@@ -57,9 +57,8 @@ class Workspace:
         if not self.scratch.exists():
             self._check(resume)
         made = [folder for folder in (out, *out.parents) if not folder.exists()]
-        self.scratch.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.lock).acquire(timeout=0)
+            held = self._locked(timeout=0)
         except Timeout:
             raise BusyError(
                 f"Another process is training into {out}. Choose another out=."
@@ -92,8 +91,17 @@ class Workspace:
 
     def wait(self) -> None:
         """Until no process is training here."""
-        with suppress(FileNotFoundError), FileLock(self.lock):
+        with self._locked(timeout=-1):
             self._tidy()
+
+    def _locked(self, timeout: float, retries: int = 10) -> AcquireReturnProxy:
+        try:
+            self.scratch.mkdir(parents=True, exist_ok=True)
+            return FileLock(self.lock).acquire(timeout)
+        except (FileNotFoundError, FileExistsError):  # an owner deleted the folder as it left
+            if not retries:
+                raise
+            return self._locked(timeout, retries - 1)
 
     def _check(self, resume: bool) -> None:
         out = self.out

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import threading
 from contextlib import contextmanager
@@ -253,3 +254,19 @@ def test_a_sweep_waits_for_a_job_that_is_taken_and_runs_it_if_that_comes_to_noth
     with interrupted(Workspace, "wait", 1, waiting.set) as waits:
         report = gmtctr.sweep(*FM, "seed=0,1", out="sweep")
     assert (len(waits), report.failures, report.table["seeds"].tolist()) == (1, {}, [2])
+
+
+def test_a_job_takes_a_folder_whose_last_owner_is_just_leaving(monkeypatch):
+    workspace, real = Workspace(Path("run")), os.open
+
+    def too_late(path, *arguments, **options):
+        if Path(path).name == workspace.lock.name:
+            monkeypatch.setattr(os, "open", real)
+            workspace.scratch.rmdir()
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(os, "open", too_late)
+    with workspace.claimed(resume=True):
+        assert os.open is real
+        with pytest.raises(InputError, match="Another process"), workspace.claimed(resume=True):
+            pass
