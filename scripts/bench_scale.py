@@ -101,31 +101,30 @@ def measured(disk: Path, *arguments) -> dict:
 
 def run(folder: Path, sizes: list[int], form: str, steps: int, rounds: int) -> list[dict]:
     """For each size, the figures of its stages. Those of training are its last round's."""
-    cache, logs, found = folder / "cache", [], []
+    cache, files = folder / "cache", {rows: folder / f"{rows}-{form}" for rows in sizes}
+    found, rates = {rows: {} for rows in sizes}, {rows: [] for rows in sizes}
 
-    def measure(name: str, rows: int, data: dict, results: dict[str, dict]) -> None:
-        stored = sum(results[done]["size"] for done in results if done != name)
-        results[name] = measured(cache, name, data, steps, cache / "run")
-        results[name]["used"] += stored
-        print(f"{rows:,} rows: {name} took {results[name]['wall']:.0f} s", file=sys.stderr)
+    def measure(name: str, rows: int) -> dict:
+        result = measured(cache, name, description(files[rows], rows), steps, cache / "run")
+        result["used"] += sum(other["size"] for done, other in found[rows].items() if done != name)
+        print(f"{rows:,} rows: {name} took {result['wall']:.0f} s", file=sys.stderr)
+        return result
 
     try:
         for rows in sizes:
-            if not (files := folder / f"{rows}-{form}").exists():
-                simulate(files, rows, form)
-            found.append({})
-            logs.append((rows, description(files, rows), found[-1]))
-            measure("prepare", *logs[-1])
-            measure("graph", *logs[-1])
-        for rows, data, results in logs * (rounds if steps else 0):
-            rates = results["train"]["rates"] if "train" in results else []
-            measure("train", rows, data, results)
-            results["train"]["rates"] = [*rates, results["train"]["rate"]]
+            if not files[rows].exists():
+                simulate(files[rows], rows, form)
+            for name in ("prepare", "graph"):
+                found[rows][name] = measure(name, rows)
+        for rows in sizes * (rounds if steps else 0):
+            result = measure("train", rows)
+            rates[rows].append(result["rate"])
+            found[rows]["train"] = result | {"rates": rates[rows]}
             shutil.rmtree(cache / "run")
     finally:
         for made in ("data", "graphs", "run"):
             shutil.rmtree(cache / made, ignore_errors=True)
-    return found
+    return [found[rows] for rows in sizes]
 
 
 def show(rows: int, results: dict[str, dict]) -> None:
