@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -60,18 +61,22 @@ class LiveData:
                 self._describe(kind, list(records.values()), delta)
         return delta
 
-    def settled(self, delta: Delta) -> tuple[Dataset, np.ndarray]:
-        """After one `add`: the data set to store, and its `merged`."""
+    def settled(self, deltas: Sequence[Delta]) -> tuple[Dataset, np.ndarray]:
+        """Given what every `add` did: the data set to store, and its `merged`."""
         entities, relations = {}, {relation.name: relation for relation in self.view.relations}
         for name, live in self.entities.items():
             entities[name], columns = live.settled(self._columns[name])
             relations |= {relation.name: relation for relation in columns}
         log, merged = self.view.log, self._merged
-        if delta.events:
-            source = np.arange(len(log) + len(self._rows))
-            source[delta.rows] = len(log) + np.arange(len(delta.rows))
-            order = np.argsort(np.r_[log.time, delta.events.time][source], kind="stable")
-            log = _rows_of_both(log, delta.events, source[order])
+        if parts := [delta.events for delta in deltas if delta.events]:
+            events = reduce(lambda a, b: _rows_of_both(a, b, np.arange(len(a) + len(b))), parts)
+            # A row that several parts wrote comes from the last of them.
+            source, start = np.arange(len(log) + len(self._rows)), len(log)
+            for delta in deltas:
+                source[delta.rows] = start + np.arange(len(delta.rows))
+                start += len(delta.rows)
+            order = np.argsort(np.r_[log.time, events.time][source], kind="stable")
+            log = _rows_of_both(log, events, source[order])
             merged = np.r_[merged, np.array(list(self._rows.items()), int).reshape(-1, 2)]
             merged[:, 1] = np.argsort(order)[merged[:, 1]]
         stored = replace(self.view, log=log, entities=entities, relations=(*relations.values(),))

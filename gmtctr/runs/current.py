@@ -35,11 +35,15 @@ class _State:
             if graph:
                 self._graph = LiveGraph(graph, self.data, setup.graph, room)
                 graph = self._graph.view
-            self.follow(delta)
+            self._follow(delta)
         view = GraphView(graph, setup.graph, rule) if graph else None
         self.loader = Loader(dataset, view, setup.reads(), setup.seed)
 
-    def follow(self, delta: Delta) -> None:
+    def add(self, changes: Sequence[Change]) -> None:
+        assert self.data
+        self._follow(self.data.add(changes))
+
+    def _follow(self, delta: Delta) -> None:
         if self._graph:
             self._graph.follow(delta)
         if delta.events:
@@ -79,15 +83,13 @@ class Current:
             state, self._state = self._state, None
             if merged != self._seen[1]:
                 state, self._seen, self._room = None, (0, merged), 1
-            if state and state.data:
-                changes = journal.between(self._seen[0], last)
-            else:
-                base = self._own.or_merged(journal, merged)
-                changes = journal.between(base.last, last)
-        if state and state.data:
-            state.follow(state.data.add(changes))
-        else:
-            self._room = max(self._room, len(changes) // (len(base.dataset.log) // 8 + 1000))
-            state = _State(base, changes, self._setup, self._visibility, self._room)
+            base = None if state and state.data else self._own.or_merged(journal, merged)
+        parts = journal.between(base.last if base else self._seen[0], last)
+        if base:
+            self._room = max(self._room, (last - base.last) // (len(base.dataset.log) // 8 + 1000))
+            state = _State(base, next(parts, []), self._setup, self._visibility, self._room)
+        assert state
+        for changes in parts:
+            state.add(changes)
         self._state, self._seen = state, (last, merged)
         return state

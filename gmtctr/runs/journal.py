@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 _WAIT = 60  # seconds, for another process's write
 _FIXED = ("user", "item", "time", "context")  # what an event's replacement cannot change
 _VERSIONS = 100  # of an event, among which a repeat is looked for
+_PART, _PARTS = 2000, 32  # changes in a part, unless that makes more than so many parts
 _TABLES = (
     "CREATE TABLE about (data TEXT NOT NULL, merged INTEGER NOT NULL)",
     """CREATE TABLE changes (number INTEGER PRIMARY KEY, entity TEXT, key TEXT, replaces INTEGER,
@@ -70,16 +71,23 @@ class Journal:
             query = "SELECT coalesce((SELECT max(number) FROM changes), 0), merged FROM about"
             yield sql.execute(query).fetchone() if self._has_tables(sql) else (0, 0)
 
-    def between(self, after: int, last: int) -> list[Change]:
-        """The changes with these numbers, but for what they were given as. Call in `reading`."""
-        if after == last or not self._connection:
-            return []
+    def between(self, after: int, last: int) -> Iterator[list[Change]]:
+        """The changes with these numbers, in parts, but for what they were given as.
+
+        A parsed change takes 2 kB, and the process keeps its peak. So parts are small, but also
+        few, since each may make a live graph sort its late events again.
+        """
         query = """SELECT entity, key, parsed, coalesce(replaces, number) FROM changes
             WHERE number > ? AND number <= ? ORDER BY number"""
-        return [
-            Change(entity, key, json.loads(parsed), {}, origin)
-            for entity, key, parsed, origin in self._connection.execute(query, [after, last])
-        ]
+        size = max(_PART, (last - after) // _PARTS)
+        for start in range(after, last, size):
+            with self._transaction("BEGIN") as sql:
+                found = sql.execute(query, [start, min(start + size, last)]).fetchall()
+            if found:  # a rehearsal has gaps
+                yield [
+                    Change(entity, key, json.loads(parsed), {}, origin)
+                    for entity, key, parsed, origin in found
+                ]
 
     def append(self, changes: Sequence[Change], where: Callable[[int], str]) -> Added:
         """Store all the changes or none. `where` names the row behind each."""

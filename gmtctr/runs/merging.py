@@ -79,12 +79,12 @@ def merge(run: Run, own: Base, recipe: GraphSettings) -> None:
             return
         with journal.reading() as (last, merged):
             base = own.or_merged(journal, merged)
-            changes = journal.between(base.last, last)
         _keep_only(journal.folder / f"merged-{merged}")
         for doubling in count():
             with suppress(NoRoomError):
                 data = LiveData(base.dataset, base.merged, 2**doubling)
-                dataset, events = data.settled(data.add(changes))
+                deltas = [data.add(part) for part in journal.between(base.last, last)]
+                dataset, events = data.settled(deltas)
                 break
         with staged(journal.folder / f"merged-{last}") as draft:
             save_arrays(draft, {"events": events})

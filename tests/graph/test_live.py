@@ -143,7 +143,7 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
 
     def merge(changes):
         data = LiveData(dataset, merged, 1)
-        stored, events = data.settled(data.add([change for part in changes for change in part]))
+        stored, events = data.settled([data.add(part) for part in changes])
         return stored, rebuilt(stored, graph, before.recipe).read_only(), events
 
     if merges := (0, 0, 8)[seed % 3]:

@@ -11,6 +11,7 @@ import pytest
 
 import gmtctr
 from gmtctr.cli import main
+from gmtctr.data.live import LiveData
 from gmtctr.runs import merging
 from gmtctr.runs.journal import Added
 from gmtctr.runs.predictor import Predictor
@@ -132,6 +133,27 @@ def test_merging_changes_no_score_and_can_be_undone(run, monkeypatch):
         Predictor(run)
     shutil.rmtree(merged)
     np.testing.assert_allclose(gmtctr.predict(run, ASKED)["score"], expected, 0, 1e-5)
+
+
+def test_a_journal_that_is_read_in_parts_gives_the_same_scores(run, monkeypatch):
+    expected, sizes, add = scores_after(run, LATER), [], LiveData.add
+    monkeypatch.setattr("gmtctr.runs.journal._PART", 7)
+    monkeypatch.setattr(
+        LiveData, "add", lambda self, part: sizes.append(len(part)) or add(self, part)
+    )
+    with Predictor(run) as predictor:
+        predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
+        predictor.add_events(NAMED)
+        np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
+    for merged in (False, True):
+        with Predictor(run) as predictor:
+            if merged:
+                monkeypatch.setattr(merging, "is_due", lambda journal, rows: True)
+                monkeypatch.setattr("gmtctr.runs.adding.is_due", merging.is_due)
+                predictor.add_events(NAMED[:1])
+            np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
+        assert any((run / "journal").glob("merged-*")) == merged
+    assert max(sizes) == 7
 
 
 def test_a_score_sees_an_addition_whole_or_not_at_all(run):
