@@ -12,30 +12,30 @@ from gmtctr.config.compose import compose_job, compose_searches, compose_sweep, 
 from gmtctr.config.launchers import take_launcher
 from gmtctr.config.overrides import GROUPS, parse_overrides, take_resume
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.describe import describe
-from gmtctr.data.prepare import prepare
-from gmtctr.data.reader import stored_frame
-from gmtctr.data.scored import check_output, with_scores, write_table
 from gmtctr.errors import InputError, suggest
+from gmtctr.experiments.job import run_job
+from gmtctr.experiments.prepare import prepare
+from gmtctr.experiments.settings import Job
+from gmtctr.experiments.sweep import run_sweep
+from gmtctr.experiments.tuning import run_searches
 from gmtctr.extras import needs_extra
-from gmtctr.graph.build import cached_graph
-from gmtctr.graph.exchange import read_pyg, write_graphml, write_pyg
-from gmtctr.graph.explorer import GraphExplorer
-from gmtctr.graph.graph import Graph, GraphView
-from gmtctr.reporting.explanation import build_explanation
+from gmtctr.graph.export.explorer import GraphExplorer
+from gmtctr.graph.export.files import read_pyg, write_graphml, write_pyg
+from gmtctr.graph.store.build import cached_graph
+from gmtctr.graph.store.graph import Graph, GraphView
+from gmtctr.inference.adding import update_run
+from gmtctr.inference.predictor import Predictor as Predictor
+from gmtctr.inference.scorer import Scorer
+from gmtctr.inspection.infer_config import infer_config
+from gmtctr.io.reader import stored_frame
+from gmtctr.io.writer import check_output, with_scores, write_table
+from gmtctr.live.journal import Added
+from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
-from gmtctr.runs.adding import update_run
 from gmtctr.runs.folder import Run
-from gmtctr.runs.journal import Added
-from gmtctr.runs.loaded import LoadedRun
-from gmtctr.runs.predictor import Predictor as Predictor
 from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings
 from gmtctr.storage import link_tree, refuse_occupied, staged
-from gmtctr.training.description import Job
-from gmtctr.training.job import run_job
-from gmtctr.training.sweep import run_sweep
-from gmtctr.training.tuning import run_searches
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -52,7 +52,11 @@ def init(*overrides: str, out: StrPath, **settings: Any) -> list[str]:
     prefixed = [f"data.{override.removeprefix('data.')}" for override in overrides]
     choices = _choices(prefixed, {"data": settings}, multirun=False)
     given = nested({key: values[0] for key, values in choices.items()}).get("data", {})
-    return describe(given, _path(out))
+    data, text = infer_config(given, _path(out))
+    notes = Dataset.load(prepare(data)).notes  # so the config is known to load
+    with staged(_path(out)) as draft:
+        draft.write_text(text, encoding="utf-8")
+    return list(notes)
 
 
 def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
@@ -110,7 +114,7 @@ def predict(
     if output is not None:
         Run.skim(_path(run)).refuse_own_file(_path(output))
         check_output(_path(output), source, column)
-    loaded = LoadedRun(_path(run), visibility, delay, until, encoding)
+    loaded = Scorer(_path(run), visibility, delay, until, encoding)
     given, scores = loaded.predict(source)
     scored = with_scores(given, column, scores)
     if output is not None:
@@ -134,7 +138,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The figures of a run on its test rows, or on the labelled rows of `input`."""
     source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
-    return LoadedRun(_path(run), visibility, delay, encoding=encoding).evaluate(source)
+    return Scorer(_path(run), visibility, delay, encoding=encoding).evaluate(source)
 
 
 def serve(
@@ -173,7 +177,7 @@ def update(
 ) -> Added:
     """Add the events in `input` to a run's journal; or, given their `kind`, its entities."""
     source = input if isinstance(input, pd.DataFrame) else _path(input)
-    return update_run(LoadedRun(_path(run), visibility, encoding=encoding), source, kind)
+    return update_run(Scorer(_path(run), visibility, encoding=encoding), source, kind)
 
 
 def report(

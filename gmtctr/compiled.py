@@ -8,16 +8,15 @@ from typing import Any, TypeVar
 
 import numba
 
-from gmtctr.storage import cache_root, fingerprint
+from gmtctr.storage import cache_root, fingerprint, source_code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def _cache_folder(package: Path) -> Path:
+def _cache_folder(file: str) -> Path:
     # numba notices an edit to a kernel's own file, but not to a function that it calls in another.
-    sources = [path.read_text(encoding="utf-8") for path in sorted(package.glob("*.py"))]
-    kernels = [text for text in sources if "gmtctr.compiled" in text or "numba" in text]
+    kernels = [text for text in source_code(file) if "gmtctr.compiled" in text or "numba" in text]
     return cache_root() / "kernels" / fingerprint(kernels)
 
 
@@ -26,7 +25,7 @@ def compile_with(**options: Any) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         theirs = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = str(_cache_folder(Path(inspect.getfile(function)).parent))
+        numba.config.CACHE_DIR = str(_cache_folder(inspect.getfile(function)))
         try:
             return numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function)
         finally:

@@ -5,11 +5,13 @@ import glob
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -102,9 +104,33 @@ def staged(target: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
-    """The cache folder for `key`, which `build` fills once, however many processes ask."""
-    target = cache_root() / kind / key
+@cache
+def source_code(file: str) -> tuple[str, ...]:
+    """The text of one of our modules, and of all those of ours that it imports in turn."""
+    texts, waiting = {}, [Path(file)]
+    while waiting:
+        if (path := waiting.pop()) not in texts and path.is_file():
+            texts[path] = text = path.read_text(encoding="utf-8")
+            for module, names in re.findall(r"from gmtctr\.([\w.]+) import (.*)", text):
+                place = Path(__file__).parent.joinpath(*module.split("."))
+                waiting += [
+                    place.with_suffix(".py"),
+                    *(place / f"{n}.py" for n in names.split(", ")),
+                ]
+    return tuple(texts.values())
+
+
+def key_of(folder: Path) -> str:
+    """The `key` that a folder was cached under, which is the same in every release."""
+    return folder.name.partition("-")[0]
+
+
+def cached(kind: str, key: str, build: Callable[[Path], None], code: str | None = None) -> Path:
+    """The cache folder for `key`, which `build` fills once, however many processes ask.
+
+    It is filled again after any change to the `source_code` of the file `code`.
+    """
+    target = cache_root() / kind / (f"{key}-{fingerprint(source_code(code))}" if code else key)
     if not target.exists():
         with naming_full_disk(target):
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -16,14 +16,14 @@ from peers import pin_to_one_core
 
 import gmtctr
 from gmtctr.config.compose import compose_job, config_names
+from gmtctr.experiments.job import open_loader
+from gmtctr.experiments.settings import Job
 from gmtctr.models.base import NetworkSettings
+from gmtctr.runs.fitted import build_model
 from gmtctr.runs.folder import Run
-from gmtctr.runs.scorers import build_model
-from gmtctr.training.description import Job
+from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.feed import Feed
-from gmtctr.training.job import open_loader
-from gmtctr.training.stepper import Stepper
-from gmtctr.training.team import Team
+from gmtctr.training.step import Stepper
 
 PAGE = Path(__file__).parents[1] / "docs" / "baselines.md"
 TABLE = re.compile(r"^\| Config \| Paper \|.*?\n(?!\|)", re.MULTILINE | re.DOTALL)
@@ -50,7 +50,7 @@ def rate(run: Run) -> float:
     if not isinstance(job.model, NetworkSettings):
         return run.metrics["train_rows_per_second"]
     loader = open_loader(job)[0]
-    feed = Feed(loader, job.trainer, job.seed, torch.device("cpu"), Team())
+    feed = Feed(loader, job.trainer, job.seed, torch.device("cpu"), ProcessGroup())
     stepper = Stepper(build_model(job.model, loader.inputs), job.trainer, feed.epoch_rows)
     rows, start = 0, time.perf_counter()
     for number, portion in enumerate(feed.portions(range(10**9))):

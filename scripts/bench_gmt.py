@@ -21,11 +21,11 @@ from torch import nn
 
 import gmtctr
 from gmtctr.batches.loader import Loader
-from gmtctr.graph.counters import RowCounters
-from gmtctr.graph.masks import MaskBuilder
-from gmtctr.graph.node_features import NodeFeatures
-from gmtctr.graph.sampler import Sampler
-from gmtctr.training.stepper import Stepper
+from gmtctr.features.counters import RowCounters
+from gmtctr.features.masks import MaskBuilder
+from gmtctr.features.node_features import NodeFeatures
+from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.training.step import Stepper
 
 STEP = "the network and its update"
 PARTS = {

@@ -16,7 +16,7 @@ import pandas as pd
 from gmtctr.cli.tables import print_table
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import TEST
-from gmtctr.training.job import open_loader
+from gmtctr.experiments.job import open_loader
 
 HUB, ORDINARY, OTHERS = 1_000_000, 4_000, 200_000  # edges; users, and items; rows between those
 BATCH, ROUNDS = 256, 20

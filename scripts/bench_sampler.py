@@ -16,12 +16,12 @@ import numpy as np
 from peers import compare, job_of, pin_to_one_core
 
 from gmtctr.data.dataset import TRAIN
-from gmtctr.graph.exchange import write_pyg
-from gmtctr.graph.export import to_pyg
-from gmtctr.graph.graph import Graph
-from gmtctr.graph.sampler import Sampler, roots_of
-from gmtctr.runs.scorers import in_batches
-from gmtctr.training.job import open_loader
+from gmtctr.experiments.job import open_loader
+from gmtctr.graph.export.files import write_pyg
+from gmtctr.graph.export.formats import to_pyg
+from gmtctr.graph.sampling.sampler import Sampler, roots_of
+from gmtctr.graph.store.graph import Graph
+from gmtctr.runs.fitted import in_batches
 
 BATCHES = 100
 

@@ -27,10 +27,10 @@ import gmtctr
 from gmtctr.cli.tables import print_table
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.prepare import prepare
-from gmtctr.data.schema import SimulatorSettings
-from gmtctr.data.simulator import simulated_parts
-from gmtctr.graph.build import cached_graph
+from gmtctr.experiments.prepare import prepare
+from gmtctr.graph.store.build import cached_graph
+from gmtctr.simulation.settings import SimulatorSettings
+from gmtctr.simulation.videos import simulated_parts
 from gmtctr.storage import staged
 
 DISK = 800  # bytes for each row, at the peak

@@ -18,7 +18,7 @@ import numpy as np
 from peers import compare, job_of, pin_to_one_core, training_rate
 
 from gmtctr.data.dataset import TRAIN
-from gmtctr.training.job import Job, open_loader
+from gmtctr.experiments.job import Job, open_loader
 
 # DeepCTR's AutoInt divides the embedding among its heads, so ours is given those widths.
 MODELS = {"deepfm": [], "autoint": ["model.head_dim=8"]}

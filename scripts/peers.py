@@ -11,7 +11,7 @@ import torch
 import gmtctr
 from gmtctr.config.compose import compose_job
 from gmtctr.config.overrides import parse_overrides
-from gmtctr.training.job import Job
+from gmtctr.experiments.job import Job
 
 
 def pin_to_one_core() -> None:

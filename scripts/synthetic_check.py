@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import gmtctr
-from gmtctr.data.rules import FIRING, RULES, rule_rows
-from gmtctr.data.schema import SimulatorSettings
 from gmtctr.reporting.collect import contests, find_runs
-from gmtctr.reporting.drawing import salience
+from gmtctr.reporting.explain.drawing import salience
+from gmtctr.simulation.rules import FIRING, RULES, rule_rows
+from gmtctr.simulation.settings import SimulatorSettings
 
 TARGET = 0.01  # of AUC, for every seed
 

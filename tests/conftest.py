@@ -15,6 +15,7 @@ def pytest_configure(config):
     if "GMTCTR_CACHE" not in os.environ:
         cache = os.environ["GMTCTR_CACHE"] = tempfile.mkdtemp(prefix="gmtctr-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    config.pluginmanager.import_plugin("tests.data.fixtures")
 
 
 @pytest.fixture(scope="session")

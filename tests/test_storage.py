@@ -8,14 +8,15 @@ from contextlib import contextmanager
 import duckdb
 import pytest
 
-from gmtctr.data import chunks
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.prepare import prepare
-from gmtctr.data.reader import open_reader
-from gmtctr.data.schema import DataSettings, FileSettings
+from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
-from gmtctr.graph.build import cached_graph
+from gmtctr.experiments.prepare import prepare
 from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.store.build import cached_graph
+from gmtctr.io import chunks
+from gmtctr.io.reader import open_reader
+from gmtctr.io.settings import FileSettings
 from gmtctr.storage import cached, scratch_folder
 from tests.logs import COLUMNS, planted
 

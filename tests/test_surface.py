@@ -22,12 +22,12 @@ from gmtctr import extending
 from gmtctr.cli import COMMANDS
 from gmtctr.config.compose import config_names
 from gmtctr.config.overrides import GROUPS
-from gmtctr.data.changes import columns_of
 from gmtctr.data.schema import DataSettings
+from gmtctr.experiments.job import Job
+from gmtctr.live.changes import columns_of
 from gmtctr.models import registry
 from gmtctr.serving.app import build_app
 from gmtctr.serving.settings import ServerSettings
-from gmtctr.training.job import Job
 
 HERE = Path(__file__).parent
 

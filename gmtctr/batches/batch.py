@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from gmtctr.data.fields import Field
-from gmtctr.graph.masks import Mask
-from gmtctr.graph.node_features import NodeFeature
+from gmtctr.features.masks import Mask
+from gmtctr.features.node_features import NodeFeature
 from gmtctr.nn.embedding import FieldValues
 
 

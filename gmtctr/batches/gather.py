@@ -12,7 +12,7 @@ from gmtctr.nn.embedding import FieldValues
 
 
 @dataclass(frozen=True)
-class Forgetting:
+class IdDropout:
     """Replaces codes by UNKNOWN at random, which trains the row that newcomers will get."""
 
     random: np.random.Generator
@@ -27,12 +27,12 @@ class Forgetting:
 def gather(
     parts: Sequence[tuple[FieldArrays, np.ndarray]],
     fields: Sequence[Field],
-    forgetting: Forgetting | None,
+    dropout: IdDropout | None,
 ) -> FieldValues:
     """The given rows of each part, side by side. `fields` describes the result."""
     categories = np.hstack([values.categories.take(rows, axis=0) for values, rows in parts])
-    if forgetting:
-        forgetting.apply(categories, fields)
+    if dropout:
+        dropout.apply(categories, fields)
     return FieldValues(
         torch.from_numpy(categories).long(),
         tuple(

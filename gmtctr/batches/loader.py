@@ -6,17 +6,17 @@ import numpy as np
 import torch
 
 from gmtctr.batches.batch import Batch, Inputs, Reads
-from gmtctr.batches.gather import Forgetting, gather
+from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
 from gmtctr.batches.sequences import SequenceLoader
 from gmtctr.data.dataset import Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.data.schema import ITEM, USER
-from gmtctr.graph.counters import RowCounters
-from gmtctr.graph.edges import CLICK, LINKS, NON_CLICK, OTHER
-from gmtctr.graph.graph import GraphView
-from gmtctr.graph.history import Context
-from gmtctr.graph.sampler import roots_of
+from gmtctr.features.counters import RowCounters
+from gmtctr.graph.sampling.sampler import roots_of
+from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER
+from gmtctr.graph.store.graph import GraphView
+from gmtctr.graph.store.history import Context
 
 _FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
 
@@ -52,7 +52,7 @@ class Loader:
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
         return self._fill(impressions, rows, np.full(len(rows), draw), None)
 
-    def training(self, rows: np.ndarray, epoch: int, forgetting: Forgetting | None) -> Batch:
+    def training(self, rows: np.ndarray, epoch: int, dropout: IdDropout | None) -> Batch:
         """The log's `rows`, which are in random order, then further draws for the first of them."""
         reads, log = self.reads, self.dataset.log
         again = np.arange(int(np.ceil(reads.redraw_share * len(rows))))
@@ -60,7 +60,7 @@ class Loader:
         source = np.concatenate(draws)
         draw = np.repeat(np.arange(reads.draws), [len(drawn) for drawn in draws])
         rows = rows[source]
-        batch = self._fill(log, rows, _FIRST_TRAINING_DRAW + epoch * reads.draws + draw, forgetting)
+        batch = self._fill(log, rows, _FIRST_TRAINING_DRAW + epoch * reads.draws + draw, dropout)
         outcomes = None
         if self._view and self.inputs.outcomes:
             outcomes = torch.from_numpy(self._view.graph.history.row_signal[rows, 1:])
@@ -68,7 +68,7 @@ class Loader:
         return replace(batch, label=label, outcomes=outcomes, source=torch.from_numpy(source))
 
     def _fill(
-        self, table: Impressions, rows: np.ndarray, draw: np.ndarray, forgetting: Forgetting | None
+        self, table: Impressions, rows: np.ndarray, draw: np.ndarray, dropout: IdDropout | None
     ) -> Batch:
         parts, counters, sequences = [(table.context, rows)], None, None
         if view := self._view:
@@ -79,18 +79,18 @@ class Loader:
                 counters = torch.from_numpy(self._counters(roots, context))
             if self._neighbourhoods:
                 return Batch(
-                    gather(parts, self.inputs.fields, forgetting),
+                    gather(parts, self.inputs.fields, dropout),
                     counters=counters,
-                    neighbourhoods=self._neighbourhoods(roots, context, forgetting),
+                    neighbourhoods=self._neighbourhoods(roots, context, dropout),
                 )
             if self._sequences:
-                sequences = self._sequences(roots, forgetting)
+                sequences = self._sequences(roots, dropout)
         roles = [USER] if sequences else list(self.dataset.settings.roots)
         entities, time = self.dataset.entities, table.time[rows]
         owners = [
             (entities[r].values, entities[r].rows_at(getattr(table, r)[rows], time)) for r in roles
         ]
-        fields = gather(owners + parts, self.inputs.fields, forgetting)
+        fields = gather(owners + parts, self.inputs.fields, dropout)
         if counters is not None:
             bounded = NUMERIC_BOUND * torch.tanh(counters / 2)
             fields = replace(fields, numbers=torch.cat([fields.numbers, bounded], dim=1))

@@ -4,16 +4,16 @@ import numpy as np
 import torch
 
 from gmtctr.batches.batch import Neighbourhoods, Reads, TypedNodes
-from gmtctr.batches.gather import Forgetting, gather
+from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.data.dataset import Dataset
-from gmtctr.graph.graph import Graph
-from gmtctr.graph.history import Context
-from gmtctr.graph.masks import MaskBuilder
-from gmtctr.graph.node_features import NodeFeatures
-from gmtctr.graph.plan import Roots
+from gmtctr.features.masks import MaskBuilder
+from gmtctr.features.node_features import NodeFeatures
 from gmtctr.graph.recipe import GraphSettings
-from gmtctr.graph.sampler import Sampler
-from gmtctr.graph.traits import first_states
+from gmtctr.graph.sampling.plan import Roots
+from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.history import Context
+from gmtctr.graph.store.traits import first_states
 
 
 class NeighbourhoodLoader:
@@ -27,9 +27,7 @@ class NeighbourhoodLoader:
         self.fields = tuple(entities.encoders.fields for entities in self._entities)
         self.width = self._features.width
 
-    def __call__(
-        self, roots: Roots, context: Context, forgetting: Forgetting | None
-    ) -> Neighbourhoods:
+    def __call__(self, roots: Roots, context: Context, dropout: IdDropout | None) -> Neighbourhoods:
         found = self._sample(roots)
         real = found.node >= 0
         node, offsets = found.node[real], np.r_[0, np.cumsum(found.size)]
@@ -50,7 +48,7 @@ class NeighbourhoodLoader:
             at_roots = index[offsets[:-1] + t] if t < 2 else index[:0]
             types.append(
                 TypedNodes(
-                    gather([(entities.values, rows)], self.fields[t], forgetting),
+                    gather([(entities.values, rows)], self.fields[t], dropout),
                     torch.from_numpy(index[order[own]] - firsts[t]),
                     torch.from_numpy(at_roots - firsts[t]),
                     features[own],

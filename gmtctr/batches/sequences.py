@@ -4,13 +4,13 @@ import numpy as np
 import torch
 
 from gmtctr.batches.batch import Sequences
-from gmtctr.batches.gather import Forgetting, gather
+from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import PADDING
 from gmtctr.data.schema import ITEM
-from gmtctr.graph.graph import Graph
-from gmtctr.graph.history import latest_clicks
-from gmtctr.graph.plan import Roots
+from gmtctr.graph.sampling.plan import Roots
+from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.history import latest_clicks
 
 _SECOND = 1_000_000
 
@@ -22,7 +22,7 @@ class SequenceLoader:
         self._timed = dataset.settings.timed
         self.fields = self._items.encoders.fields
 
-    def __call__(self, roots: Roots, forgetting: Forgetting | None) -> Sequences:
+    def __call__(self, roots: Roots, dropout: IdDropout | None) -> Sequences:
         history, user = self._history, roots.node[:, 0].copy()
         clicks = np.full((len(user), self._length), -1)
         latest_clicks(history, user, roots.horizon, clicks)
@@ -39,7 +39,7 @@ class SequenceLoader:
         )
         items = np.r_[self._items.rows_at(roots.node[:, 1] - self._first_item, roots.time), clicked]
         return Sequences(
-            gather([(self._items.values, items)], self.fields, forgetting),
+            gather([(self._items.values, items)], self.fields, dropout),
             torch.from_numpy(steps),
             torch.from_numpy(ages),
         )

@@ -19,10 +19,10 @@ from gmtctr.cli.tables import NOT_PROBABILITIES
 
 
 def run(arguments: list[str]) -> None:
-    from gmtctr.data.scored import check_output
+    from gmtctr.inference.scorer import Scorer
+    from gmtctr.inference.streaming import score_file
+    from gmtctr.io.writer import check_output
     from gmtctr.runs.folder import Run
-    from gmtctr.runs.loaded import LoadedRun
-    from gmtctr.runs.streaming import score_file
 
     places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
     values = exactly(arguments, places, ("column", *optional))
@@ -30,7 +30,7 @@ def run(arguments: list[str]) -> None:
     column = values.get("column", "score")
     Run.skim(folder).refuse_own_file(output)
     check_output(output, source, column)
-    loaded = LoadedRun(folder, **{key: values.get(key) for key in optional})
+    loaded = Scorer(folder, **{key: values.get(key) for key in optional})
     rows = score_file(loaded, source, output, column)
     print(f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}")
     if loaded.dataset.settings.label is None:

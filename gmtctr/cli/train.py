@@ -34,10 +34,10 @@ _MULTIRUN = ("-m", "--multirun")
 
 
 def run(arguments: list[str]) -> int:
-    from gmtctr.training.team import first_to_say, torchrun_team
+    from gmtctr.training.distributed.process_group import first_to_say, torchrun_group
 
     try:
-        return _train(arguments, silent=bool((team := torchrun_team()) and not team.leads))
+        return _train(arguments, silent=bool((group := torchrun_group()) and not group.leads))
     except InputError as error:
         if first_to_say(str(error)):
             raise

@@ -17,13 +17,13 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gmtctr.config.earlier import BUILDING, inherited
+from gmtctr.config.inheritance import BUILDING, inherited
 from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.errors import InputError, suggest
+from gmtctr.experiments.search import Search
+from gmtctr.experiments.settings import Job, leaves
 from gmtctr.models.base import NetworkSettings
 from gmtctr.storage import fingerprint
-from gmtctr.training.description import Job, leaves
-from gmtctr.training.search import Search
 
 _MAX_JOBS = 10_000
 _DATA_PATH = re.compile(

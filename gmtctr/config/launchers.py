@@ -20,11 +20,11 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from gmtctr.errors import InputError, suggest
+from gmtctr.experiments.job import order_of
+from gmtctr.experiments.processes import run_numbered
+from gmtctr.experiments.settings import Job
+from gmtctr.experiments.sweep import Launch, Outcomes, one_by_one
 from gmtctr.extras import needs_extra
-from gmtctr.training.description import Job
-from gmtctr.training.job import order_of
-from gmtctr.training.processes import run_numbered
-from gmtctr.training.sweep import Launch, Outcomes, one_by_one
 
 _EXTRAS = {
     "basic": None,

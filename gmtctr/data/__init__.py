@@ -1,1 +1,1 @@
-"""From files to arrays: schema, readers, encoders, splits and the simulator."""
+"""A data set: its schema, its arrays, and how it is built from files."""

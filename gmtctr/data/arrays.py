@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from gmtctr.data.chunks import each_chunk, end_to_end, in_chunks, joined, running_sums, taken
 from gmtctr.data.fields import PADDING
+from gmtctr.io.chunks import each_chunk, end_to_end, in_chunks, joined, running_sums, taken
 
 
 @dataclass(frozen=True)

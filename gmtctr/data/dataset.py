@@ -10,16 +10,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.chunks import in_chunks, where_true
+from gmtctr.data.codecs.times import Clock
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field, by_kind
-from gmtctr.data.lookup import Lookup
+from gmtctr.data.lookup import Lookup, positions_in
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.times import Clock
 from gmtctr.data.versions import Versions
+from gmtctr.io.chunks import in_chunks, where_true
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 1
+TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
 NOBODY = 0  # in every node type, stands for anonymous and never-seen IDs; it has no history
@@ -52,7 +53,7 @@ class Log(Impressions):
 
 
 @dataclass(frozen=True)
-class Entities:
+class EntitySet:
     """The nodes of one type."""
 
     ids: pa.Array
@@ -103,7 +104,7 @@ class Dataset:
     log: Log
     context: Encoders
     outcomes: Encoders
-    entities: dict[str, Entities]
+    entities: dict[str, EntitySet]
     relations: tuple[Relation, ...]
     notes: tuple[str, ...]  # what the user should know about how the files were read
 
@@ -161,7 +162,7 @@ class Dataset:
         for number, name in enumerate(description["types"]):
             place = folder / "entities" / str(number)
             arrays = map_arrays(place)
-            entities[name] = Entities(
+            entities[name] = EntitySet(
                 pq.ParquetFile(place / "ids.parquet").read()["id"].combine_chunks(),
                 arrays["birth"],
                 Encoders.load(folder / "encoders" / str(number)),
@@ -185,3 +186,13 @@ class Dataset:
 
 
 _LOG_ARRAYS = ("time", "user", "item", "label", "part", "is_edge")
+
+
+def among_pairs(
+    user: np.ndarray, item: np.ndarray, users: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    """Where each pair first stands among the others, or -1. A pair with NOBODY is nowhere."""
+    wanted, listed = (
+        pa.array(u.astype(np.int64) << 32 | i) for u, i in ((user, item), (users, items))
+    )
+    return np.where((user == NOBODY) | (item == NOBODY), -1, positions_in(wanted, listed))

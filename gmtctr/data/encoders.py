@@ -13,8 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays, Ragged
-from gmtctr.data.chunks import (
-    Rows,
+from gmtctr.data.codecs.columns import Column, buckets_of
+from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
+from gmtctr.data.lookup import LOOKUPS, Lookup
+from gmtctr.data.schema import DataSettings
+from gmtctr.io.chunks import (
+    Arrays,
     Spool,
     each_chunk,
     in_chunks,
@@ -22,12 +26,8 @@ from gmtctr.data.chunks import (
     running_sums,
     spans,
 )
-from gmtctr.data.columns import Column, buckets_of
-from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
-from gmtctr.data.lookup import LOOKUPS, Lookup
-from gmtctr.data.schema import DataSettings
-from gmtctr.data.sorting import in_order
-from gmtctr.data.table import by_value, is_empty
+from gmtctr.io.sorting import in_order
+from gmtctr.io.table import by_value, is_empty
 from gmtctr.storage import read_json, write_json
 
 _KNOTS = 256
@@ -85,7 +85,7 @@ def _fit_vocabulary(field: Field, values: pa.Array, weights: np.ndarray, least: 
 def _fit_scale(numbers: np.ndarray, weights: np.ndarray) -> pa.Table:
     """Knots of the map from a number to its rank, which no outlier or unit can distort."""
 
-    def tally(part: np.ndarray, counts: np.ndarray) -> Rows:
+    def tally(part: np.ndarray, counts: np.ndarray) -> Arrays:
         seen = np.isfinite(part) & (counts > 0)
         values, which = np.unique(part[seen], return_inverse=True)
         return {"value": values, "n": np.bincount(which, counts[seen]).astype(float)}
@@ -101,7 +101,7 @@ def _fit_scale(numbers: np.ndarray, weights: np.ndarray) -> pa.Table:
     return pa.table({"value": values[knots], "scaled": (2 * rank[knots] - 1) * NUMERIC_BOUND})
 
 
-def _added(pieces: Iterable[Rows]) -> Iterator[Rows]:
+def _added(pieces: Iterable[Arrays]) -> Iterator[Arrays]:
     """Sorted values once each, with the sums of their `n`."""
     values, counts = np.zeros(0), np.zeros(0)
     for piece in pieces:  # the last value of one may go on in the next

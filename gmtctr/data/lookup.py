@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.chunks import in_chunks, taken
+from gmtctr.io.chunks import in_chunks, taken
 
 LOOKUPS = 8  # for each known value, behind each hash table that is built of them
 

@@ -1,38 +1,21 @@
 """The description of a data set: one log, entity tables and relation tables."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import (
-    BeforeValidator,
-    Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
-from gmtctr.data.download import DownloadSettings
-from gmtctr.data.layout import plain_name
-from gmtctr.settings import Rate, Settings, Share
+from gmtctr.io.download import DownloadSettings
+from gmtctr.io.names import plain_name
+from gmtctr.io.settings import Derived, FileSettings, Names
+from gmtctr.settings import Rate, Settings
+from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
-
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v or ())
-]
-Separator = Annotated[str, BeforeValidator(lambda v: "\t" if v in ("tab", "\\t") else v)]
-
-
-class FileSettings(Settings):
-    path: str  # a file, a folder of parts, or a pattern such as log_*.csv
-    columns: Names = ()  # the column names of a file that has no header
-    separator: Separator | None = None  # found from the header when not given
-    encoding: str | None = None  # data.encoding when not given
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, values: Any) -> Any:
-        return {"path": values} if isinstance(values, str) else values
 
 
 class EntityTable(FileSettings):
@@ -52,20 +35,6 @@ class RelationTable(FileSettings):
     between: tuple[str, str]  # the columns that hold its two ends
     types: tuple[str, str] | None = None  # their node types, where the names do not tell
     time: str | None = None
-
-
-class Derived(Settings):
-    """A column computed from another one."""
-
-    source: str
-    pattern: str | None = None  # keep what the first group of this regular expression matches
-    divisor: PositiveFloat | None = None  # or divide and round down
-
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        if (self.pattern is None) == (self.divisor is None):
-            raise ValueError("give either pattern or divisor.")
-        return self
 
 
 class SplitSettings(Settings):
@@ -93,24 +62,6 @@ class NegativeSettings(Settings):
 
     sampler: Literal["popularity", "uniform"] = "popularity"
     per_positive: PositiveInt = 1
-
-
-class SimulatorSettings(Settings):
-    rows: PositiveInt = 30_000
-    rows_per_user: PositiveFloat = 25
-    rows_per_video: PositiveFloat = 30
-    click_rate: float = 0.3
-    page: PositiveInt = 1  # impressions that a user is shown at one time
-    tick_seconds: PositiveInt = 1  # times are rounded down to this
-    days: PositiveInt = 28
-    rule: Annotated[int, Field(ge=1, le=3)] | None = None  # InterHAt's check, in place of videos
-    match: Share = 0.5  # how often each of its fields has the value that a rule asks for
-
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if not 0 < self.click_rate < 1:
-            raise ValueError("click_rate must lie between 0 and 1.")
-        return self
 
 
 class DataSettings(FileSettings):

@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.chunks import in_chunks, numbered
-from gmtctr.data.columns import is_in
+from gmtctr.data.codecs.columns import is_in
+from gmtctr.data.codecs.times import Clock, parse_time
 from gmtctr.data.dataset import TEST, TRAIN, VALID
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.table import Table, by_value
-from gmtctr.data.times import Clock, parse_time
 from gmtctr.errors import InputError
+from gmtctr.io.chunks import in_chunks, numbered
+from gmtctr.io.table import Table, by_value
 
 PART_NAMES = {
     TRAIN: ("train", "training"),

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from gmtctr.data.dataset import Dataset, Relation
-from gmtctr.data.schema import ITEM, Names
+from gmtctr.data.schema import ITEM
 from gmtctr.errors import InputError, suggest
+from gmtctr.io.settings import Names
 from gmtctr.settings import Settings
 
 _GROUPS = 3  # entity columns that become node types by default

@@ -48,8 +48,8 @@ def register(name: str, settings: type[ModelSettings]) -> Callable[[Class], Clas
 
 @cache
 def _import_built_in() -> None:
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        import_module(f"{__package__}.{module.name}")
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        import_module(module.name)
 
 
 def architecture(name: str) -> Architecture:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gmtctr.nn.attention_op import LINK_KINDS, check_arguments
+from gmtctr.nn.kernels.operator import LINK_KINDS, check_arguments
 
 __all__ = [
     "LINK_KINDS",

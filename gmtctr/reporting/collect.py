@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.errors import InputError
-from gmtctr.runs.assessment import assess
+from gmtctr.experiments.settings import MACHINE
+from gmtctr.inference.assessment import assess
 from gmtctr.runs.folder import FAILED, MANIFEST, Run
 from gmtctr.storage import fingerprint
-from gmtctr.training.description import MACHINE
 
 _INCIDENTAL = ("seed", "data.root", *(f"trainer.{key}" for key in MACHINE))
 _IDENTITY = ("user", "item", "time", "label")

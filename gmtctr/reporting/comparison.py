@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from gmtctr.data.layout import plain_name
 from gmtctr.errors import InputError, suggest
+from gmtctr.io.names import plain_name
 from gmtctr.reporting.collect import Contender, Contest, contests, find_runs
 from gmtctr.reporting.delays import USUAL, delay_table
 from gmtctr.reporting.leaderboard import choose_baseline, leaderboard

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gmtctr.data.layout import plain_name
+from gmtctr.io.names import plain_name
 from gmtctr.metrics import auc
 from gmtctr.reporting.collect import Contest
-from gmtctr.reporting.values import vocabulary
+from gmtctr.reporting.explain.values import vocabulary
 from gmtctr.runs.folder import Run
 
 HISTORY = ""  # what the cold-start slices are `by`; no column has this name

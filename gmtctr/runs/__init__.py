@@ -1,1 +1,1 @@
-"""The run folder, and scoring from it."""
+"""The run folder's format."""

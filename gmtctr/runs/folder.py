@@ -11,15 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from gmtctr.data.dataset import Dataset
-from gmtctr.data.prepare import TEST_ROWS
+from gmtctr.data.dataset import TEST_ROWS, Dataset
 from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
-from gmtctr.graph.graph import Graph
+from gmtctr.graph.store.graph import Graph
+from gmtctr.runs.fitted import FittedModel
 from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
-from gmtctr.runs.scorers import Scorer
 from gmtctr.runs.setup import Setup
-from gmtctr.storage import link_tree, read_json, staged, write_json
+from gmtctr.storage import key_of, link_tree, read_json, staged, write_json
 
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
 FAILED = ".failed"  # ends the name of the file that a sweep's job leaves in place of its folder
@@ -30,7 +29,7 @@ _EVALUATIONS = "evaluations"  # added later by `evaluate`, and no part of the ma
 def write_run(
     folder: Path,
     config: dict[str, Any],
-    scorer: Scorer,
+    scorer: FittedModel,
     data: Path,
     graph: Path | None,
     metrics: dict[str, Any],
@@ -47,7 +46,7 @@ def write_run(
         write_json(draft / METRICS, metrics)
         if predictions is not None:
             pq.write_table(predictions, draft / PREDICTIONS)
-        Manifest.write(draft, data.name)
+        Manifest.write(draft, key_of(data))
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from gmtctr.data.fields import KINDS, PADDING, Field
 from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
 from gmtctr.nn.embedding import FieldValues
+from gmtctr.runs.fitted import FittedNetwork, load_fitted
 from gmtctr.runs.folder import Run
-from gmtctr.runs.scorers import NetworkScorer, load_scorer
 from gmtctr.runs.setup import Setup
 from gmtctr.serving.export_inputs import OUTPUT, describe_inputs, input_name
 from gmtctr.storage import refuse_occupied, staged
@@ -38,8 +38,8 @@ def export_run(folder: Path, out: Path) -> float:
     setup = run.setup()
     _refuse_history(setup)
     loader = Loader(run.dataset(), None, setup.reads(), setup.seed)
-    scorer = load_scorer(folder, setup.model, loader.inputs)
-    if not isinstance(scorer, NetworkScorer):
+    scorer = load_fitted(folder, setup.model, loader.inputs)
+    if not isinstance(scorer, FittedNetwork):
         raise InputError(f"model={setup.model.name} is not a neural model. {_EXPORTABLE}")
     with staged(out) as draft:
         draft.mkdir()
@@ -68,7 +68,7 @@ def _refuse_history(setup: Setup) -> None:
 class _ByField(nn.Module):
     """Takes one tensor for each field, and gives probabilities."""
 
-    def __init__(self, scorer: NetworkScorer, fields: Sequence[Field]) -> None:
+    def __init__(self, scorer: FittedNetwork, fields: Sequence[Field]) -> None:
         super().__init__()
         self.network, self.kinds = scorer.network, [field.kind for field in fields]
         self.shift = scorer.shift
@@ -87,7 +87,7 @@ class _ByField(nn.Module):
         return (self.network(Batch(values)).logits + self.shift).sigmoid()
 
 
-def write_onnx(scorer: NetworkScorer, fields: Sequence[Field], path: Path) -> None:
+def write_onnx(scorer: FittedNetwork, fields: Sequence[Field], path: Path) -> None:
     rows, example, shapes = torch.export.Dim("rows"), [], []
     for number, field in enumerate(fields):
         lengths = {1: torch.export.Dim(f"length_{number}")} if field.kind == "list" else {}
@@ -121,7 +121,7 @@ def feed(values: FieldValues, fields: Sequence[Field]) -> dict[str, np.ndarray]:
     return {input_name(f): column.numpy() for f, column in zip(fields, columns, strict=True)}
 
 
-def _difference(scorer: NetworkScorer, loader: Loader, path: Path) -> float:
+def _difference(scorer: FittedNetwork, loader: Loader, path: Path) -> float:
     session = import_module("onnxruntime").InferenceSession(path)
     if any(isinstance(size, int) for given in session.get_inputs() for size in given.shape):
         return np.inf  # the model's code fixed a size while it was traced

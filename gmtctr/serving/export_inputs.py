@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gmtctr.data.columns import list_separator
-from gmtctr.data.dataset import Dataset, Entities
+from gmtctr.data.codecs.columns import list_separator
+from gmtctr.data.dataset import Dataset, EntitySet
 from gmtctr.data.fields import UNKNOWN, Field
-from gmtctr.data.layout import plain_name
+from gmtctr.io.names import plain_name
 from gmtctr.storage import write_json
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
     write_json(folder / "inputs.json", description | {"output": OUTPUT})
 
 
-def _encoded(entities: Entities) -> pa.Table:
+def _encoded(entities: EntitySet) -> pa.Table:
     """A row for each user or item, and one for each of its versions."""
     values, versions = entities.values, entities.versions
     lists = (pa.LargeListArray.from_arrays(r.offsets, r.codes) for r in values.lists)

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, WithJsonSchema
 
-from gmtctr.data.changes import Columns
-from gmtctr.data.layout import check_width, plain_name
 from gmtctr.errors import InputError
+from gmtctr.io.layout import check_width
+from gmtctr.io.names import plain_name
+from gmtctr.live.changes import Columns
 
 SPARE_KEYS = 100  # so that a small body cannot stand for a huge table
 _SCALARS = ["string", "number", "boolean", "null"]

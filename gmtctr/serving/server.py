@@ -11,7 +11,7 @@ import torch
 import uvicorn
 
 from gmtctr.errors import InputError
-from gmtctr.runs.predictor import Predictor
+from gmtctr.inference.predictor import Predictor
 from gmtctr.serving.app import build_app
 from gmtctr.serving.service import Service
 from gmtctr.serving.settings import ServerSettings

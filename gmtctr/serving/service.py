@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 from typing import TypeVar
 
-from gmtctr.runs.predictor import Predictor
+from gmtctr.inference.predictor import Predictor
 from gmtctr.serving.messages import as_frame
 
 Result = TypeVar("Result")

@@ -1,1 +1,1 @@
-"""Fitting models, and turning a job into a run folder."""
+"""Fits one model to one data set."""

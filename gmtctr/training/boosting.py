@@ -10,10 +10,10 @@ import torch
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, VALID
 from gmtctr.models.lightgbm import Trees, library
-from gmtctr.runs.scorers import TreeScorer, in_batches
-from gmtctr.training.board import Watch
+from gmtctr.runs.fitted import FittedTrees, in_batches
+from gmtctr.training.downsampling import thinned
 from gmtctr.training.fit import Fit
-from gmtctr.training.thinning import thinned
+from gmtctr.training.tensorboard import Watch
 
 
 def fit_trees(
@@ -62,4 +62,4 @@ def fit_trees(
         **stopping,
     )
     seconds, best = time.perf_counter() - started, [{"rounds": booster.current_iteration()}]
-    return Fit(TreeScorer(trees, booster, math.log(negative_rate)), len(train), seconds, best)
+    return Fit(FittedTrees(trees, booster, math.log(negative_rate)), len(train), seconds, best)

@@ -14,7 +14,7 @@ from safetensors.torch import load, save, save_file
 from torch import Tensor
 
 from gmtctr.errors import InputError
-from gmtctr.training.team import Team
+from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -38,11 +38,11 @@ def in_part(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Those of one job. Only the team's leader touches the disk."""
+    """Those of one job. Only the group's leader touches the disk."""
 
     workspace: Workspace
     identity: Identity
-    team: Team
+    group: ProcessGroup
 
     def write(self, checkpoint: Checkpoint) -> None:
         record = json.dumps({"job": self.identity, **checkpoint.record})
@@ -61,7 +61,7 @@ class Checkpoints:
         draft.replace(target)
 
     def read(self) -> Checkpoint | None:
-        path, team = self.workspace.checkpoint, self.team
+        path, group = self.workspace.checkpoint, self.group
         tensors: dict[str, Tensor] = {}
 
         def record() -> dict[str, Any] | None:
@@ -72,9 +72,11 @@ class Checkpoints:
             tensors.update(found.tensors)
             return found.record
 
-        if (found := team.by_leader(record)) is None:
+        if (found := group.by_leader(record)) is None:
             return None
-        return Checkpoint(load(team.broadcast(save(tensors))) if team.size > 1 else tensors, found)
+        return Checkpoint(
+            load(group.broadcast(save(tensors))) if group.size > 1 else tensors, found
+        )
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from gmtctr.batches.batch import Batch
-from gmtctr.batches.gather import Forgetting
+from gmtctr.batches.gather import IdDropout
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN
+from gmtctr.training.distributed.process_group import ProcessGroup
+from gmtctr.training.downsampling import thinned
 from gmtctr.training.settings import TrainerSettings
-from gmtctr.training.team import Team
-from gmtctr.training.thinning import thinned
 
 Filled = TypeVar("Filled")
 
@@ -27,7 +27,7 @@ _AHEAD = 2  # batches
 
 
 @dataclass(frozen=True)
-class Portion:
+class RankBatch:
     """One rank's part of a step."""
 
     batch: Batch | None
@@ -40,16 +40,21 @@ class Feed:
     """A step's rows follow from the seed and its number alone, so training can start anywhere."""
 
     def __init__(
-        self, loader: Loader, settings: TrainerSettings, seed: int, device: torch.device, team: Team
+        self,
+        loader: Loader,
+        settings: TrainerSettings,
+        seed: int,
+        device: torch.device,
+        group: ProcessGroup,
     ) -> None:
         self._loader, self._settings, self._seed = loader, settings, seed
-        self._device, self._team = device, team
+        self._device, self._group = device, group
         log = loader.dataset.log
         self.train = log.rows_of(TRAIN).astype(np.int32 if len(log) < 2**31 else np.int64)
         self._epoch, self._order = 0, self._rows_of_epoch(0)
         self.epoch_rows = len(self._order)
         fewest = max(self.epoch_rows // _MIN_STEPS_PER_EPOCH, 16)
-        self._size = min(settings.batch_size * team.size, fewest)
+        self._size = min(settings.batch_size * group.size, fewest)
         self.epoch_steps = math.ceil(self.epoch_rows / self._size)
         self._recency = None
         if settings.recency and loader.dataset.settings.timed:
@@ -65,35 +70,35 @@ class Feed:
     def sample(self) -> Batch:
         return self._loader.training(self.train[-2:].astype(np.int64), 0, None).to(self._device)
 
-    def portions(self, steps: range) -> Generator[Portion, None, None]:
+    def batches(self, steps: range) -> Generator[RankBatch, None, None]:
         """Until this has ended or is closed, nothing else may use the loader."""
-        if self._device.type == "cuda" or (self._loader.reads.graph and spare_core(self._team)):
-            return ahead(self._portion, steps)
-        return (self._portion(step) for step in steps)
+        if self._device.type == "cuda" or (self._loader.reads.graph and spare_core(self._group)):
+            return ahead(self._rank_batch, steps)
+        return (self._rank_batch(step) for step in steps)
 
-    def _portion(self, step: int) -> Portion:
+    def _rank_batch(self, step: int) -> RankBatch:
         epoch, number = divmod(step, self.epoch_steps)
         if epoch != self._epoch:
             del self._order  # or two would be in memory at once
             self._epoch, self._order = epoch, self._rows_of_epoch(epoch)
-        team, settings = self._team, self._settings
+        group, settings = self._group, self._settings
         rows = self._order[number * self._size :][: self._size]
-        if not len(own := rows[team.rank :: team.size]):
-            return Portion(None, None, 0.0, len(rows))
-        random = np.random.default_rng([self._seed, epoch, step] + [team.rank] * (team.size > 1))
-        forgetting = Forgetting(random, settings.id_dropout, settings.value_dropout)
-        batch = self._loader.training(own.astype(np.int64), epoch, forgetting).to(self._device)
+        if not len(own := rows[group.rank :: group.size]):
+            return RankBatch(None, None, 0.0, len(rows))
+        random = np.random.default_rng([self._seed, epoch, step] + [group.rank] * (group.size > 1))
+        dropout = IdDropout(random, settings.id_dropout, settings.value_dropout)
+        batch = self._loader.training(own.astype(np.int64), epoch, dropout).to(self._device)
         weight = None
         if self._recency is not None:
             weight = torch.from_numpy(self._recency[np.searchsorted(self.train, own)])
             weight = weight.to(self._device, non_blocking=True)
-        return Portion(batch, weight, len(own) / len(rows), len(rows))
+        return RankBatch(batch, weight, len(own) / len(rows), len(rows))
 
 
-def spare_core(team: Team) -> bool:
+def spare_core(group: ProcessGroup) -> bool:
     """Whether a further thread would run beside PyTorch's, rather than take turns with them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return (cores or 1) > torch.get_num_threads() * team.neighbours
+    return (cores or 1) > torch.get_num_threads() * group.neighbours
 
 
 def ahead(fill: Callable[[int], Filled], steps: Iterable[int]) -> Generator[Filled, None, None]:

@@ -6,14 +6,14 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from gmtctr.runs.scorers import Scorer
+from gmtctr.runs.fitted import FittedModel
 
 Length = dict[str, Any]  # of a stage: `rounds`, or `epochs` and the epochs of the rate's `decays`
 
 
 @dataclass(frozen=True)
 class Fit:
-    scorer: Scorer
+    scorer: FittedModel
     rows: int  # trained on, counting each pass
     seconds: float  # in training steps: with loading, without validation and compilation
     best: list[Length]  # for each stage, how long it took to reach the weights that were kept

@@ -15,15 +15,15 @@ from gmtctr.data.dataset import VALID
 from gmtctr.errors import InputError
 from gmtctr.metrics import auc, log_loss
 from gmtctr.models.base import Network
-from gmtctr.runs.scorers import NetworkScorer
-from gmtctr.training.board import Watch, unwatched
+from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
-from gmtctr.training.feed import Feed, Portion
+from gmtctr.training.distributed.scoring import score_together
+from gmtctr.training.feed import Feed, RankBatch
 from gmtctr.training.fit import Fit, Length, progress_bar
-from gmtctr.training.scoring import score_together
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.signals import Signals
-from gmtctr.training.stepper import Stepper
+from gmtctr.training.step import Stepper
+from gmtctr.training.tensorboard import Watch, unwatched
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +63,8 @@ class Loop:
         earlier: Sequence[Length] = (),
     ) -> None:
         self._loader, self._settings, self._device = loader, settings, device
-        self._checkpoints, self._team = checkpoints, checkpoints.team
-        self._feed = Feed(loader, settings, seed, device, self._team)
+        self._checkpoints, self._group = checkpoints, checkpoints.group
+        self._feed = Feed(loader, settings, seed, device, self._group)
         self._stepper = Stepper(network.to(device), settings, self._feed.epoch_rows)
         self._stepper.warm_up(self._feed.sample())
         self._progress = Progress(list(earlier))
@@ -107,35 +107,35 @@ class Loop:
 
     def _train_to(self, last: int) -> None:
         feed, progress = self._feed, self._progress
-        portions = feed.portions(range(self._stepper.steps, last))
-        following: Portion | None = None
-        wishes = None
+        batches = feed.batches(range(self._stepper.steps, last))
+        following: RankBatch | None = None
+        stop_flags = None
 
         def meanwhile() -> None:
             """A rank that is early fills its next batch, where it would wait for the others."""
-            nonlocal following, wishes
-            wishes = self._ask_wishes()
-            following = next(portions, None)
+            nonlocal following, stop_flags
+            stop_flags = self._ask_stop_flags()
+            following = next(batches, None)
 
-        with closing(portions), progress_bar(self._team.has_terminal) as bar:
+        with closing(batches), progress_bar(self._group.has_terminal) as bar:
             task = bar.add_task("", total=feed.epoch_rows, rate=progress.speed)
             started = time.perf_counter()
-            following = next(portions, None)
-            while portion := following:
-                self._stepper.step(portion.batch, portion.weight, portion.share, meanwhile)
-                progress.rows += portion.rows
+            following = next(batches, None)
+            while rank_batch := following:
+                self._stepper.step(rank_batch.batch, rank_batch.weight, rank_batch.share, meanwhile)
+                progress.rows += rank_batch.rows
                 progress.seconds += time.perf_counter() - started
                 epoch, rows = divmod(progress.rows, feed.epoch_rows)
                 name = f"epoch {epoch + 1}"
                 bar.update(task, description=name, completed=rows, rate=progress.speed)
                 started = time.perf_counter()
-                started += self._attend(wishes)
+                started += self._attend(stop_flags)
 
     def _validate(self, watch: Watch) -> float:
         """The merit of the weights as they are."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
         valid, scorer = data.rows_of(VALID), self._scorer(self._stepper.averaged)
-        scores = score_together(scorer, self._loader, valid, self._team, 1, self._attend)
+        scores = score_together(scorer, self._loader, valid, self._group, 1, self._attend)
         area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
         if not math.isfinite(loss):
             raise InputError(f"Scores are not finite at step {steps}. Lower trainer.learning_rate.")
@@ -170,17 +170,17 @@ class Loop:
         best = [*progress.earlier, progress.best]
         return Fit(self._scorer(network), progress.rows, progress.seconds, best, progress.curve)
 
-    def _scorer(self, network: Network) -> NetworkScorer:
-        return NetworkScorer(network, math.log(self._settings.negative_rate))
+    def _scorer(self, network: Network) -> FittedNetwork:
+        return FittedNetwork(network, math.log(self._settings.negative_rate))
 
-    def _ask_wishes(self) -> Callable[[], list[int]]:
+    def _ask_stop_flags(self) -> Callable[[], list[int]]:
         """Of all the ranks: a signal that one has had, and whether it is time to save."""
         due = time.monotonic() - self._saved >= self._settings.checkpoint_seconds
-        return self._team.ask_largest(self._signals.pending, int(due))
+        return self._group.ask_largest(self._signals.pending, int(due))
 
-    def _attend(self, wishes: Callable[[], list[int]] | None = None) -> float:
-        """Save if any rank wishes it, and stop at a signal. Returns the seconds of saving."""
-        number, save = (wishes or self._ask_wishes())()
+    def _attend(self, stop_flags: Callable[[], list[int]] | None = None) -> float:
+        """Save if any rank stop_flags it, and stop at a signal. Returns the seconds of saving."""
+        number, save = (stop_flags or self._ask_stop_flags())()
         if not (number or save):
             return 0.0
         started = time.perf_counter()
@@ -192,23 +192,23 @@ class Loop:
         return time.perf_counter() - started
 
     def _save(self) -> None:
-        random = {"cpu": self._team.gather(torch.get_rng_state())}
+        random = {"cpu": self._group.gather(torch.get_rng_state())}
         if self._device.type == "cuda":
-            random["cuda"] = self._team.gather(torch.cuda.get_rng_state(self._device))
+            random["cuda"] = self._group.gather(torch.cuda.get_rng_state(self._device))
 
         def write() -> None:
             tensors = in_part("stepper", self._stepper.state())
             tensors |= in_part("best", self._best) | in_part("random", random)
             self._checkpoints.write(Checkpoint(tensors, {"progress": asdict(self._progress)}))
 
-        self._team.by_leader(write)
+        self._group.by_leader(write)
         self._saved = time.monotonic()
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self._stepper.restore(checkpoint.part("stepper"))
         self._best = {name: value.clone() for name, value in checkpoint.part("best").items()}
         self._progress = Progress(**checkpoint.record["progress"])
-        random, rank = checkpoint.part("random"), self._team.rank
+        random, rank = checkpoint.part("random"), self._group.rank
         torch.set_rng_state(random["cpu"][rank].clone())
         if self._device.type == "cuda" and "cuda" in random:
             torch.cuda.set_rng_state(random["cuda"][rank].clone(), self._device)

@@ -13,7 +13,7 @@ _BETA, _EPSILON = 0.999, 1e-8  # Adam's, for the mean square of the gradient
 
 
 @dataclass(frozen=True)
-class Pace:
+class StepSettings:
     """What a step does to every row, whether it is read or not."""
 
     step: int
@@ -40,7 +40,7 @@ class SparseTable:
         return {"square": self._square, "average": self._average, "updated": self._updated}
 
     @contextmanager
-    def reading(self, pace: Pace) -> Iterator[None]:
+    def reading(self, pace: StepSettings) -> Iterator[None]:
         """Meanwhile the model is given copies of rows, which collect their own gradients."""
 
         def lookup(rows: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ class SparseTable:
             return by_row(torch.cat([rows for rows, _ in found]), torch.cat([g for _, g in found]))
         return found[0] if found else (self._updated[:0, 0].long(), self._table[:0])
 
-    def update(self, rows: Tensor, gradient: Tensor, pace: Pace) -> None:
+    def update(self, rows: Tensor, gradient: Tensor, pace: StepSettings) -> None:
         """`rows` are distinct."""
         value, average, square = self._caught_up(rows, pace)
         square.addcmul_(gradient, gradient, value=1 - _BETA)
@@ -78,11 +78,11 @@ class SparseTable:
         self._square.index_copy_(0, rows, square)
         self._updated.index_fill_(0, rows, pace.step)
 
-    def write_average(self, target: Tensor, pace: Pace) -> None:
+    def write_average(self, target: Tensor, pace: StepSettings) -> None:
         for rows in torch.arange(len(target), device=target.device).split(1 << 16):
             target.index_copy_(0, rows, self._caught_up(rows, pace)[1])
 
-    def _stored(self, rows: Tensor, pace: Pace) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _stored(self, rows: Tensor, pace: StepSettings) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Values and mean squares; the steps since; and by how many factors of e values shrank."""
         value, square = self._table.index_select(0, rows), self._square.index_select(0, rows)
         updated = self._updated.index_select(0, rows)
@@ -93,7 +93,7 @@ class SparseTable:
             pull = pull + pace.penalty / size.add_(value.abs(), alpha=pace.penalty).add_(_EPSILON)
         return value, square, gap, pull * (gap * pace.rate)
 
-    def _caught_up(self, rows: Tensor, pace: Pace) -> tuple[Tensor, Tensor, Tensor]:
+    def _caught_up(self, rows: Tensor, pace: StepSettings) -> tuple[Tensor, Tensor, Tensor]:
         """Values, their moving averages and mean squares, after steps with no gradient."""
         value, square, gap, shrinkage = self._stored(rows, pace)
         now = value * torch.exp(-shrinkage)

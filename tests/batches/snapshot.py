@@ -7,9 +7,9 @@ from torch import Tensor
 
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
-from gmtctr.graph.graph import GraphView
-from gmtctr.graph.masks import MASKS
-from gmtctr.graph.node_features import NODE_FEATURES
+from gmtctr.features.masks import MASKS
+from gmtctr.features.node_features import NODE_FEATURES
+from gmtctr.graph.store.graph import GraphView
 from tests.graph.worlds import ROLLING
 
 EVERYTHING = Reads(history=True, neighbourhood=True, masks=MASKS, node_features=NODE_FEATURES)

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from gmtctr.batches.batch import Reads
-from gmtctr.batches.gather import Forgetting
+from gmtctr.batches.gather import IdDropout
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN
 from gmtctr.data.fields import PADDING, UNKNOWN
-from gmtctr.graph.sampler import Sampler, roots_of
+from gmtctr.graph.sampling.sampler import Sampler, roots_of
 from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of
 from tests.graph.worlds import RELATIONS, ROLLING, SAMPLERS, random_world
 
@@ -102,7 +102,7 @@ def test_training_redraws_the_first_rows_and_varies_by_epoch(built):
 def test_forgetting_hides_ids_and_nothing_else(built):
     loader, rows = loader_of(built), built.dataset.log.rows_of(TRAIN)
     plain = loader.training(rows, 0, None)
-    batch = loader.training(rows, 0, Forgetting(np.random.default_rng(0), ids=1, values=0))
+    batch = loader.training(rows, 0, IdDropout(np.random.default_rng(0), ids=1, values=0))
     types = batch.neighbourhoods.types, plain.neighbourhoods.types, loader.inputs.node_fields
     for typed, whole, fields in zip(*types, strict=True):
         is_id = torch.tensor([field.is_id for field in fields if field.kind == "categorical"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gmtctr.batches.batch import Reads
-from gmtctr.graph.edges import SELF
+from gmtctr.graph.store.edges import SELF
 from tests.batches.snapshot import loader_of
 from tests.graph.worlds import RELATIONS, random_world
 

@@ -13,7 +13,7 @@ import pytest
 
 from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import TRAIN
-from gmtctr.graph.sampler import Sampler
+from gmtctr.graph.sampling.sampler import Sampler
 from gmtctr.graph.visibility import Visibility
 from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of
 from tests.graph.reference import Reference

@@ -3,7 +3,7 @@ import pytest
 from gmtctr import InputError
 from gmtctr.config.compose import compose_job, compose_sweep, config_names
 from gmtctr.config.overrides import parse_overrides
-from gmtctr.training.job import Job
+from gmtctr.experiments.job import Job
 
 
 def sweep(*arguments):

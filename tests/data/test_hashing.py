@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gmtctr.data.fields import UNKNOWN
-from gmtctr.data.later import impressions_of
+from gmtctr.data.new_rows import impressions_of
 from gmtctr.errors import InputError
 from tests.data.samples import logged, ten_rows, vocabulary
 

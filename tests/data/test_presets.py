@@ -3,8 +3,8 @@ import pandas as pd
 
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import TEST, UNSCORED, Dataset
-from gmtctr.data.prepare import prepare
 from gmtctr.data.times import SECOND
+from gmtctr.experiments.prepare import prepare
 from tests.data.samples import START, edges, logged, vocabulary, write
 
 KUAIRAND_USER = [

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gmtctr.data.later import continued
-from gmtctr.data.schema import FileSettings
+from gmtctr.data.new_rows import continued
 from gmtctr.data.versions import Versions
 from gmtctr.errors import InputError
+from gmtctr.io.settings import FileSettings
 from tests.data.samples import day, edges, remarks, stored, ten_rows, vocabulary
 
 # The log shows x on days 0, 1, 4 and 5, y on 2, 3 and 6, z on 7 and 8, and w on 9.

@@ -6,10 +6,10 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from gmtctr.graph import neighbourhood
-from gmtctr.graph.edges import CLICK, NON_CLICK, OTHER, SELF
-from gmtctr.graph.masks import MASKS, MaskBuilder
-from gmtctr.graph.sampler import Sampler
+from gmtctr.features.masks import MASKS, MaskBuilder
+from gmtctr.graph.sampling import neighbourhood
+from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.graph.store.edges import CLICK, NON_CLICK, OTHER, SELF
 from gmtctr.graph.visibility import Visibility
 from tests.graph import reference
 from tests.graph.reference import Reference

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.prepare import prepare
 from gmtctr.data.schema import DataSettings
-from gmtctr.graph.build import cached_graph
-from gmtctr.graph.graph import Graph
+from gmtctr.experiments.prepare import prepare
 from gmtctr.graph.recipe import GraphSettings
-from gmtctr.graph.sampler import Sampler, roots_of
+from gmtctr.graph.sampling.sampler import Sampler, roots_of
+from gmtctr.graph.store.build import cached_graph
+from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.visibility import Visibility
 
 # Times are single microseconds apart, so that rows tie and a horizon that is off by one shows.

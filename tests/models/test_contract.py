@@ -9,10 +9,10 @@ import gmtctr
 from gmtctr.cli import main
 from gmtctr.config.compose import compose_job, config_names
 from gmtctr.data.dataset import TRAIN
+from gmtctr.experiments.job import open_loader
 from gmtctr.models.base import Network
-from gmtctr.runs.scorers import build_model
-from gmtctr.training.job import open_loader
-from gmtctr.training.stepper import Stepper
+from gmtctr.runs.fitted import build_model
+from gmtctr.training.step import Stepper
 from tests.logs import COLUMNS, planted, planted_items, train_on
 
 ROWS = planted()

@@ -10,7 +10,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from gmtctr.nn import attention_op, threads
 from gmtctr.nn.attention import (
     attention_weights,
     field_attention,
@@ -18,6 +17,7 @@ from gmtctr.nn.attention import (
     masked_attention,
     plain_attention,
 )
+from gmtctr.nn.kernels import operator, threads
 
 both_forms = pytest.mark.parametrize("attend", [masked_attention, plain_attention])
 
@@ -215,7 +215,7 @@ def test_broadcast_gradient_and_none_to_masks():
 @pytest.mark.usefixtures("restore_threads")
 @pytest.mark.parametrize("openmp", [True, False])
 def test_threads_do_not_change_a_bit(monkeypatch, openmp):
-    monkeypatch.setattr(attention_op, "_SHARE_COST", 1)
+    monkeypatch.setattr(operator, "_SHARE_COST", 1)
     if not openmp:
         monkeypatch.setattr(threads, "_openmp_parallel", lambda: None)
     case = make(list(range(10, 41)))

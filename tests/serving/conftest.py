@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
-from gmtctr.runs.predictor import Predictor
+from gmtctr.inference.predictor import Predictor
 from gmtctr.serving.app import build_app
 from gmtctr.serving.service import Service
 from gmtctr.serving.settings import ServerSettings

@@ -15,8 +15,8 @@ import torch
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
-from gmtctr.models.lr import LR
-from gmtctr.runs.scorers import NetworkScorer
+from gmtctr.models.tabular.lr import LR
+from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.serving.export import feed, write_onnx
 from tests.logs import planted, planted_items, train_on
 from tests.models.cases import MIXED, TABULAR, build, random_batch
@@ -34,7 +34,7 @@ EVERY = [(name, MIXED, {}) for name in TABULAR if "GMTCTR_TEST_ALL" in os.enviro
 
 @pytest.mark.parametrize(("name", "fields", "settings"), QUICK + EVERY)
 def test_onnx_runtime_agrees_at_any_batch_size_and_list_length(name, fields, settings, tmp_path):
-    scorer = NetworkScorer(build(name, fields, **settings))
+    scorer = FittedNetwork(build(name, fields, **settings))
     for key, weights in scorer.network.named_parameters():
         weights.data += torch.randn_like(weights) * (0.3 if key.endswith("table") else 0.03)
     write_onnx(scorer, fields, tmp_path / "model.onnx")

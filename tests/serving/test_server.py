@@ -9,7 +9,7 @@ import pytest
 
 import gmtctr
 from gmtctr import InputError
-from gmtctr.runs.predictor import Predictor
+from gmtctr.inference.predictor import Predictor
 from gmtctr.serving.settings import ServerSettings
 from scripts.served import client, served
 

@@ -8,9 +8,9 @@ import torch
 from gmtctr.batches.loader import Loader
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import TRAIN
+from gmtctr.experiments.job import open_loader
 from gmtctr.training import feed
-from gmtctr.training.job import open_loader
-from gmtctr.training.team import Team
+from gmtctr.training.distributed.process_group import ProcessGroup
 from tests.logs import planted, train_on
 
 
@@ -27,8 +27,8 @@ def test_each_epoch_gives_every_row_to_one_rank(monkeypatch, size):
     monkeypatch.setattr(loader, "training", training)
     shares = []
     for rank in range(size):
-        own = feed.Feed(loader, job.trainer, 0, torch.device("cpu"), Team(rank, size))
-        shares.append([portion.share for portion in own.portions(range(2 * own.epoch_steps))])
+        own = feed.Feed(loader, job.trainer, 0, torch.device("cpu"), ProcessGroup(rank, size))
+        shares.append([rank_batch.share for rank_batch in own.batches(range(2 * own.epoch_steps))])
     assert sorted(seen[0]) == sorted(seen[1]) == loader.dataset.log.rows_of(TRAIN).tolist()
     assert seen[0] != seen[1]
     np.testing.assert_allclose(np.sum(shares, axis=0), 1)
@@ -75,7 +75,9 @@ def test_batches_reach_the_gpu_as_they_were():
     job = compose_job({"data.simulate.rows": 1000})
     loader = open_loader(job)[0]
     here, there = (
-        list(feed.Feed(loader, job.trainer, 0, torch.device(name), Team()).portions(range(5)))
+        list(
+            feed.Feed(loader, job.trainer, 0, torch.device(name), ProcessGroup()).batches(range(5))
+        )
         for name in ("cpu", "cuda")
     )
     for ours, theirs in zip(here, there, strict=True):

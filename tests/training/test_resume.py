@@ -12,8 +12,8 @@ from safetensors.torch import load_file, save_file
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
-from gmtctr.training import scoring
-from gmtctr.training.stepper import Stepper
+from gmtctr.training.distributed import scoring
+from gmtctr.training.step import Stepper
 from gmtctr.training.workspace import Workspace
 from tests.logs import planted
 

@@ -1,0 +1,38 @@
+"""The settings that a job takes over from the run that it builds on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gmtctr.errors import InputError
+from gmtctr.experiments.settings import MACHINE, Job, leaves
+from gmtctr.runs.folder import Run
+
+BUILDING = ("refit", "init_from")
+_LENGTH = ("trainer.max_epochs", "trainer.max_steps", "trainer.patience")
+
+
+def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Nothing, for a job that builds on no run. A data or model config replaces the run's."""
+    if not (name := values.get("refit") or values.get("init_from")):
+        return {}
+    run, given = Run.skim(Path(str(name)).expanduser()), dict(leaves(values))
+    config = Job.parse(run.config).model_dump(mode="json", exclude={"trainer": MACHINE})
+    split = config["data"]["split"]
+    if values.get("refit"):
+        for key in given.keys() & _LENGTH:
+            raise InputError(f"refit= trains for as long as was best for {name}: leave {key} out.")
+        if run.metrics["best"][-1].get("epochs") == 0:
+            raise InputError(
+                f"{name} kept the weights that it started with, so a refit would train nothing."
+            )
+    elif any(key.startswith("data.split.") for key in given):
+        config["data"]["split"] = {"random": split["random"]}
+    elif "data.path" in given and "data" not in values and (split["dates"] or split["valid"]):
+        method = "dates" if split["dates"] else "files"
+        raise InputError(
+            f"{name} was split by {method}, which do not suit a new data.path. "
+            "Give data.split.dates, fractions, or valid and test."
+        )
+    own = {"refit", "variant", *values.keys() & {"data", "model"}}
+    return {key: value for key, value in config.items() if key not in own}

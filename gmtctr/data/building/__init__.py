@@ -1,0 +1,1 @@
+"""The steps from the files of a data config to a data set."""

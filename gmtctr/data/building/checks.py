@@ -1,0 +1,105 @@
+"""Mistakes that show only once every file is read. Each check stops, or returns notes."""
+
+import numpy as np
+import pyarrow as pa
+
+from gmtctr.data.building.examples import Examples
+from gmtctr.data.codecs.columns import declared_kind
+from gmtctr.data.dataset import NOBODY, PARTS, TRAIN, Dataset
+from gmtctr.data.fields import Field
+from gmtctr.data.lookup import positions_in
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import EARLIEST
+from gmtctr.errors import InputError, suggest
+from gmtctr.io.names import plain_name
+from gmtctr.io.table import Table
+
+
+def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]:
+    part, time = examples.part, examples.time
+    for number, name in enumerate(PARTS if data.split.hold_out else ()):
+        if not (part == number).any():
+            raise InputError(
+                f"{files}: the split leaves no {name} rows among {len(part):,}. Give more "
+                "rows or another data.split; rows that share a time stay in one part."
+            )
+    train = part == TRAIN
+    if len(classes := [n for n in (0, 1) if (examples.label == n).any(where=train)]) == 1:
+        remedy = "For a log of positives only, leave data.label out, and negatives are sampled."
+        if data.threshold is not None or not classes[0]:
+            remedy = "Check data.label and data.threshold."
+        raise InputError(f"{files}: '{data.label}' is {classes[0]} in every training row. {remedy}")
+    last = time.max(where=train, initial=EARLIEST)
+    if data.timed and data.split.hold_out and last >= time[np.argmax(part > TRAIN)]:
+        return ["Some held-out rows are no later than training rows: figures may be optimistic."]
+    return []
+
+
+def check_duplicates(log: Table) -> list[str]:
+    count = int((~log.first_of_duplicates()).sum())
+    remedy = "If they were logged twice, add data.drop_duplicates=true."
+    return [f"{count:,} rows repeat an earlier row in every column. {remedy}"] if count else []
+
+
+def check_listed(role: str, logged: pa.Array, listed: pa.Array) -> list[str]:
+    """Whether the table of users or of items covers the distinct IDs of the log."""
+    logged = logged.sort()
+    logged = logged[1:] if logged[NOBODY].as_py() == "" else logged
+    absent = logged.filter(positions_in(logged, listed) < 0)
+    if not len(absent):
+        return []
+    if len(absent) == len(logged):
+        raise InputError(
+            f"No {role} of the log, such as '{absent[0]}', is in data.{role}s, which has IDs such "
+            f"as '{listed[0]}'. IDs are compared as text: spell them alike."
+        )
+    return [
+        f"{len(absent):,} of {len(logged):,} {role}s are not in data.{role}s and have no features."
+    ]
+
+
+def check_relations(dataset: Dataset) -> list[str]:
+    """Whether each relation table meets the log. A misspelt type or ID would cut it off."""
+    roles = dataset.settings.roots
+    reached = {name: np.zeros(len(nodes), bool) for name, nodes in dataset.entities.items()}
+    for role in roles:
+        reached[role][getattr(dataset.log, role)] = True
+    apart = list(dataset.relations)
+    for _ in dataset.relations:
+        for edges in list(apart):
+            source, target = (reached[name] for name in edges.types)
+            if source[edges.source].any() or target[edges.target].any():
+                source[edges.source] = target[edges.target] = True
+                apart = [other for other in apart if other is not edges]
+    return [
+        f"data.relations.{edges.name} ({' to '.join(edges.types)}) meets no user or item of the "
+        "log, so it has no effect. Check its types and IDs."
+        for edges in apart
+        if edges.column is None
+    ]
+
+
+def check_fields(dataset: Dataset) -> list[str]:
+    data = dataset.settings
+    if not dataset.fields:
+        raise InputError(
+            "There is nothing to learn from: give data.user, data.item or data.context."
+        )
+    owners = [dataset.context, dataset.outcomes, *(e.encoders for e in dataset.entities.values())]
+    fields = [field for owner in owners for field in owner.fields]
+    names = {plain_name(field.name): field.name for field in fields}
+    for key in ("categorical", "numeric", "lists", "hash"):
+        for column in getattr(data, key):
+            if plain_name(column) not in names:
+                raise InputError(
+                    f"data.{key}: '{column}' is not a context, outcome or entity column. "
+                    + suggest(column, names.values())
+                )
+    return _guesses(fields, data)
+
+
+def _guesses(fields: list[Field], data: DataSettings) -> list[str]:
+    """Codes, and lists such as 12,40, can pass for numbers, so the user hears of each guess."""
+    numeric = [f.name for f in fields if f.kind == "numeric" and not declared_kind(data, f.name)]
+    note = f"Read as numbers: {', '.join(numeric)}. Name any that are codes in data.categorical."
+    return [note] if numeric else []

@@ -1,0 +1,79 @@
+"""The steps from a description's files to a data set."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.building.checks import (
+    check_duplicates,
+    check_fields,
+    check_listed,
+    check_parts,
+    check_relations,
+)
+from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
+from gmtctr.data.building.examples import arrange, context_sources, read_log
+from gmtctr.data.building.original_columns import given_test_rows
+from gmtctr.data.building.side_tables import read_sides
+from gmtctr.data.codecs.columns import Column, guess_kind, read_column
+from gmtctr.data.codecs.spellings import find_twins
+from gmtctr.data.dataset import TRAIN, Dataset, Log
+from gmtctr.data.encoders import Encoders
+from gmtctr.data.fields import Field
+from gmtctr.data.schema import DataSettings
+from gmtctr.io.reader import Reader
+from gmtctr.io.table import Table
+
+
+def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table]:
+    """The data set, and its test rows as the user gave them."""
+    raw = read_log(reader, data)
+    sides = read_sides(reader, data, raw.clock)
+    notes = raw.notes + sides.notes
+    logged = {role: ids.dictionary for role, ids in raw.ids.items()}
+    for role in data.roots:
+        if role in sides.tables:
+            notes += check_listed(role, logged[role], sides.tables[role].ids)
+
+    ids = gather_ids(logged, sides.tables, sides.relations)
+    rows, remarks = arrange(raw, ids, data)
+    notes += remarks + check_parts(rows, data, raw.table.label)
+
+    table, train = raw.table.take(rows.source), rows.part == TRAIN
+    sources, remarks = context_sources(raw.table, rows, data)
+    notes += remarks
+    columns = _read({name: raw.table.take(at) for name, at in sources.items()}, data, "context")
+    context, known = _encode(columns, train, data)
+    outcomes, after = _encode(
+        _read(dict.fromkeys(data.outcomes, table), data, "outcome"), train, data
+    )
+    for owner in (columns, *(side.columns for side in sides.tables.values())):
+        for field, values in owner.items():
+            notes += find_twins(field, values)
+    log = Log(rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge)
+    relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
+    entities = build_entities(data, ids, sides.tables, log, relations)
+
+    dataset = Dataset(data, raw.clock, log, context, outcomes, entities, relations, notes=())
+    notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)
+    return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
+
+
+def _read(tables: Mapping[str, Table], data: DataSettings, owner: str) -> dict[Field, Column]:
+    columns = {}
+    for name, table in tables.items():
+        # The order of an outcome's values matters even when they are few, as with stars.
+        kind = guess_kind(table, name, data, ordered=owner == "outcome")
+        columns[Field(name, kind, owner)] = read_column(table, name, kind, data)
+    return columns
+
+
+def _encode(
+    columns: dict[Field, Column], train: np.ndarray, data: DataSettings
+) -> tuple[Encoders, FieldArrays]:
+    """Encoders fitted on the `train` rows of these columns, and every row encoded."""
+    encoders = Encoders.fit(columns, train, data)
+    return encoders, encoders.encode({f.name: c for f, c in columns.items()}, len(train))

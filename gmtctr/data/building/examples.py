@@ -1,0 +1,165 @@
+"""The log's rows as the files give them, and their arrangement into examples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gmtctr.data.building.negatives import follows_item, sample_negatives
+from gmtctr.data.building.side_tables import read_ids
+from gmtctr.data.codecs.columns import among, read_labels
+from gmtctr.data.codecs.times import Clock, read_times
+from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
+from gmtctr.data.encoders import compacted
+from gmtctr.data.lookup import positions_in
+from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.data.splits import split
+from gmtctr.errors import InputError
+from gmtctr.io.chunks import chunks_of, joined, numbered
+from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.sorting import in_order
+from gmtctr.io.table import Table
+
+_OF_THE_ITEM, _PARTLY = 0.95, 0.5  # on the scale of `follows_item`
+
+
+@dataclass(frozen=True)
+class RawLog:
+    """The rows that are kept, in the order of the files."""
+
+    table: Table
+    ids: dict[str, pa.DictionaryArray]  # by role
+    time: np.ndarray
+    clock: Clock | None
+    part: np.ndarray
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled rows in order of time, each sampled negative after its positive."""
+
+    source: np.ndarray  # the row of the raw log that gives each its context
+    time: np.ndarray
+    user: np.ndarray
+    item: np.ndarray
+    label: np.ndarray
+    part: np.ndarray
+    is_edge: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return Examples(**{name: values[rows] for name, values in vars(self).items()})
+
+
+def read_log(reader: Reader, data: DataSettings) -> RawLog:
+    files, file_parts = _log_files(data)
+    named = [*data.roots.values(), data.time, data.label, data.split.column, *data.drop]
+    named.append(data.baseline_score)
+    wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
+    table, notes = drop_rows(reader.read(files, data, wanted), data)
+    time, clock = read_times(table, data.time, data.time_format) if data.time else (None, None)
+    if clock and data.timed and not data.time_format:
+        notes += clock.doubts
+    part, time = split(table, data, time if data.timed else None, clock, file_parts)
+    ids = {role: compacted(read_ids(table, column, data)) for role, column in data.roots.items()}
+    return RawLog(table, ids, time, clock, part, notes)
+
+
+def _log_files(data: DataSettings) -> tuple[list[Path], np.ndarray]:
+    """The log's files, and the part that each is for where the split is by file."""
+    parts: dict[Path, int] = {}
+    for part, path in enumerate(data.log_paths):
+        for file in find_files(path, data.root):
+            if parts.setdefault(file, part) != part:
+                raise InputError(
+                    f"{file} is in two of data.path, data.split.valid and data.split.test. "
+                    "Give each its own files."
+                )
+    return list(parts), np.array(list(parts.values()))
+
+
+def drop_rows(table: Table, data: DataSettings) -> tuple[Table, list[str]]:
+    """The rows that the settings do not leave out, and a count of the others."""
+    notes = table.notes
+    rules = {"repeat an earlier row": ~table.first_of_duplicates()} if data.drop_duplicates else {}
+    for column, values in data.drop.items():
+        rules[f"have {column} = {' or '.join(values)}"] = among(table, column, values)
+    kept = np.ones(len(table), bool)
+    for rule, applies in rules.items():
+        notes.append(f"Left out {(applies & kept).sum():,} rows that {rule}.")
+        kept &= ~applies
+    if not kept.any():
+        raise InputError(" ".join([f"{table.label} has no rows.", *notes]))
+    return table.take(kept), notes
+
+
+def arrange(
+    raw: RawLog, ids: Mapping[str, pa.Array], data: DataSettings
+) -> tuple[Examples, list[str]]:
+    """The examples, with users and items numbered by their place in `ids`, and notes on them."""
+    count = len(raw.table)
+    user, item = (
+        positions_in(raw.ids[role], ids[role])
+        if role in raw.ids
+        else np.broadcast_to(np.int32(NOBODY), count)
+        for role in (USER, ITEM)
+    )
+    label = read_labels(raw.table, data) if data.label else np.ones(count, np.int8)
+    is_edge = data.timed | (raw.part == TRAIN)
+    examples = Examples(numbered(count), raw.time, user, item, label, raw.part, is_edge)
+    examples = Examples(**joined(in_order(chunks_of(vars(examples)), "time", "user", "item")))
+    return (examples, []) if data.label else _with_negatives(examples, data)
+
+
+def _with_negatives(positives: Examples, data: DataSettings) -> tuple[Examples, list[str]]:
+    drawn = sample_negatives(
+        data, positives.time, positives.user, positives.item, positives.is_edge
+    )
+    if not drawn.scored.any():
+        raise InputError(
+            f"{data.path}: there is no data.label, and no negatives can be drawn, because no row "
+            "has an item seen earlier and another to set against it. Add data.label=COLUMN."
+        )
+    positives = replace(positives, part=np.where(drawn.scored, positives.part, UNSCORED))
+    origin = np.sort(np.r_[np.arange(len(drawn.scored)), drawn.positive])
+    negative = np.r_[False, origin[1:] == origin[:-1]]
+    examples = positives.take(origin)
+    examples.item[negative] = drawn.item
+    examples.label[negative] = 0
+    examples.is_edge[negative] = False
+    note = (
+        f"There is no data.label, so every row is a positive. Drew {len(drawn.item):,} negatives "
+        f"({data.negatives.sampler}); {(~drawn.scored).sum():,} positives could not have "
+        "been drawn and are not scored. Scores rank items; they are not click probabilities."
+    )
+    return examples, [note]
+
+
+def context_sources(
+    table: Table, rows: Examples, data: DataSettings
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """For each context column, the row of the raw log that gives each example its value.
+
+    A negative that kept its positive's brand or price would not match its own item, which would
+    give its label away. It takes such a column from that item's first row.
+    """
+    sources, notes = dict.fromkeys(data.context, rows.source), list[str]()
+    if data.label:
+        return sources, notes
+    named = np.flatnonzero((rows.label == 1) & (rows.item != NOBODY))
+    items, firsts, which = np.unique(rows.item[named], return_index=True, return_inverse=True)
+    own, negative = rows.source.copy(), rows.label == 0
+    own[negative] = rows.source[named[firsts[np.searchsorted(items, rows.item[negative])]]]
+    for column in sources:
+        share = follows_item(table.take(rows.source[named]).text(column), firsts[which])
+        if share >= _OF_THE_ITEM:
+            sources[column] = own
+            notes.append(f"'{column}' describes the item, so each negative has its own item's.")
+        elif share >= _PARTLY:
+            notes.append(
+                f"Warning: context column '{column}' largely follows the item, and a negative "
+                "keeps its positive's. If it describes the item, move it to data.items."
+            )
+    return sources, notes

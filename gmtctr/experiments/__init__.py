@@ -1,0 +1,1 @@
+"""A job, a sweep of jobs, and a search for settings."""

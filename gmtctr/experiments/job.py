@@ -1,0 +1,131 @@
+"""One job: from its settings to a finished run folder."""
+
+import logging
+import math
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gmtctr.batches.loader import Loader
+from gmtctr.data.dataset import TEST, VALID, Dataset
+from gmtctr.errors import InputError
+from gmtctr.experiments.prepare import prepare
+from gmtctr.experiments.processes import Order, run_processes
+from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
+from gmtctr.experiments.settings import Job
+from gmtctr.experiments.stages import fit_model
+from gmtctr.graph.store.build import cached_graph
+from gmtctr.graph.store.graph import Graph, GraphView
+from gmtctr.models.base import NetworkSettings
+from gmtctr.models.registry import architecture
+from gmtctr.runs.folder import Run, write_run
+from gmtctr.storage import key_of
+from gmtctr.training.checkpoint import Checkpoints, refuse_other_job
+from gmtctr.training.distributed.process_group import ProcessGroup, joined, torchrun_group
+from gmtctr.training.distributed.scoring import score_together
+from gmtctr.training.tensorboard import board
+from gmtctr.training.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
+    """A job's loader, and the cache folders of its data and its graph."""
+    data_folder = prepare(job.data)
+    dataset, reads = Dataset.load(data_folder), job.reads()
+    visibility = job.visibility_in(dataset)
+    graph_folder = cached_graph(data_folder, dataset, job.graph) if reads.graph else None
+    view = GraphView(Graph.load(graph_folder), job.graph, visibility) if graph_folder else None
+    return Loader(dataset, view, reads, job.seed), data_folder, graph_folder
+
+
+def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
+    """Train, write the run to `out`, and return its metrics."""
+    if group := torchrun_group():
+        if not isinstance(job.model, NetworkSettings):
+            raise InputError(f"model={job.model.name} trains in one process: leave torchrun out.")
+        trainer = job.trainer.model_copy(update={"processes": group.size})
+        return run_rank(group, job.model_copy(update={"trainer": trainer}), out, resume)
+    if job.processes == 1:
+        return run_rank(ProcessGroup(), job, out, resume)
+    run_processes(order_of(job, out, resume, torch.get_num_threads()))
+    return Run.skim(out).metrics
+
+
+def order_of(job: Job, out: Path, resume: bool, threads: int | None, jobs: int = 1) -> Order:
+    """For processes that share a machine's `threads` with those of so many `jobs`."""
+    module = architecture(job.model.architecture).build.__module__
+    if module == "__main__":
+        raise InputError(
+            f"Other processes cannot import '{job.model.architecture}' from a script or a "
+            "notebook. Move the model into a module."
+        )
+    each = threads and max(threads // (jobs * job.processes), 1)
+    config, level = job.model_dump(mode="json"), log.getEffectiveLevel()
+    return Order(config, str(out), resume, job.processes, module, level, each, jobs)
+
+
+def run_rank(
+    group: ProcessGroup, job: Job, out: Path, resume: bool, meeting: Path | None = None
+) -> dict[str, Any]:
+    """One process's part in a job."""
+    device, workspace = group.device(job.trainer.device), Workspace(out)
+    with joined(group, device, meeting), ExitStack() as stack:
+
+        def begin() -> dict[str, Any] | None:
+            stack.enter_context(workspace.claimed(resume))
+            return finished_metrics(job, out) if workspace.finished else None
+
+        if metrics := group.by_leader(begin):
+            log.info(f"{out} is finished already.")
+            return metrics
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(job.trainer.threads or torch.get_num_threads())
+        return _train(group, job, workspace, device)
+
+
+def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
+    """Those of the run in `out`, which must be this job's."""
+    run = Run.skim(out)
+    stored = Job.parse(run.config).identity(run.data_key)
+    refuse_other_job(stored, job.identity(key_of(prepare(job.data))), out)
+    return run.metrics
+
+
+def _train(
+    group: ProcessGroup, job: Job, workspace: Workspace, device: torch.device
+) -> dict[str, Any]:
+    loader, data_folder, graph_folder = open_loader(job)
+    dataset, identity = loader.dataset, job.identity(key_of(data_folder))
+    if group.largest(group.by_leader(lambda: identity) != identity)[0]:
+        raise InputError("The machines have different data or settings. Give each the same.")
+    _introduce(job, dataset)
+    with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
+        fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
+    fit.scorer.shift += math.log(job.data.negative_rate)
+    scores = {
+        part: score_together(fit.scorer, loader, dataset.log.rows_of(part), group)
+        for part in (() if job.refit else (VALID, TEST))
+    }
+
+    def write() -> dict[str, Any]:
+        config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
+        table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
+        write_run(workspace.draft, config, fit.scorer, data_folder, graph_folder, metrics, table)
+        workspace.publish()
+        return metrics
+
+    return group.by_leader(write)
+
+
+def _introduce(job: Job, dataset: Dataset) -> None:
+    counts = " / ".join(f"{count:,}" for count in row_counts(dataset).values())
+    log.info(f"{job.variant or job.model.name} on {job.data.name}, seed {job.seed}: {counts} rows")
+    for kind in ("categorical", "list", "numeric"):
+        if names := [field.name for field in dataset.fields if field.kind == kind]:
+            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            log.info(f"  {kind}: {', '.join(names[:8])}{more}")
+    for note in dataset.notes:
+        log.info(f"  {note}")

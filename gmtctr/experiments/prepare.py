@@ -1,0 +1,39 @@
+"""From a description and its files to a cached data set."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.dataset import FORMAT_VERSION, TEST_ROWS
+from gmtctr.data.schema import DataSettings
+from gmtctr.inspection.audit import audit
+from gmtctr.io.download import downloaded
+from gmtctr.io.reader import find_files, folder_values, open_reader
+from gmtctr.simulation.videos import simulated_files
+from gmtctr.storage import cached, file_digest, fingerprint
+
+
+def prepare(data: DataSettings) -> Path:
+    """The folder of the prepared data set, built unless the cache has these contents already."""
+    if data.simulate:
+        data = data.model_copy(update={"root": str(simulated_files(data.simulate, data.seed))})
+    if data.download and data.root is None:
+        data = data.model_copy(update={"root": str(downloaded(data.download))})
+
+    def build(folder: Path) -> None:
+        with open_reader(data.derive, data.encoding) as reader:
+            dataset, test_rows = build_dataset(reader, data)
+        replace(dataset, notes=(*dataset.notes, *audit(dataset))).save(folder)
+        pq.write_table(test_rows, folder / TEST_ROWS)
+
+    return cached("data", _cache_key(data), build, __file__)
+
+
+def _cache_key(data: DataSettings) -> str:
+    sides = [*data.tables.values(), *data.relations.values()]
+    paths = [*data.log_paths, *(table.path for table in sides)]
+    files = [find_files(path, data.root) for path in paths]
+    contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
+    return fingerprint(FORMAT_VERSION, data.model_dump(exclude={"root", "download"}), contents)

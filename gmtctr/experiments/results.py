@@ -1,0 +1,49 @@
+"""What a run records of its job: the figures, and the scores of the test rows."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gmtctr.data.dataset import PARTS, TEST, TEST_ROWS, VALID, Dataset
+from gmtctr.experiments.settings import Job
+from gmtctr.inference.assessment import assess
+from gmtctr.training.fit import Fit
+
+
+def row_counts(dataset: Dataset) -> dict[str, int]:
+    return {name: int((dataset.log.part == part).sum()) for part, name in enumerate(PARTS)}
+
+
+def metrics_of(
+    job: Job, dataset: Dataset, fit: Fit, scores: dict[int, np.ndarray]
+) -> dict[str, Any]:
+    """`scores` are those of each held-out part."""
+    log, reads = dataset.log, job.reads()
+    figures = {part: assess(dataset, log, log.rows_of(part), own) for part, own in scores.items()}
+    return {
+        "model": job.model.name,
+        "data": job.data.name,
+        "seed": job.seed,
+        "rows": row_counts(dataset),
+        "valid": figures.get(VALID),
+        "test": figures.get(TEST),
+        "visibility": job.visibility_in(dataset).mode,
+        "delay": job.delay,
+        "reads_history": reads.graph,
+        "reads_neighbourhood": reads.neighbourhood,
+        "sampled_negatives": job.data.label is None,
+        "parameters": fit.scorer.parameters,
+        "train_seconds": fit.seconds,
+        "train_rows_per_second": fit.rows / fit.seconds if fit.rows else 0.0,
+        "best": fit.best,
+        "curve": fit.curve,
+    }
+
+
+def predictions_of(dataset: Dataset, data_folder: Path, scores: np.ndarray) -> pa.Table:
+    given = pq.ParquetFile(data_folder / TEST_ROWS).read()
+    score = pa.array(scores[np.searchsorted(dataset.log.rows_of(TEST), given["#row"].to_numpy())])
+    return given.drop_columns("#row").append_column("score", score)

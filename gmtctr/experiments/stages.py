@@ -1,0 +1,66 @@
+"""Fits a job's model: trees, a network, or one network and then another that starts from it."""
+
+from pathlib import Path
+
+import torch
+
+from gmtctr.batches.loader import Loader
+from gmtctr.errors import InputError
+from gmtctr.experiments.settings import Job
+from gmtctr.experiments.transfer import carry_over
+from gmtctr.models.base import Network
+from gmtctr.models.lightgbm import Trees
+from gmtctr.runs.fitted import build_model
+from gmtctr.runs.folder import Run
+from gmtctr.training.boosting import fit_trees
+from gmtctr.training.checkpoint import Checkpoints
+from gmtctr.training.fit import Fit, Length
+from gmtctr.training.loop import Loop
+from gmtctr.training.tensorboard import Watch, unwatched
+
+
+def fit_model(
+    job: Job, loader: Loader, device: torch.device, checkpoints: Checkpoints, watch: Watch
+) -> Fit:
+    saved, rank = checkpoints.read(), checkpoints.group.rank
+    lengths = _earlier_run(job, "refit").metrics["best"] if job.refit else None
+    torch.manual_seed(job.seed)
+    model = build_model(job.model, loader.inputs)
+    if isinstance(model, Trees):
+        rounds = lengths and lengths[0]["rounds"]
+        return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, rounds)
+    first = None if job.init_from else model.pretraining()
+    trained = False
+    if job.init_from:
+        start = _earlier_run(job, "init_from")
+        carry_over(start, model, loader.dataset, checkpoints.identity["data"])
+        # Weights that were trained on another share of the negatives give wrong probabilities.
+        trained = Job.parse(start.config).negative_rate == job.negative_rate
+    if lengths and len(lengths) != 1 + bool(first):
+        raise InputError(f"refit={job.refit} was trained in other stages. Leave init_from out.")
+    if rank:  # the same weights, but other dropout
+        torch.manual_seed((job.seed + rank * 0x9E3779B97F4A7C15) % 2**64)
+
+    def stage(network: Network, earlier: list[Length], watch: Watch) -> Fit:
+        loop = Loop(network, loader, job.trainer, job.seed, device, checkpoints, earlier)
+        if saved and saved.record["progress"]["earlier"] == earlier:
+            loop.restore(saved)
+        if lengths:
+            return loop.refit(lengths[len(earlier)])
+        return loop.fit(watch, trained)
+
+    earlier = saved.record["progress"]["earlier"] if saved else []
+    if first and not earlier:
+        earlier = stage(first, [], unwatched).best
+        model.adopt(first)
+    return stage(model, earlier, watch)
+
+
+def _earlier_run(job: Job, key: str) -> Run:
+    run = Run.open(Path(getattr(job, key)).expanduser())
+    if (theirs := run.config["model"]["architecture"]) != job.model.architecture:
+        raise InputError(
+            f"{key}={run.folder} is a run of {theirs}, not of {job.model.architecture}. "
+            "Leave model= out."
+        )
+    return run

@@ -1,0 +1,123 @@
+"""Starts a network from the weights of an earlier run, whose vocabularies are not the same."""
+
+import logging
+from itertools import zip_longest
+
+import numpy as np
+import pyarrow as pa
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
+from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
+from gmtctr.data.lookup import positions_in
+from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.times import EARLIEST
+from gmtctr.errors import InputError
+from gmtctr.models.base import Network
+from gmtctr.nn.embedding import FieldEmbedding
+from gmtctr.runs.fitted import WEIGHTS
+from gmtctr.runs.folder import Run
+
+log = logging.getLogger(__name__)
+
+_DRIFT = 0.1  # how far a number's rank, from 0 to 1, may move without a warning
+
+
+def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> None:
+    """Each value gets its own embedding; one that `run` had none for starts as unknown."""
+    earlier, source = run.dataset(), f"init_from={run.folder}"
+    old, new = _fitted(earlier), _fitted(dataset)
+    for was, now in zip_longest(old, new, fillvalue="nothing"):
+        if was != now:
+            raise InputError(f"{source} has {was} where this data has {now}. Describe them alike.")
+    if data_key != run.data_key:
+        _check_held_out(earlier, dataset, source)
+    codes = {}
+    for name, (field, fitted) in new.items():
+        known = old[name][1]
+        if field.kind != "numeric":
+            found = positions_in(fitted["value"].combine_chunks(), known["value"].combine_chunks())
+            codes[field] = np.r_[UNKNOWN, found + (UNKNOWN + 1)], len(known) + 1
+            if field.owner == "outcome" and (found != np.arange(len(found))).any():
+                log.warning(f"  Warning: the values of {name} have changed order since {source}.")
+        elif (drift := _drift(known, fitted)) > _DRIFT:
+            log.warning(
+                f"  Warning: ranks of {name} have moved by up to {drift:.0%} since {source}."
+            )
+
+    weights = load_file(run.folder / WEIGHTS)
+    for name, module in network.named_modules():
+        if isinstance(module, FieldEmbedding) and (key := f"{name}.table") in weights:
+            weights[key] = _rearranged(weights[key], module, codes)
+    wanted = network.state_dict()
+    for key in sorted(wanted.keys() | weights.keys()):
+        if key not in wanted or key not in weights or wanted[key].shape != weights[key].shape:
+            raise InputError(
+                f"{source} has a model of another shape, at {key}. "
+                "Leave its model, graph and features settings as they were."
+            )
+    network.load_state_dict(weights)
+
+
+def _fitted(dataset: Dataset) -> dict[str, tuple[Field, pa.Table]]:
+    """Every field with its vocabulary or scale, by a description of it."""
+    owners = [dataset.context, dataset.outcomes, *(e.encoders for e in dataset.entities.values())]
+    return {
+        f"the {field.kind} {field.owner} column '{field.name}'"
+        + (f" in {field.buckets} buckets" if field.buckets else ""): (field, fitted)
+        for encoders in owners
+        for field, fitted in zip(encoders.fields, encoders.fitted, strict=True)
+    }
+
+
+def _drift(old: pa.Table, new: pa.Table) -> float:
+    values, scaled = (new[column].to_numpy() for column in ("value", "scaled"))
+    before = np.interp(values, old["value"].to_numpy(), old["scaled"].to_numpy())
+    return float(np.abs(scaled - before).max() / (2 * NUMERIC_BOUND))
+
+
+def _rearranged(
+    table: Tensor, embedding: FieldEmbedding, codes: dict[Field, tuple[np.ndarray, int]]
+) -> Tensor:
+    """`codes` hold, for each field, the old code of each new one, and the number of old ones."""
+    same = np.arange(embedding.buckets), embedding.buckets
+    rows, start = [np.zeros(0, np.int64)], 0
+    for field in embedding.fields:
+        old, count = codes.get(field, same)
+        rows.append(start + old)
+        start += count
+    return table[torch.from_numpy(np.concatenate(rows))] if start == len(table) else table[:0]
+
+
+def _check_held_out(earlier: Dataset, dataset: Dataset, source: str) -> None:
+    """Refuses held-out rows that the earlier run has learnt from, or warns that it may have."""
+    trained, held_out = earlier.log.part == TRAIN, dataset.log.part > TRAIN
+    if not held_out.any():
+        return
+    if earlier.settings.timed and dataset.settings.timed:
+        last = earlier.log.time.max(where=trained, initial=EARLIEST)
+        if count := int((held_out & (dataset.log.time <= last)).sum()):
+            raise InputError(
+                f"{count:,} validation or test rows are no later than the rows that {source} was "
+                "trained on, so their figures would be too good. Give newer data, or set "
+                "data.split.dates."
+            )
+        return
+    risk = "the model has seen their labels, and the figures are too good."
+    if len(dataset.settings.roots) < 2:
+        log.warning(f"  Warning: if {source} was trained on any validation or test rows, {risk}")
+        return
+    user, item = (
+        earlier.entities[role].find(dataset.entities[role].ids)[
+            getattr(dataset.log, role)[held_out]
+        ]
+        for role in (USER, ITEM)
+    )
+    seen = among_pairs(user, item, earlier.log.user[trained], earlier.log.item[trained]) >= 0
+    if seen.any():
+        log.warning(
+            f"  Warning: {seen.sum():,} validation or test rows have the user and item of a row "
+            f"that {source} was trained on. If they are those rows, {risk}"
+        )

@@ -1,0 +1,137 @@
+"""Gives each model the same number of trials, and keeps the settings that validate best.
+
+A trial's run is thrown away, so that no test figure can sway the choice.
+"""
+
+import logging
+import math
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from filelock import FileLock, Timeout
+
+from gmtctr.errors import InputError
+from gmtctr.experiments.job import run_job
+from gmtctr.experiments.prepare import prepare
+from gmtctr.experiments.search import Search
+from gmtctr.experiments.settings import MACHINE, Job
+from gmtctr.extras import needs_extra
+from gmtctr.runs.folder import MANIFEST
+from gmtctr.storage import (
+    cache_root,
+    fingerprint,
+    key_of,
+    read_json,
+    scratch_folder,
+    staged,
+    write_json,
+)
+from gmtctr.training.distributed.process_group import refuse_torchrun
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+Trial = dict[str, Any]  # values, valid_auc, valid_logloss, error
+
+
+def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.DataFrame:
+    """Run the trials that `out` does not hold yet. Returns a line for each trial."""
+    with needs_extra("tune", "gmtctr tune"):
+        import_module("optuna")
+    refuse_torchrun("a search")
+    if out.is_file() or (out / MANIFEST).exists():
+        raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
+    studies = [_Study(search, out, name) for name, search in searches.items()]
+    try:
+        with FileLock(cache_root() / f"tuning-{fingerprint(str(out.resolve()))}.lock", timeout=0):
+            for study in studies:
+                study.resume()
+            # In turns, so that the models have had equal shares whenever this is stopped.
+            for number in range(trials):
+                for study in studies:
+                    if len(study.trials) == number:
+                        log.info(f"[{number + 1}/{trials}] {study.name}")
+                        study.run_trial()
+            return pd.DataFrame([line for study in studies for line in study.conclude(trials)])
+    except Timeout:
+        raise InputError(f"Another search is writing to {out}. Choose another out=.") from None
+
+
+class _Study:
+    def __init__(self, search: Search, out: Path, name: str) -> None:
+        self.search, self.name, job = search, name, search.job
+        self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
+        settings = job.model_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
+        self.key = fingerprint(settings, repr(search.space), key_of(prepare(job.data)))
+        self.trials: list[Trial] = []
+
+    def resume(self) -> None:
+        remedy = "and is never overwritten. Choose another out=."
+        if not self.record.exists():
+            if self.config.exists():
+                raise InputError(f"{self.config} already exists {remedy}")
+            return
+        try:
+            stored = read_json(self.record)
+            if stored["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{self.record} needs a newer gmtctr.")
+            if stored["key"] != self.key:
+                raise InputError(f"{self.record} is from other settings or data, {remedy}")
+            self.trials = stored["trials"]
+            for trial in self.trials:
+                self._merit(trial), trial["values"]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.record} is damaged, {remedy}") from None
+
+    def run_trial(self) -> None:
+        """The first trial is the job as it was given, so tuning never validates worse than that."""
+        past = [(trial["values"], self._merit(trial)) for trial in self.trials[1:]]
+        values = self.search.suggest(past) if self.trials else {}
+        trial: Trial = {"values": values, "valid_auc": None, "valid_logloss": None, "error": None}
+        try:
+            with scratch_folder() as scratch:
+                valid = run_job(self.search.job_with(values), scratch / "run")["valid"]
+            trial |= {"valid_auc": valid["auc"], "valid_logloss": valid["logloss"]}
+        except InputError as error:
+            if not self.trials:
+                raise
+            log.warning(f"  failed: {error}")
+            trial["error"] = str(error)
+        self.trials.append(trial)
+        record = {"format_version": FORMAT_VERSION, "key": self.key, "trials": self.trials}
+        with staged(self.record) as draft:
+            write_json(draft, record)
+
+    def conclude(self, budget: int) -> list[dict[str, Any]]:
+        """Write the config of the best among the first `budget` trials, and list them."""
+        best = max(range(budget), key=lambda number: self._merit(self.trials[number]))
+        header = (
+            f"# The best of {budget} trials on validation rows. gmtctr tune rewrites this file.\n"
+        )
+        config = _as_model_config(self.search.job_with(self.trials[best]["values"]))
+        with staged(self.config) as draft:
+            text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+            draft.write_text(header + text, encoding="utf-8")
+        return [
+            {"model": self.name, "trial": number, "best": number == best, **trial}
+            for number, trial in enumerate(self.trials[:budget])
+        ]
+
+    def _merit(self, trial: Trial) -> float:
+        if trial["error"]:
+            return -math.inf
+        if self.search.job.trainer.monitor == "auc" and trial["valid_auc"] is not None:
+            return float(trial["valid_auc"])
+        return -float(trial["valid_logloss"])
+
+
+def _as_model_config(job: Job) -> dict[str, Any]:
+    config = job.model.model_dump(mode="json", exclude={"name"})
+    config["trainer"] = job.trainer.model_dump(mode="json", exclude=MACHINE)
+    if job.reads().graph:
+        config["graph"] = job.graph.model_dump(mode="json")
+    return config

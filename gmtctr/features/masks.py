@@ -1,0 +1,128 @@
+"""The four masks of a neighbourhood. A padding node attends to itself alone."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+
+from gmtctr.compiled import accessor, kernel
+from gmtctr.graph.recipe import SimilaritySettings
+from gmtctr.graph.sampling.neighbourhood import Subgraphs
+from gmtctr.graph.store.edges import Nodes
+from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.traits import Traits
+
+Mask = Literal["induced", "similarity", "cross", "complete"]
+MASKS: tuple[Mask, ...] = get_args(Mask)
+_INDUCED, _SIMILARITY, _CROSS, _COMPLETE = range(4)
+_TIE = 1e-6  # equal cosines differ by up to this much in float32
+
+
+class MaskBuilder:
+    """Not for several threads at once: it keeps working memory."""
+
+    def __init__(self, graph: Graph, masks: Sequence[Mask], similarity: SimilaritySettings) -> None:
+        self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks], np.int64)
+        self._nearest = similarity.k if similarity.form == "knn" else 0
+        self._line = np.zeros(
+            max(graph.traits.axis.max(initial=0) + 1, graph.traits.axes), np.int32
+        )
+
+    def __call__(self, found: Subgraphs, states: np.ndarray | None = None) -> np.ndarray:
+        """(rows, masks, n, n). `states` are those of the nodes, where there are versions."""
+        nodes, traits, (rows, n) = self._graph.nodes, self._graph.traits, found.node.shape
+        states = found.node if states is None else states
+        most = (traits.start.take(states + traits.to_end) - traits.start.take(states)).max(
+            initial=0
+        )
+        out = np.zeros((rows, len(self._kinds), n, n), np.float32)
+        vectors = np.empty((n * most + 1, n), np.float32)
+        _fill(nodes, traits, found, states, self._kinds, self._nearest, self._line, vectors, out)
+        return out
+
+
+@accessor
+def _cosines(
+    nodes: Nodes,
+    traits: Traits,
+    members: np.ndarray,
+    states: np.ndarray,
+    line: np.ndarray,
+    vectors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Each axis that a member has gets a `line` of `vectors`, with every member's value on it."""
+    used, n = 0, np.uint64(len(out))  # unsigned indices let the loops over n use vector units
+    for i, a in enumerate(states):
+        dots = out[i]
+        for at in range(traits.start[a], traits.start[a + traits.to_end]):
+            axis, value = traits.axis[at], traits.value[at]
+            if line[axis]:
+                shared = vectors[line[axis]]
+                for k in range(n):
+                    dots[k] += value * shared[k]
+            else:
+                used += 1
+                line[axis] = used
+                vectors[used, :] = 0
+            vectors[line[axis], i] = value
+        for j in range(i):
+            if dots[j]:
+                own, other = nodes.type[members[i]], nodes.type[members[j]]
+                scale = traits.scale[a, other] * traits.scale[states[j], own]
+                out[i, j] = out[j, i] = max(dots[j], np.float32(0)) * scale
+    for a in states:
+        for at in range(traits.start[a], traits.start[a + traits.to_end]):
+            line[traits.axis[at]] = 0
+
+
+@accessor
+def _keep_nearest(nodes: Nodes, members: np.ndarray, k: int, out: np.ndarray) -> None:
+    for i in range(len(members)):
+        for _ in range(k):
+            best = i  # whose own entry is still 0
+            for j in range(len(members)):
+                margin = -_TIE if nodes.hash[members[j]] < nodes.hash[members[best]] else _TIE
+                if out[i, j] > 0 and (best == i or out[i, j] - out[i, best] > margin):
+                    best = j
+            if best != i:
+                out[i, best] = -1  # chosen
+        for j in range(len(members)):
+            out[i, j] = out[i, j] < 0
+
+
+@kernel
+def _fill(
+    nodes: Nodes,
+    traits: Traits,
+    found: Subgraphs,
+    states: np.ndarray,
+    kinds: np.ndarray,
+    nearest: int,
+    line: np.ndarray,
+    vectors: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(len(out)):
+        count, side = found.size[row], found.side[row]
+        for m in range(len(kinds)):
+            mask, kind = out[row, m], kinds[m]
+            if kind == _SIMILARITY:
+                members = found.node[row, :count]
+                _cosines(nodes, traits, members, states[row, :count], line, vectors, mask)
+                if nearest:
+                    _keep_nearest(nodes, members, nearest, mask)
+            for i in range(count):
+                entries, link, own = mask[i], found.link[row, i], side[i]
+                if kind == _INDUCED:
+                    for j in range(np.uint64(count)):
+                        entries[j] = link[j] != 0
+                elif kind == _CROSS:
+                    for j in range(np.uint64(count)):
+                        entries[j] = side[j] != own
+                elif kind == _COMPLETE:
+                    entries[:count] = 1
+                else:
+                    mask[i, i] = 1
+            for i in range(count, len(mask)):
+                mask[i, i] = 1

@@ -1,0 +1,1 @@
+"""The graph in the user's own IDs, for PyTorch Geometric and NetworkX."""

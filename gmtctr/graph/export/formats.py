@@ -1,0 +1,131 @@
+"""The graph in the user's own IDs: as tables, for PyTorch Geometric and for NetworkX."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.times import LATEST
+from gmtctr.graph.sampling.neighbourhood import NOT_DRAWN, Subgraphs
+from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER, SELF
+from gmtctr.graph.store.graph import Graph
+
+if TYPE_CHECKING:
+    from torch_geometric.data import HeteroData
+
+EdgeType = tuple[str, str, str]  # source type, relation, target type
+
+
+def _log_relations(graph: Graph) -> dict[int, str]:
+    """The names of the log's two kinds of edge, which give way to a relation of the user's."""
+    names = {CLICK: "click", NON_CLICK: "non_click"}
+    return {link: f"log.{n}" if n in graph.relations else n for link, n in names.items()}
+
+
+def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each relation's edges, once: both ends within their types, and the time they appear."""
+    nodes, edges = graph.nodes, graph.edges
+    for channel in np.flatnonzero(edges.forward).tolist():
+        near, far = graph.type_of(channel), edges.target[channel]
+        members = np.arange(nodes.first[near], nodes.first[near + 1])
+        starts = edges.start[edges.base[channel] + np.r_[members, members[-1] + 1]]
+        at = slice(starts[0], starts[-1])
+        source, target, time = (
+            np.repeat(members, np.diff(starts)),
+            edges.neighbour[at],
+            edges.time[at],
+        )
+        if not edges.timed[channel]:
+            time = np.maximum(time, nodes.birth[source])
+        if number := edges.relation[channel]:
+            parts = {graph.relations[number - 1]: (near != far) | (source < target)}
+        else:
+            parts = {name: edges.link[at] == link for link, name in _log_relations(graph).items()}
+        for name, kept in parts.items():
+            if kept.any():
+                ends = source[kept] - nodes.first[near], target[kept] - nodes.first[far]
+                yield (graph.types[near], name, graph.types[far]), *ends, time[kept]
+
+
+def summary(graph: Graph) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Nodes and their degrees by type, and edges by relation."""
+    degrees = {
+        name: np.zeros(n, int)
+        for name, n in zip(graph.types, np.diff(graph.nodes.first), strict=True)
+    }
+    relations = []
+    for (near, name, far), source, target, _ in edge_tables(graph):
+        np.add.at(degrees[near], source, 1)
+        np.add.at(degrees[far], target, 1)
+        relations.append({"relation": name, "from": near, "to": far, "edges": len(source)})
+    types = []
+    for name, degree in degrees.items():
+        known = degree[1:] if len(degree) > 1 else degree
+        spread = {
+            "mean degree": known.mean().round(1),
+            "median": int(np.median(known)),
+            "max": known.max(),
+        }
+        types.append({"type": name, "nodes": len(degree) - 1, **spread})
+    return pd.DataFrame(types), pd.DataFrame(relations)
+
+
+def raw_ids(graph: Graph, dataset: Dataset) -> dict[str, list[str]]:
+    """Per type, without NOBODY; exports number nodes in this order."""
+    return {name: dataset.entities[name].ids[1:].to_pylist() for name in graph.types}
+
+
+def to_pyg(graph: Graph, dataset: Dataset) -> "HeteroData":
+    """Each node type has `raw_id` and `time` (its birth); each relation `edge_index` and `time`."""
+    import torch
+    from torch_geometric.data import HeteroData
+
+    data = HeteroData()
+    for (name, ids), first in zip(raw_ids(graph, dataset).items(), graph.nodes.first, strict=False):
+        data[name].num_nodes, data[name].raw_id = len(ids), ids
+        data[name].time = torch.tensor(graph.nodes.birth[first + 1 : first + 1 + len(ids)])
+    for kind, source, target, time in edge_tables(graph):
+        data[kind].edge_index = torch.tensor(np.stack([source, target]) - 1)
+        data[kind].time = torch.tensor(time)
+    return data
+
+
+def to_networkx(graph: Graph, dataset: Dataset) -> nx.MultiGraph:
+    """Nodes are named `type:id`. An edge has its `relation`, and its `time` if it ever appears."""
+    ids, whole = raw_ids(graph, dataset), nx.MultiGraph()
+    for name, known in ids.items():
+        whole.add_nodes_from((f"{name}:{raw}", {"type": name, "raw_id": raw}) for raw in known)
+    for (near, relation, far), source, target, times in edge_tables(graph):
+        for a, b, time in zip(source.tolist(), target.tolist(), times.tolist(), strict=True):
+            ends = f"{near}:{ids[near][a - 1]}", f"{far}:{ids[far][b - 1]}"
+            whole.add_edge(
+                *ends, relation=relation, **({"time": time} if abs(time) < LATEST else {})
+            )
+    return whole
+
+
+def neighbourhood_to_networkx(
+    graph: Graph, dataset: Dataset, found: Subgraphs, row: int
+) -> nx.Graph:
+    """One row's neighbourhood. An edge's `relation` is the link that a model is given."""
+    sample, names = nx.Graph(), []
+    for i, node in enumerate(found.node[row, : found.size[row]]):
+        kind = graph.nodes.type[node]
+        ids: pa.Array = dataset.entities[graph.types[kind]].ids
+        raw = ids[node - graph.nodes.first[kind]].as_py()
+        names.append(f"{graph.types[kind]}:{raw}")
+        side, hop = (
+            graph.types[found.side[row, i]],
+            int(min(h for h in found.hop[row, i] if h != NOT_DRAWN)),
+        )
+        sample.add_node(names[-1], type=graph.types[kind], raw_id=raw, side=side, hop=hop)
+    relations = _log_relations(graph) | dict(enumerate(graph.relations, OTHER))
+    if LINKS in relations:  # several share the last code
+        relations[LINKS - 1] = "other"
+    for i, j in np.argwhere(np.triu(found.link[row] > SELF)):
+        sample.add_edge(names[i], names[j], relation=relations[found.link[row, i, j]])
+    return sample

@@ -1,0 +1,1 @@
+"""Draws the neighbourhood of a user and an item."""

@@ -1,0 +1,60 @@
+"""Draws the neighbourhoods of a batch of rows."""
+
+import numpy as np
+
+from gmtctr.graph.hashing import hash_rows
+from gmtctr.graph.node_map import node_map
+from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.sampling.frontier import sample_frontier
+from gmtctr.graph.sampling.neighbourhood import Subgraphs, empty_subgraphs, join
+from gmtctr.graph.sampling.plan import Roots, Samples, make_plan, new_scratch
+from gmtctr.graph.sampling.walks import sample_metapaths, sample_nodewise
+from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.visibility import Visibility
+
+
+def roots_of(
+    graph: Graph,
+    visibility: Visibility,
+    user: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    seed: int = 0,
+    draw: np.ndarray | int = 0,
+) -> Roots:
+    """A root's draws follow from its raw ID and the row's time, so never from the batch."""
+    node = np.column_stack([user, item]) + graph.nodes.first[:2]
+    moment = np.zeros_like(time) if visibility.mode == "untimed" else time
+    words = np.broadcast_arrays(
+        seed, np.reshape(draw, (-1, 1)), graph.nodes.hash[node], moment[:, None]
+    )
+    seeds = hash_rows(np.stack(words, axis=-1).reshape(-1, 4)).reshape(-1, 2)
+    return Roots(node, seeds, np.array(time), visibility.horizons(time))
+
+
+class Sampler:
+    """Not for several threads at once: it keeps working memory."""
+
+    def __init__(self, graph: Graph, settings: GraphSettings) -> None:
+        self._graph, self._method = graph, settings.sampler
+        self._plan, self._scratch = make_plan(graph, settings), new_scratch(graph)
+        self._size = 1 + int(self._plan.budget.sum(axis=1).max())
+        self._places = node_map(2 * self._size)
+
+    def draw(self, roots: Roots) -> Samples:
+        rows, graph = len(roots.node), self._graph
+        node, hop = np.empty((2, rows, 2, self._size), np.int32)
+        samples = Samples(node, hop, np.empty((rows, 2), np.int64))
+        given = (graph.nodes, graph.edges, self._plan, roots, self._scratch, samples)
+        if self._method == "nodewise":
+            sample_nodewise(*given)
+        elif self._method == "metapath":
+            sample_metapaths(*given)
+        else:
+            sample_frontier(*given, np.empty(self._size), self._method == "greedy")
+        return samples
+
+    def __call__(self, roots: Roots) -> Subgraphs:
+        found = empty_subgraphs(len(roots.node), 2 * self._size)
+        join(self._graph.nodes, self._graph.edges, roots, self.draw(roots), self._places, found)
+        return found

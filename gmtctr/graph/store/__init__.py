@@ -1,0 +1,1 @@
+"""The graph's arrays, and how they are built and stored."""

@@ -1,0 +1,109 @@
+"""From a data set and a recipe to a graph."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from gmtctr.data.dataset import Dataset, Relation
+from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.times import EARLIEST
+from gmtctr.errors import InputError
+from gmtctr.graph.hashing import hash_ids
+from gmtctr.graph.recipe import GraphSettings, chosen_relations
+from gmtctr.graph.store.build_edges import EdgeList, index_edges
+from gmtctr.graph.store.build_history import build_history, ordered_impressions, row_signals
+from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER, Nodes
+from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.traits import build_traits
+from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
+from gmtctr.storage import cached, fingerprint
+
+
+def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -> Path:
+    """The folder of the graph. Recipes that differ only in how they sample share it."""
+    relations = [relation.name for relation in chosen_relations(dataset, settings)]
+    recipe = (relations, settings.non_clicks, settings.similarity.groups)
+    key = fingerprint(data_folder.name, recipe)
+    return cached("graphs", key, lambda at: build_graph(dataset, settings, at).save(at), __file__)
+
+
+def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None = None) -> Graph:
+    """Given the `folder` that it will be saved in, long arrays go straight to their places."""
+    if len(dataset.settings.roots) < 2:
+        raise InputError(
+            f"data={dataset.settings.name} has no user or no item column, so it has no graph. "
+            "Give data.user and data.item, or choose a tabular model such as model=deepfm."
+        )
+    relations = chosen_relations(dataset, settings)
+    types = tuple(dict.fromkeys([USER, ITEM, *(name for r in relations for name in r.types)]))
+    sizes = [len(dataset.entities[name]) for name in types]
+    nodes = Nodes(
+        type=np.repeat(np.arange(len(types), dtype=np.int16), sizes),
+        hash=np.concatenate([hash_ids(name, dataset.entities[name].ids) for name in types]),
+        birth=np.concatenate([dataset.entities[name].birth for name in types]),
+        first=np.r_[0, np.cumsum(sizes)],
+    )
+    signals = row_signals(dataset)
+    impressions = ordered_impressions(dataset, nodes, signals)
+    logged = _logged(impressions, nodes, settings.non_clicks)
+    others = [_listed(r, number, types, nodes) for number, r in enumerate(relations)]
+    groupings = [
+        (relation, edges)
+        for relation, edges in zip(relations, others, strict=True)
+        if relation.time is None and min(edges.types) < 2 <= max(edges.types)
+    ]
+    members = [_members(relation, edges.types, nodes) for relation, edges in groupings]
+    return Graph(
+        types,
+        tuple(relation.name for relation in relations),
+        tuple((relation.name, min(edges.types)) for relation, edges in groupings),
+        nodes,
+        index_edges(nodes, [logged, *others], folder and folder / "edges"),
+        build_history(dataset, nodes, signals, impressions, members, folder and folder / "history"),
+        build_traits(dataset, types, settings.similarity.groups),
+    )
+
+
+def _logged(impressions: Arrays, nodes: Nodes, non_clicks: bool) -> EdgeList:
+    def chunks() -> Iterator[Arrays]:
+        for rows in chunks_of(impressions):
+            named = (rows["user"] != nodes.first[0]) & (rows["item"] != nodes.first[1])
+            kept = named & (non_clicks | (rows["label"] == 1))
+            yield {
+                "source": rows["user"][kept],
+                "target": rows["item"][kept],
+                "time": rows["time"][kept],
+                "link": np.where(rows["label"][kept] == 1, CLICK, NON_CLICK).astype(np.uint8),
+                "row": rows["row"][kept],
+            }
+
+    return EdgeList((0, 1), chunks, timed=True, ordered=True)
+
+
+def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Nodes) -> EdgeList:
+    near, far = (types.index(name) for name in relation.types)
+    times = {"time": relation.time, "since": relation.since}
+    given = {name: values for name, values in times.items() if values is not None}
+
+    def chunks() -> Iterator[Arrays]:
+        for edges in chunks_of({"source": relation.source, "target": relation.target, **given}):
+            count = len(edges["source"])
+            yield edges | {
+                "source": edges["source"] + np.int32(nodes.first[near]),
+                "target": edges["target"] + np.int32(nodes.first[far]),
+                "link": np.full(count, min(OTHER + number, LINKS - 1), np.uint8),
+                "row": np.full(count, -1),
+            }
+
+    return EdgeList((near, far), chunks, timed=bool(given))
+
+
+def _members(relation: Relation, types: tuple[int, int], nodes: Nodes) -> Arrays:
+    """A relation's edges, as they lead from users or items to their groups."""
+    near, far = nodes.first[list(types)].astype(np.int32)
+    source = in_chunks(lambda ends: ends + near, relation.source)
+    target = in_chunks(lambda ends: ends + far, relation.target)
+    member, group = (source, target) if types[0] < 2 else (target, source)
+    since = np.broadcast_to(EARLIEST, len(member)) if relation.since is None else relation.since
+    return {"member": member, "group": group, "since": since}

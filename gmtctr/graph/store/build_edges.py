@@ -1,0 +1,82 @@
+"""Files the edges of each relation under the nodes that they leave."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gmtctr.graph.store.edges import Edges, Nodes
+from gmtctr.io.chunks import Arrays, Spools
+from gmtctr.io.sorting import in_order
+
+
+@dataclass(frozen=True)
+class EdgeList:
+    """One relation, in graph-wide node numbers, before it is indexed.
+
+    Its chunks have `source`, `target`, `link` and `row`. Those of a timed one also have `time`, or,
+    from a versioned column, `since`: when each edge became known.
+    """
+
+    types: tuple[int, int]
+    chunks: Callable[[], Iterator[Arrays]]
+    timed: bool
+    ordered: bool = False  # by time and then by the hash of either end, already
+
+
+def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None = None) -> Edges:
+    """Long arrays are written in `folder`, if there is one."""
+    channels = sorted(
+        (relation.types[end], number, end)
+        for number, relation in enumerate(relations)
+        for end in ((0,) if relation.types[0] == relation.types[1] else (0, 1))
+    )
+    spools = Spools(folder)
+    spools.append({"start": np.zeros(1, np.int64)})
+    base, lists, filed = [], 0, 0
+    for kind, number, end in channels:
+        first, size = nodes.first[kind], nodes.first[kind + 1] - nodes.first[kind]
+        degree = np.zeros(size, np.int64)
+        places = _file(_directed(nodes, relations[number], end), spools, filed)
+        for piece in in_order(places, "near", "far"):
+            spools.append({"by_neighbour": piece["place"]})
+            np.add.at(degree, piece["near"] - first, 1)
+        spools.append({"start": filed + np.cumsum(degree)})
+        base.append(lists - first)
+        lists, filed = lists + size, filed + degree.sum()
+    return Edges(
+        first_channel=np.searchsorted([c[0] for c in channels], np.arange(len(nodes.first))),
+        target=np.array([relations[number].types[1 - end] for _, number, end in channels]),
+        relation=np.array([number for _, number, _ in channels]),
+        timed=np.array([relations[number].timed for _, number, _ in channels]),
+        forward=np.array([end == 0 for _, _, end in channels]),
+        base=np.array(base),
+        to_end=1,
+        **spools.finish(),
+    )
+
+
+def _directed(nodes: Nodes, relation: EdgeList, end: int) -> Iterator[Arrays]:
+    """The edges that leave one end of a relation, by node and then in order of time."""
+
+    def pieces() -> Iterator[Arrays]:
+        for side in (0, 1) if relation.types[0] == relation.types[1] else (end,):
+            for edges in relation.chunks():
+                near, far = (edges["source"], edges["target"])[:: 1 - 2 * side]
+                time = edges["time"] if "time" in edges else nodes.birth[far]
+                if "since" in edges:
+                    time = np.maximum(time, edges["since"])
+                piece = {"near": near, "neighbour": far, "time": time}
+                piece |= {"link": edges["link"], "row": edges["row"]}
+                yield piece if relation.ordered else piece | {"hash": nodes.hash[far]}
+
+    return in_order(pieces(), "near", *(() if relation.ordered else ("time", "hash")))
+
+
+def _file(pieces: Iterator[Arrays], spools: Spools, filed: int) -> Iterator[Arrays]:
+    """Stores the edges, and tells the place of each."""
+    for piece in pieces:
+        spools.append({name: piece[name] for name in ("neighbour", "time", "link", "row")})
+        place = np.arange(filed, filed := filed + len(piece["near"]))
+        yield {"near": piece["near"], "far": piece["neighbour"], "place": place}

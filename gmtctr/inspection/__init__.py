@@ -1,0 +1,1 @@
+"""The guesses of `gmtctr init`, and the audit for leaks."""

@@ -1,0 +1,150 @@
+"""From raw files to a commented description that is known to load."""
+
+import glob
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.codecs.columns import declared_kind
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.fields import Field
+from gmtctr.data.schema import DataSettings
+from gmtctr.errors import InputError
+from gmtctr.inspection import roles
+from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.leaks import strengths
+from gmtctr.inspection.log_columns import profile_log
+from gmtctr.inspection.side_tables import profile_tables
+from gmtctr.io.reader import Reader, find_files, open_reader
+from gmtctr.storage import refuse_occupied
+
+_OUTCOMES = 3  # each one widens every counter
+
+
+def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str]:
+    """Settings that complete the `given` ones, and their text for the config file `out`."""
+    if out.suffix not in (".yaml", ".yml") or out.is_dir():
+        raise InputError(f"out={out} must name a file that ends in .yaml.")
+    refuse_occupied(out)
+    draft = Draft(deepcopy(dict(given)))
+    tables = draft.values.pop("tables", None) or []
+    tables = [tables] if isinstance(tables, str | Path) else tables
+    # Checks the settings that were given, before any file is read.
+    data = DataSettings.parse(
+        {"user": "?u", "item": "?i", "time": "?", "label": "?"} | draft.values, "data"
+    )
+    root = Path(draft.values.pop("root", None) or ".").expanduser()
+    _move_paths(draft.values, lambda path: str((root / Path(path).expanduser()).absolute()))
+    with open_reader(data.derive, data.encoding) as reader:
+        log = profile_log(reader, draft)
+        profile_tables(reader, draft, log, _side_files(tables, root, draft.settings()))
+        _weigh_columns(reader, draft, given)
+    _ask(draft)
+
+    home = out.absolute().parent
+    _move_paths(
+        draft.values, lambda p: str(Path(p).relative_to(home)) if home in Path(p).parents else p
+    )
+    return draft.settings(name=draft.values.get("name", out.stem), root=str(home)), draft.to_yaml()
+
+
+def _move_paths(values: dict[str, Any], move: Callable[[str], str]) -> None:
+    places = [(values, "path"), (values, "users"), (values, "items")]
+    places += [(values.get("split") or {}, part) for part in ("valid", "test")]
+    for section in (values.get("entities") or {}, values.get("relations") or {}):
+        places += [(section, name) for name in section]
+    for holder, key in places:
+        if isinstance(holder.get(key), dict):
+            holder, key = holder[key], "path"
+        if holder.get(key):
+            holder[key] = move(holder[key])
+
+
+def _side_files(patterns: Sequence[str], root: Path, data: DataSettings) -> list[str]:
+    """Each match is one table, unless it has a place already."""
+    paths = [*data.log_paths, *(t.path for t in (*data.tables.values(), *data.relations.values()))]
+    placed = {file.resolve() for path in paths for file in find_files(path)}
+    found = []
+    for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
+        find_files(pattern, str(root))
+        matches = [pattern] if (root / pattern).exists() else glob.glob(pattern, root_dir=root)  # noqa: PTH207
+        found += [str((root / match).absolute()) for match in sorted(matches)]
+    return [p for p in dict.fromkeys(found) if find_files(p)[0].resolve() not in placed]
+
+
+def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> None:
+    """Takes the guessed columns that give the label away out of their own row's sight."""
+    values, data = draft.values, draft.settings()
+    guessed = [] if "outcomes" in given else [c for c in data.outcomes if c != data.label]
+    settled = [column for column in data.outcomes if column not in guessed]
+    _forget_unread_lists(draft, given)
+    trial = draft.settings(context=[*data.context, *guessed], outcomes=settled)
+    dataset, _ = build_dataset(reader, trial)
+    measured = sorted(strengths(dataset), key=lambda s: (not s.suspicion, -s.auc))
+    after = []
+    for strength in measured:
+        name, owner = strength.field.name, strength.field.owner
+        if owner == "context" and name in guessed:
+            after.append(name)
+        elif owner == "context" and strength.suspicion and "context" not in given:
+            values["context"].remove(name)
+            after.append(name)
+        elif owner != "context" and strength.suspicion and not _lists_features(given, owner):
+            values[f"{owner}s"]["features"].remove(name)
+            draft.comment(f"{owner}s", f"Left out {name}: it {strength.suspicion}.")
+        if strength.suspicion and owner == "context" and name in after:
+            draft.comment("outcomes", f"Not context: {name} {strength.suspicion}.")
+    if after and "outcomes" not in given:
+        values["outcomes"] = settled + after[:_OUTCOMES]
+        draft.left_out("outcomes", dict.fromkeys(after[_OUTCOMES:], "as weaker outcomes"))
+    _forget_unread_lists(draft, given)
+    _state_kinds(draft, _fields(dataset))
+
+
+def _lists_features(given: Mapping[str, Any], role: str) -> bool:
+    return isinstance(table := given.get(f"{role}s"), dict) and "features" in table
+
+
+def _fields(dataset: Dataset) -> list[Field]:
+    owners = [dataset.context, *(entities.encoders for entities in dataset.entities.values())]
+    return [field for owner in owners for field in owner.fields]
+
+
+def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
+    data = draft.settings()
+    read = _features(data)
+    others = {field.name for field in fields if field.kind != "numeric"}
+    numeric = [
+        f.name for f in fields if f.name in read - others and not declared_kind(data, f.name)
+    ]
+    comment = "Guessed to be quantities. Move any that are codes to categorical."
+    codes = [name for name in dict.fromkeys(numeric) if roles.mentions(name, roles.CODES)]
+    draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)
+    draft.guess("categorical", codes, "Guessed from their names: numbers that are codes.")
+
+
+def _features(data: DataSettings) -> set[str]:
+    return {*data.context, *(c for table in data.tables.values() for c in table.features or ())}
+
+
+def _forget_unread_lists(draft: Draft, given: Mapping[str, Any]) -> None:
+    data = draft.settings()
+    read = {*_features(data), *data.outcomes, *given.get("lists", ())}
+    draft.values.pop("lists", None)
+    if lists := {column: mark for column, mark in data.lists.items() if column in read}:
+        draft.values["lists"] = lists
+
+
+def _ask(draft: Draft) -> None:
+    data = draft.settings()
+    if data.context:
+        draft.questions.append(
+            "Is each context column known before the click? Move any that is not to outcomes."
+        )
+    if data.timed:
+        draft.questions.append(
+            "How soon do clicks reach the scorer? Training assumes at once. If it takes an hour, "
+            "add delay=1h to gmtctr train."
+        )

@@ -1,0 +1,109 @@
+"""Guesses at what the columns of a table are for, from their names and values."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gmtctr.data.codecs.columns import is_in
+from gmtctr.data.codecs.times import read_times
+from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.times import SECOND
+from gmtctr.errors import InputError
+from gmtctr.io.names import words
+from gmtctr.io.table import Table, holds
+
+# Words of column names, the likeliest first.
+ROOTS = {
+    USER: "user uid customer visitor member viewer reader listener player client account cookie",
+    ITEM: "item iid product sku video movie article news song track artist book listing offer "
+    "post content creative ad doc document job",
+}
+CLICKS = "click clicked clk clicks label target y response converted conversion purchased"
+GRADES = "rating stars watch watched play dwell"
+AFTER_CLICK = (
+    f"{CLICKS} {GRADES} rated like liked dislike follow followed comment share shared forward hate "
+    "played stay view viewed enter skip skipped complete completed completion finish finished "
+    "purchase bought buy order ordered cart revenue spent saved favorite favourite bounce"
+)
+TALLIES = "ctr cvr click clicks impressions views plays likes sales purchases popularity cnt avg"
+SCORES = "score pctr prediction predicted pred"
+CODES = "type category class cluster segment onehot zipcode postcode region city country"
+LISTS = "tag tags genre genres categories keywords topics interests"
+CREATION = "created creation published upload uploaded registered signup joined opened release"
+VALIDITY = "from snapshot asof effective"
+_TIMES = "time timestamp ts datetime date dt day at when"
+_FILLERS = "id is has was token float key no hash uuid"
+_ANONYMOUS = ("guest", "anonymous", "anon", "unknown", "null", "none", "n/a", "(not set)", "-1")
+_YEAR_2100 = 4_102_444_800 * SECOND
+_OF_ENTITIES = "published upload uploaded registered signup joined release birth"
+
+
+def mentions(column: str, vocabulary: str) -> bool:
+    return not set(words(column)).isdisjoint(vocabulary.split())
+
+
+def is_id(column: str) -> bool:
+    return mentions(column, "id uuid")
+
+
+def named(columns: Iterable[str], vocabulary: str) -> list[str]:
+    """The columns whose name is one of these words, give or take `is` and `id`."""
+    cores = {c: [word for word in words(c) if word not in _FILLERS.split()] for c in columns}
+    return [c for word in vocabulary.split() for c, core in cores.items() if core == [word]]
+
+
+def find_root(columns: Sequence[str], role: str) -> str | None:
+    loosely = [c for word in ROOTS[role].split() for c in columns if words(c)[-2:] == [word, "id"]]
+    return next(iter(named(columns, ROOTS[role]) + loosely), None)
+
+
+def distinct(table: Table, column: str) -> int:
+    return len(pc.unique(table.text(column)))
+
+
+def time_columns(table: Table, time_format: str | None = None) -> list[str]:
+    """The columns that hold moments. A number must also be named like one."""
+    found = []
+    for column in table.columns:
+        text = table.text(column)
+        head = table.take(np.flatnonzero(holds(pc.not_equal(text, "")))[:200])
+        dated = holds(pc.match_substring_regex(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])"))
+        if len(head) and dated.all():
+            found.append(column)
+        elif len(head) and mentions(column, f"{_TIMES} {CREATION} {VALIDITY}"):
+            try:
+                clock = read_times(head, column, time_format)[1]
+            except InputError:
+                continue
+            if clock.spelling == "spreadsheet" and mentions(column, AFTER_CLICK):
+                continue
+            if named([column], _TIMES) if clock.is_ticks else 0 < clock.typical < _YEAR_2100:
+                found.append(column)
+    return found
+
+
+def find_time(table: Table, times: Sequence[str]) -> str | None:
+    """The finest of the `times` that could be the impression's own."""
+    own = [c for c in times if not mentions(c, _OF_ENTITIES)]
+    own = [c for c in own if is_in(table.text(c), [""]).mean() < 0.1]
+
+    def fitness(column: str) -> tuple[bool, bool, int]:
+        late = mentions(column, "click clicked end updated loaded")
+        return not late, bool(named([column], "time timestamp ts")), distinct(table, column)
+
+    return max(own, key=fitness, default=None)
+
+
+def find_anonymous(table: Table, columns: Iterable[str]) -> list[str]:
+    found = [pc.unique(table.text(column)) for column in columns]
+    return sorted(
+        {raw for ids in found for raw in ids.filter(is_in(pc.utf8_lower(ids), _ANONYMOUS)).tolist()}
+    )
+
+
+def even_threshold(numbers: np.ndarray) -> float:
+    """The value from which up lie nearest to half of `numbers`."""
+    values, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    below = np.cumsum(counts)[:-1] / counts.sum()
+    return float(values[1 + np.argmin(abs(below - 0.5))] if len(below) else 1)

@@ -1,0 +1,129 @@
+"""Drafts the description of side tables: whose features each holds, or what it relates."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+
+from gmtctr.data.lookup import positions_in
+from gmtctr.data.schema import USER, EntityTable
+from gmtctr.errors import InputError
+from gmtctr.inspection import roles
+from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.log_columns import read_whole, usable_columns
+from gmtctr.io.names import plain_name, tells_expiry, words
+from gmtctr.io.reader import Reader
+from gmtctr.io.settings import FileSettings
+from gmtctr.io.table import Table
+
+
+def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[str]) -> None:
+    """Completes `users` and `items`, and finds a place for each of the `others`."""
+    for role, column in draft.settings().roots.items():
+        if given := draft.values.get(f"{role}s"):
+            settings = EntityTable.parse(given, f"data.{role}s")
+            wanted = [settings.key] if settings.key else []
+            table = read_whole(reader, settings, wanted, f"{role}s.columns")
+            key = settings.key or _namesake(table, column) or _best_cover(table, log, column)
+            draft.values[f"{role}s"] = _entities(table, draft, role, key, given)
+    for path in others:
+        try:
+            table = read_whole(reader, FileSettings(path=path), [], "items.columns")
+            _place(table, path, draft, log)
+        except InputError as error:
+            draft.questions.append(f"What is {Path(path).name}? It is left out. {error}")
+
+
+def _namesake(table: Table, column: str) -> str | None:
+    return next((c for c in table.columns if plain_name(c) == plain_name(column)), None)
+
+
+def _cover(table: Table, column: str, log: Table, logged: str) -> float:
+    """The share of the log's IDs that `column` has."""
+    return float((positions_in(pc.unique(log.text(logged)), table.text(column)) >= 0).mean())
+
+
+def _best_cover(table: Table, log: Table, logged: str) -> str:
+    return max(table.columns, key=lambda column: _cover(table, column, log, logged))
+
+
+def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
+    data, stem = draft.settings(), Path(path).name.split(".")[0]
+    table = table.take(table.first_of_duplicates())
+    keys = {}  # column: the root whose IDs it holds
+    for role, logged in data.roots.items():
+        about = roles.mentions(stem.rstrip("s"), roles.ROOTS[role])
+        if column := _namesake(table, logged) or (about and _namesake(table, "id")):
+            keys[column] = role
+    times = roles.time_columns(table, data.time_format)
+    rest = [column for column in table.columns if column not in times]
+    ids = [*keys, *(column for column in rest if roles.is_id(column) and column not in keys)]
+    single = [column for column in ids if roles.distinct(table, column) == len(table)]
+    if not ids:
+        raise InputError("It has no column of IDs.")
+    if len(keys) == 2 and (len(rest) == 2 or set(single).isdisjoint(keys)):
+        raise InputError(
+            "It pairs users with items, so it may give the label away. If its times are exact, "
+            "or it predates the log, add it under relations."
+        )
+    dated = any(len(ids) == 1 or roles.mentions(column, roles.VALIDITY) for column in times)
+    key = next(iter(single), ids[0])
+    if not dated and (len(ids) == len(rest) == 2 or (not single and 2 in (len(ids), len(rest)))):
+        ends = ids if len(ids) == 2 else rest
+        relation: dict[str, Any] = {"path": path, "between": ends}
+        if keys.get(ends[0]) == USER and roles.mentions(ends[1], "friend follower followee user"):
+            relation["types"] = [USER, USER]
+        if times:
+            relation["time"] = times[0]
+        if times and not data.timed:
+            raise InputError("It has times, and the log has none.")
+        draft.values.setdefault("relations", {})[plain_name(stem)] = relation
+    elif key in keys:
+        if draft.values.get(f"{keys[key]}s"):
+            raise InputError(f"There is a table of {keys[key]}s already: join the two.")
+        draft.values[f"{keys[key]}s"] = _entities(table, draft, keys[key], key, path)
+    else:
+        name = "_".join(word for word in words(key) if word != "id") or plain_name(stem)
+        described = _entities(table, draft, name, key, path)
+        draft.values.setdefault("entities", {})[name] = described
+
+
+def _entities(
+    table: Table, draft: Draft, name: str, key: str, given: str | dict[str, Any]
+) -> dict[str, Any]:
+    data = draft.settings()
+    found: dict[str, Any] = {"path": given} if isinstance(given, str) else dict(given)
+    section = f"{name}s" if name in data.roots else "entities"
+    if plain_name(key) != plain_name(data.roots.get(name, "")):
+        found["key"] = key
+    times = roles.time_columns(table, data.time_format)
+    if data.timed and not {"created", "valid_from"} & set(found):
+        found |= _time_column(table, key, times)
+        if "valid_from" in found:
+            draft.questions.append(
+                f"Was each row of {name}s known at its '{found['valid_from']}'? A snapshot that "
+                "is taken at the end of a day needs the next day's date."
+            )
+    if "features" not in found:
+        special = {plain_name(c) for c in (key, found.get("created"), found.get("valid_from")) if c}
+        columns = [column for column in table.columns if plain_name(column) not in special]
+        features, reasons = usable_columns(table, columns, times, draft)
+        for column in features:
+            tally = "valid_from" not in found and roles.mentions(column, roles.TALLIES)
+            if tally or data.secret_in(column):
+                reasons[column] = "as they may count the log's own clicks"
+            if "valid_from" in found and tells_expiry(column):
+                reasons[column] = "as written by later versions"
+        found["features"] = [column for column in features if column not in reasons]
+        draft.left_out(section, reasons)
+    return found
+
+
+def _time_column(table: Table, key: str, times: Sequence[str]) -> dict[str, str]:
+    times = [column for column in times if not tells_expiry(column)]
+    created = [column for column in times if roles.mentions(column, roles.CREATION)]
+    dated = [column for column in times if roles.mentions(column, roles.VALIDITY)]
+    if roles.distinct(table, key) < table.first_of_duplicates().sum():
+        dated += [column for column in times if column not in created]
+    return {"valid_from": dated[0]} if dated else {"created": created[0]} if created else {}

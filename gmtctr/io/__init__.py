@@ -1,0 +1,1 @@
+"""Files in and out, and arrays that are longer than memory."""

@@ -1,0 +1,103 @@
+"""Where the header of a delimited text file is, and what separates its values."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from gmtctr.errors import InputError
+from gmtctr.io.names import plain_name
+
+SEPARATORS = (",", "\t", ";", "::", "|")
+MAX_LINE = 2_000_000  # bytes
+MAX_COLUMNS = 10_000
+_HEAD = 50  # lines in which the header is looked for
+_Split = tuple[int, str, tuple[str, ...]]  # a line's number, a separator, and the values it gives
+
+
+def check_width(label: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{label} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    skip: int  # lines before the first row
+    names: tuple[str, ...]
+    titles: int = 0  # lines with text above the header
+    quoted: bool = True
+    keep_blank: bool = False  # whether a line of empty values is a row
+
+    def line_of(self, text: Path, row: int) -> int:
+        """The line on which a row, counted from 0, ends."""
+        with text.open(encoding="utf-8") as file:
+            records = _records(islice(file, self.skip, None), self.separator, self.quoted)
+            lines = (line for line, values in records if self._is_row(values))
+            return self.skip + next(islice(lines, row, None), row + 1)
+
+    def _is_row(self, values: list[str]) -> bool:
+        return any(map(str.strip, values)) or (self.keep_blank and len(values) == len(self.names))
+
+
+def _records(
+    lines: Iterable[str], separator: str, quoted: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    if len(separator) > 1 or not quoted:
+        yield from enumerate((line.rstrip("\n").split(separator) for line in lines), start=1)
+        return
+    csv.field_size_limit(MAX_LINE)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    yield from ((reader.line_num, record) for record in reader)
+
+
+def _first_full_line(splits: Sequence[_Split]) -> _Split:
+    """The first line that is as wide as most lines are, and no title padded with empty cells."""
+    shapes = Counter((mark, len(values)) for _, mark, values in splits)
+    shape = max(shapes, key=lambda shape: (shape[1] > 1, shapes[shape], shape[1]))
+    lines = [split for split in splits if (split[1], len(split[2])) == shape]
+    filled = [sum(map(bool, values)) for _, _, values in lines]
+    enough = max(0.7 * max(filled), min(2, max(filled)))
+    return next(line for line, count in zip(lines, filled, strict=True) if count >= enough)
+
+
+def find_layout(
+    text: Path, label: str, wanted: Sequence[str], names: Sequence[str], separator: str | None
+) -> Layout:
+    """The header is the first line that names the most `wanted` columns.
+
+    `names` are for a file with no header. `label` is what messages call the file.
+    """
+    with text.open(encoding="utf-8") as file:
+        head = [file.readline(MAX_LINE) for _ in range(_HEAD)]
+    if any(len(line) == MAX_LINE for line in head):
+        raise InputError(f"{label} has a line longer than the limit of {MAX_LINE:,} bytes.")
+    splits = [
+        (number, mark, tuple(value.strip() for value in next(_records([line], mark))[1]))
+        for number, line in enumerate(head)
+        if line.strip()
+        for mark in ([separator] if separator else SEPARATORS)
+    ]
+    if not splits:
+        raise InputError(f"{label} is empty.")
+    sought = {plain_name(column) for column in (*wanted, *names)}
+
+    def named(values: Sequence[str]) -> int:
+        return len(sought & {plain_name(value) for value in values})
+
+    number, mark, values = max(splits, key=lambda s: (named(s[2]), -s[0], len(s[2])))
+    if not named(values):
+        number, mark, values = _first_full_line(splits)
+    check_width(label, len(values))
+    # Where there may be no header, one value that equals a column's name does not make one.
+    if not names or named(values) >= min(2, len(sought)):
+        return Layout(mark, number + 1, values, sum(bool(line.strip()) for line in head[:number]))
+    number, mark, values = min(splits, key=lambda s: (abs(len(s[2]) - len(names)), s[0]))
+    if len(values) != len(names):
+        raise InputError(
+            f"{label} has no header and {len(values)} columns, where {len(names)} are expected: "
+            f"{', '.join(names)}. Add a header line that names its columns."
+        )
+    return Layout(mark, 0, tuple(names))

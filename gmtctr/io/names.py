@@ -1,0 +1,19 @@
+"""Column names, as people and tools spell them."""
+
+import re
+
+
+def plain_name(column: str) -> str:
+    """A column's name without the differences of case and spacing that exports introduce."""
+    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+
+
+def words(column: str) -> list[str]:
+    spaced = re.sub(r"([a-z]{2})([A-Z])", r"\1 \2", column).casefold().replace("as_of", "asof")
+    return re.findall(r"[^\W_]+", re.sub(r"^(user|item|movie|product|video)id$", r"\1 id", spaced))
+
+
+def tells_expiry(column: str) -> bool:
+    """Whether it says when a version was replaced, or whether it has been."""
+    expiry = r"(.* )?((valid|effective) (to|until|end)( .*)?|(is )?(current|latest)( flag)?)"
+    return bool(re.fullmatch(expiry, " ".join(words(column))))

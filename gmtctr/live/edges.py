@@ -1,0 +1,90 @@
+"""The adjacency of a live graph. It keeps the order that `index_edges` gives."""
+
+import numpy as np
+
+from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER, Nodes
+from gmtctr.graph.store.graph import Graph
+from gmtctr.io.chunks import Arrays
+from gmtctr.live.lists import Lists, paired, picked, stacked
+from gmtctr.live.rows import LiveRows
+
+
+class LiveEdges:
+    """`renumber` gives each stored node's number among `nodes`.
+
+    A *pair* has a "source" and a "target", and is known "since" some time.
+    """
+
+    def __init__(
+        self, stored: Graph, nodes: Nodes, renumber: np.ndarray, rows: LiveRows, room: int
+    ) -> None:
+        self._nodes, self._rows, old = nodes, rows, stored.edges
+        self._near = np.repeat(np.arange(len(stored.types)), np.diff(old.first_channel))
+        had, has = (np.diff(each.first)[self._near] for each in (stored.nodes, nodes))
+        sizes = np.insert(np.diff(old.start), np.repeat(np.cumsum(had), has - had), 0)
+        columns = {name: getattr(old, name) for name in ("time", "link", "row", "by_neighbour")}
+        self._lists = lists = Lists(sizes, room, neighbour=renumber[old.neighbour], **columns)
+        self._is_forward = np.repeat(old.forward, has)
+        forward = np.flatnonzero(self._is_forward)
+        which, at = lists.positions(forward)
+        lists["by_neighbour"][at] += (lists.end - np.cumsum(sizes))[forward][which]
+        base = np.cumsum(has) - has - nodes.first[self._near]
+        self.view = old._replace(base=base, start=lists.bounds, to_end=len(lists), **lists.columns)
+
+    def log(self, rows: np.ndarray, time: np.ndarray, label: np.ndarray, non_clicks: bool) -> None:
+        """File these log rows, in place of what they were."""
+        user, item, first = self._rows.user[rows], self._rows.item[rows], self._nodes.first
+        link = np.where(label == 1, CLICK, NON_CLICK)
+        edges = {"source": user, "target": item, "time": time, "link": link, "row": rows}
+        entries = self._directed(0, picked(edges, (user != first[0]) & (item != first[1])))
+        self.replace(entries, picked(entries, non_clicks | (entries["link"] == CLICK)))
+
+    def entries(self, relation: int, pairs: Arrays) -> Arrays:
+        """Where the pairs of a relation with no times are filed, by the births as they now are."""
+        count = len(pairs["source"])
+        link, row = np.full(count, min(OTHER + relation - 1, LINKS - 1)), np.full(count, -1)
+        entries = self._directed(relation, pairs | {"link": link, "row": row})
+        entries["time"] = np.maximum(entries.pop("since"), self._nodes.birth[entries["neighbour"]])
+        return entries
+
+    def pairs_with(self, relation: int, nodes: np.ndarray) -> Arrays:
+        """The distinct pairs that have one of these nodes, with no "since"."""
+        found, edges = [], self.view
+        for channel in np.flatnonzero(edges.relation == relation):
+            own = nodes[self._nodes.type[nodes] == self._near[channel]]
+            which, at = self._lists.positions(edges.base[channel] + own)
+            ends = own[which], edges.neighbour[at]
+            if edges.target[channel] == self._near[channel]:
+                ends = np.minimum(*ends), np.maximum(*ends)
+            found.append(paired(*(ends if edges.forward[channel] else ends[::-1])))
+        source, target = np.divmod(np.unique(np.concatenate(found)), 2**32)
+        return {"source": source, "target": target}
+
+    def replace(self, gone: Arrays, come: Arrays) -> None:
+        """Only the part of a list from its earliest change on is sorted again."""
+        lists, both = self._lists, stacked(come, gone)
+        tail = lists.take_out(both["list"], both["time"])
+        entries = stacked(come, picked(tail, ~np.isin(_identity(tail), _identity(gone))))
+        row, far = entries["row"], self._nodes.hash[entries["neighbour"]]
+        lists.append(entries, entries["time"], far, self._rows.content[row], row)
+        changed = np.unique(both["list"])
+        which, at = lists.positions(changed[self._is_forward[changed]])
+        order = np.argsort(paired(which, lists["neighbour"][at]), kind="stable")
+        lists["by_neighbour"][at] = at[order]
+
+    def _directed(self, relation: int, edges: Arrays) -> Arrays:
+        channels = np.flatnonzero(self.view.relation == relation)
+        forward = self.view.forward[channels]
+        there, back = self.view.base[channels[[forward.argmax(), forward.argmin()]]]
+        rest = dict(edges)
+        source, target = rest.pop("source"), rest.pop("target")
+        return stacked(
+            rest | {"list": there + source, "neighbour": target},
+            rest | {"list": back + target, "neighbour": source},
+        )
+
+
+def _identity(entries: Arrays) -> np.ndarray:
+    """Within its list, an edge is told by its log row, or else by where it leads."""
+    row = entries["row"]
+    return paired(entries["list"], np.where(row >= 0, row, entries["neighbour"]))

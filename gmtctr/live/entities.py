@@ -1,0 +1,151 @@
+"""The nodes of one type, with spare numbers for newcomers and spare rows for new features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gmtctr.data.arrays import FieldArrays, Ragged
+from gmtctr.data.dataset import NOBODY, EntitySet, Relation
+from gmtctr.data.times import EARLIEST, LATEST
+from gmtctr.data.versions import Versions
+from gmtctr.io.chunks import Arrays
+from gmtctr.live.changes import as_columns
+from gmtctr.live.lists import Lists, NoRoomError, paired, picked, stacked, with_room
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Padded(EntitySet):
+    """Any node may have versions here. A table that has none gives one, valid from the start."""
+
+    dated: Lists  # per node: "time", and the "row" of `values` that is valid after it
+    newcomers: dict[str, int] = field(default_factory=dict)
+
+    def rows_at(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+        end = self.dated.search(nodes, times)
+        return np.where(end > self.dated.start[nodes], self.dated["row"][end - 1], nodes)
+
+    def find(self, ids: pa.Array) -> np.ndarray:
+        nodes = np.array(super().find(ids))
+        unknown = np.flatnonzero(nodes == NOBODY)
+        nodes[unknown] = [self.newcomers.get(raw, NOBODY) for raw in ids.take(unknown).to_pylist()]
+        return nodes
+
+
+class LiveEntities:
+    """`view` shows each change at once. `columns` are the relations that its columns state."""
+
+    def __init__(
+        self, stored: EntitySet, columns: Sequence[Relation], root: bool, room: int
+    ) -> None:
+        self._stored, self._root, count = stored, root, len(stored)
+        self._key = next(f.name for f in stored.encoders.fields if f.is_id)
+        spare = np.full(room * (count // 4 + 256), NOBODY)
+        rows = np.insert(np.arange(len(stored.owners)), count, spare)
+        self._rows, size = len(rows), count + len(spare)
+        values = stored.values.take(np.r_[rows, spare])
+        lists = tuple(
+            Ragged(old.offsets, with_room(old.codes, (1 + room) * (len(old.codes) + 1024)))
+            for old in values.lists
+        )
+        node, time, row = np.arange(count), np.full(count, EARLIEST), np.arange(count)
+        if versions := stored.versions:
+            node, time, row = versions.node, versions.time, np.arange(size, len(rows))
+        self.view = _Padded(
+            pa.concat_arrays([stored.ids, stored.ids.take(spare)]),
+            np.r_[stored.birth, np.full(len(spare), LATEST if root else EARLIEST)],
+            stored.encoders,
+            replace(values, lists=lists),
+            dated=Lists(np.bincount(node, minlength=size), room, time=time, row=row),
+        )
+        self.stated = {}  # for each relation, the targets that each row of `values` states
+        for edges in columns:
+            row, target = edges.source, edges.target
+            if edges.by_version is not None:
+                row, target = size + edges.by_version[:, 0], edges.by_version[:, 1]
+            sizes = np.bincount(row, minlength=len(values.categories))
+            self.stated[edges.name] = Lists(sizes, room, target=target)
+
+    def __len__(self) -> int:
+        return len(self._stored) + len(self.view.newcomers)
+
+    def number(self, ids: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
+        """The nodes with these IDs, and the numbers that had to be given out for them."""
+        view, text = self.view, pa.array(ids, pa.large_string())
+        nodes = view.find(text)
+        unknown = [row for row in np.flatnonzero(nodes == NOBODY).tolist() if ids[row]]
+        new = {raw: k for k, raw in enumerate(dict.fromkeys(ids[r] for r in unknown), len(self))}
+        if new:
+            if len(self) + len(new) > len(view):
+                raise NoRoomError
+            view.newcomers.update(new)
+            nodes[unknown] = [new[ids[row]] for row in unknown]
+            blank = self._encode([{"id": raw, "fields": {}} for raw in new])
+            view.values.categories[list(new.values())] = blank.categories
+        return nodes, new
+
+    def describe(self, nodes: np.ndarray, records: Sequence[Mapping[str, Any]]) -> np.ndarray:
+        """Give nodes new rows of `values`, each in place of any of the same date; return those."""
+        view, new = self.view, self._encode(records)
+        rows = np.arange(self._rows, self._rows + len(records))
+        if rows[-1] >= len(view.values.categories):
+            raise NoRoomError
+        view.values.categories[rows], view.values.numbers[rows] = new.categories, new.numbers
+        for ragged, more in zip(view.values.lists, new.lists, strict=True):
+            start = ragged.offsets[self._rows]
+            if start + len(more.codes) > len(ragged.codes):
+                raise NoRoomError
+            ragged.codes[start : start + len(more.codes)] = more.codes
+            ragged.offsets[rows + 1] = start + more.offsets[1:]
+        self._rows += len(records)
+
+        time = np.array([record.get("valid_from", EARLIEST) for record in records])
+        dated = stacked({"list": nodes, "time": time, "row": rows}, view.dated.take_out(nodes))
+        dated = picked(dated, np.lexsort((dated["row"], dated["time"], dated["list"])))
+        replaced = (np.diff(dated["list"]) == 0) & (dated["time"][1:] == dated["time"][:-1])
+        view.dated.append(picked(dated, np.r_[~replaced, True]))
+
+        for node, record in zip(nodes, records, strict=True):
+            if (created := record.get("created")) is not None:
+                view.birth[node] = min(view.birth[node], created) if self._root else created
+            elif not self._root:
+                view.birth[node] = EARLIEST
+        return rows
+
+    def edges(self, relation: str, nodes: np.ndarray) -> Arrays:
+        """What these distinct nodes state: "source", "target", and "since" when, sorted."""
+        dated, stated = self.view.dated, self.stated[relation]
+        node, version = dated.positions(nodes)
+        which, at = stated.positions(dated["row"][version])
+        source, target = nodes[node[which]], stated["target"][at]
+        first = np.unique(paired(source, target), return_index=True)[1]
+        since = dated["time"][version[which]]
+        return picked({"source": source, "target": target, "since": since}, first)
+
+    def settled(self, columns: Sequence[Relation]) -> tuple[EntitySet, list[Relation]]:
+        """The nodes and their `columns` as they are stored, with no spare room."""
+        view, nodes = self.view, np.arange(len(self))
+        node, at = view.dated.positions(nodes)
+        rows, versions = view.rows_at(nodes, np.full(len(nodes), LATEST)), None
+        if self._stored.versions:
+            rows = np.r_[nodes, view.dated["row"][at]]
+            versions = Versions(node.astype(np.int32), view.dated["time"][at])
+        relations = []
+        for old in columns:
+            edges = self.edges(old.name, nodes)
+            source, target = (edges[end].astype(np.int32) for end in ("source", "target"))
+            relations.append(replace(old, source=source, target=target))
+            if versions:
+                version, place = self.stated[old.name].positions(rows[len(nodes) :])
+                stated = np.c_[version, self.stated[old.name]["target"][place]]
+                relations[-1] = replace(relations[-1], since=edges["since"], by_version=stated)
+        ids = pa.concat_arrays([self._stored.ids, pa.array(view.newcomers, pa.large_string())])
+        values = view.values.take(rows)
+        return EntitySet(ids, view.birth[nodes], view.encoders, values, versions), relations
+
+    def _encode(self, records: Sequence[Mapping[str, Any]]) -> FieldArrays:
+        cells = [record["fields"] | {self._key: record["id"]} for record in records]
+        encoders = self._stored.encoders
+        return encoders.encode(as_columns(cells, encoders.fields), len(records))

@@ -1,0 +1,1 @@
+"""Models that read the user's latest clicks."""

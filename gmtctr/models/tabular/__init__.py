@@ -1,0 +1,1 @@
+"""Models that read the fields of a row."""

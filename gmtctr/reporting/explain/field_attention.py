@@ -1,0 +1,49 @@
+"""Attention over a row's fields: InterHAt's by order, and AutoInt's from field to field."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gmtctr.batches.loader import Loader
+from gmtctr.data.dataset import Impressions
+from gmtctr.models.base import Network
+from gmtctr.reporting.explain.values import Decoder, rounded
+from gmtctr.runs.fitted import in_batches
+
+
+class FieldExplainer:
+    ARCHITECTURES = ("interhat", "autoint")
+
+    def __init__(self, network: Network, loader: Loader) -> None:
+        self._network, self._loader = network, loader
+        self._fields, self._decode = loader.inputs.fields, Decoder(loader.dataset)
+        names = [field.name for field in self._fields]
+        self._names = [
+            f"{f.name} ({f.owner})" if names.count(f.name) > 1 else f.name for f in self._fields
+        ]
+
+    @torch.no_grad()
+    def _weights(self, table: Impressions, rows: np.ndarray) -> dict[str, Any]:
+        totals: dict[str, Tensor] = {}
+        for part in in_batches(rows):
+            attention = self._network(self._loader.scoring(table, part), explain=True).attention
+            totals = {key: totals.get(key, 0) + own.sum(0) for key, own in attention.items()}
+        means = {key: total / len(rows) for key, total in totals.items()}
+        if "orders" in means:
+            return {"orders": rounded(means["orders"]), "by_order": rounded(means["fields"])}
+        return {"by_layer": [rounded(heads.mean(0)) for heads in means.values()]}
+
+    def average(self, table: Impressions, rows: np.ndarray) -> dict[str, Any]:
+        return {"fields": self._names, **self._weights(table, rows)}
+
+    def row(self, table: Impressions, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+        rows = np.array([row])
+        decoded = self._decode(self._fields, self._loader.scoring(table, rows).fields, 0)
+        values = [
+            given.get(field.name, text) if field.is_id or field.owner == "context" else text
+            for field, text in zip(self._fields, decoded, strict=True)
+        ]
+        return {"values": dict(zip(self._names, values, strict=True)), **self._weights(table, rows)}

@@ -1,0 +1,179 @@
+"""One update of a network."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+from torch.nn import functional
+
+from gmtctr.batches.batch import Batch
+from gmtctr.errors import InputError
+from gmtctr.models.base import Network
+from gmtctr.nn.attention import using_flex
+from gmtctr.nn.embedding import FieldEmbedding
+from gmtctr.training.distributed.gradients import from_all_ranks, sum_dense
+from gmtctr.training.settings import TrainerSettings
+from gmtctr.training.sparse import SparseTable, StepSettings, by_row
+
+
+class Stepper:
+    """Updates a network, and keeps the moving average of its weights."""
+
+    def __init__(self, network: Network, settings: TrainerSettings, rows: int = 0) -> None:
+        self.network, self._settings, self.steps = network, settings, 0
+        self._penalty, self._rate = settings.penalty(rows), settings.learning_rate
+        embeddings = {
+            f"{name}.table": module
+            for name, module in network.named_modules()
+            if isinstance(module, FieldEmbedding)
+        }
+        self._sparse = {
+            name: SparseTable(embedding)
+            for name, embedding in embeddings.items()
+            if settings.updates_sparsely(len(embedding.table))
+        }
+        dense = {name: p for name, p in network.named_parameters() if name not in self._sparse}
+        self._dense: list[Tensor] = list(dense.values())
+        self._penalised = [p for name, p in dense.items() if name in embeddings and self._penalty]
+        self._averaged = deepcopy(network) if settings.averaging or self._sparse else network
+        self._kept: list[Tensor] = [self._averaged.get_parameter(name) for name in dense]
+        self._buffers = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
+        self._device = next(network.parameters()).device
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in self._dense if p.ndim > 1]},
+            {"params": [p for p in self._dense if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._optimiser = torch.optim.AdamW(
+            groups, self._rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    @property
+    def averaged(self) -> Network:
+        """The network to validate and to keep. Ask again after further steps."""
+        for name, table in self._sparse.items():
+            table.write_average(self._averaged.get_parameter(name).detach(), self._pace())
+        for kept, buffer in zip(self._averaged.buffers(), self.network.buffers(), strict=True):
+            kept.copy_(buffer)
+        return self._averaged
+
+    def loss(self, batch: Batch, weight: Tensor | None = None) -> Tensor:
+        """The mean over log rows of the mean over their draws, plus the model's own loss."""
+        assert batch.label is not None
+        assert batch.source is not None
+        halved, flex = self._settings.precision == "bfloat16", self._settings.flex_attention
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=halved), using_flex(flex):
+            output = self.network(batch)
+        draws = torch.bincount(batch.source)
+        share = 1 / (draws * len(draws)) if weight is None else weight / (draws * len(draws))
+        loss = functional.binary_cross_entropy_with_logits(
+            output.logits.to(batch.label.dtype), batch.label, share[batch.source], reduction="sum"
+        )
+        return loss if output.loss is None else loss + output.loss
+
+    def warm_up(self, batch: Batch) -> None:
+        """One pass that changes nothing, so that compilation is not timed as training."""
+        self.network.eval()
+        self._differentiate(batch, None, 1.0)
+
+    def step(
+        self,
+        batch: Batch | None,
+        weight: Tensor | None = None,
+        share: float = 1.0,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Among several ranks, `batch` is this one's `share` of the step's rows, if it has any.
+
+        `meanwhile` is called once, while the gradients travel, and must not read the weights.
+        """
+        self.steps += 1
+        if not self.network.training:
+            self.network.train()
+        loss, touched = self._differentiate(batch, weight, share)
+        if distributed.is_available() and distributed.is_initialized():
+            others = [loss, *(buffer.mul_(share) for buffer in self._buffers)]
+            sum_dense(self._dense, others, meanwhile)
+            touched = [by_row(*from_all_ranks(*each)) for each in touched]
+        else:
+            meanwhile()
+        for table in self._penalised:
+            if table.grad is not None:  # the penalty's gradient, without a pass through autograd
+                table.grad.add_(table.detach(), alpha=self._penalty)
+        grads = [p.grad for p in self._dense if p.grad is not None] + [g for _, g in touched]
+        norm = torch.nn.utils.get_total_norm(grads, foreach=True)
+        if not math.isfinite((loss + norm).item()):
+            raise InputError(
+                f"The loss or its gradient is not finite at step {self.steps}. "
+                "Lower trainer.learning_rate."
+            )
+        if norm > self._settings.clip:
+            torch._foreach_mul_(grads, self._settings.clip / (norm + 1e-6))
+        self._update(touched)
+
+    def _differentiate(
+        self, batch: Batch | None, weight: Tensor | None, share: float
+    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The loss, and the rows and gradients of sparse tables. Other parameters hold theirs."""
+        self._optimiser.zero_grad()
+        loss = torch.zeros((), device=self._device)
+        if batch is not None:
+            with ExitStack() as stack:
+                for table in self._sparse.values():
+                    stack.enter_context(table.reading(self._pace()))
+                loss = self.loss(batch, weight) * share
+            loss.backward()
+        return loss.detach(), [table.gradient() for table in self._sparse.values()]
+
+    @torch.no_grad()
+    def _update(self, touched: list[tuple[Tensor, Tensor]]) -> None:
+        pace = self._pace()
+        self._optimiser.step()
+        for table, (rows, gradient) in zip(self._sparse.values(), touched, strict=True):
+            table.update(rows, gradient, pace)
+        if self._averaged is not self.network and self._dense:
+            torch._foreach_lerp_(self._kept, self._dense, 1 - pace.averaging)
+
+    def _pace(self) -> StepSettings:
+        settings = self._settings
+        averaging = min(settings.averaging, self.steps / (self.steps + 10))  # forget the start
+        return StepSettings(self.steps, self._rate, self._penalty, settings.weight_decay, averaging)
+
+    def decay_rate(self, factor: float) -> None:
+        self._set_rate(self._rate * factor)
+
+    def _set_rate(self, rate: float) -> None:
+        self._rate = rate
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate
+
+    def state(self) -> dict[str, Tensor]:
+        """A copy, on the CPU, of all that later steps depend on, but for random numbers."""
+        state = self._tensors() | {
+            "steps": torch.tensor(self.steps),
+            "rate": torch.tensor(self._rate, dtype=torch.float64),
+        }
+        for number, moments in self._optimiser.state_dict()["state"].items():
+            state |= {f"adam/{number}/{name}": value for name, value in moments.items()}
+        return {name: value.to("cpu", copy=True).contiguous() for name, value in state.items()}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, value in self._tensors().items():
+            value.copy_(state[name])
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key in filter(lambda key: key.startswith("adam/"), state):
+            _, number, name = key.split("/")
+            moments.setdefault(int(number), {})[name] = state[key].clone()
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        self.steps = int(state["steps"])
+        self._set_rate(float(state["rate"]))
+
+    def _tensors(self) -> dict[str, Tensor]:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        tensors |= {f"averaged/{number}": p.detach() for number, p in enumerate(self._kept)}
+        for table, sparse in self._sparse.items():
+            tensors |= {f"sparse/{table}/{name}": value for name, value in sparse.state().items()}
+        return tensors

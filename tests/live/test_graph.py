@@ -1,0 +1,184 @@
+"""A live graph against one built from files that hold the same rows.
+
+Only rows outside training are held back, so both have the same encoders.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gmtctr.batches.batch import Reads
+from gmtctr.batches.loader import Loader
+from gmtctr.data.new_rows import impressions_of
+from gmtctr.graph.store.graph import GraphView
+from gmtctr.io.frames import frame_table
+from gmtctr.io.reader import open_reader
+from gmtctr.live.changes import read_entities, read_events
+from gmtctr.live.dataset import LiveData
+from gmtctr.live.graph import LiveGraph
+from gmtctr.live.lists import Lists, NoRoomError
+from gmtctr.live.merging import rebuilt
+from tests.batches.snapshot import EVERYTHING, arrays
+from tests.graph.worlds import (
+    END,
+    RELATIONS,
+    ROLLING,
+    SAMPLERS,
+    START,
+    VALID,
+    random_rows,
+    random_world,
+)
+
+NO_EVENTS = np.zeros((0, 2), int)
+
+
+@pytest.fixture(scope="module")
+def reader():
+    with open_reader({}) as opened:
+        yield opened
+
+
+def story(seed, versioned):
+    """A world, a list of (entity or None, rows) that are added to it, and the world after that."""
+    world, random = random_world(seed, hubs=seed % 2 == 1), np.random.default_rng(seed)
+    files, fresh = world.files, [f"n{k}" for k in range(6)]
+    users, items = [*files["users"].user, "guest", *fresh], [*files["items"].item, "", *fresh]
+    events = random_rows(random, users, items, random.integers(START - 5, END + 20, 150))
+    events = pd.concat([events, events[:20].assign(label=0), files["log"][:10]], ignore_index=True)
+    events = events.assign(part="test", key=events.index)
+    first = events.sample(50, random_state=seed).assign(label=lambda rows: 1 - rows.label, watch=9)
+
+    trained = files["log"][files["log"].part == "train"]
+    untrained = [item for item in files["items"].item if item not in set(trained.item)]
+    new_items = pd.DataFrame({"item": [*fresh[:5], *untrained[:4]]}).assign(
+        tags=lambda rows: ["|".join(random.choice(list("pqrxy"), 2)) for _ in rows.index],
+        age=lambda rows: random.random(len(rows)).round(2),
+        user=lambda rows: random.choice([*users[:3], "n0", "author", ""], len(rows)),
+        created=lambda rows: [START + 70, *[""] * (len(rows) - 1)],
+    )
+    new = {
+        "users": pd.DataFrame({"user": fresh[:3], "region": ["north", "west", ""], "age": 30}),
+        "accounts": pd.DataFrame({"account": ["a9"], "tags": "p|x"}),
+        "items": new_items,
+    }
+    old_items = files["items"].assign(created=lambda t: t.created.mask(t.item.isin(untrained), ""))
+    kept, settings = old_items[~old_items.item.isin(new_items.item)], world.settings
+    if versioned:
+        old_items = old_items.drop(columns="created").assign(valid=START - 10)
+        again = old_items[::3].assign(tags="q|z", age=0.5, valid=VALID + 25)
+        kept = old_items = pd.concat([old_items, again])
+        changed = old_items.drop_duplicates("item")[::2].assign(tags="z|s|x", valid=VALID + 5)
+        dated = new_items.drop(columns="created").assign(valid=VALID + 15)
+        new["items"] = pd.concat([dated, changed, dated[:2].assign(tags="y", valid=VALID + 2)])
+        settings = settings | {"items": {"path": "items.csv", "valid_from": "valid"}}
+    world = replace(world.with_files(items=old_items), settings=settings)
+
+    def parts(kind, rows, count):
+        return [
+            (kind, rows.iloc[at]) for at in np.array_split(random.permutation(len(rows)), count)
+        ]
+
+    early = [*parts(None, first, 3), ("item", new["items"][:6].assign(tags="t|w", age=7))]
+    late = [*parts(None, events, 12), *parts("item", new["items"], 4)]
+    late += [("user", new["users"]), ("account", new["accounts"])]
+    steps = early + [late[k] for k in random.permutation(len(late))]
+    whole = world.with_files(
+        log=pd.concat([files["log"], events.drop(columns="key")]),
+        items=pd.concat([kept, new["items"]]),
+        **{name: pd.concat([files[name], new[name]]) for name in ("users", "accounts")},
+    )
+    asked = random_rows(random, users, items, random.integers(START, END + 30, 120))
+    return world, steps, whole, asked
+
+
+def changes_of(reader, dataset, steps):
+    """Numbered as a journal would."""
+    origins = {}
+    for kind, rows in steps:
+        rows = rows.rename(columns={"key": "event_id"}).astype(object)
+        table = frame_table(reader.connection, rows, dataset.settings.derive, [], list(rows))
+        read = read_entities(table, dataset, kind) if kind else read_events(table, dataset)
+        yield [c._replace(origin=origins.setdefault(c[:2], len(origins) + 1)) for c in read]
+
+
+def inputs(reader, dataset, graph, recipe, reads, asked):
+    """What a model is given, free of node numbers: the fields of each node in its own place."""
+    table = frame_table(reader.connection, asked, dataset.settings.derive, [], list(asked))
+    rows = impressions_of(table, dataset)
+    loader = Loader(dataset, GraphView(graph, recipe, ROLLING), reads, seed=0)
+    batch = loader.scoring(rows, np.arange(len(rows)))
+    found = arrays(batch)
+    shared = {}
+    if batch.neighbourhoods:
+        for t, nodes in enumerate(batch.neighbourhoods.types):
+            name = f"batch.neighbourhoods.types.{t}"
+            shared[f"{name}.values"] = np.r_[nodes.index, nodes.roots]
+            del found[f"{name}.index"], found[f"{name}.roots"]
+    if batch.sequences:
+        steps = found["batch.sequences.steps"]
+        shared["batch.sequences.items"] = np.r_[np.arange(len(rows)), steps[steps >= 0]]
+        found["batch.sequences.steps"] = steps >= 0
+    for prefix, index in shared.items():
+        found |= {name: a[index] for name, a in found.items() if name.startswith(prefix)}
+    return found
+
+
+def assert_same(found, expected):
+    assert found.keys() == expected.keys()
+    for name in expected:  # cosines are summed in the order of node numbers
+        slack = 1e-6 if name.endswith("masks") else 0
+        np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=slack, err_msg=name)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tmp_path):
+    world, steps, whole, asked = story(seed, versioned=seed >= 3)
+    recipe = {"relations": RELATIONS, "non_clicks": seed % 3 > 0, "max_edges_read": 4}
+    before, after = (each.build(tmp_path, **recipe) for each in (world, whole))
+    dataset, graph, merged = before.dataset, before.graph, NO_EVENTS
+    batches = list(changes_of(reader, dataset, steps))
+
+    def merge(changes):
+        data = LiveData(dataset, merged, 1)
+        stored, events = data.settled([data.add(part) for part in changes])
+        return stored, rebuilt(stored, graph, before.recipe).read_only(), events
+
+    if merges := (0, 0, 8)[seed % 3]:
+        dataset, graph, merged = merge(batches[:merges])
+    data = LiveData(dataset, merged, 4)
+    delta = data.add(batches[merges])
+    live = LiveGraph(graph, data, before.recipe, 4)
+    live.follow(delta)
+    for changes in batches[merges + 1 :]:
+        live.follow(data.add(changes))
+
+    settled = merge(batches[merges:])[:2]
+    cases = [(before.with_recipe(sampler=name).recipe, EVERYTHING) for name in SAMPLERS]
+    for case in [*cases, (before.recipe, Reads(history=True, sequence=5))]:
+        expected = inputs(reader, after.dataset, after.graph, *case, asked)
+        assert_same(inputs(reader, data.view, live.view, *case, asked), expected)
+        assert_same(inputs(reader, *settled, *case, asked), expected)
+    with pytest.raises(AssertionError):
+        assert_same(inputs(reader, before.dataset, before.graph, *case, asked), expected)
+
+    edges = live.view.edges  # a hub's lists are searched by neighbour, and these are too short
+    for channel in np.flatnonzero(edges.forward):
+        kind = live.view.type_of(channel)
+        for at in edges.base[channel] + np.arange(*live.view.nodes.first[kind : kind + 2]):
+            own = np.arange(edges.start[at], edges.start[at + edges.to_end])
+            assert list(edges.by_neighbour[own]) == sorted(own, key=edges.neighbour.__getitem__)
+
+
+def test_a_list_moves_a_logarithmic_number_of_times_until_there_is_no_room():
+    lists = Lists(np.array([2, 0, 1]), 1, time=np.array([1, 2, 3]))
+    starts = set()
+    for time in range(1000):
+        lists.append({"list": np.array([1]), "time": np.array([time])})
+        starts.add(lists.start[1])
+    assert len(starts) <= 10
+    assert list(lists["time"][lists.positions(np.arange(3))[1]]) == [1, 2, *range(1000), 3]
+    with pytest.raises(NoRoomError):
+        lists.append({"list": np.zeros(5000, int), "time": np.zeros(5000, int)})
