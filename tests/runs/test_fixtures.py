@@ -1,5 +1,6 @@
 """Runs that earlier releases wrote, on simulated data. If these fail, mend the code, not them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -34,3 +35,67 @@ def test_a_stored_journal_gives_its_stored_scores(folder):
     later = pd.read_csv(folder / "later.csv")
     with gmtctr.Predictor(folder / "run") as predictor:
         np.testing.assert_allclose(predictor.score(later), later["expected"], 0, 1e-5)
+
+
+def unpack(name, folder):
+    """Put an archive of scripts/make_case_fixtures.py in `folder`, and return its stored scores."""
+    shutil.unpack_archive(FIXTURES / f"{name}.zip", folder)
+    return json.loads((folder / "expected.json").read_text())
+
+
+def assert_scores(folder, expected, tolerance=1e-5):
+    (rows,) = folder.glob("rows.*")
+    scores = gmtctr.predict(folder / "run", rows)["score"]
+    np.testing.assert_allclose(scores, expected, 0, tolerance)
+
+
+@pytest.mark.parametrize("name", ["lightgbm-1", "din-1", "journal-1", "text-1", "parquet-1"])
+def test_each_kind_of_stored_run_gives_its_stored_scores_and_figures(name, tmp_path):
+    assert_scores(tmp_path, unpack(name, tmp_path)["scores"])
+    stored = json.loads((tmp_path / "run" / "metrics.json").read_text())["test"]
+    assert gmtctr.evaluate(tmp_path / "run")["logloss"] == pytest.approx(stored["logloss"], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("lightgbm-1", pd.read_csv),
+        ("din-1", pd.read_csv),
+        ("journal-1", pd.read_csv),
+        ("text-1", lambda path: pd.read_csv(path, sep=";", dtype=str, keep_default_na=False)),
+        ("parquet-1", pd.read_parquet),
+    ],
+    ids=["lightgbm-1", "din-1", "journal-1", "text-1", "parquet-1"],
+)
+def test_a_predictor_gives_the_stored_scores_for_a_data_frame(name, read, tmp_path):
+    expected = unpack(name, tmp_path)["scores"]
+    (rows,) = tmp_path.glob("rows.*")
+    with gmtctr.Predictor(tmp_path / "run") as predictor:
+        np.testing.assert_allclose(predictor.score(read(rows)), expected, 0, 1e-5)
+
+
+@pytest.mark.parametrize("merged", [True, False], ids=["from its merge", "replayed in full"])
+def test_the_events_of_a_stored_journal_can_be_replaced_again(merged, tmp_path):
+    expected = unpack("journal-1", tmp_path)
+    (merge,) = (tmp_path / "run" / "journal").glob("merged-*")
+    if not merged:
+        shutil.rmtree(merge)
+    assert_scores(tmp_path, expected["scores"])
+    counts = gmtctr.update(tmp_path / "run", tmp_path / "corrections.csv")
+    assert (counts.added, counts.replaced, counts.repeated) == (0, 60, 60)
+    assert_scores(tmp_path, expected["corrected"])
+    assert np.abs(np.subtract(expected["corrected"], expected["scores"])).max() > 1e-3
+
+
+def test_a_stored_checkpoint_resumes_and_ends_as_an_unbroken_run(tmp_path, monkeypatch, caplog):
+    expected = unpack("checkpoint-1", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    settings = json.loads(Path("job.json").read_text())
+    for group in ("data", "model", "graph", "trainer"):
+        # A file takes the place of the packaged config, so today's YAML defaults play no part.
+        Path(f"{group}.yaml").write_text(json.dumps(settings[group]))
+        settings[group] = f"{group}.yaml"
+    with caplog.at_level("INFO", "gmtctr"):
+        gmtctr.train(**settings, resume=True, out="run")
+    assert "from step 50" in caplog.text  # training from the start would give these scores too
+    assert_scores(tmp_path, expected["scores"], 1e-4)

@@ -1,0 +1,146 @@
+"""Today's code must train as release 9fe4eb0 did: the same batches, losses and scores.
+
+The record holds a simulated log, each job's full settings, and what that release made of them.
+`scripts/record_parity.py` wrote it. If these tests fail, mend the code and keep the record.
+Only `watching_steps` and `scoring_batches` use the package's internals.
+"""
+
+import json
+import shutil
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import gmtctr
+
+RECORD = Path(__file__).parent / "fixtures" / "parity.zip"
+MODELS = ("gmt", "lightgbm", "din", "deepfm")
+TRAINING_BATCHES, SCORING_ROWS = 2, 48
+# Absolute and relative. Other CPUs add floats in another order, and training magnifies that.
+TOLERANCES = {"batches": 1e-5, "losses": 1e-4, "scores": 1e-4}
+
+
+@contextmanager
+def watching_steps():
+    """Gives a list that receives the batch and the loss of each training step of a network."""
+    from gmtctr.training.stepper import Stepper
+
+    steps, real = [], Stepper.loss
+
+    def watched(stepper, batch, *others):
+        loss = real(stepper, batch, *others)
+        if stepper.network.training:  # the pass that compiles the kernels is not a step
+            steps.append((arrays_of(batch), loss.item()))
+        return loss
+
+    with patch.object(Stepper, "loss", watched):
+        yield steps
+
+
+def scoring_batches(config):
+    """The scoring batches of the last training rows, which trees learn from, and test rows."""
+    from gmtctr.data.dataset import TEST, TRAIN
+    from gmtctr.training.description import Job
+    from gmtctr.training.job import open_loader
+
+    loader = open_loader(Job.parse(config))[0]
+    log = loader.dataset.log
+    return {
+        name: arrays_of(loader.scoring(log, log.rows_of(part)[-SCORING_ROWS:]))
+        for name, part in (("train_rows", TRAIN), ("test_rows", TEST))
+    }
+
+
+@contextmanager
+def watching_rounds():
+    """Gives a dictionary that receives LightGBM's validation loss after each round."""
+    history, real = {}, lightgbm.train
+
+    def watched(*arguments, callbacks=(), **options):
+        callbacks = [*callbacks, lightgbm.record_evaluation(history)]
+        return real(*arguments, callbacks=callbacks, **options)
+
+    with patch.object(lightgbm, "train", watched):
+        yield history
+
+
+def arrays_of(value, name=""):
+    """Copies of the arrays in nested dataclasses, tuples and dictionaries, by dotted name."""
+    if value is None:
+        return {}
+    if is_dataclass(value):
+        parts = [(field.name, getattr(value, field.name)) for field in fields(value)]
+    elif isinstance(value, tuple | dict):
+        parts = value.items() if isinstance(value, dict) else enumerate(value)
+    else:
+        return {name: np.array(value.numpy() if torch.is_tensor(value) else value)}
+    found = {}
+    for key, part in parts:
+        found |= arrays_of(part, f"{name}.{key}" if name else str(key))
+    return found
+
+
+def observe(config, folder):
+    """Train the job on the files in `folder`, and return its batches, losses and scores."""
+    config = config | {"data": config["data"] | {"root": str(folder)}}
+    settings = dict(config)
+    for group in ("data", "model", "graph", "trainer"):
+        # A file takes the place of the packaged config, so today's YAML defaults play no part.
+        settings[group] = folder / f"{group}.yaml"
+        settings[group].write_text(json.dumps(config[group]))
+    with watching_steps() as steps, watching_rounds() as rounds:
+        metrics = gmtctr.train(**settings, out=folder / "run")
+    first = {f"step_{k}": batch for k, (batch, _) in enumerate(steps[:TRAINING_BATCHES])}
+    losses = {
+        "steps": [loss for _, loss in steps],
+        "rounds": rounds.get("valid_0", {}).get("binary_logloss", []),
+        "validations": [point["logloss"] for point in metrics["curve"]],
+        "held_out": [metrics[part]["logloss"] for part in ("valid", "test")],
+    }
+    scores = pd.read_parquet(folder / "run" / "predictions.parquet")["score"]
+    batches = first | scoring_batches(config)
+    return arrays_of({"batches": batches, "losses": losses, "scores": scores})
+
+
+def differences(found, recorded):
+    """A line for each recorded array that is missing or has changed. New arrays are allowed."""
+    lines = []
+    for name, old in recorded.items():
+        new, exact = found.get(name), old.dtype.kind != "f"
+        tolerance = TOLERANCES[name.partition(".")[0]]
+        if new is None:
+            lines.append(f"{name} is missing.")
+        elif new.shape != old.shape:
+            lines.append(f"{name} has the shape {new.shape}, not {old.shape}.")
+        elif not (new == old if exact else np.isclose(new, old, tolerance, tolerance)).all():
+            lines.append(f"{name} differs by up to {np.abs(new.astype(float) - old).max():.3g}.")
+    return lines
+
+
+def unpack(model, folder):
+    """Put the log's files in `folder`, and return the model's settings and recorded arrays."""
+    shutil.unpack_archive(RECORD, folder)
+    with np.load(folder / f"{model}.npz") as recorded:
+        return json.loads((folder / f"{model}.json").read_text()), dict(recorded)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_job_gives_the_recorded_batches_losses_and_scores(model, tmp_path):
+    config, recorded = unpack(model, tmp_path)
+    changed = differences(observe(config, tmp_path), recorded)
+    assert not changed, "\n".join(changed)
+
+
+def test_a_slightly_different_learning_rate_is_noticed(tmp_path):
+    config, recorded = unpack("deepfm", tmp_path)
+    config["trainer"]["learning_rate"] *= 1.02
+    changed = {line.split()[0] for line in differences(observe(config, tmp_path), recorded)}
+    assert {"losses.steps", "scores"} <= changed
+    assert not any(name.startswith("batches") for name in changed)
