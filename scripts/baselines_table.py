@@ -2,35 +2,22 @@
 
 python scripts/baselines_table.py FOLDER kuairand=DIR ml-100k=DIR [--graph-rows N]
 
-The runs stay in FOLDER, so a second call trains only what is missing. Training rates are timed
-afterwards, on one core: leave the machine idle for those few minutes.
+The runs stay in FOLDER, so a second call trains only what is missing.
 """
 
 import argparse
 import re
-import time
 from pathlib import Path
-
-import torch
-from peers import pin_to_one_core
 
 import gmtctr
 from gmtctr.config.compose import compose_job, config_names
-from gmtctr.models.base import NetworkSettings
 from gmtctr.runs.folder import Run
-from gmtctr.runs.scorers import build_model
-from gmtctr.training.description import Job
-from gmtctr.training.feed import Feed
-from gmtctr.training.job import open_loader
-from gmtctr.training.stepper import Stepper
-from gmtctr.training.team import Team
 
 PAGE = Path(__file__).parents[1] / "docs" / "baselines.md"
 TABLE = re.compile(r"^\| Config \| Paper \|.*?\n(?!\|)", re.MULTILINE | re.DOTALL)
 WORDS = 3  # the columns that describe a model, and are kept
-COLUMNS = ("AUC", "log loss", "parameters", "rows/s")
+COLUMNS = ("AUC", "log loss", "parameters")
 SHORTER = {"gmt_paper": 6}  # its row costs over thirty times as much as GMT's
-WARM_UP, SECONDS = 3, 1.5  # steps; and for how long a model is timed
 
 
 def trained(model: str, data: str, root: str, folder: Path, graph_rows: int | None) -> Run:
@@ -44,29 +31,9 @@ def trained(model: str, data: str, root: str, folder: Path, graph_rows: int | No
     return Run.skim(out)
 
 
-def rate(run: Run) -> float:
-    """Of training steps, with their loading. Trees have no steps, and give their own run's."""
-    job = Job.parse(run.config)
-    if not isinstance(job.model, NetworkSettings):
-        return run.metrics["train_rows_per_second"]
-    loader = open_loader(job)[0]
-    feed = Feed(loader, job.trainer, job.seed, torch.device("cpu"), Team())
-    stepper = Stepper(build_model(job.model, loader.inputs), job.trainer, feed.epoch_rows)
-    rows, start = 0, time.perf_counter()
-    for number, portion in enumerate(feed.portions(range(10**9))):
-        stepper.step(portion.batch, portion.weight)
-        rows += portion.rows
-        if number < WARM_UP:
-            rows, start = 0, time.perf_counter()
-        elif time.perf_counter() - start > SECONDS:
-            break
-    return rows / (time.perf_counter() - start)
-
-
 def figures(run: Run) -> list[str]:
-    test, rounded = run.metrics["test"], float(f"{rate(run):.2g}")
-    counts = f"{run.metrics['parameters']:,}", f"{rounded:,.0f}"
-    return [f"{test['auc']:.4f}", f"{test['logloss']:.4f}", *counts]
+    test = run.metrics["test"]
+    return [f"{test['auc']:.4f}", f"{test['logloss']:.4f}", f"{run.metrics['parameters']:,}"]
 
 
 def filled(page: str, blocks: dict[str, dict[str, list[str]]]) -> str:
@@ -94,7 +61,6 @@ def main() -> None:
         }
         for name, root in (text.split("=", 1) for text in options.data)
     }
-    pin_to_one_core()
     blocks = {name: {m: figures(run) for m, run in own.items()} for name, own in runs.items()}
     PAGE.write_text(filled(PAGE.read_text(encoding="utf-8"), blocks), encoding="utf-8")
 
