@@ -1,6 +1,6 @@
 """Neighbourhood-aware click-through-rate prediction.
 
-These names are the public API. They are imported on first use, so that `--help` is quick.
+These names are the public API (docs/api.md). Each is imported on first use, so `--help` is quick.
 """
 
 from importlib import import_module
@@ -25,10 +25,18 @@ if TYPE_CHECKING:
         tune,
         update,
     )
+    from gmtctr.graph.export.explorer import GraphExplorer
+    from gmtctr.live.changes import Columns
+    from gmtctr.live.journal import Added
+    from gmtctr.reporting.report import Report
 
 __all__ = [
+    "Added",
+    "Columns",
+    "GraphExplorer",
     "InputError",
     "Predictor",
+    "Report",
     "build_graph",
     "evaluate",
     "explain",
@@ -43,9 +51,15 @@ __all__ = [
     "tune",
     "update",
 ]
+_MODULES = {  # Every other name is in gmtctr.api.
+    "Added": "gmtctr.live.journal",
+    "Columns": "gmtctr.live.changes",
+    "GraphExplorer": "gmtctr.graph.export.explorer",
+    "Report": "gmtctr.reporting.report",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("gmtctr.api"), name)
+        return getattr(import_module(_MODULES.get(name, "gmtctr.api")), name)
     raise AttributeError(f"module 'gmtctr' has no attribute '{name}'")
