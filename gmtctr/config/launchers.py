@@ -1,7 +1,7 @@
 """Runs a sweep's jobs through one of Hydra's launcher plug-ins.
 
-The launcher only carries jobs that are composed and checked already. Each trains in a process of
-its own, so that one which is killed takes no worker, and thus no other job, with it.
+The launcher is given jobs that are already composed and checked. Each trains in a process of its
+own, so a job that is killed does not end the launcher's worker, or the other jobs in it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 from hydra import initialize_config_module
-from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -45,10 +45,11 @@ _QUIET = [  # Hydra is to write no files and to leave logging alone
 
 def take_launcher(arguments: Sequence[str]) -> tuple[Launch, list[str]]:
     """The launcher that the arguments ask for, and the other arguments."""
-    own = [text for text in arguments if text.lstrip("+").startswith((_CHOICE, _SETTING))]
-    others = [text for text in arguments if text not in own]
-    names = [text.partition("=")[2] for text in own if text.lstrip("+").startswith(_CHOICE)]
-    name, settings = ["basic", *names][-1], [t for t in own if t.lstrip("+").startswith(_SETTING)]
+    given = [text for text in arguments if text.lstrip("+").startswith((_CHOICE, _SETTING))]
+    others = [text for text in arguments if text not in given]
+    names = [text.partition("=")[2] for text in given if text.lstrip("+").startswith(_CHOICE)]
+    settings = [text for text in given if text.lstrip("+").startswith(_SETTING)]
+    name = names[-1] if names else "basic"
     if name not in _EXTRAS:
         raise InputError(f"hydra/launcher: no launcher '{name}'. {suggest(name, _EXTRAS)}")
     if not (extra := _EXTRAS[name]):
@@ -66,7 +67,8 @@ def _compose(name: str, settings: Sequence[str]) -> tuple[HydraContext, DictConf
         loader = GlobalHydra.instance().config_loader()
         overrides = [_CHOICE + name, *settings, *_QUIET]
         config = loader.load_configuration(None, overrides, RunMode.RUN)
-    return HydraContext(config_loader=loader, callbacks=Callbacks(config)), config
+    # Hydra's list of callbacks is private. We have none, so the base class's empty hooks serve.
+    return HydraContext(loader, Callback()), config  # type: ignore[arg-type]
 
 
 def _check(name: str, settings: Sequence[str]) -> None:
