@@ -1,12 +1,14 @@
 """The Python API. Each function does what the command of the same name does."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
 
 from gmtctr.config.compose import compose_job, compose_searches, compose_sweep, nested
 from gmtctr.config.launchers import take_launcher
@@ -23,16 +25,15 @@ from gmtctr.graph.export.explorer import GraphExplorer
 from gmtctr.graph.export.files import read_pyg, write_graphml, write_pyg
 from gmtctr.graph.store.build import cached_graph
 from gmtctr.graph.store.graph import Graph, GraphView
-from gmtctr.inference.adding import update_run
+from gmtctr.inference.evaluation import evaluate_run
+from gmtctr.inference.files import add_rows, predict_rows
 from gmtctr.inference.predictor import Predictor as Predictor
 from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.infer_config import infer_config
 from gmtctr.io.reader import stored_frame
-from gmtctr.io.writer import check_output, with_scores, write_table
 from gmtctr.live.journal import Added
 from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
-from gmtctr.runs.folder import Run
 from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings
 from gmtctr.storage import link_tree, refuse_occupied, staged
@@ -110,21 +111,16 @@ def predict(
     encoding: str | None = None,
 ) -> pd.DataFrame:
     """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
-    source = input if isinstance(input, pd.DataFrame) else _path(input)
-    if output is not None:
-        Run.skim(_path(run)).refuse_own_file(_path(output))
-        check_output(_path(output), source, column)
-    loaded = Scorer(_path(run), visibility, delay, until, encoding)
-    given, scores = loaded.predict(source)
-    scored = with_scores(given, column, scores)
-    if output is not None:
-        write_table(scored, _path(output))
-    frame = (
-        source.assign(**{column: scores})
-        if isinstance(source, pd.DataFrame)
-        else scored.to_pandas()
-    )
-    frame.attrs["sampled_negatives"] = loaded.dataset.settings.label is None
+    parts: list[pa.Table] = []
+    with closing(Scorer(_path(run), visibility, delay, until, encoding)) as scorer:
+        target = None if output is None else _path(output)
+        predict_rows(scorer, _source(input), target, column, parts.append)
+    scored = pa.concat_tables(parts)
+    if isinstance(input, pd.DataFrame):
+        frame = input.assign(**{column: scored[column].to_numpy()})
+    else:
+        frame = scored.to_pandas()
+    frame.attrs["sampled_negatives"] = scorer.dataset.settings.label is None
     return frame
 
 
@@ -137,8 +133,8 @@ def evaluate(
     encoding: str | None = None,
 ) -> dict[str, Any]:
     """The figures of a run on its test rows, or on the labelled rows of `input`."""
-    source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
-    return Scorer(_path(run), visibility, delay, encoding=encoding).evaluate(source)
+    scorer = Scorer(_path(run), visibility, delay, encoding=encoding)
+    return evaluate_run(scorer, None if input is None else _source(input))
 
 
 def serve(
@@ -176,8 +172,8 @@ def update(
     encoding: str | None = None,
 ) -> Added:
     """Add the events in `input` to a run's journal; or, given their `kind`, its entities."""
-    source = input if isinstance(input, pd.DataFrame) else _path(input)
-    return update_run(Scorer(_path(run), visibility, encoding=encoding), source, kind)
+    with closing(Scorer(_path(run), visibility, encoding=encoding)) as scorer:
+        return add_rows(scorer, _source(input), kind)
 
 
 def report(
@@ -204,7 +200,7 @@ def explain(
 
     The folder `out` gets the same as JSON and as a page.
     """
-    source = input if input is None or isinstance(input, pd.DataFrame) else _path(input)
+    source = None if input is None else _source(input)
     folder = None if out is None else _path(out)
     return build_explanation(_path(run), source, folder, rows, encoding)
 
@@ -244,6 +240,10 @@ def load_pyg(folder: StrPath) -> "HeteroData":
 
 def _path(path: StrPath) -> Path:
     return Path(path).expanduser()
+
+
+def _source(rows: StrPath | pd.DataFrame) -> Path | pd.DataFrame:
+    return rows if isinstance(rows, pd.DataFrame) else _path(rows)
 
 
 def _choices(

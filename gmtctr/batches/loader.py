@@ -13,6 +13,7 @@ from gmtctr.data.dataset import Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.features.counters import RowCounters
+from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.sampling.sampler import roots_of
 from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER
 from gmtctr.graph.store.graph import GraphView
@@ -25,7 +26,7 @@ class Loader:
     """Not for several threads at once. `view` is needed when `reads.graph` is true."""
 
     def __init__(self, dataset: Dataset, view: GraphView | None, reads: Reads, seed: int) -> None:
-        self.dataset, self.reads, self._view, self._seed = dataset, reads, view, seed
+        self.dataset, self.reads, self.view, self._seed = dataset, reads, view, seed
         self._counters, self._neighbourhoods, self._sequences = None, None, None
         if view and reads.history:
             self._counters = RowCounters(dataset, view.graph)
@@ -62,18 +63,22 @@ class Loader:
         rows = rows[source]
         batch = self._fill(log, rows, _FIRST_TRAINING_DRAW + epoch * reads.draws + draw, dropout)
         outcomes = None
-        if self._view and self.inputs.outcomes:
-            outcomes = torch.from_numpy(self._view.graph.history.row_signal[rows, 1:])
+        if self.view and self.inputs.outcomes:
+            outcomes = torch.from_numpy(self.view.graph.history.row_signal[rows, 1:])
         label = torch.from_numpy(log.label[rows]).float()
         return replace(batch, label=label, outcomes=outcomes, source=torch.from_numpy(source))
+
+    def roots(self, table: Impressions, rows: np.ndarray, draw: np.ndarray | int = 0) -> Roots:
+        assert self.view
+        user, item, time = table.user[rows], table.item[rows], table.time[rows]
+        return roots_of(self.view.graph, self.view.visibility, user, item, time, self._seed, draw)
 
     def _fill(
         self, table: Impressions, rows: np.ndarray, draw: np.ndarray, dropout: IdDropout | None
     ) -> Batch:
         parts, counters, sequences = [(table.context, rows)], None, None
-        if view := self._view:
-            user, item, time = table.user[rows], table.item[rows], table.time[rows]
-            roots = roots_of(view.graph, view.visibility, user, item, time, self._seed, draw)
+        if self.view:
+            roots = self.roots(table, rows, draw)
             context = Context.of(table.context, rows)
             if self._counters:
                 counters = torch.from_numpy(self._counters(roots, context))

@@ -12,6 +12,7 @@ order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name.
   encoding=     of the input, in place of the log's
 """
 
+from contextlib import closing
 from pathlib import Path
 
 from gmtctr.cli.arguments import exactly
@@ -19,19 +20,16 @@ from gmtctr.cli.tables import NOT_PROBABILITIES
 
 
 def run(arguments: list[str]) -> None:
+    from gmtctr.inference.files import predict_rows
     from gmtctr.inference.scorer import Scorer
-    from gmtctr.inference.streaming import score_file
-    from gmtctr.io.writer import check_output
-    from gmtctr.runs.folder import Run
 
     places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
     values = exactly(arguments, places, ("column", *optional))
     folder, source, output = (Path(values[place]).expanduser() for place in places)
-    column = values.get("column", "score")
-    Run.skim(folder).refuse_own_file(output)
-    check_output(output, source, column)
-    loaded = Scorer(folder, **{key: values.get(key) for key in optional})
-    rows = score_file(loaded, source, output, column)
+    column, sizes = values.get("column", "score"), list[int]()
+    with closing(Scorer(folder, **{key: values.get(key) for key in optional})) as scorer:
+        predict_rows(scorer, source, output, column, lambda part: sizes.append(len(part)))
+    rows = sum(sizes)
     print(f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}")
-    if loaded.dataset.settings.label is None:
+    if scorer.dataset.settings.label is None:
         print(NOT_PROBABILITIES)

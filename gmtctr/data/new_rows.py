@@ -1,15 +1,11 @@
 """Reads further rows of a log with the encoders of a prepared data set."""
 
 import logging
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.building.side_tables import read_ids
@@ -18,18 +14,14 @@ from gmtctr.data.codecs.spellings import find_twins
 from gmtctr.data.codecs.times import read_times
 from gmtctr.data.dataset import (
     NOBODY,
-    TEST,
     UNSCORED,
     Dataset,
-    EntitySet,
     Impressions,
     Log,
     among_pairs,
 )
 from gmtctr.data.encoders import Encoders, blank_column
-from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER, DataSettings
-from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files
@@ -96,39 +88,15 @@ def impressions_of(
     return Impressions(time, user, item, _encode(table, dataset.context, data))
 
 
-def continued(dataset: Dataset, table: Table) -> tuple[Dataset, Log]:
-    """The labelled rows of `table`, and the data set with those that are later than its own.
-
-    Later rows join the log, so that they see each other as test rows do.
-    """
-    data, old = dataset.settings, dataset.log
-    grown = {
-        role: _with_newcomers(dataset.entities[role], read_ids(table, column, data))
-        for role, column in data.roots.items()
-    }
-    dataset = replace(dataset, entities=dataset.entities | grown)
-    new = impressions_of(table, dataset, labelled=True)
-    is_edge = (new.time > old.time[-1]) & data.timed
-    rows = Log(
-        **vars(new),
-        label=read_labels(table, data),
-        outcomes=_encode(table, dataset.outcomes, data),
-        part=np.full(len(table), TEST, np.int8),
-        is_edge=is_edge,
+def labelled_rows(table: Table, dataset: Dataset) -> Log:
+    """The rows of `table` as events: in no part of the split, and visible to later rows."""
+    return Log(
+        **vars(impressions_of(table, dataset, labelled=True)),
+        label=read_labels(table, dataset.settings),
+        outcomes=_encode(table, dataset.outcomes, dataset.settings),
+        part=np.full(len(table), UNSCORED, np.int8),
+        is_edge=np.ones(len(table), bool),
     )
-    later = np.flatnonzero(is_edge)
-    later = later[np.argsort(new.time[later], kind="stable")]
-    for role, entities in grown.items():
-        np.minimum.at(entities.birth, getattr(new, role)[later], new.time[later])
-        entities.birth[NOBODY] = LATEST
-    added = replace(rows, part=np.full(len(table), UNSCORED, np.int8))
-    merged: dict[str, Any] = {
-        name: values.followed_by(getattr(added, name).take(later))
-        if isinstance(values, FieldArrays)
-        else np.r_[values, getattr(added, name)[later]]
-        for name, values in vars(old).items()
-    }
-    return replace(dataset, log=Log(**merged)), rows
 
 
 def untimed_overlap(dataset: Dataset, rows: Impressions) -> list[str]:
@@ -144,14 +112,3 @@ def untimed_overlap(dataset: Dataset, rows: Impressions) -> list[str]:
         "rows, the model has seen their labels, and these figures are too good."
     )
     return [warning] if count else []
-
-
-def _with_newcomers(entities: EntitySet, ids: pa.Array) -> EntitySet:
-    new = pc.unique(ids.filter(positions_in(ids, entities.ids) < 0))
-    rows = np.insert(np.arange(len(entities.owners)), len(entities), np.full(len(new), NOBODY))
-    return replace(
-        entities,
-        ids=pa.concat_arrays([entities.ids, new]),
-        birth=np.r_[entities.birth, np.full(len(new), LATEST)],
-        values=entities.values.take(rows),
-    )

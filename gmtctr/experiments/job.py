@@ -17,7 +17,7 @@ from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
 from gmtctr.experiments.settings import Job
 from gmtctr.experiments.stages import fit_model
 from gmtctr.graph.store.build import cached_graph
-from gmtctr.graph.store.graph import Graph, GraphView
+from gmtctr.graph.store.graph import Graph
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
@@ -34,11 +34,11 @@ log = logging.getLogger(__name__)
 def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
     """A job's loader, and the cache folders of its data and its graph."""
     data_folder = prepare(job.data)
-    dataset, reads = Dataset.load(data_folder), job.reads()
-    visibility = job.visibility_in(dataset)
-    graph_folder = cached_graph(data_folder, dataset, job.graph) if reads.graph else None
-    view = GraphView(Graph.load(graph_folder), job.graph, visibility) if graph_folder else None
-    return Loader(dataset, view, reads, job.seed), data_folder, graph_folder
+    dataset = Dataset.load(data_folder)
+    visibility = job.visibility_in(dataset)  # a mistake in it need not wait for the graph
+    folder = cached_graph(data_folder, dataset, job.graph) if job.reads().graph else None
+    graph = Graph.load(folder) if folder else None
+    return job.loader(dataset, graph, visibility), data_folder, folder
 
 
 def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
@@ -104,16 +104,16 @@ def _train(
     _introduce(job, dataset)
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
-    fit.scorer.shift += math.log(job.data.negative_rate)
+    fit.model.shift += math.log(job.data.negative_rate)
     scores = {
-        part: score_together(fit.scorer, loader, dataset.log.rows_of(part), group)
+        part: score_together(fit.model, loader, dataset.log.rows_of(part), group)
         for part in (() if job.refit else (VALID, TEST))
     }
 
     def write() -> dict[str, Any]:
         config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
-        write_run(workspace.draft, config, fit.scorer, data_folder, graph_folder, metrics, table)
+        write_run(workspace.draft, config, fit.model, data_folder, graph_folder, metrics, table)
         workspace.publish()
         return metrics
 

@@ -35,7 +35,7 @@ def metrics_of(
         "reads_history": reads.graph,
         "reads_neighbourhood": reads.neighbourhood,
         "sampled_negatives": job.data.label is None,
-        "parameters": fit.scorer.parameters,
+        "parameters": fit.model.parameters,
         "train_seconds": fit.seconds,
         "train_rows_per_second": fit.rows / fit.seconds if fit.rows else 0.0,
         "best": fit.best,

@@ -1,6 +1,5 @@
 """The public way to score with a run, and to tell it what has happened since."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
@@ -12,17 +11,13 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.errors import InputError
-from gmtctr.inference.adding import Adder
-from gmtctr.inference.current import Current
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import Shared, cell_table, frame_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import open_reader
-from gmtctr.io.table import Origin, Table
+from gmtctr.io.table import Origin
 from gmtctr.live.changes import Columns, columns_of, scoring_columns
-from gmtctr.live.dataset import ended
-from gmtctr.live.journal import Added, Journal
-from gmtctr.live.merging import Base, rebuilt
+from gmtctr.live.journal import Added
 
 
 class Predictor:
@@ -42,35 +37,31 @@ class Predictor:
         delay: str | None = None,
         until: object = None,
     ) -> None:
-        loaded = Scorer(Path(run).expanduser().absolute(), visibility, delay)
-        self._data, self._lock, self._closed = loaded.dataset.settings, Lock(), False
-        self._to_score, self._warned = scoring_columns(self._data), loaded.graph is None
-        own = Base.of_run(loaded.dataset, loaded.graph)
         with ExitStack() as stack:
+            folder = Path(run).expanduser().absolute()
+            self._scorer = scorer = stack.enter_context(closing(Scorer(folder, visibility, delay)))
+            if until is not None:
+                scorer.rehearse(until)
+            scorer.model_on(scorer.catch_up())  # so that a damaged run is refused here
             self._sql = stack.enter_context(open_reader({})).connection
             self._sql.execute("SET threads = 1")  # quicker, for a few rows
-            journal = stack.enter_context(closing(Journal(loaded.run.folder, loaded.run.data_key)))
-            if until is not None:
-                limit = loaded.time_of(until)
-                journal = stack.enter_context(closing(journal.rehearsal(limit)))
-                dataset = ended(own.dataset, limit)
-                graph = own.graph and rebuilt(dataset, own.graph, loaded.setup.graph).read_only()
-                own = Base.of_run(dataset, graph)
-            self._journal, self._adder = journal, Adder(loaded, journal)
-            self._current = Current(loaded.run, loaded.setup, loaded.visibility, own, journal)
             self._resources = stack.pop_all()
+        self._data, self._lock, self._closed = scorer.dataset.settings, Lock(), False
+        self._to_score, self._columns = scoring_columns(self._data), columns_of(self._data)
 
     @property
     def columns(self) -> Columns:
         """What the log's columns are called, and which of them scoring and events need."""
-        return columns_of(self._data)
+        return self._columns
 
     def score(self, rows: pd.DataFrame) -> np.ndarray:
         """The click probability of each row. A row with no time follows the newest event."""
         with self._locked():
             table = frame_table(self._sql, rows, self._data.derive, *self._to_score)
-            self._warn_of_hindsight(rows, table)
-            return self._score(table)
+            # Rows that have a label are from the past.
+            if plain_name(self.columns.label or "") in (plain_name(str(n)) for n in rows.columns):
+                self._scorer.warn_if_untimed(table)
+            return self._scorer.score(table)
 
     def rank(
         self,
@@ -100,7 +91,7 @@ class Predictor:
         shared = [(name, Shared(cell)) for name, cell in [*context.items(), (data.user, user)]]
         columns, origin = [*shared, (data.item, items)], Origin("context and items", len(items))
         with self._locked():
-            scores = self._score(
+            scores = self._scorer.score(
                 cell_table(self._sql, origin, columns, data.derive, *self._to_score)
             )
         best = np.argsort(-scores, kind="stable")[:top]
@@ -123,7 +114,7 @@ class Predictor:
             if not self._closed:
                 self._closed = True
                 self._resources.close()
-                del self._current
+                del self._scorer
 
     def __enter__(self) -> Self:
         return self
@@ -138,29 +129,13 @@ class Predictor:
                 raise InputError("This Predictor is closed.")
             yield
 
-    def _warn_of_hindsight(self, rows: pd.DataFrame, table: Table) -> None:
-        """Rows with a label have happened: with no time, each may see its own click."""
-        time, label = self._data.time, self.columns.label
-        if self._warned or not (time and label and self._data.timed) or time in table:
-            return
-        if plain_name(label) in (plain_name(str(name)) for name in rows.columns):
-            self._warned = True
-            logging.getLogger(__name__).warning(
-                f"The rows have '{label}' but no '{time}', so they come after the whole log."
-            )
-
-    def _score(self, table: Table) -> np.ndarray:
-        self._current.catch_up(self._journal)
-        return self._current.score(table)
-
     def _add(self, rows: pd.DataFrame, kind: str | None) -> Added:
-        needed, others = self._adder.columns(kind)
         with self._locked():
-            result = self._adder.add(
-                frame_table(self._sql, rows, self._data.derive, needed, others), kind
-            )
-            if not self._adder.merge_is_due():
-                self._current.catch_up(self._journal)
+            scorer, derive = self._scorer, self._data.derive
+            table = frame_table(self._sql, rows, derive, *scorer.columns_to_add(kind))
+            result = scorer.add(table, kind)
+            if not scorer.merge_is_due():
+                scorer.catch_up()
                 return result
-        self._adder.merge()
+        scorer.merge()
         return result

@@ -1,45 +1,50 @@
-"""A run with its model and graph, for the commands that read whole files."""
+"""The one way to score rows with a finished run, and to add rows to it."""
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from gmtctr.batches.loader import Loader
-from gmtctr.data.building.examples import drop_rows
 from gmtctr.data.codecs.times import parse_time
-from gmtctr.data.dataset import TEST, Dataset, Impressions
-from gmtctr.data.new_rows import continued, read_new_rows, untimed_overlap
+from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.errors import InputError
-from gmtctr.graph.store.graph import Graph, GraphView
-from gmtctr.inference.assessment import assess
-from gmtctr.inference.current import Current
+from gmtctr.io.chunks import numbered
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
-from gmtctr.live.journal import Journal
-from gmtctr.live.merging import Base, rebuilt
+from gmtctr.live.changes import entity_columns, event_columns, kept_rows, read_entities, read_events
+from gmtctr.live.follower import Follower, LiveState
+from gmtctr.live.journal import Added, Journal
+from gmtctr.live.merging import is_due, merge
+from gmtctr.live.snapshot import Snapshot
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
 
+log = logging.getLogger(__name__)
+
 Source = str | Path | pd.DataFrame
+_RETRY = 600  # seconds from a failed merge to the next
 
 
 class Scorer:
-    """The arguments that are given replace the run's own."""
+    """A run with its model and its journal. It is not for several threads at once.
+
+    `visibility`, `delay` and `encoding` replace the run's own. `until` hides every edge from that
+    time on, whenever it is added.
+    """
 
     def __init__(
         self,
         folder: Path,
         visibility: str | None = None,
         delay: str | None = None,
-        until: str | None = None,
+        until: object = None,
         encoding: str | None = None,
     ) -> None:
         self.run = Run.open(folder)
@@ -48,99 +53,93 @@ class Scorer:
         self.encoding = encoding or self.dataset.settings.encoding
         self.visibility = self.setup.visibility_in(self.dataset)
         if until is not None:
-            self.visibility = replace(self.visibility, until=self.time_of(until))
-        self.graph = self.run.graph() if self.setup.reads().graph else None
+            self.visibility = replace(self.visibility, until=self._time_of(until))
+        graph = self.run.graph() if self.setup.reads().graph else None
+        self.trained = Snapshot(self.dataset, graph, self.setup.graph)
+        self._journal = Journal(self.run.folder, self.run.data_key)
+        self._follower = Follower(self.trained, self._journal)
+        self._model: FittedModel | None = None
+        self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
+        self._warned, self._next_merge = graph is None, monotonic()
 
-    def time_of(self, until: object) -> int:
+    def close(self) -> None:
+        self._journal.close()
+
+    def rehearse(self, until: object) -> None:
+        """End the log before `until`, and from now on keep additions in memory only."""
+        limit, stored = self._time_of(until), self._journal
+        self._journal = stored.rehearsal(limit)
+        self._follower = Follower(self.trained.ended(limit), self._journal)
+        stored.close()
+
+    def _time_of(self, until: object) -> int:
         if not self.dataset.settings.timed:
             raise InputError("until= needs a run on a timed log.")
         with open_reader({}) as reader:
             return parse_time(reader.connection, str(until), "until", self.dataset.clock)
 
+    def model_on(self, state: Snapshot | LiveState) -> tuple[FittedModel, Loader]:
+        """The run's model, and a loader that fills its batches from `state`."""
+        if state not in self._loaders:
+            self._loaders[state] = self.setup.loader(state.dataset, state.graph, self.visibility)
+        loader = self._loaders[state]
+        self._model = self._model or load_fitted(self.run.folder, self.setup.model, loader.inputs)
+        return self._model, loader
+
+    def catch_up(self) -> LiveState:
+        """The data set and graph with all that any process has added to the journal."""
+        return self._follower.catch_up()
+
+    def snapshot(self) -> Snapshot:
+        """Like `catch_up`, in stored form, which has the IDs of all nodes."""
+        with self._journal.reading() as (last, merged):
+            base = self.trained.or_merged(self._journal, merged)
+        return base.with_journal(self._journal, last)
+
+    def score(self, table: Table) -> np.ndarray:
+        state = self.catch_up()
+        rows = impressions_of(table, state.dataset, newest=state.newest)
+        return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+
     @contextmanager
     def reading(self, source: Source, also: Sequence[str] = ()) -> Iterator[Table]:
-        """Rows in the log's columns. Those in `also` are required too."""
+        """Rows in the log's columns. The columns in `also` are required too."""
         data = self.dataset.settings
         with open_reader(data.derive, self.encoding) as reader:
             yield read_new_rows(reader, source, data, list(also))
 
-    @contextmanager
-    def to_score(self, source: Source) -> Iterator[Table]:
-        with self.reading(source) as table:
-            data = self.dataset.settings
-            if self.graph and data.time and data.timed and data.time not in table:
-                logging.getLogger(__name__).warning(
-                    f"The input has no '{data.time}', so its rows come after the whole log."
-                )
-            yield table
+    def warn_if_untimed(self, table: Table) -> None:
+        """A row from the past that lacks its time would see its own click. This warns once."""
+        data = self.dataset.settings
+        if not self._warned and data.time and data.timed and data.time not in table:
+            self._warned = True
+            log.warning(f"The input has no '{data.time}', so its rows come after the whole log.")
 
-    def predict(self, source: Source) -> tuple[pa.Table, np.ndarray]:
-        """The rows as they were given, and their scores."""
-        with self.to_score(source) as table:
-            return table.to_arrow(), self.score(table)
+    def columns_to_add(self, kind: str | None) -> tuple[list[str], list[str]]:
+        """The columns that `add` needs, and the others that it reads."""
+        data, mode = self.dataset.settings, self.visibility.mode
+        if mode == "untimed":
+            remedy = "data.split.random=false" if data.time else "data.time=COLUMN"
+            raise InputError(f"Nothing can be added to an untimed run. Train it with {remedy}.")
+        if mode == "frozen":
+            raise InputError("Nothing can be added to a frozen run. Give visibility=rolling.")
+        return event_columns(data) if kind is None else entity_columns(self.dataset, kind)
 
-    def score(self, table: Table) -> np.ndarray:
-        """Unlike `evaluate` and `model`, this sees the journal."""
-        return self._current.score(table)
+    def add(self, table: Table, kind: str | None) -> Added:
+        """Write events to the journal; or, given their node type `kind`, entities."""
+        if kind is not None:
+            return self._journal.append(read_entities(table, self.dataset, kind), table.where)
+        kept = kept_rows(table, self.dataset.settings)
+        result = self._journal.append(read_events(kept, self.dataset), kept.where)
+        return replace(result, dropped=len(table) - len(kept))
 
-    @cached_property
-    def _current(self) -> Current:
-        with closing(Journal(self.run.folder, self.run.data_key)) as journal:
-            own = Base.of_run(self.dataset, self.graph)
-            return Current(self.run, self.setup, self.visibility, own, journal)
+    def merge_is_due(self) -> bool:
+        return monotonic() >= self._next_merge and is_due(self._journal, len(self.dataset.log))
 
-    def evaluate(self, source: Source | None = None) -> dict[str, Any]:
-        """The figures for the run's test rows, which are stored, or for a labelled file."""
-        dataset, graph, data = self.dataset, self.graph, self.dataset.settings
-        log, notes = dataset.log, list[str]()
-        if source is None:
-            self.need_test_rows()
-        else:
-            if not data.label:
-                raise InputError(
-                    "This run has no data.label, so only its own test rows have labels."
-                )
-            time = [data.time] if data.time and data.timed else []
-            with self.reading(source, [data.label, *time, *data.drop]) as table:
-                table, notes = drop_rows(table, data)
-                dataset, log = continued(dataset, table)
-            notes += untimed_overlap(dataset, log)
-            if not data.split.hold_out and data.timed and (seen := (~log.is_edge).sum()):
-                notes.append(
-                    f"Warning: {seen:,} rows are no later than the rows that the model was "
-                    "trained on. If they are among those, these figures are too good."
-                )
-            if graph:
-                graph = rebuilt(dataset, graph, self.setup.graph).read_only()
-        rows = log.rows_of(TEST)
-        figures = assess(dataset, log, rows, self._score(dataset, graph, log, rows))
-        figures |= {
-            "visibility": self.visibility.mode,
-            "delay": self.setup.delay,
-            "sampled_negatives": data.label is None,
-            "notes": notes,
-        }
-        if source is None and graph:
-            try:
-                self.run.store_evaluation(figures)
-            except OSError as error:
-                notes.append(f"These figures are not stored for reports: {error}")
-        return figures
-
-    def need_test_rows(self) -> None:
-        if not self.run.has_predictions:
-            raise InputError(
-                f"{self.run.folder} was trained on all rows, so it has no test rows. "
-                "Add input=FILE, with later ones."
-            )
-
-    def _score(
-        self, dataset: Dataset, graph: Graph | None, table: Impressions, rows: np.ndarray
-    ) -> np.ndarray:
-        return score_rows(*self.model(dataset, graph), table, rows)
-
-    def model(self, dataset: Dataset, graph: Graph | None) -> tuple[FittedModel, Loader]:
-        setup = self.setup
-        view = GraphView(graph, setup.graph, self.visibility) if graph else None
-        loader = Loader(dataset, view, setup.reads(), setup.seed)
-        return load_fitted(self.run.folder, setup.model, loader.inputs), loader
+    def merge(self) -> None:
+        """Another thread may score meanwhile. A failure only warns, as the rows are stored."""
+        try:
+            merge(self.run, self.trained)
+        except (OSError, InputError) as error:
+            self._next_merge = monotonic() + _RETRY
+            log.warning(f"The journal could not be merged: {error}")

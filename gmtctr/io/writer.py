@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,15 +42,6 @@ def check_output(output: Path, source: Path | pd.DataFrame, column: str = "score
 def check_column(column: str, present: Iterable[str]) -> None:
     if plain_name(column) in map(plain_name, present):
         raise InputError(f"The input has a column '{column}' already. Add column=NAME for ours.")
-
-
-def with_scores(rows: pa.Table, column: str, scores: np.ndarray) -> pa.Table:
-    check_column(column, rows.column_names)
-    return rows.append_column(column, pa.array(scores))
-
-
-def write_table(rows: pa.Table, output: Path) -> None:
-    write_parts(iter([rows]), output)
 
 
 def write_parts(parts: Iterator[pa.Table], output: Path) -> None:

@@ -7,13 +7,17 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.building.side_tables import read_ids
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.encoders import Encoders
+from gmtctr.data.new_rows import labelled_rows
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
 from gmtctr.io.chunks import Arrays, end_to_end, taken
+from gmtctr.io.table import Table
 from gmtctr.live.changes import Change, as_columns
 from gmtctr.live.entities import LiveEntities
 from gmtctr.live.lists import paired
@@ -88,20 +92,26 @@ class LiveData:
         delta.touched.append((kind, nodes))
         return nodes
 
+    def add_rows(self, table: Table) -> Delta:
+        """Like `add`, for labelled rows that come from no journal. Raises NoRoomError."""
+        delta, data = Delta(), self.view.settings
+        for role, column in data.roots.items():
+            self._number(role, pc.unique(read_ids(table, column, data)).to_pylist(), delta)
+        origins = -1 - len(self._rows) - np.arange(len(table))
+        self._append(labelled_rows(table, self.view), origins.tolist(), delta)
+        return delta
+
     def _add_events(self, origins: list[int], events: list[dict[str, Any]], delta: Delta) -> None:
         dataset, count = self.view, len(events)
-        time = np.array([event["time"] for event in events])
         ends = {role: np.full(count, NOBODY, np.int32) for role in (USER, ITEM)}
         for role in dataset.settings.roots:
             ends[role] = self._number(role, [event[role] for event in events], delta)
-            np.minimum.at(dataset.entities[role].birth, ends[role], time)
-            dataset.entities[role].birth[NOBODY] = LATEST
 
         def encoded(part: str, encoders: Encoders) -> FieldArrays:
             return encoders.encode(as_columns([e[part] for e in events], encoders.fields), count)
 
-        delta.events = Log(
-            time,
+        rows = Log(
+            np.array([event["time"] for event in events]),
             ends[USER],
             ends[ITEM],
             context=encoded("context", dataset.context),
@@ -110,10 +120,18 @@ class LiveData:
             part=np.full(count, UNSCORED, np.int8),
             is_edge=np.ones(count, bool),
         )
+        self._append(rows, origins, delta)
+
+    def _append(self, events: Log, origins: list[int], delta: Delta) -> None:
+        """An event whose origin has come before takes the place of that one."""
+        dataset, delta.events = self.view, events
+        for role in dataset.settings.roots:
+            np.minimum.at(dataset.entities[role].birth, getattr(events, role), events.time)
+            dataset.entities[role].birth[NOBODY] = LATEST
         places = np.searchsorted(self._merged[:, 0], origins).tolist()
         delta.rows = np.array([
             self._merged[at, 1]
-            if at < len(self._merged)
+            if at < len(self._merged) and origin > 0
             else self._rows.setdefault(origin, len(dataset.log) + len(self._rows))
             for origin, at in zip(origins, places, strict=True)
         ])  # fmt: skip
@@ -147,14 +165,3 @@ def _rows_of_both(first: Log, second: Log, rows: np.ndarray) -> Log:
         for name, values in vars(first).items()
     }
     return Log(**columns)
-
-
-def ended(dataset: Dataset, until: int) -> Dataset:
-    """The data set as if its log's rows from `until` on had not come yet."""
-    log, entities = dataset.log, dict(dataset.entities)
-    gone = log.is_edge & (log.time >= until)
-    for role in dataset.settings.roots:
-        birth, node = entities[role].birth.copy(), getattr(log, role)[gone]
-        birth[node[birth[node] == log.time[gone]]] = LATEST
-        entities[role] = replace(entities[role], birth=birth)
-    return replace(dataset, log=replace(log, is_edge=log.is_edge & ~gone), entities=entities)

@@ -92,7 +92,7 @@ def in_batches(rows: np.ndarray, size: int = _BATCH) -> list[np.ndarray]:
 
 
 def score_rows(
-    scorer: FittedModel,
+    model: FittedModel,
     loader: Loader,
     table: Impressions,
     rows: np.ndarray,
@@ -103,6 +103,6 @@ def score_rows(
 
     def of_batch(part: np.ndarray) -> np.ndarray:
         batches = (loader.scoring(table, part, draw) for draw in range(draws))
-        return np.sum([scorer.probabilities(batch) for batch in batches], axis=0) / draws
+        return np.sum([model.probabilities(batch) for batch in batches], axis=0) / draws
 
     return in_chunks(lambda at: np.concatenate([np.zeros(0), *map(of_batch, in_batches(at))]), rows)

@@ -29,7 +29,7 @@ _EVALUATIONS = "evaluations"  # added later by `evaluate`, and no part of the ma
 def write_run(
     folder: Path,
     config: dict[str, Any],
-    scorer: FittedModel,
+    model: FittedModel,
     data: Path,
     graph: Path | None,
     metrics: dict[str, Any],
@@ -40,7 +40,7 @@ def write_run(
         link_tree(data, draft / "data")
         if graph:
             link_tree(graph, draft / "graph")
-        scorer.save(draft)
+        model.save(draft)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         (draft / _CONFIG).write_text(text, encoding="utf-8")
         write_json(draft / METRICS, metrics)
@@ -106,9 +106,15 @@ class Run:
         if path.resolve() in [(self.folder / name).resolve() for name in names]:
             raise InputError(f"{path} is part of the run, and is never overwritten.")
 
-    def predictions(self) -> pa.Table:
+    def need_test_rows(self) -> None:
         if not self.has_predictions:
-            raise InputError(f"{self.folder} was trained on all rows, so it has no test rows.")
+            raise InputError(
+                f"{self.folder} was trained on all rows, so it has no test rows. "
+                "Add input=FILE, with later ones."
+            )
+
+    def predictions(self) -> pa.Table:
+        self.need_test_rows()
         return pq.ParquetFile(self.folder / PREDICTIONS).read()
 
     def test_rows(self) -> np.ndarray:

@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, SerializeAsAny, field_validator
 
 from gmtctr.batches.batch import Reads
+from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, Dataset
 from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
 from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.graph.visibility import Visibility
 from gmtctr.models.base import ModelSettings
 from gmtctr.models.registry import architecture
@@ -46,6 +48,14 @@ class Setup(Settings):
     def reads(self) -> Reads:
         reads = self.model.reads()
         return replace(reads, history=reads.history or self.features.history)
+
+    def loader(
+        self, dataset: Dataset, graph: Graph | None, visibility: Visibility | None = None
+    ) -> Loader:
+        """What fills the model's batches, in training and in scoring alike."""
+        visibility = visibility or self.visibility_in(dataset)
+        view = GraphView(graph, self.graph, visibility) if graph else None
+        return Loader(dataset, view, self.reads(), self.seed)
 
     def visibility_in(self, dataset: Dataset) -> Visibility:
         delay, log = parse_duration(self.delay), dataset.log

@@ -15,9 +15,9 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.fields import KINDS, PADDING, Field
 from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
+from gmtctr.inference.scorer import Scorer
 from gmtctr.nn.embedding import FieldValues
-from gmtctr.runs.fitted import FittedNetwork, load_fitted
-from gmtctr.runs.folder import Run
+from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.runs.setup import Setup
 from gmtctr.serving.export_inputs import OUTPUT, describe_inputs, input_name
 from gmtctr.storage import refuse_occupied, staged
@@ -34,21 +34,20 @@ def export_run(folder: Path, out: Path) -> float:
     with needs_extra("onnx", "gmtctr export"):
         for library in ("onnx", "onnxscript", "onnxruntime"):
             import_module(library)
-    run = Run.open(folder)
-    setup = run.setup()
+    scorer = Scorer(folder)
+    setup = scorer.setup
     _refuse_history(setup)
-    loader = Loader(run.dataset(), None, setup.reads(), setup.seed)
-    scorer = load_fitted(folder, setup.model, loader.inputs)
-    if not isinstance(scorer, FittedNetwork):
+    model, loader = scorer.model_on(scorer.trained)
+    if not isinstance(model, FittedNetwork):
         raise InputError(f"model={setup.model.name} is not a neural model. {_EXPORTABLE}")
     with staged(out) as draft:
         draft.mkdir()
         try:
-            write_onnx(scorer, loader.inputs.fields, draft / MODEL)
+            write_onnx(model, loader.inputs.fields, draft / MODEL)
         except torch.onnx.OnnxExporterError as error:  # a model from another package
             cause = str(error.__cause__ or error).strip().splitlines()[0]
             raise InputError(f"model={setup.model.name} cannot be exported: {cause}") from None
-        difference = _difference(scorer, loader, draft / MODEL)
+        difference = _difference(model, loader, draft / MODEL)
         if not difference <= _TOLERANCE:
             raise InputError(
                 f"model={setup.model.name} cannot be exported: ONNX Runtime's scores differ from "
@@ -68,10 +67,10 @@ def _refuse_history(setup: Setup) -> None:
 class _ByField(nn.Module):
     """Takes one tensor for each field, and gives probabilities."""
 
-    def __init__(self, scorer: FittedNetwork, fields: Sequence[Field]) -> None:
+    def __init__(self, model: FittedNetwork, fields: Sequence[Field]) -> None:
         super().__init__()
-        self.network, self.kinds = scorer.network, [field.kind for field in fields]
-        self.shift = scorer.shift
+        self.network, self.kinds = model.network, [field.kind for field in fields]
+        self.shift = model.shift
 
     def forward(self, columns: list[Tensor]) -> Tensor:
         categories, lists, numbers = (
@@ -87,7 +86,7 @@ class _ByField(nn.Module):
         return (self.network(Batch(values)).logits + self.shift).sigmoid()
 
 
-def write_onnx(scorer: FittedNetwork, fields: Sequence[Field], path: Path) -> None:
+def write_onnx(model: FittedNetwork, fields: Sequence[Field], path: Path) -> None:
     rows, example, shapes = torch.export.Dim("rows"), [], []
     for number, field in enumerate(fields):
         lengths = {1: torch.export.Dim(f"length_{number}")} if field.kind == "list" else {}
@@ -98,7 +97,7 @@ def write_onnx(scorer: FittedNetwork, fields: Sequence[Field], path: Path) -> No
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                _ByField(scorer, fields).eval(),
+                _ByField(model, fields).eval(),
                 (example,),
                 input_names=[input_name(field) for field in fields],
                 output_names=[OUTPUT],
@@ -121,7 +120,7 @@ def feed(values: FieldValues, fields: Sequence[Field]) -> dict[str, np.ndarray]:
     return {input_name(f): column.numpy() for f, column in zip(fields, columns, strict=True)}
 
 
-def _difference(scorer: FittedNetwork, loader: Loader, path: Path) -> float:
+def _difference(model: FittedNetwork, loader: Loader, path: Path) -> float:
     session = import_module("onnxruntime").InferenceSession(path)
     if any(isinstance(size, int) for given in session.get_inputs() for size in given.shape):
         return np.inf  # the model's code fixed a size while it was traced
@@ -129,5 +128,5 @@ def _difference(scorer: FittedNetwork, loader: Loader, path: Path) -> float:
     for rows in _CHECKED_ROWS:
         batch = loader.scoring(log, np.random.default_rng(rows).integers(len(log), size=rows))
         (scores,) = session.run(None, feed(batch.fields, loader.inputs.fields))
-        gaps.append(np.abs(scores - scorer.probabilities(batch)).max())
+        gaps.append(np.abs(scores - model.probabilities(batch)).max())
     return float(np.max(gaps))

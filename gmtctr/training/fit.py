@@ -13,7 +13,7 @@ Length = dict[str, Any]  # of a stage: `rounds`, or `epochs` and the epochs of t
 
 @dataclass(frozen=True)
 class Fit:
-    scorer: FittedModel
+    model: FittedModel
     rows: int  # trained on, counting each pass
     seconds: float  # in training steps: with loading, without validation and compilation
     best: list[Length]  # for each stage, how long it took to reach the weights that were kept

@@ -134,8 +134,8 @@ class Loop:
     def _validate(self, watch: Watch) -> float:
         """The merit of the weights as they are."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
-        valid, scorer = data.rows_of(VALID), self._scorer(self._stepper.averaged)
-        scores = score_together(scorer, self._loader, valid, self._group, 1, self._attend)
+        valid, model = data.rows_of(VALID), self._fitted(self._stepper.averaged)
+        scores = score_together(model, self._loader, valid, self._group, 1, self._attend)
         area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
         if not math.isfinite(loss):
             raise InputError(f"Scores are not finite at step {steps}. Lower trainer.learning_rate.")
@@ -168,9 +168,9 @@ class Loop:
         network, progress = self._stepper.network, self._progress
         network.load_state_dict(self._best)
         best = [*progress.earlier, progress.best]
-        return Fit(self._scorer(network), progress.rows, progress.seconds, best, progress.curve)
+        return Fit(self._fitted(network), progress.rows, progress.seconds, best, progress.curve)
 
-    def _scorer(self, network: Network) -> FittedNetwork:
+    def _fitted(self, network: Network) -> FittedNetwork:
         return FittedNetwork(network, math.log(self._settings.negative_rate))
 
     def _ask_stop_flags(self) -> Callable[[], list[int]]:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.data.times import SECOND
+from gmtctr.graph.recipe import GraphSettings
+from gmtctr.live.snapshot import Snapshot
 
 COLUMNS = {"user": "user", "item": "item", "time": "time", "label": "click"}
 START = 1_704_067_200  # 2024-01-01, in seconds
@@ -57,3 +59,8 @@ def remarks(dataset):
 
 def stored(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.npy")}
+
+
+def appended(dataset, table):
+    snapshot = Snapshot(dataset, None, GraphSettings())
+    return snapshot.grown(lambda live: [live.add_rows(table)]).dataset

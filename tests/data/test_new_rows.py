@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gmtctr.data.dataset import NOBODY, TEST, UNSCORED
+from gmtctr.data.dataset import NOBODY, UNSCORED
 from gmtctr.data.fields import UNKNOWN
-from gmtctr.data.new_rows import continued, impressions_of, read_new_rows
+from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.errors import InputError
-from tests.data.samples import day, logged, ten_rows, write
+from tests.data.samples import appended, day, logged, ten_rows, write
 
 ROWS = ten_rows(page=list("pppqqqpppp"), tags=["s|t", "t"] * 5, price=np.arange(10) / 2)
 CONTEXT = ["page", "tags", "price"]
@@ -87,9 +87,9 @@ def test_a_missing_context_column_is_refused(load, later):
 
 def test_later_labelled_rows_join_the_log(load, later):
     dataset = load(ten_rows(watched=np.arange(10)), outcomes="watched")
-    text = "user,item,time,click\nnew,x,2024-01-13,1\nnew,y,2024-01-12,0\na,x,2024-01-05,1\n"
-    grown, rows = continued(dataset, later(dataset, text, ["click"]))
-    assert (rows.label.tolist(), rows.part.tolist()) == ([1, 0, 1], [TEST] * 3)
+    text = "user,item,time,click\nnew,x,2024-01-13,1\nnew,y,2024-01-12,0\n"
+    grown = appended(dataset, later(dataset, text, ["click"]))
+    assert grown.log.label[10:].tolist() == [0, 1]
     assert grown.log.time[10:].tolist() == [day(11), day(12)]
     assert grown.log.part[10:].tolist() == [UNSCORED] * 2
     assert grown.log.outcomes.numbers[10:].ravel().tolist() == [0, 0]

@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gmtctr.data.new_rows import continued
 from gmtctr.data.versions import Versions
 from gmtctr.errors import InputError
 from gmtctr.io.settings import FileSettings
-from tests.data.samples import day, edges, remarks, stored, ten_rows, vocabulary
+from tests.data.samples import appended, day, edges, remarks, stored, ten_rows, vocabulary
 
 # The log shows x on days 0, 1, 4 and 5, y on 2, 3 and 6, z on 7 and 8, and w on 9.
 ITEMS = """item,since,shelf,valid_to
@@ -65,7 +64,7 @@ def test_a_folder_of_daily_snapshots(prepared):
 def test_newcomers_leave_the_versions_in_place(load, reader):
     dataset = load(files={"items.csv": ITEMS}, items=TABLE)
     later = ten_rows(item=["newcomer", "x"] * 5, time="2024-02-01")[:2]
-    grown, _ = continued(dataset, reader.read([later], FileSettings(path=""), []))
+    grown = appended(dataset, reader.read([later], FileSettings(path=""), []))
     assert shelves(grown) == [*shelves(dataset), "", "sale"]
 
 

@@ -1,4 +1,3 @@
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -7,7 +6,7 @@ from gmtctr.data.codecs.columns import read_lists
 from gmtctr.errors import InputError
 from gmtctr.io.reader import find_files
 from gmtctr.io.settings import FileSettings
-from gmtctr.io.writer import check_output, with_scores, write_table
+from gmtctr.io.writer import check_column, check_output, write_parts
 
 ROWS = pa.table({"user": ["007", "a,\tb"], "item": [2**62 + 1, None], "tags": [["s", "t"], []]})
 
@@ -16,7 +15,7 @@ ROWS = pa.table({"user": ["007", "a,\tb"], "item": [2**62 + 1, None], "tags": [[
     "name", ["s.csv", "s.tsv", "s.csv.gz", "s.jsonl", "s.jsonl.gz", "s.json", "new/s.parquet"]
 )
 def test_scored_rows_read_back_as_they_were(reader, tmp_path, name):
-    write_table(with_scores(ROWS, "score", np.array([0.25, 0.5])), tmp_path / name)
+    write_parts(iter([ROWS.append_column("score", [[0.25, 0.5]])]), tmp_path / name)
     table = reader.read(find_files(str(tmp_path)), FileSettings(path=""), ["user"])
     assert table.columns == ["user", "item", "tags", "score"]
     assert table.text("user").to_pylist() == ["007", "a,\tb"]
@@ -27,7 +26,7 @@ def test_scored_rows_read_back_as_they_were(reader, tmp_path, name):
 
 def test_unread_columns_are_copied_as_they_are(read, tmp_path):
     rows = read("user,x,x,\n007, NA ,1.50,\n", ["user"]).to_arrow()
-    write_table(with_scores(rows, "score", np.array([0.5])), tmp_path / "s.csv")
+    write_parts(iter([rows.append_column("score", [[0.5]])]), tmp_path / "s.csv")
     assert (tmp_path / "s.csv").read_text() == "user,x,x,,score\n007, NA ,1.50,,0.5\n"
 
 
@@ -42,4 +41,4 @@ def test_nothing_of_the_user_s_is_overwritten(tmp_path):
     with pytest.raises(InputError, match="is not a folder"):
         check_output(source / "inner" / "scores.csv", source)
     with pytest.raises(InputError, match="column=NAME"):
-        with_scores(ROWS, "Tags", np.zeros(2))
+        check_column("Tags", ROWS.column_names)

@@ -19,7 +19,7 @@ from gmtctr.live.changes import read_entities, read_events
 from gmtctr.live.dataset import LiveData
 from gmtctr.live.graph import LiveGraph
 from gmtctr.live.lists import Lists, NoRoomError
-from gmtctr.live.merging import rebuilt
+from gmtctr.live.snapshot import Snapshot
 from tests.batches.snapshot import EVERYTHING, arrays
 from tests.graph.worlds import (
     END,
@@ -142,9 +142,9 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
     batches = list(changes_of(reader, dataset, steps))
 
     def merge(changes):
-        data = LiveData(dataset, merged, 1)
-        stored, events = data.settled([data.add(part) for part in changes])
-        return stored, rebuilt(stored, graph, before.recipe).read_only(), events
+        base = Snapshot(dataset, graph, before.recipe, merged=merged)
+        grown = base.grown(lambda data: [data.add(part) for part in changes])
+        return grown.dataset, grown.graph, grown.merged
 
     if merges := (0, 0, 8)[seed % 3]:
         dataset, graph, merged = merge(batches[:merges])

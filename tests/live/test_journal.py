@@ -118,7 +118,7 @@ def test_an_id_counts_once_with_its_latest_label_and_no_id_counts_each_time(run)
 def test_merging_changes_no_score_and_can_be_undone(run, monkeypatch):
     expected = scores_after(run, LATER)
     monkeypatch.setattr(merging, "is_due", lambda journal, rows: True)
-    monkeypatch.setattr("gmtctr.inference.adding.is_due", merging.is_due)
+    monkeypatch.setattr("gmtctr.inference.scorer.is_due", merging.is_due)
     with Predictor(run) as predictor, Predictor(run) as other:
         predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
         other.score(ASKED)
@@ -149,7 +149,7 @@ def test_a_journal_that_is_read_in_parts_gives_the_same_scores(run, monkeypatch)
         with Predictor(run) as predictor:
             if merged:
                 monkeypatch.setattr(merging, "is_due", lambda journal, rows: True)
-                monkeypatch.setattr("gmtctr.inference.adding.is_due", merging.is_due)
+                monkeypatch.setattr("gmtctr.inference.scorer.is_due", merging.is_due)
                 predictor.add_events(NAMED[:1])
             np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
         assert any((run / "journal").glob("merged-*")) == merged

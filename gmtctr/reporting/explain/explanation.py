@@ -1,5 +1,6 @@
 """What a model attends to, for single rows and on average, as JSON and as a page."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from gmtctr.data.new_rows import impressions_of
 from gmtctr.errors import InputError
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.table import LIST_MARK
+from gmtctr.live.snapshot import Snapshot
 from gmtctr.reporting.explain.drawing import explanation_page
 from gmtctr.reporting.explain.field_attention import FieldExplainer
 from gmtctr.reporting.explain.neighbours import NeighbourExplainer
@@ -33,31 +35,30 @@ def build_explanation(
         raise InputError(f"rows={shown}: from 0 to {_MOST_SHOWN} rows can be shown one by one.")
     if out is not None:
         refuse_occupied(out)
-    loaded = Scorer(run, encoding=encoding)
-    setup, dataset = loaded.setup, loaded.dataset
-    scorer, loader = loaded.model(dataset, loaded.graph)
+    with closing(Scorer(run, encoding=encoding)) as scorer:
+        state = scorer.trained if source is None else scorer.snapshot()  # as `predict` sees it
+    setup, dataset = scorer.setup, state.dataset
+    model, loader = scorer.model_on(state)
     on_graph = setup.reads().neighbourhood
-    if not isinstance(scorer, FittedNetwork) or not (
+    if not isinstance(model, FittedNetwork) or not (
         on_graph or setup.model.architecture in FieldExplainer.ARCHITECTURES
     ):
         raise InputError(
             f"{run} is a run of {setup.model.name}, which has no explanation. "
             "Choose a run of gmt, another graph model, interhat or autoint."
         )
-    network = scorer.network.eval()
-    explainer = (
-        NeighbourExplainer(scorer, loader, loaded) if on_graph else FieldExplainer(network, loader)
-    )
+    network = model.network.eval()
+    explainer = NeighbourExplainer(model, loader) if on_graph else FieldExplainer(network, loader)
 
     if source is None:
-        loaded.need_test_rows()
+        scorer.run.need_test_rows()
     table, rows, given = (
-        _test_rows(dataset, shown) if source is None else _input_rows(loaded, source, shown)
+        _test_rows(dataset, shown) if source is None else _input_rows(scorer, state, source, shown)
     )
     sample = rows
     if len(rows) > _MOST_AVERAGED:
         sample = np.random.default_rng(0).choice(rows, _MOST_AVERAGED, replace=False)
-    scores = score_rows(scorer, loader, table, rows[:shown]).tolist()
+    scores = score_rows(model, loader, table, rows[:shown]).tolist()
     explanation = {
         "format_version": FORMAT_VERSION,
         "model": setup.model.name,
@@ -83,9 +84,9 @@ def build_explanation(
 _Selection = tuple[Impressions, np.ndarray, list[dict[str, str]]]  # and the text of the first few
 
 
-def _input_rows(loaded: Scorer, source: Source, shown: int) -> _Selection:
-    data = loaded.dataset.settings
-    with loaded.reading(source) as table:
+def _input_rows(scorer: Scorer, state: Snapshot, source: Source, shown: int) -> _Selection:
+    data = scorer.dataset.settings
+    with scorer.reading(source) as table:
         if not len(table):
             raise InputError(f"{table.label} has no rows to explain.")
         named = [*data.roots.values(), data.time, *data.context]
@@ -95,7 +96,8 @@ def _input_rows(loaded: Scorer, source: Source, shown: int) -> _Selection:
             {name: own[row].replace(LIST_MARK, "|") for name, own in texts.items()}
             for row in range(len(first))
         ]
-        return impressions_of(table, loaded.dataset), np.arange(len(table)), given
+        rows = impressions_of(table, state.dataset, newest=state.newest)
+        return rows, np.arange(len(table)), given
 
 
 def _test_rows(dataset: Dataset, shown: int) -> _Selection:

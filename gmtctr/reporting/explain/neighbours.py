@@ -15,8 +15,7 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import Impressions
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.graph.export.formats import neighbourhood_to_networkx
-from gmtctr.graph.sampling.sampler import Sampler, roots_of
-from gmtctr.inference.scorer import Scorer
+from gmtctr.graph.sampling.sampler import Sampler
 from gmtctr.reporting.explain.values import Decoder, rounded
 from gmtctr.runs.fitted import FittedNetwork, in_batches
 
@@ -51,10 +50,10 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
 class NeighbourExplainer:
     """It reads a row's first draw."""
 
-    def __init__(self, scorer: FittedNetwork, loader: Loader, loaded: Scorer) -> None:
-        assert loaded.graph
-        self._scorer, self._loader, self._loaded = scorer, loader, loaded
-        self._graph, self._sample = loaded.graph, Sampler(loaded.graph, loaded.setup.graph)
+    def __init__(self, model: FittedNetwork, loader: Loader) -> None:
+        assert loader.view
+        self._model, self._loader, self._graph = model, loader, loader.view.graph
+        self._sample = Sampler(self._graph, loader.view.recipe)
         self._decode, data = Decoder(loader.dataset), loader.dataset.settings
         self._columns = {name: table.key for name, table in data.tables.items()} | data.roots
 
@@ -116,11 +115,9 @@ class NeighbourExplainer:
 
     def _samples(self, table: Impressions, rows: np.ndarray) -> Iterator[nx.Graph]:
         """What the loader draws for these rows, in raw IDs and with nodes in the same order."""
-        loaded, given = self._loaded, (table.user[rows], table.item[rows], table.time[rows])
-        roots = roots_of(self._graph, loaded.visibility, *given, loaded.setup.seed)
-        found = self._sample(roots)
+        found = self._sample(self._loader.roots(table, rows))
         for row in range(len(rows)):
-            yield neighbourhood_to_networkx(self._graph, loaded.dataset, found, row)
+            yield neighbourhood_to_networkx(self._graph, self._loader.dataset, found, row)
 
     def _kinds(self, sample: nx.Graph) -> list[str]:
         """Each node's type, and its edges to the roots."""
@@ -149,7 +146,7 @@ class NeighbourExplainer:
     def _attention(self, batch: Batch) -> dict[str, Tensor]:
         """(rows, n, n) for each mask, averaged over layers and over its heads."""
         masks = self._loader.reads.masks
-        layers = self._scorer.network(batch, explain=True).attention
+        layers = self._model.network(batch, explain=True).attention
         if not layers or not masks:
             return {}
         heads = torch.stack(list(layers.values())).mean(0)
@@ -159,13 +156,13 @@ class NeighbourExplainer:
     @torch.no_grad()
     def _removals(self, table: Impressions, row: int, size: int) -> list[float]:
         """How the score changes without each node but the roots. Nothing is drawn in its place."""
-        whole = self._scorer.probabilities(self._loader.scoring(table, np.array([row])))
+        whole = self._model.probabilities(self._loader.scoring(table, np.array([row])))
         changes = []
         for nodes in in_batches(np.arange(2, size), _BATCH):
             batch = self._loader.scoring(table, np.full(len(nodes), row))
             assert batch.neighbourhoods
             fewer = without(batch.neighbourhoods, torch.from_numpy(nodes))
-            scores = self._scorer.probabilities(replace(batch, neighbourhoods=fewer))
+            scores = self._model.probabilities(replace(batch, neighbourhoods=fewer))
             changes += (scores - whole).round(7).tolist()
         return changes
 

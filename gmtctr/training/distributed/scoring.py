@@ -12,7 +12,7 @@ _PIECE = 4096  # rows that a rank scores between two exchanges; whole batches
 
 
 def score_together(
-    scorer: FittedModel,
+    model: FittedModel,
     loader: Loader,
     rows: np.ndarray,
     group: ProcessGroup,
@@ -25,7 +25,7 @@ def score_together(
         span = slice(start, start + _PIECE * group.size)
         own = np.array_split(rows[span], group.size)[group.rank]
         place = np.array_split(scores[span], group.size)[group.rank]
-        place[:] = score_rows(scorer, loader, loader.dataset.log, own, draws)
+        place[:] = score_rows(model, loader, loader.dataset.log, own, draws)
         group.sum(scores[span])
         between()
     return scores

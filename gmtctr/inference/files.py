@@ -1,0 +1,64 @@
+"""Scores the rows of a file of any length, or adds them to a run."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from gmtctr.data.new_rows import read_new_rows
+from gmtctr.inference.scorer import Scorer, Source
+from gmtctr.io.frames import frame_table
+from gmtctr.io.reader import find_files, open_reader
+from gmtctr.io.writer import check_column, check_output, write_parts
+from gmtctr.live.journal import Added
+
+log = logging.getLogger(__name__)
+
+
+def predict_rows(
+    scorer: Scorer,
+    source: Path | pd.DataFrame,
+    output: Path | None,
+    column: str,
+    collect: Callable[[pa.Table], object],
+) -> None:
+    """Give the rows their scores in `column`, and pass each part to `collect` and to `output`."""
+    if output is not None:
+        scorer.run.refuse_own_file(output)
+        check_output(output, source, column)
+    with scorer.reading(source) as table:
+        check_column(column, table.columns)
+        scorer.warn_if_untimed(table)
+        scores = scorer.score(table)
+
+        def parts() -> Iterator[pa.Table]:
+            start = 0
+            for rows in table.batches():
+                scored = rows.append_column(column, pa.array(scores[start : start + len(rows)]))
+                start += len(rows)
+                collect(scored)
+                yield scored
+
+        deque(parts(), 0) if output is None else write_parts(parts(), output)
+
+
+def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:
+    """Add events to the run's journal; or, given their node type `kind`, entities."""
+    (needed, others), data = scorer.columns_to_add(kind), scorer.dataset.settings
+    with open_reader(data.derive, scorer.encoding) as reader:
+        if isinstance(source, pd.DataFrame):
+            table = frame_table(reader.connection, source, data.derive, needed, others)
+        elif kind is None:
+            table = read_new_rows(reader, source, data, needed)
+            for name in (name for name in data.outcomes if name not in table):
+                log.warning(f"The input has no '{name}', so its events have no such outcome.")
+        else:
+            settings = data.tables[kind].model_copy(update={"separator": None})
+            table = reader.read(find_files(str(source)), settings, needed)
+        result = scorer.add(table, kind)
+    if scorer.merge_is_due():
+        scorer.merge()
+    return result
