@@ -70,7 +70,7 @@ class Search:
     def suggest(self, past: list[tuple[dict[str, Any], float]]) -> dict[str, Any]:
         """The next values to try, which follow from the seed and from `past` alone.
 
-        `past` holds the values of each earlier trial, and its merit: higher is better.
+        `past` holds the values of each earlier trial, and its metric: higher is better.
         """
         import optuna
 
@@ -85,7 +85,7 @@ class Search:
         seed = (self.job.seed * 1_000_003 + len(past)) % 2**32
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        for values, merit in past:
+        for values, metric in past:
             params = {k: v if k in ranges else json.dumps(v) for k, v in values.items()}
-            study.add_trial(optuna.create_trial(params=params, distributions=forms, value=merit))
+            study.add_trial(optuna.create_trial(params=params, distributions=forms, value=metric))
         return {k: v if k in ranges else json.loads(v) for k, v in study.ask(forms).params.items()}

@@ -28,11 +28,20 @@ class Output:
     attention: dict[str, Tensor] = field(default_factory=dict)  # filled on request
 
 
+class Head(nn.Module):
+    """Turns a network's output into a logit for each target. This one has a single target."""
+
+    def forward(self, output: Output, batch: Batch) -> Tensor:
+        """(rows, targets)"""
+        return output.logits.unsqueeze(1)
+
+
 class Network(nn.Module):
-    """A neural model. It holds no training code."""
+    """A neural model. It holds no training code, and knows nothing of targets or losses."""
 
     def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
         super().__init__()
+        self.target_head = Head()
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
         raise NotImplementedError

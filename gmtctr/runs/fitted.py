@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file, save
 from scipy.special import expit
+from torch import Tensor
 
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.batches.loader import Loader
@@ -35,13 +36,16 @@ class FittedNetwork:
         self.network, self.shift = network, shift
         self.parameters = sum(weights.numel() for weights in network.parameters())
 
+    def scores(self, batch: Batch) -> Tensor:
+        """The probabilities, in operations that ONNX can hold too."""
+        logits = self.network.target_head(self.network(batch), batch)[:, 0]
+        return (logits.double() + self.shift).sigmoid()
+
     @torch.no_grad()
     def probabilities(self, batch: Batch) -> np.ndarray:
-        device = next(self.network.parameters()).device
         if self.network.training:
             self.network.eval()
-        logits = self.network(batch.to(device)).logits.cpu().double()
-        return (logits + self.shift).sigmoid().numpy()
+        return self.scores(batch.to(next(self.network.parameters()).device)).cpu().numpy()
 
     def save(self, folder: Path) -> None:
         state = {

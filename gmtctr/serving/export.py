@@ -70,7 +70,7 @@ class _ByField(nn.Module):
     def __init__(self, model: FittedNetwork, fields: Sequence[Field]) -> None:
         super().__init__()
         self.network, self.kinds = model.network, [field.kind for field in fields]
-        self.shift = model.shift
+        self.scores = model.scores
 
     def forward(self, columns: list[Tensor]) -> Tensor:
         categories, lists, numbers = (
@@ -83,7 +83,7 @@ class _ByField(nn.Module):
             tuple(lists),
             torch.stack(numbers, 1) if numbers else torch.zeros(none),
         )
-        return (self.network(Batch(values)).logits + self.shift).sigmoid()
+        return self.scores(Batch(values)).float()
 
 
 def write_onnx(model: FittedNetwork, fields: Sequence[Field], path: Path) -> None:

@@ -40,7 +40,7 @@ class Progress:
     pauses: int = 0  # those that are behind it
     stalls: int = 0
     decays: list[float] = field(default_factory=list)
-    merit: float | None = None  # of the best validation
+    merit: float | None = None  # the best validation's metric; checkpoints use this name
     best: Length = field(default_factory=dict)
     curve: list[dict[str, float | None]] = field(default_factory=list)
 
@@ -132,7 +132,7 @@ class Loop:
                 started += self._attend(stop_flags)
 
     def _validate(self, watch: Watch) -> float:
-        """The merit of the weights as they are."""
+        """The monitored metric of the weights as they are. Higher is better."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
         valid, model = data.rows_of(VALID), self._fitted(self._stepper.averaged)
         scores = score_together(model, self._loader, valid, self._group, 1, self._attend)
@@ -147,10 +147,10 @@ class Loop:
         watch(steps, {"valid/auc": area, "valid/logloss": loss, "rows/second": speed})
         return area if self._settings.monitor == "auc" and area is not None else -loss
 
-    def _judge(self, merit: float) -> None:
+    def _judge(self, metric: float) -> None:
         progress = self._progress
-        if progress.merit is None or merit > progress.merit:
-            progress.merit, progress.stalls = merit, 0
+        if progress.merit is None or metric > progress.merit:
+            progress.merit, progress.stalls = metric, 0
             self._keep({"epochs": self._epochs, "decays": list(progress.decays)})
             return
         progress.stalls += 1

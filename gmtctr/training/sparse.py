@@ -40,12 +40,12 @@ class SparseTable:
         return {"square": self._square, "average": self._average, "updated": self._updated}
 
     @contextmanager
-    def reading(self, pace: StepSettings) -> Iterator[None]:
+    def reading(self, settings: StepSettings) -> Iterator[None]:
         """Meanwhile the model is given copies of rows, which collect their own gradients."""
 
         def lookup(rows: Tensor) -> Tensor:
             distinct, place = torch.unique(rows, return_inverse=True)  # often a tenth as many
-            value, _, _, shrinkage = self._stored(distinct, pace)
+            value, _, _, shrinkage = self._stored(distinct, settings)
             copy = (value * torch.exp(-shrinkage)).requires_grad_()
             self._read.append((distinct, copy))
             return copy.index_select(0, place)
@@ -67,40 +67,44 @@ class SparseTable:
             return by_row(torch.cat([rows for rows, _ in found]), torch.cat([g for _, g in found]))
         return found[0] if found else (self._updated[:0, 0].long(), self._table[:0])
 
-    def update(self, rows: Tensor, gradient: Tensor, pace: StepSettings) -> None:
+    def update(self, rows: Tensor, gradient: Tensor, settings: StepSettings) -> None:
         """`rows` are distinct."""
-        value, average, square = self._caught_up(rows, pace)
+        value, average, square = self._caught_up(rows, settings)
         square.addcmul_(gradient, gradient, value=1 - _BETA)
-        scale = (square / (1 - _BETA**pace.step)).sqrt_().add_(_EPSILON)
-        change = gradient.div(scale).mul_(-pace.rate)
+        scale = (square / (1 - _BETA**settings.step)).sqrt_().add_(_EPSILON)
+        change = gradient.div(scale).mul_(-settings.rate)
         self._table.index_copy_(0, rows, value.add_(change))
-        self._average.index_copy_(0, rows, average.add_(change, alpha=1 - pace.averaging))
+        self._average.index_copy_(0, rows, average.add_(change, alpha=1 - settings.averaging))
         self._square.index_copy_(0, rows, square)
-        self._updated.index_fill_(0, rows, pace.step)
+        self._updated.index_fill_(0, rows, settings.step)
 
-    def write_average(self, target: Tensor, pace: StepSettings) -> None:
+    def write_average(self, target: Tensor, settings: StepSettings) -> None:
         for rows in torch.arange(len(target), device=target.device).split(1 << 16):
-            target.index_copy_(0, rows, self._caught_up(rows, pace)[1])
+            target.index_copy_(0, rows, self._caught_up(rows, settings)[1])
 
-    def _stored(self, rows: Tensor, pace: StepSettings) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _stored(
+        self, rows: Tensor, settings: StepSettings
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Values and mean squares; the steps since; and by how many factors of e values shrank."""
         value, square = self._table.index_select(0, rows), self._square.index_select(0, rows)
         updated = self._updated.index_select(0, rows)
-        gap = (pace.step - updated).to(value.dtype)
-        pull = torch.full_like(gap, pace.weight_decay)
-        if pace.penalty:  # which Adam divides by the size of the gradient, its own included
+        gap = (settings.step - updated).to(value.dtype)
+        pull = torch.full_like(gap, settings.weight_decay)
+        if settings.penalty:  # which Adam divides by the size of the gradient, its own included
             size = (square / (1 - _BETA ** updated.clamp(min=1))).sqrt_()
-            pull = pull + pace.penalty / size.add_(value.abs(), alpha=pace.penalty).add_(_EPSILON)
-        return value, square, gap, pull * (gap * pace.rate)
+            pull = pull + settings.penalty / size.add_(value.abs(), alpha=settings.penalty).add_(
+                _EPSILON
+            )
+        return value, square, gap, pull * (gap * settings.rate)
 
-    def _caught_up(self, rows: Tensor, pace: StepSettings) -> tuple[Tensor, Tensor, Tensor]:
+    def _caught_up(self, rows: Tensor, settings: StepSettings) -> tuple[Tensor, Tensor, Tensor]:
         """Values, their moving averages and mean squares, after steps with no gradient."""
-        value, square, gap, shrinkage = self._stored(rows, pace)
+        value, square, gap, shrinkage = self._stored(rows, settings)
         now = value * torch.exp(-shrinkage)
-        if not pace.averaging:
+        if not settings.averaging:
             return now, now.clone(), square.mul_(_BETA**gap)
         # The mean of the shrinking value over the gap, with the weights of the moving average.
-        fading = -gap * torch.tensor(pace.averaging).log()
+        fading = -gap * torch.tensor(settings.averaging).log()
         mean = torch.exp(-torch.minimum(fading, shrinkage)) * _mean_decay(
             (fading - shrinkage).abs()
         )

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed
-from torch.nn import functional
 
 from gmtctr.batches.batch import Batch
 from gmtctr.errors import InputError
@@ -16,6 +15,7 @@ from gmtctr.models.base import Network
 from gmtctr.nn.attention import using_flex
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import from_all_ranks, sum_dense
+from gmtctr.training.objective import log_loss
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.sparse import SparseTable, StepSettings, by_row
 
@@ -55,23 +55,18 @@ class Stepper:
     def averaged(self) -> Network:
         """The network to validate and to keep. Ask again after further steps."""
         for name, table in self._sparse.items():
-            table.write_average(self._averaged.get_parameter(name).detach(), self._pace())
+            table.write_average(self._averaged.get_parameter(name).detach(), self._step_settings())
         for kept, buffer in zip(self._averaged.buffers(), self.network.buffers(), strict=True):
             kept.copy_(buffer)
         return self._averaged
 
     def loss(self, batch: Batch, weight: Tensor | None = None) -> Tensor:
-        """The mean over log rows of the mean over their draws, plus the model's own loss."""
-        assert batch.label is not None
-        assert batch.source is not None
+        """The objective, plus the model's own loss."""
         halved, flex = self._settings.precision == "bfloat16", self._settings.flex_attention
         with torch.autocast(self._device.type, torch.bfloat16, enabled=halved), using_flex(flex):
             output = self.network(batch)
-        draws = torch.bincount(batch.source)
-        share = 1 / (draws * len(draws)) if weight is None else weight / (draws * len(draws))
-        loss = functional.binary_cross_entropy_with_logits(
-            output.logits.to(batch.label.dtype), batch.label, share[batch.source], reduction="sum"
-        )
+            logits = self.network.target_head(output, batch)
+        loss = log_loss(logits, batch, weight)
         return loss if output.loss is None else loss + output.loss
 
     def warm_up(self, batch: Batch) -> None:
@@ -123,21 +118,21 @@ class Stepper:
         if batch is not None:
             with ExitStack() as stack:
                 for table in self._sparse.values():
-                    stack.enter_context(table.reading(self._pace()))
+                    stack.enter_context(table.reading(self._step_settings()))
                 loss = self.loss(batch, weight) * share
             loss.backward()
         return loss.detach(), [table.gradient() for table in self._sparse.values()]
 
     @torch.no_grad()
     def _update(self, touched: list[tuple[Tensor, Tensor]]) -> None:
-        pace = self._pace()
+        now = self._step_settings()
         self._optimiser.step()
         for table, (rows, gradient) in zip(self._sparse.values(), touched, strict=True):
-            table.update(rows, gradient, pace)
+            table.update(rows, gradient, now)
         if self._averaged is not self.network and self._dense:
-            torch._foreach_lerp_(self._kept, self._dense, 1 - pace.averaging)
+            torch._foreach_lerp_(self._kept, self._dense, 1 - now.averaging)
 
-    def _pace(self) -> StepSettings:
+    def _step_settings(self) -> StepSettings:
         settings = self._settings
         averaging = min(settings.averaging, self.steps / (self.steps + 10))  # forget the start
         return StepSettings(self.steps, self._rate, self._penalty, settings.weight_decay, averaging)

@@ -234,7 +234,7 @@ def test_labelled_rows_with_no_time_get_one_warning(original, caplog):
         assert not caplog.text
         predictor.score(ASKED)
         predictor.score(ASKED)
-    assert caplog.text.count("have 'click' but no 'time'") == 1
+    assert caplog.text.count("has no 'time'") == 1
 
 
 def test_a_list_is_journalled_with_its_own_separator(tmp_path):
