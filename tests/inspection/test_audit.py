@@ -47,10 +47,10 @@ def test_newcomers_the_anonymous_and_duplicates_are_counted(load):
         part=["train"] * 8 + ["valid", "test"] + ["train"] * 2
     )
     assert [note.split(". ")[0] for note in load(rows, split={"column": "part"}).notes] == [
+        "2 rows repeat an earlier row in every column",
         "Rows whose user is new since training: 0.0% valid, 100.0% test.",
         "Rows whose user is anonymous: 10.0% train, 0.0% valid, 0.0% test.",
         "Rows whose item is new since training: 0.0% valid, 100.0% test.",
-        "2 rows repeat an earlier row in every column",
         "Click rate: 50.0% train, 100.0% valid, 0.0% test.",
     ]
 
