@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import to_jsonable_python
 
 from gmtctr.errors import InputError, suggest
 
@@ -38,3 +39,14 @@ class Settings(BaseModel):
             else:
                 cause = f"{fault['msg']}, not {fault['input']!r}."
             raise InputError(f"{key}: {cause}" if key else cause) from None
+
+
+def defaults_of(settings: type[Settings], prefix: str = "") -> dict[str, Any]:
+    """The defaults in the code, by dotted key. A stored job that lacks a key had this value."""
+    found: dict[str, Any] = {}
+    for name, field in settings.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+            found |= defaults_of(field.annotation, f"{prefix}{name}.")
+        elif not field.is_required() and field.default_factory is None:
+            found[prefix + name] = to_jsonable_python(field.default)
+    return found

@@ -16,6 +16,7 @@ def pytest_configure(config):
         cache = os.environ["GMTCTR_CACHE"] = tempfile.mkdtemp(prefix="gmtctr-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     config.pluginmanager.import_plugin("tests.data.fixtures")
+    config.pluginmanager.import_plugin("tests.own_package")
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from gmtctr.data.fields import Field
+from gmtctr.errors import InputError
+from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.features.masks import Mask
 from gmtctr.features.node_features import NodeFeature
 from gmtctr.nn.embedding import FieldValues
@@ -24,6 +26,11 @@ class Reads:
     draws: int = 1  # neighbourhoods per training row
     redraw_share: float = 1.0  # of the rows, those that get more than the first
     scoring_draws: int = 1
+    blocks: tuple[str, ...] = DEFAULT_BLOCKS  # of the counters; `features.blocks` replaces this
+
+    def __post_init__(self) -> None:
+        if self.sequence and self.neighbourhood:
+            raise InputError("A model can read a sequence or a neighbourhood, but not both.")
 
     @property
     def graph(self) -> bool:

@@ -15,7 +15,7 @@ from gmtctr.data.schema import ITEM, USER
 from gmtctr.features.counters import RowCounters
 from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.sampling.sampler import roots_of
-from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER
+from gmtctr.graph.store.edges import CLICK, NON_CLICK, link_of
 from gmtctr.graph.store.graph import GraphView
 from gmtctr.graph.store.history import Context
 
@@ -29,7 +29,7 @@ class Loader:
         self.dataset, self.reads, self.view, self._seed = dataset, reads, view, seed
         self._counters, self._neighbourhoods, self._sequences = None, None, None
         if view and reads.history:
-            self._counters = RowCounters(dataset, view.graph)
+            self._counters = RowCounters(dataset, view.graph, reads.blocks)
         names = self._counters.names if self._counters else []
         if view and reads.neighbourhood:
             self._neighbourhoods = NeighbourhoodLoader(dataset, view.graph, view.recipe, reads)
@@ -107,6 +107,6 @@ def _relations(view: GraphView) -> tuple[tuple[int, int, int], ...]:
     found = {
         (graph.type_of(channel), link, int(graph.edges.target[channel]))
         for channel, relation in enumerate(graph.edges.relation.tolist())
-        for link in ([min(OTHER + relation - 1, LINKS - 1)] if relation else logged)
+        for link in ([link_of(relation)] if relation else logged)
     }
     return tuple(sorted(found))

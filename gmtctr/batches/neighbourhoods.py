@@ -23,9 +23,9 @@ class NeighbourhoodLoader:
         self._sample = Sampler(graph, recipe)
         self._first_states = first_states(dataset, graph.types)
         self._masks = MaskBuilder(graph, reads.masks, recipe.similarity)
-        self._features = NodeFeatures(graph, reads.node_features)
+        self._features = NodeFeatures(dataset, graph, reads.node_features)
         self.fields = tuple(entities.encoders.fields for entities in self._entities)
-        self.width = self._features.width
+        self.width = len(self._features.names)
 
     def __call__(self, roots: Roots, context: Context, dropout: IdDropout | None) -> Neighbourhoods:
         found = self._sample(roots)
@@ -35,7 +35,7 @@ class NeighbourhoodLoader:
         order = np.argsort(kind, kind="stable")
         place = np.empty_like(order)
         place[order] = np.arange(len(order))
-        features = torch.from_numpy(self._features(roots, found, context, place))
+        features = self._features(roots, found, context, np.flatnonzero(real)[order])
 
         states = self._states_at(found.node, roots.time)
         distinct, index = np.unique(states[real], return_inverse=True)
@@ -51,7 +51,7 @@ class NeighbourhoodLoader:
                     gather([(entities.values, rows)], self.fields[t], dropout),
                     torch.from_numpy(index[order[own]] - firsts[t]),
                     torch.from_numpy(at_roots - firsts[t]),
-                    features[own],
+                    torch.from_numpy(features[own]),
                 )
             )
         return Neighbourhoods(

@@ -8,9 +8,9 @@ from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import PADDING
 from gmtctr.data.schema import ITEM
+from gmtctr.features.sequences import latest_clicks
 from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.store.graph import Graph
-from gmtctr.graph.store.history import latest_clicks
 
 _SECOND = 1_000_000
 

@@ -23,6 +23,7 @@ from gmtctr.errors import InputError, suggest
 from gmtctr.experiments.search import Search
 from gmtctr.experiments.settings import Job, leaves
 from gmtctr.models.base import NetworkSettings
+from gmtctr.models.registry import architecture
 from gmtctr.storage import fingerprint
 
 _MAX_JOBS = 10_000
@@ -87,9 +88,9 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
     for group in ("data", "model"):
         config[group].setdefault("name", Path(chosen[group]).stem)
     earlier = inherited(values)
-    for group in ("trainer", "graph"):  # what the run had or the model prefers, unless chosen
+    for group in _preferred_groups(config["model"]):  # the run's or the model's, unless chosen
         preferred = config["model"].pop(group, {})
-        config[group] = _merged(earlier.pop(group, preferred), config[group])
+        config[group] = _merged(earlier.pop(group, preferred), config.get(group, {}))
     shared = config.pop("search")
     own = config["model"].pop("search", {}) | config["model"].pop(_FILE_SEARCH, {})
     source = config["data"].pop("source", None)
@@ -117,6 +118,12 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         )
     job = Job.parse(config)
     return job, shared | own if isinstance(job.model, NetworkSettings) else own
+
+
+def _preferred_groups(model: Mapping[str, Any]) -> tuple[str, ...]:
+    """The sections that a model's config may set. A model may have its own setting `features`."""
+    own = "features" in model and architecture(str(model.get("architecture"))).settings.model_fields
+    return ("trainer", "graph") if own and "features" in own else ("trainer", "graph", "features")
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:

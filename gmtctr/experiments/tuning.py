@@ -20,6 +20,7 @@ from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.search import Search
 from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.extras import needs_extra
+from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.runs.folder import MANIFEST
 from gmtctr.storage import (
     cache_root,
@@ -66,6 +67,8 @@ class _Study:
         self.search, self.name, job = search, name, search.job
         self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
         settings = job.model_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
+        if job.features.blocks == DEFAULT_BLOCKS:  # a stored search may be older than this setting
+            del settings["features"]["blocks"]
         self.key = fingerprint(settings, repr(search.space), key_of(prepare(job.data)))
         self.trials: list[Trial] = []
 
@@ -134,4 +137,6 @@ def _as_model_config(job: Job) -> dict[str, Any]:
     config["trainer"] = job.trainer.model_dump(mode="json", exclude=MACHINE)
     if job.reads().graph:
         config["graph"] = job.graph.model_dump(mode="json")
+    if job.reads().history:
+        config.setdefault("features", job.features.model_dump(mode="json"))
     return config

@@ -1,1 +1,1 @@
-"""What a model is told about the history of a row: one feature block a file."""
+"""What a model is told about the past of a row: feature blocks, masks and sequences."""

@@ -11,7 +11,7 @@ _NODE, _NUMBER = range(2)
 
 
 def node_map(most: int) -> np.ndarray:
-    """For so many nodes. It stays mostly empty, so that one look settles nearly every question."""
+    """A table for `most` nodes. It stays mostly empty, so that a look-up seldom probes twice."""
     return np.zeros((1 << (8 * most).bit_length(), 2), np.int32)
 
 
@@ -26,7 +26,7 @@ def _slot(table: np.ndarray, node: int) -> int:
 
 @accessor
 def number_of(table: np.ndarray, node: int) -> int:
-    """Or 0, if it has none."""
+    """The number stored for `node`, or 0 if there is none."""
     return table[_slot(table, node), _NUMBER]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER, Nodes
+from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.io.chunks import Arrays
 from gmtctr.live.lists import Lists, paired, picked, stacked
@@ -42,7 +42,7 @@ class LiveEdges:
     def entries(self, relation: int, pairs: Arrays) -> Arrays:
         """Where the pairs of a relation with no times are filed, by the births as they now are."""
         count = len(pairs["source"])
-        link, row = np.full(count, min(OTHER + relation - 1, LINKS - 1)), np.full(count, -1)
+        link, row = np.full(count, link_of(relation)), np.full(count, -1)
         entries = self._directed(relation, pairs | {"link": link, "row": row})
         entries["time"] = np.maximum(entries.pop("since"), self._nodes.birth[entries["neighbour"]])
         return entries

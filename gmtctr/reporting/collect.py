@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.errors import InputError
-from gmtctr.experiments.settings import MACHINE
+from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.inference.assessment import assess
 from gmtctr.runs.folder import FAILED, MANIFEST, Run
+from gmtctr.settings import defaults_of
 from gmtctr.storage import fingerprint
 
 _INCIDENTAL = ("seed", "data.root", *(f"trainer.{key}" for key in MACHINE))
@@ -111,7 +112,7 @@ def _models(runs: Sequence[Run]) -> list[Contender]:
     """Each is named by its model, and by the settings that tell it from others of that model."""
     settings, members = {}, defaultdict[Any, dict[int, Run]](dict)
     for run in runs:
-        flat = dict(_flat(run.config)) | {"data": run.data_key}
+        flat = dict(_flat(defaults_of(Job))) | dict(_flat(run.config)) | {"data": run.data_key}
         key = (flat["variant"] or flat["model.name"], fingerprint(flat))
         settings[key] = flat
         members[key].setdefault(run.config["seed"], run)  # a repeat of a seed is no further seed

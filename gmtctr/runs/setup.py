@@ -10,9 +10,12 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, Dataset
 from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
+from gmtctr.features.block import ROW_BLOCKS
+from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.graph.visibility import Visibility
+from gmtctr.io.settings import Names
 from gmtctr.models.base import ModelSettings
 from gmtctr.models.registry import architecture
 from gmtctr.settings import Settings
@@ -28,6 +31,14 @@ Duration = Annotated[str, AfterValidator(_checked)]
 
 class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
+    blocks: Names = DEFAULT_BLOCKS  # the row blocks that make up the counters
+
+    @field_validator("blocks")
+    @classmethod
+    def _known(cls, blocks: tuple[str, ...]) -> tuple[str, ...]:
+        if not blocks or len(set(blocks)) < len(blocks):
+            raise ValueError("name at least one block, and each only once.")
+        return tuple(map(ROW_BLOCKS.checked, blocks))
 
 
 class Setup(Settings):
@@ -46,8 +57,8 @@ class Setup(Settings):
         return model
 
     def reads(self) -> Reads:
-        reads = self.model.reads()
-        return replace(reads, history=reads.history or self.features.history)
+        reads, features = self.model.reads(), self.features
+        return replace(reads, history=reads.history or features.history, blocks=features.blocks)
 
     def loader(
         self, dataset: Dataset, graph: Graph | None, visibility: Visibility | None = None

@@ -13,8 +13,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save, save_file
 from torch import Tensor
 
+from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
+from gmtctr.models.registry import architecture
+from gmtctr.runs.setup import Setup
+from gmtctr.settings import defaults_of
 from gmtctr.training.distributed.process_group import ProcessGroup
+from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -94,9 +99,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def refuse_other_job(stored: Identity, given: Identity, out: Path) -> None:
+    """Refuse to go on with another job's work. A setting that a job lacks has its default."""
+    defaults = defaults_of(Setup) | defaults_of(DataSettings, "data.")
+    defaults |= defaults_of(TrainerSettings, "trainer.")
+    defaults |= defaults_of(architecture(given["model.architecture"]).settings, "model.")
     for key in {**given, **stored}:
-        if stored.get(key) != given.get(key):
-            was, now = (json.dumps(job.get(key), ensure_ascii=False) for job in (stored, given))
+        values = [job.get(key, defaults.get(key)) for job in (stored, given)]
+        if values[0] != values[1]:
+            was, now = (json.dumps(value, ensure_ascii=False) for value in values)
             cause = "other data" if key == "data" else f"other settings ({key}={was}, not {now})"
             raise InputError(
                 f"{out} already exists, from {cause}, and is never overwritten. "

@@ -7,12 +7,21 @@ from torch import Tensor
 
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
+from gmtctr.extending import Past, row_block
+from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.features.masks import MASKS
 from gmtctr.features.node_features import NODE_FEATURES
 from gmtctr.graph.store.graph import GraphView
 from tests.graph.worlds import ROLLING
 
 EVERYTHING = Reads(history=True, neighbourhood=True, masks=MASKS, node_features=NODE_FEATURES)
+BLOCKS = (*DEFAULT_BLOCKS, "whole_past")
+
+
+@row_block("whole_past", [f"{name}{k}" for name in Past._fields for k in range(3)], length=3)
+def whole_past(past):
+    """All that an outside block is given."""
+    return np.hstack(past)
 
 
 def loader_of(built, reads=EVERYTHING, visibility=ROLLING):

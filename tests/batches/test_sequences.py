@@ -8,7 +8,7 @@ import pytest
 from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import NOBODY, TRAIN
 from gmtctr.data.fields import PADDING
-from gmtctr.graph.store.history import latest_clicks
+from gmtctr.features.sequences import latest_clicks
 from gmtctr.graph.visibility import Visibility
 from tests.batches.snapshot import loader_of
 from tests.graph.worlds import RELATIONS, ROLLING, VALID, random_world

@@ -15,7 +15,7 @@ from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import TRAIN
 from gmtctr.graph.sampling.sampler import Sampler
 from gmtctr.graph.visibility import Visibility
-from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of
+from tests.batches.snapshot import BLOCKS, EVERYTHING, arrays, differences, loader_of
 from tests.graph.reference import Reference
 from tests.graph.worlds import (
     END,
@@ -143,7 +143,11 @@ def shown(built, rows, visibility, training=False):
     """All that a model is given for these rows of the log, and their nodes in raw IDs."""
     log = built.dataset.log
     result = {}
-    kinds = {"batch": EVERYTHING, "tabular": Reads(history=True), "behaviour": Reads(sequence=5)}
+    kinds = {
+        "batch": EVERYTHING,
+        "tabular": Reads(history=True, blocks=BLOCKS),
+        "behaviour": Reads(sequence=5),
+    }
     for name, reads in kinds.items():
         loader = loader_of(built, reads, visibility)
         batch = loader.training(rows, 0, None) if training else loader.scoring(log, rows)

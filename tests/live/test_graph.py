@@ -20,7 +20,7 @@ from gmtctr.live.dataset import LiveData
 from gmtctr.live.graph import LiveGraph
 from gmtctr.live.lists import Lists, NoRoomError
 from gmtctr.live.snapshot import Snapshot
-from tests.batches.snapshot import EVERYTHING, arrays
+from tests.batches.snapshot import BLOCKS, EVERYTHING, arrays
 from tests.graph.worlds import (
     END,
     RELATIONS,
@@ -157,7 +157,7 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
 
     settled = merge(batches[merges:])[:2]
     cases = [(before.with_recipe(sampler=name).recipe, EVERYTHING) for name in SAMPLERS]
-    for case in [*cases, (before.recipe, Reads(history=True, sequence=5))]:
+    for case in [*cases, (before.recipe, Reads(history=True, sequence=5, blocks=BLOCKS))]:
         expected = inputs(reader, after.dataset, after.graph, *case, asked)
         assert_same(inputs(reader, data.view, live.view, *case, asked), expected)
         assert_same(inputs(reader, *settled, *case, asked), expected)

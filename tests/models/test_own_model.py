@@ -1,56 +1,24 @@
-"""The example of docs/extending.md, and what a stored run cannot make us import."""
+"""The models of docs/extending.md, and what a stored run cannot make us import."""
 
 import json
-import re
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
 import gmtctr
 from gmtctr.cli import main
-from gmtctr.extending import Network, NetworkSettings, register
+from gmtctr.config.compose import compose_job
+from gmtctr.extending import Network, NetworkSettings, Reads, register
 from gmtctr.models import registry
 from gmtctr.runs.manifest import Manifest
+from tests.own_package import COMMANDS, SMALL, forget
 
-PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
-SMALL = ["data.simulate.rows=4000", "trainer.max_epochs=2"]
-
-
-def install(folder):
-    """Writes the metadata that pip would."""
-    project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
-    info = folder / "my_models-0.1.dist-info"
-    info.mkdir(exist_ok=True)
-    (info / "METADATA").write_text(f"Name: {project['name']}\nVersion: {project['version']}\n")
-    ((group, points),) = project["entry-points"].items()
-    lines = [f"[{group}]", *(f"{name} = {module}" for name, module in points.items())]
-    (info / "entry_points.txt").write_text("\n".join(lines))
-    return info
-
-
-def forget():
-    """As in a new process."""
-    registry._ARCHITECTURES.pop("gated", None)
-    for module in ("my_models", "my_models.gated"):
-        sys.modules.pop(module, None)
-
-
-@pytest.fixture(autouse=True)
-def package(tmp_path, monkeypatch):
-    for name, text in re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", PAGE, re.DOTALL):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.chdir(tmp_path)
-    info = install(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    yield info
-    forget()
+pytestmark = pytest.mark.usefixtures("package")
 
 
 def test_the_example_trains_and_its_run_is_scored_by_another_process(capsys):
-    train, evaluate = (line.split()[1:] for line in re.findall(r"^gmtctr .*", PAGE, re.MULTILINE))
+    train, evaluate = COMMANDS[:2]
     assert main([*train, *SMALL]) == 0
     metrics = json.loads(Path("RUN/metrics.json").read_text())
     assert (metrics["model"], metrics["data"]) == ("gated", "simulated")
@@ -58,6 +26,15 @@ def test_the_example_trains_and_its_run_is_scored_by_another_process(capsys):
     forget()
     assert main(evaluate) == 0
     assert f"{metrics['test']['logloss']:.4f}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["mean_click", "mean_neighbour"])
+def test_the_examples_that_read_history_train_and_depend_on_it(name):
+    gmtctr.train(f"model=configs/{name}.yaml", *SMALL, "trainer.max_steps=5", out="RUN")
+    stored = json.loads(Path("RUN/metrics.json").read_text())["test"]["logloss"]
+    forget()
+    assert gmtctr.evaluate("RUN")["logloss"] == pytest.approx(stored, abs=1e-7)
+    assert gmtctr.evaluate("RUN", delay="1000d")["logloss"] != pytest.approx(stored, abs=1e-7)
 
 
 @pytest.mark.parametrize("stored", ["gated", "my_models.gated", "my_models.gated:Gated"])
@@ -85,6 +62,18 @@ def test_a_broken_package_is_named_and_spares_other_models(source, message):
         gmtctr.train("model=configs/gated.yaml", out="RUN")
 
 
+def test_a_sequence_beside_a_neighbourhood_is_refused():
+    with pytest.raises(gmtctr.InputError, match="not both"):
+        Reads(sequence=5, neighbourhood=True)
+
+
 def test_a_built_in_name_cannot_be_taken():
     with pytest.raises(gmtctr.InputError, match="both register the architecture 'fm'"):
         register("fm", NetworkSettings)(type("Mine", (Network,), {"__module__": "mine"}))
+
+
+def test_a_model_keeps_a_setting_of_its_own_called_features():
+    source = Path("my_models/gated.py")
+    source.write_text(source.read_text().replace("units", "features"))
+    Path("wide.yaml").write_text("architecture: gated\nfeatures: 7\n")
+    assert compose_job({"model": "wide.yaml"}).model.features == 7

@@ -9,7 +9,6 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.graph.hashing import mix, uniform
-from gmtctr.graph.prefetch import prefetch
 from gmtctr.graph.sampling.plan import Plan, Roots, Samples, Scratch
 from gmtctr.graph.store.edges import (
     Edges,
@@ -19,6 +18,7 @@ from gmtctr.graph.store.edges import (
     prefetch_node,
     visible_edges,
 )
+from gmtctr.prefetch import prefetch
 
 TAKEN = -1  # in `mark`; a candidate has its place in `candidate` there, counted from 1
 _HG_ROUNDS = 3  # over which HGSampling spreads a budget

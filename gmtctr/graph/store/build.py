@@ -13,7 +13,7 @@ from gmtctr.graph.hashing import hash_ids
 from gmtctr.graph.recipe import GraphSettings, chosen_relations
 from gmtctr.graph.store.build_edges import EdgeList, index_edges
 from gmtctr.graph.store.build_history import build_history, ordered_impressions, row_signals
-from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER, Nodes
+from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.traits import build_traits
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
@@ -47,7 +47,7 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
     signals = row_signals(dataset)
     impressions = ordered_impressions(dataset, nodes, signals)
     logged = _logged(impressions, nodes, settings.non_clicks)
-    others = [_listed(r, number, types, nodes) for number, r in enumerate(relations)]
+    others = [_listed(r, number, types, nodes) for number, r in enumerate(relations, start=1)]
     groupings = [
         (relation, edges)
         for relation, edges in zip(relations, others, strict=True)
@@ -92,7 +92,7 @@ def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Node
             yield edges | {
                 "source": edges["source"] + np.int32(nodes.first[near]),
                 "target": edges["target"] + np.int32(nodes.first[far]),
-                "link": np.full(count, min(OTHER + number, LINKS - 1), np.uint8),
+                "link": np.full(count, link_of(number), np.uint8),
                 "row": np.full(count, -1),
             }
 

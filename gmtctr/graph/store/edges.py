@@ -10,12 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gmtctr.compiled import accessor
-from gmtctr.graph.prefetch import prefetch, prefetch_span
 from gmtctr.graph.visibility import is_visible, visible_end
+from gmtctr.prefetch import prefetch, prefetch_span
 
 # What joins two nodes. Relations other than the log count up from OTHER, and share the last code.
 NO_LINK, SELF, CLICK, NON_CLICK, OTHER = range(5)
 LINKS = 16
+
+
+def link_of(relation: int) -> int:
+    """The code of a relation other than the log. Those relations are numbered from 1."""
+    return min(OTHER + relation - 1, LINKS - 1)
 
 
 class Nodes(NamedTuple):

@@ -1,7 +1,8 @@
 """Each node's impressions in order of time, with running sums: the source of all counters.
 
 A user's or an item's are its own. Those of a group, such as a tag, are its members', from
-the time when each was known to be one.
+the time when each was known to be one. Feature blocks read labels, outcomes and their sums only
+through the accessors here.
 """
 
 from typing import NamedTuple
@@ -10,9 +11,10 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.graph.prefetch import prefetch_span
 from gmtctr.graph.visibility import visible_end
+from gmtctr.prefetch import prefetch, prefetch_span
 
+PRIOR = 2.0  # average impressions added to each mean, so that a few rows do not swing it
 _CONTEXT_FIELDS = 6  # the first of each kind
 
 
@@ -68,39 +70,33 @@ def groups_of(history: History, node: int) -> tuple[int, int]:
     return history.group_start[node], history.group_start[node + history.to_end]
 
 
-@accessor
-def _non_clicks_before(history: History, start: int, end: int) -> int:
-    """At least half of the run of non-clicks that ends at `end`, without going through it."""
-    miss, count = np.float64(history.signal[end - 1, 0]), 1
-    # A click would raise the sum by 1 or more.
-    while 2 * count <= end - start and (
-        sum_of_last(history, start, end, 2 * count, 0) < 2 * count * miss + 0.5
-    ):
-        count *= 2
-    return count
-
-
-@kernel
-def latest_clicks(history: History, user: np.ndarray, horizon: np.ndarray, out: np.ndarray) -> None:
-    """Fill each row of `out`, from its end, with the entries of a user's clicks on named items."""
-    for row in range(len(out)):
-        (start, at), left = visible_history(history, user[row], horizon[row]), out.shape[1]
-        while at > start and left:
-            if history.signal[at - 1, 0] <= 0:
-                at -= _non_clicks_before(history, start, at)
-                continue
-            at -= 1
-            if is_named(history, history.other[at]):
-                left -= 1
-                out[row, left] = at
-
-
 @kernel
 def sum_up(first: np.ndarray, entries: np.ndarray, signal: np.ndarray, total: np.ndarray) -> None:
     """Give these entries, in order, their running sums. Each one's list begins at `first`."""
     for k, at in enumerate(entries):
         for s in range(total.shape[1]):
             total[at, s] = signal[at, s] + (total[at - 1, s] if at > first[k] else 0.0)
+
+
+@accessor
+def signal_at(history: History, at: int, s: int) -> float:
+    """Signal `s` of an entry. Signal 0 is the label, and the others are the outcomes."""
+    return history.signal[at, s]
+
+
+@accessor
+def signal_of_row(history: History, row: int, s: int) -> float:
+    return history.row_signal[row, s]
+
+
+@accessor
+def is_click(history: History, at: int) -> bool:
+    return signal_at(history, at, 0) > 0
+
+
+@accessor
+def prefetch_sum(history: History, end: int) -> None:
+    prefetch(history.total, end - 1)
 
 
 @accessor
@@ -111,6 +107,36 @@ def sum_of_last(history: History, start: int, end: int, count: int, s: int) -> f
     return history.total[end - 1, s] - (
         history.total[end - count - 1, s] if end - count > start else 0
     )
+
+
+@accessor
+def mean_of(history: History, start: int, end: int, s: int) -> float:
+    return sum_of_last(history, start, end, end - start, s) / (end - start + PRIOR)
+
+
+@accessor
+def surprise_of(history: History, start: int, end: int, row: int, s: int) -> float:
+    """How far a log row among the entries `start:end` lies above the mean of the others."""
+    own = signal_of_row(history, row, s)
+    others = sum_of_last(history, start, end, end - start, s) - own
+    return own - others / (end - start - 1 + PRIOR)
+
+
+@accessor
+def non_clicks_before(history: History, start: int, end: int) -> int:
+    """Count at least half of the run of non-clicks that ends at `end`, without reading it all."""
+    miss, count = np.float64(signal_at(history, end - 1, 0)), 1
+    # A click would raise the sum by 1 or more.
+    while 2 * count <= end - start and (
+        sum_of_last(history, start, end, 2 * count, 0) < 2 * count * miss + 0.5
+    ):
+        count *= 2
+    return count
+
+
+@accessor
+def scaled_count(count: float) -> float:
+    return np.log1p(count) / 2
 
 
 @accessor

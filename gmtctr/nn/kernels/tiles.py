@@ -18,7 +18,6 @@ from gmtctr.nn.kernels.simd import (
     ROW,
     SIDE,
     TILE,
-    call_llvm,
     integers,
     join,
     multiply_add,
@@ -26,6 +25,7 @@ from gmtctr.nn.kernels.simd import (
     splat,
     tile_type,
 )
+from gmtctr.prefetch import emit_prefetch
 
 _GRID, _INDEX = types.float32[:, :, ::1], types.intp
 _BLOCK = (_INDEX,) * 4
@@ -158,5 +158,4 @@ def prefetch(builder: Any, flat: Any, start: Any, length: Any) -> None:
     """Ask for part of an array to be brought near the CPU. It may lie beyond the array's end."""
     line = start.type(16)  # floats in a cache line
     with cgutils.for_range_slice(builder, start, builder.add(start, length), line) as (index, _):
-        address = builder.bitcast(_advance(builder, flat.data, index), cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(2), INT(1))
+        emit_prefetch(builder, _advance(builder, flat.data, index), locality=2)

@@ -1,0 +1,130 @@
+"""What a feature block is: a name, named columns, and a kernel that fills them.
+
+Runs store the names of their blocks, so a released block must never change its columns or their
+values. Add another block instead.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gmtctr.compiled import accessor, kernel
+from gmtctr.data.dataset import Dataset
+from gmtctr.graph.sampling.neighbourhood import Subgraphs
+from gmtctr.graph.sampling.plan import Roots
+from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.history import Context, History, prefetch_times, visible_history
+from gmtctr.prefetch import prefetch
+from gmtctr.registry import Registry
+
+WINDOW = 200  # so many of a node's latest impressions are read one by one; running sums cover all
+
+
+class Source(NamedTuple):
+    """What a block is built for."""
+
+    dataset: Dataset
+    graph: Graph
+    side: int = 0  # a row block is built twice: 0 for the user, and 1 for the item
+
+    def per_signal(self, *names: str) -> list[str]:
+        return [f"{name}.{s}" for name in names for s in range(self.graph.history.signal.shape[1])]
+
+    def context(self, kind: str) -> list[str]:
+        """The names of the "categorical" or the "numeric" columns of a `Context`."""
+        kept = self.graph.history.numbers if kind == "numeric" else self.graph.history.categories
+        return [f.name for f in self.dataset.context.fields if f.kind == kind][: kept.shape[1]]
+
+
+class Block:
+    """A kernel, and the names of the columns that it fills, in groups.
+
+    A row block is called as `fill(subjects, out, ...)`, and a node block as
+    `fill(subjects, drawn, out, ...)`, where `out` has a line of zeros for each subject. The first
+    column of each group is passed under the group's name, so a kernel knows no order of columns.
+    """
+
+    def __init__(self, fill: Callable[..., None], **groups: list[str]) -> None:
+        self.fill, self.groups = fill, groups
+
+
+Builder = Callable[[Source], Block]
+ROW_BLOCKS: Registry[Builder] = Registry(
+    "block", "features.blocks", package="gmtctr.features.rows", group="gmtctr.blocks"
+)
+NODE_BLOCKS: Registry[Builder] = Registry("block", "model.node_features", "gmtctr.features.nodes")
+
+
+def declare(registry: Registry[Builder]) -> Callable[[Builder], Builder]:
+    """Register a function that builds a block. The function's name is the block's name."""
+
+    def decorate(build: Builder) -> Builder:
+        registry.add(build.__name__, build, build.__module__)
+        return build
+
+    return decorate
+
+
+class Layout:
+    """Blocks side by side, from column `first` on."""
+
+    def __init__(self, blocks: Iterable[Block], first: int = 0) -> None:
+        self.names: list[str] = []
+        self._calls = []
+        for block in blocks:
+            starts = {}
+            for group, names in block.groups.items():
+                starts[group] = first + len(self.names)
+                self.names += names
+            self._calls.append((block.fill, starts))
+
+    def fill(self, *arguments: object) -> None:
+        for fill, starts in self._calls:
+            fill(*arguments, **starts)
+
+
+class Subjects(NamedTuple):
+    """The nodes that a block describes, each as of one row of the batch."""
+
+    history: History
+    roots: Roots  # per row, as is the context
+    context: Context
+    row: np.ndarray  # per subject, as are the rest
+    slot: np.ndarray  # 0 for the row's user, 1 for its item, and more for their neighbours
+    node: np.ndarray
+    start: np.ndarray  # the entries `start:end` of the history are those that the row may see
+    end: np.ndarray
+
+
+class Drawn(NamedTuple):
+    """How the subjects of a node block were drawn."""
+
+    found: Subgraphs
+    logged: np.ndarray  # per subject: the log row of its latest visible edge to a root, or -1
+
+
+def subjects_of(
+    history: History, roots: Roots, context: Context, nodes: np.ndarray, places: np.ndarray
+) -> Subjects:
+    """The subjects at `places`, which are flat indices into the (rows, slots) of `nodes`."""
+    node, (row, slot) = nodes.take(places).astype(np.int64), np.divmod(places, nodes.shape[1])
+    subjects = Subjects(history, roots, context, row, slot, node, *np.empty((2, len(row)), int))
+    _find_visible(subjects)
+    return subjects
+
+
+@accessor
+def ahead(k: int, count: int, steps: int) -> int:
+    """The subject whose memory to ask for while working on subject `k` of `count`."""
+    return min(k + steps, count - 1)
+
+
+@kernel
+def _find_visible(subjects: Subjects) -> None:
+    history, node = subjects.history, subjects.node
+    for k in range(len(node)):
+        prefetch(history.start, node[ahead(k, len(node), 8)])
+        prefetch_times(history, node[ahead(k, len(node), 4)])
+        horizon = subjects.roots.horizon[subjects.row[k]]
+        subjects.start[k], subjects.end[k] = visible_history(history, node[k], horizon)
