@@ -1,9 +1,11 @@
-"""A stable sort of more rows than fit in memory, in time that grows as their number does."""
+"""A stable sort of more rows than fit in memory. docs/performance.md compares it with DuckDB's."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gmtctr.io import chunks
 from gmtctr.io.chunks import Arrays, Spool, Spools
@@ -12,8 +14,8 @@ from gmtctr.io.chunks import Arrays, Spool, Spools
 def in_order(pieces: Iterable[Arrays], *keys: str) -> Iterator[Arrays]:
     """The rows of one or more pieces, sorted by these columns, in pieces of a chunk or two.
 
-    Each chunk is sorted by the first key and written out. Each range of that key is then gathered
-    from all of them, and sorted in memory. No file is read or written at random.
+    Each chunk is sorted by the first key and written to disk as a *run*. Each range of that key is
+    then gathered from all the runs and sorted in memory, so files are only read in long stretches.
     """
     pieces = _regrouped(pieces)
     if not keys:
@@ -34,14 +36,14 @@ def in_order(pieces: Iterable[Arrays], *keys: str) -> Iterator[Arrays]:
             continue
         slices = list(map(slice, starts[filled].tolist(), stops[filled].tolist()))
         parts = ({name: column[at] for name, column in runs.items()} for at in slices)
-        if number % 2:  # one value, which may have any number of rows
+        if number % 2:  # This range is a single value, which may have more rows than a chunk.
             yield from in_order(parts, *keys[1:])
         else:
             yield _sorted(_concatenated(list(parts)), keys)
 
 
 def distinct_in_order(pieces: Iterable[Arrays], *keys: str, alike: Sequence[str] = ()) -> Arrays:
-    """Sorted rows, less each that equals the one before it in `alike`, or else in the keys."""
+    """Sorts the rows, and drops each that repeats the one before in `alike` (default: the keys)."""
     alike, spools, last = alike or keys, Spools(), None
     for piece in in_order(pieces, *keys):
         new = np.ones(_length(piece), bool)
@@ -54,7 +56,7 @@ def distinct_in_order(pieces: Iterable[Arrays], *keys: str, alike: Sequence[str]
 
 
 def recurring(pieces: Iterable[Arrays]) -> np.ndarray:
-    """Each `value` that has come before, in order of size."""
+    """The repeats in the column `value`, sorted. A value that occurs n times is given n - 1 times."""
     spool, values = Spool(), None
     for piece in in_order(pieces, "value"):
         values = piece["value"] if values is None else np.r_[values[-1:], piece["value"]]
@@ -63,7 +65,10 @@ def recurring(pieces: Iterable[Arrays]) -> np.ndarray:
 
 
 def _cuts(key: np.ndarray, ends: list[int]) -> np.ndarray:
-    """(cuts, runs): where each run starts, reaches each of some bounds, passes it, and ends."""
+    """Positions, (cuts, runs), that divide every run into the same ranges of the key.
+
+    The bounds are sampled a chunk apart. Each run is cut before and after the rows of each bound.
+    """
     step = max(chunks.CHUNK // len(ends), 1)  # so that the sample is out by a chunk at most
     bounds = np.unique(np.sort(key[::step])[:: chunks.CHUNK // step])
     cuts = np.empty((2 * len(bounds) + 2, len(ends) - 1), np.int64)
@@ -85,7 +90,7 @@ def _concatenated(pieces: list[Arrays]) -> Arrays:
 
 
 def _regrouped(pieces: Iterable[Arrays]) -> Iterator[Arrays]:
-    """Small pieces, joined as far as a chunk holds them."""
+    """The same rows, with small pieces joined into pieces of up to a chunk."""
     held: list[Arrays] = []
     size = 0
     for piece in pieces:
@@ -98,47 +103,9 @@ def _regrouped(pieces: Iterable[Arrays]) -> Iterator[Arrays]:
 
 
 def _sorted(rows: Arrays, keys: Sequence[str]) -> Arrays:
+    """Arrow's sort is stable, and with several keys it is much faster than `np.lexsort`."""
     if len(rows) == 1:
         return {keys[0]: np.sort(rows[keys[0]])}
-    order = _order([rows[key] for key in keys])
+    batch = pa.record_batch({key: rows[key] for key in keys})
+    order = pc.sort_indices(batch, [(key, "ascending") for key in keys]).to_numpy().view(np.int64)
     return {name: column.take(order, axis=0) for name, column in rows.items()}
-
-
-def _order(keys: Sequence[np.ndarray]) -> np.ndarray:
-    """What `np.lexsort` gives for the keys in reverse, several times as fast.
-
-    NumPy is quick only at a plain sort of words. So each pass packs into a word a row's group of
-    equals so far, the next bits of its keys, and its place. Only rows that still tie go on.
-    """
-    order = np.arange(len(keys[0]))
-    tied: np.ndarray | slice = slice(None)
-    group = np.zeros(len(order), np.uint64)
-    for number, key in enumerate(keys, start=1):
-        values = _unsigned(key if number == 1 else key[order[tied]])
-        left = int(values.max(initial=0)).bit_length()
-        while left and len(values):
-            low = len(values).bit_length()
-            room = 64 - low - int(group[-1]).bit_length()
-            left = max(left - room, 0)
-            words = group << room
-            words |= (values >> left) & (2**room - 1)
-            words <<= low
-            words |= np.arange(len(words), dtype=np.uint64)
-            words.sort()
-            moved = (words & (2**low - 1)).view(np.int64)
-            order[tied] = order[tied][moved]
-            if not left and number == len(keys):
-                break
-            words >>= low
-            starts = np.r_[True, words[1:] != words[:-1], True]
-            still = np.flatnonzero(~(starts[1:] & starts[:-1]))
-            tied = still if isinstance(tied, slice) else tied[still]
-            group, values = np.cumsum(starts[still], dtype=np.uint64), values[moved[still]]
-    return order
-
-
-def _unsigned(key: np.ndarray) -> np.ndarray:
-    """Whole numbers from 0 up, in the same order."""
-    if key.dtype.kind != "i" or not len(key):
-        return np.unique(key, return_inverse=True)[1].astype(np.uint64)
-    return np.subtract(key, key.min(), dtype=np.int64).view(np.uint64)
