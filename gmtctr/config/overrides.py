@@ -46,7 +46,7 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
 
 
 def take_resume(choices: dict[str, list[Any]]) -> bool:
-    """Takes `resume` out of the choices: it says how to run a job, and is none of its settings."""
+    """Removes and returns `resume`, which says how to run a job, and is not a job's setting."""
     values = choices.pop("resume", [False])
     if len(values) > 1 or not isinstance(values[0], bool):
         raise InputError("resume must be true or false. Name the run to go on with as out=.")

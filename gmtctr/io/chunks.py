@@ -1,7 +1,7 @@
 """Arrays longer than memory, which are made and read a chunk at a time.
 
 What fits in one chunk stays in memory. Anything longer is written to a file and then mapped, so
-that a full disk is an error of a write, and never a signal in the middle of a mapped page.
+a full disk raises an error from `write`. Writing to a mapped page would kill the process instead.
 """
 
 import tempfile
@@ -84,7 +84,7 @@ class Spools:
 
 
 class _TextSpool:
-    """For Arrow's large strings, or large lists of them, with no nulls."""
+    """A spool for Arrow's large strings, or large lists of them. It does not keep nulls."""
 
     def __init__(self, kind: pa.DataType) -> None:
         self._is_list, self._size, self._offsets = pa.types.is_large_list(kind), 0, Spool()
@@ -123,7 +123,7 @@ def joined(pieces: Iterable[Any]) -> Any:
 
 
 def spans(rows: int, at_least: int = 0) -> list[slice]:
-    """The chunks of so many rows. No rows are one empty chunk."""
+    """Slices that cover `rows` rows, a chunk at a time. Zero rows give one empty slice."""
     size = max(CHUNK, at_least)
     return [slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size)]
 
@@ -179,7 +179,7 @@ def occurrences(numbers: np.ndarray, size: int, where: np.ndarray) -> np.ndarray
 
 
 def running_sums(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """Added row by row, so that rounding does not depend on where the pieces end."""
+    """Cumulative sums across the pieces. Rounding does not depend on where the pieces end."""
     last = None
     for piece in pieces:
         sums = np.cumsum(piece if last is None else np.concatenate([last, piece]), axis=0)

@@ -43,7 +43,7 @@ def in_order(pieces: Iterable[Arrays], *keys: str) -> Iterator[Arrays]:
 
 
 def distinct_in_order(pieces: Iterable[Arrays], *keys: str, alike: Sequence[str] = ()) -> Arrays:
-    """Sorts the rows, and drops each that repeats the one before in `alike` (default: the keys)."""
+    """Sorts the rows, and drops each that repeats the one before in `alike` or else the keys."""
     alike, spools, last = alike or keys, Spools(), None
     for piece in in_order(pieces, *keys):
         new = np.ones(_length(piece), bool)
@@ -56,7 +56,7 @@ def distinct_in_order(pieces: Iterable[Arrays], *keys: str, alike: Sequence[str]
 
 
 def recurring(pieces: Iterable[Arrays]) -> np.ndarray:
-    """The repeats in the column `value`, sorted. A value that occurs n times is given n - 1 times."""
+    """The repeats in the column `value`, sorted. A value seen n times is given n - 1 times."""
     spool, values = Spool(), None
     for piece in in_order(pieces, "value"):
         values = piece["value"] if values is None else np.r_[values[-1:], piece["value"]]

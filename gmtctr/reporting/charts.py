@@ -19,7 +19,7 @@ class Axis:
 
 
 def linear_axis(title: str, values: Sequence[float], form: str = "", most: int = 6) -> Axis:
-    """Round ticks around `values`, with at `most` that many steps."""
+    """An axis that covers `values`, with ticks at round numbers and at most `most` steps."""
     low, high = min(values), max(values)
     margin = (high - low) * 0.06 if high - low > 1e-6 else 0.01
     low, high = low - margin, high + margin
@@ -40,7 +40,7 @@ def log_axis(title: str, values: Sequence[float], spell: Callable[[float], str])
 
 
 def ordinal_axis(title: str, names: Sequence[str]) -> Axis:
-    """For the values 0, 1, 2, ..."""
+    """An axis on which the values 0, 1, 2, ... are labelled with `names`."""
     every = math.ceil(len(names) / 8)
     ticks = {float(k): name for k, name in enumerate(names) if k % every == 0}
     return Axis(title, -0.4, len(names) - 0.6, ticks)
@@ -49,7 +49,7 @@ def ordinal_axis(title: str, names: Sequence[str]) -> Axis:
 @dataclass(frozen=True)
 class Series:
     name: str
-    key: int  # chooses its colour; the series of one key light up together
+    key: int  # Series with the same key share a colour, and are highlighted together.
     points: list[tuple[float, float]]
     dots: bool = True
 

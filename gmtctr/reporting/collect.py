@@ -1,7 +1,7 @@
-"""Finds runs, and groups them: by test rows, then into contenders that differ only in seed."""
+"""Finds runs and groups them by their test rows. Runs that differ only in seed are merged."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.errors import InputError
-from gmtctr.experiments.settings import MACHINE, Job
+from gmtctr.experiments.settings import MACHINE, Job, leaves
 from gmtctr.inference.assessment import assess
 from gmtctr.runs.folder import FAILED, MANIFEST, Run
 from gmtctr.settings import defaults_of
@@ -23,13 +23,13 @@ _IDENTITY = ("user", "item", "time", "label")
 
 @dataclass(frozen=True)
 class Contender:
-    """The seeds of one model; or the column `data.baseline_score`, which has no runs."""
+    """One model with a run for each seed, or the column `data.baseline_score` with no runs."""
 
     name: str
     runs: list[Run]
     settings: dict[str, Any]  # by dotted key
     scores: list[np.ndarray]  # of the test rows, for each seed
-    figures: list[dict[str, Any]]  # likewise
+    figures: list[dict[str, Any]]  # the test figures, for each seed
 
     def test(self, *keys: str) -> pd.Series:
         """A test figure for each seed."""
@@ -47,7 +47,7 @@ def _over_seeds(values: Sequence[Any], keys: Sequence[str]) -> pd.Series:
 
 @dataclass(frozen=True)
 class Contest:
-    """Runs on the same test rows."""
+    """The contenders that share one set of test rows, and so can be compared."""
 
     rows: pd.DataFrame  # user (where the data has one) and label
     contenders: list[Contender]  # the highest test AUC first
@@ -57,12 +57,17 @@ class Contest:
         return [run for contender in self.contenders for run in contender.runs]
 
     @property
+    def models(self) -> list[Contender]:
+        """The contenders that were trained, as opposed to scores from the log."""
+        return [contender for contender in self.contenders if contender.runs]
+
+    @property
     def label(self) -> np.ndarray:
         return self.rows["label"].to_numpy()
 
 
 def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
-    """The finished runs at or under `folder`, and the cause for each job that has none."""
+    """The finished runs at or under `folder`, and why each failed job left no run."""
     if (folder / MANIFEST).exists():
         return [Run.skim(folder)], {}
     if not folder.is_dir():
@@ -100,28 +105,27 @@ def contests(runs: Sequence[Run]) -> list[Contest]:
     return found
 
 
-def _flat(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif prefix + key not in _INCIDENTAL:
-            yield prefix + key, value
+def differing(settings: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The keys of `settings` whose value is different in any of `others`."""
+    return [key for key, value in settings.items() if any(o.get(key) != value for o in others)]
 
 
 def _models(runs: Sequence[Run]) -> list[Contender]:
-    """Each is named by its model, and by the settings that tell it from others of that model."""
+    """The runs as contenders, each named by its model and the settings that set it apart."""
     settings, members = {}, defaultdict[Any, dict[int, Run]](dict)
     for run in runs:
-        flat = dict(_flat(defaults_of(Job))) | dict(_flat(run.config)) | {"data": run.data_key}
+        every = [*leaves(defaults_of(Job)), *leaves(run.config)]
+        flat = {key: value for key, value in every if key not in _INCIDENTAL}
+        flat["data"] = run.data_key
         key = (flat["variant"] or flat["model.name"], fingerprint(flat))
         settings[key] = flat
-        members[key].setdefault(run.config["seed"], run)  # a repeat of a seed is no further seed
+        members[key].setdefault(run.config["seed"], run)  # A repeated seed counts once.
     contenders = []
     for key, flat in settings.items():
         namesakes = [other for (name, _), other in settings.items() if name == key[0]]
-        differing = [k for k in flat if any(other.get(k) != flat[k] for other in namesakes)]
-        told = [k for k in differing if k != "data"] or differing
-        name = " ".join([key[0], *(f"{k}={flat[k]}" for k in told)])
+        keys = differing(flat, namesakes)
+        shown = [k for k in keys if k != "data"] or keys
+        name = " ".join([key[0], *(f"{k}={flat[k]}" for k in shown)])
         own = list(members[key].values())
         scores = [run.predictions()["score"].to_numpy() for run in own]
         contenders.append(Contender(name, own, flat, scores, [run.metrics["test"] for run in own]))

@@ -1,16 +1,15 @@
-"""Everything that a report finds, before it is put into any form."""
+"""Everything that a report finds, before it is written as HTML, Markdown or CSV."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import plain_name
-from gmtctr.reporting.collect import Contender, Contest, contests, find_runs
+from gmtctr.reporting.collect import Contender, Contest, contests, differing, find_runs
 from gmtctr.reporting.delays import USUAL, delay_table
 from gmtctr.reporting.leaderboard import choose_baseline, leaderboard
 from gmtctr.reporting.slices import slice_table, sliceable
@@ -108,21 +107,13 @@ def compare(
 
 
 def _data_name(contest: Contest, found: Sequence[Contest]) -> str:
-    """The data's name, and the settings that tell these rows from others of that name."""
-
-    def data(one: Contest) -> dict[str, Any]:
-        return next(contender.settings for contender in one.contenders if contender.runs)
-
-    own = data(contest)
-    namesakes = [other for other in map(data, found) if other["data.name"] == own["data.name"]]
-    told = [
-        f"{key}={value}"
-        for key, value in own.items()
-        if key.startswith("data.") and any(other.get(key) != value for other in namesakes)
-    ]
-    return " ".join([own["data.name"], *told[:3]])
+    """The data's name, with up to three settings that tell it from other data of that name."""
+    own, every = contest.models[0].settings, [other.models[0].settings for other in found]
+    namesakes = [other for other in every if other["data.name"] == own["data.name"]]
+    keys = [key for key in differing(own, namesakes) if key.startswith("data.")]
+    return " ".join([own["data.name"], *(f"{key}={own[key]}" for key in keys[:3])])
 
 
 def delay_command(folder: Path) -> str:
-    """What stores the figures that `Comparison.lacks_delays` misses."""
+    """The command that measures and stores the AUC at each of the usual delays."""
     return f"gmtctr evaluate run={shlex.quote(str(folder))} delay={','.join(USUAL)}"

@@ -16,7 +16,7 @@ _BINS = 10
 
 
 def diagnostics(contest: Contest) -> list[Chart]:
-    """Those that the runs have the figures for. A series' key is its contender's rank."""
+    """The charts of learning, calibration and cost for which the runs have figures."""
     charts = [_learning(contest), _calibration(contest), *_costs(contest)]
     return [chart for chart in charts if chart]
 
@@ -80,7 +80,7 @@ def _costs(contest: Contest) -> list[Chart | None]:
         ]
         return _chart(title, note, lambda xs: log_axis(axis, xs, _short), "Test AUC", series)
 
-    if sum(bool(contender.runs) for contender in contest.contenders) < 2:
+    if len(contest.models) < 2:
         return []
     timed = "Higher and further left is better. Times depend on the machine and its load."
     counted = "Embeddings are included. For trees, the leaves are counted."
@@ -91,9 +91,8 @@ def _costs(contest: Contest) -> list[Chart | None]:
 
 
 def sweeps(contest: Contest) -> list[Chart]:
-    """Validation and test AUC along each setting, for contenders that differ in it alone."""
-    models = [contender for contender in contest.contenders if contender.runs]
-    charts = []
+    """Validation and test AUC against each setting, for models that differ only in it."""
+    models, charts = contest.models, []
     for key in dict.fromkeys(key for model in models for key in model.settings):
         if key in ("data", "variant", "model.name"):
             continue
@@ -108,7 +107,7 @@ def sweeps(contest: Contest) -> list[Chart]:
 
 def _sweep(key: str, lines: Sequence[Sequence[Contender]], part: str) -> Chart | None:
     values = {str(v := model.settings.get(key)): v for line in lines for model in line}
-    names = sorted(values, key=lambda name: _in_order(values[name]))
+    names = sorted(values, key=lambda name: _numbers_first(values[name]))
     series = []
     for number, line in enumerate(lines):
         points = [
@@ -123,7 +122,7 @@ def _sweep(key: str, lines: Sequence[Sequence[Contender]], part: str) -> Chart |
     return _chart(key, note, lambda _: ordinal_axis(key, names), y, series)
 
 
-def _in_order(value: Any) -> tuple[bool, float, str]:
-    """Numbers rising, then the rest. No limit, which is None, thus comes after every limit."""
+def _numbers_first(value: Any) -> tuple[bool, float, str]:
+    """A sort key that puts numbers first, so that None (no limit) comes after every limit."""
     is_number = isinstance(value, int | float)
     return not is_number, value if is_number else 0, str(value)

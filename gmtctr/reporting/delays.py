@@ -17,8 +17,8 @@ def feels_delay(run: Run) -> bool:
 
 
 def delay_table(contest: Contest) -> pd.DataFrame:
-    """A line for each delay and each contender that reads history; NaN until all seeds have it."""
-    stored = {c.name: _stored(c) for c in contest.contenders if c.runs and feels_delay(c.runs[0])}
+    """The AUC at each delay of each model that reads history, or NaN if a seed lacks it."""
+    stored = {c.name: _stored(c) for c in contest.models if feels_delay(c.runs[0])}
     keys = {key for own in stored.values() for key in own}
     keys |= {(False, parse_duration(delay)) for delay in USUAL}
     lines = [
@@ -31,7 +31,7 @@ def delay_table(contest: Contest) -> pd.DataFrame:
 
 
 def _stored(contender: Contender) -> dict[tuple[bool, int], float]:
-    """The mean AUC by whether the graph is frozen, and by delay."""
+    """The mean AUC over seeds, keyed by (whether the graph is frozen, the delay)."""
     aucs = defaultdict(list)
     for run in contender.runs:
         own = {

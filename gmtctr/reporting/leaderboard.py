@@ -11,7 +11,7 @@ from gmtctr.reporting.paired import difference, resampled_aucs
 
 
 def choose_baseline(contest: Contest, name: str | None) -> tuple[Contender, str]:
-    """The baseline, and why it is."""
+    """The baseline, and the reason for choosing it."""
     for contender in contest.contenders:
         if contender.name == name:
             return contender, "as chosen"
@@ -44,7 +44,7 @@ def leaderboard(contest: Contest, baseline: Contender) -> pd.DataFrame:
 
 
 def _users(contest: Contest) -> np.ndarray:
-    """Users numbered from 0. A row with no user, or an anonymous one, stands alone."""
+    """Each row's user as a number from 0. A row with no known user is a user of its own."""
     if "user" not in contest.rows:
         return np.arange(len(contest.rows))
     ids = contest.rows["user"].astype("string").fillna("").str.strip()

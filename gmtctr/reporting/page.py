@@ -68,7 +68,7 @@ def _part(comparison: Comparison) -> dict[str, Any]:
 
 
 def _grid(table: pd.DataFrame, baseline: str | None) -> dict[str, Any]:
-    """Each model's AUC by slice, and its gap to the baseline or else to its own first figure."""
+    """Each model's AUC by slice, and its gap to the baseline (if None, to its first slice)."""
     aucs = pd.DataFrame({m: own["auc"].to_numpy() for m, own in table.groupby("model", sort=False)})
     gaps = aucs.sub(aucs[baseline], axis=0) if baseline else aucs - aucs.bfill().iloc[0]
     columns = table[table["model"] == table["model"].iloc[0]]

@@ -30,7 +30,7 @@ def resampled_aucs(
 ) -> np.ndarray:
     """The AUC of the rows as they are, then of each resample; NaN where one label is missing.
 
-    `user` counts from 0. The resamples depend on the number of users alone, which pairs models.
+    `user` counts from 0. The draws depend only on the number of users, so models share them.
     """
     order = np.argsort(score)
     positive, negative = order[label[order] == 1], order[label[order] == 0]
@@ -51,7 +51,7 @@ def resampled_aucs(
 def difference(
     ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], users: int
 ) -> Difference | None:
-    """From `resampled_aucs` for each seed of each model. None if the rows cannot give an AUC."""
+    """Compares two models, given `resampled_aucs` for each seed. None if the rows give no AUC."""
     gap = np.mean(ours, axis=0) - np.mean(theirs, axis=0)
     if users < 2 or np.isfinite(gap).sum() < 3:
         return None

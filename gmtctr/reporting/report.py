@@ -13,12 +13,12 @@ from gmtctr.reporting.page import report_page
 from gmtctr.reporting.text import as_csv, as_markdown
 from gmtctr.storage import staged
 
-_OPENING = 40  # bytes that every report of one form starts with
+_OPENING = 40  # All reports in one file format start with the same bytes, at least this many.
 
 
 @dataclass(frozen=True)
 class Report:
-    table: pd.DataFrame  # a line a contender; only lines of one `contest` share test rows
+    table: pd.DataFrame  # a line for each model; only lines of one `contest` share test rows
     slices: pd.DataFrame  # test AUC by a column or, where `by` is empty, by amount of history
     delays: pd.DataFrame  # test AUC with late feedback; NaN where `evaluate` has not stored it
     failures: dict[str, str]  # the cause, for each job that left no run
@@ -51,7 +51,7 @@ def _joined(comparisons: Sequence[Comparison], name: str) -> pd.DataFrame:
 
 
 def _write(contents: dict[Path, bytes]) -> None:
-    """An earlier report is replaced, but no other file of the same name."""
+    """Writes the files. It replaces an earlier report, but refuses to replace any other file."""
     for path, content in contents.items():
         if path.parent.is_file():
             raise InputError(f"out={path.parent} is a file. Name a folder.")

@@ -12,17 +12,17 @@ from gmtctr.runs.folder import Run
 
 
 def setting_of(contest: Contest) -> dict[str, dict[str, list[str]]]:
-    """For each topic, each description, with the models that it holds for unless it is all."""
+    """Maps a topic to its descriptions, and each to its models (none if it holds for all)."""
     datasets = {key: run.dataset() for key, run in {r.data_key: r for r in contest.runs}.items()}
     described = {key: _data(dataset) for key, dataset in datasets.items()}
-    models = [contender for contender in contest.contenders if contender.runs]
+    models = contest.models
     topics: dict[str, dict[str, list[str]]] = {}
     for model in models:
         run = model.runs[0]
         notes = [("Notes", note) for note in dict.fromkeys(datasets[run.data_key].notes)]
         for topic, text in (*described[run.data_key].items(), *_graph(run).items(), *notes):
             topics.setdefault(topic, {}).setdefault(text, []).append(model.name)
-    topics["Notes"] = topics.pop("Notes", {})  # last
+    topics["Notes"] = topics.pop("Notes", {})  # This moves the notes to the end.
     return {
         topic: {text: names if len(names) < len(models) else [] for text, names in texts.items()}
         for topic, texts in topics.items()
@@ -31,7 +31,7 @@ def setting_of(contest: Contest) -> dict[str, dict[str, list[str]]]:
 
 
 def moment(dataset: Dataset, time: int) -> str | None:
-    """A time of the log as a date, where it is one."""
+    """A time of the log as a date in UTC, or None if the log's times are not dates."""
     if not dataset.settings.timed or not dataset.clock or dataset.clock.is_ticks:
         return None
     return str(np.datetime64(int(time), "us").astype("datetime64[s]")).replace("T", " ")

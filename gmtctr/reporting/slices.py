@@ -11,9 +11,9 @@ from gmtctr.reporting.collect import Contest
 from gmtctr.reporting.explain.values import vocabulary
 from gmtctr.runs.folder import Run
 
-HISTORY = ""  # what the cold-start slices are `by`; no column has this name
+HISTORY = ""  # The `by` of the cold-start slices. No column can have this name.
 _COLUMNS = ["by", "slice", "rows", "model", "auc"]
-_MOST, _RANGES = 8, 5  # slices of a column of values, and of numbers
+_MOST, _RANGES = 8, 5  # the most slices of a categorical column, and of a numeric one
 _EMPTY = "(empty)"
 
 
@@ -55,7 +55,7 @@ def _values(run: Run, column: str) -> pd.Series:
 
 
 def divide(values: pd.Series) -> list[tuple[str, np.ndarray]]:
-    """Each row in one slice: ranges of many numbers, or the most frequent values and the rest."""
+    """Named masks that partition the rows, by ranges of numbers or the most frequent values."""
     text = values.astype("string").fillna("").str.strip()
     filled = (text != "").to_numpy(bool)
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)

@@ -1,4 +1,4 @@
-"""The leaderboard as Markdown and as CSV, and the spelling of figures everywhere."""
+"""The leaderboard as Markdown and as CSV, and how all reports format their figures."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ def as_csv(table: pd.DataFrame) -> str:
     return whole.assign(**texts).to_csv(index=False, lineterminator="\n")
 
 
-def _plain(text: str) -> str:
+def _escaped(text: str) -> str:
     marks = r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
 
@@ -43,7 +43,7 @@ def _plain(text: str) -> str:
 def _cells(line: Mapping[Any, Any]) -> list[str]:
     gap, low, high = (figure(line[key], "+.4f") for key in ("difference", "low", "high"))
     return [
-        _plain(line["model"]),
+        _escaped(line["model"]),
         str(line["seeds"] or "–"),
         figure(line["auc"]) + f" ± {figure(line['auc_sd'])}" * pd.notna(line["auc_sd"]),
         f"{gap} ({low} to {high})" * pd.notna(line["difference"]),
@@ -64,11 +64,11 @@ def as_markdown(comparisons: Sequence[Comparison], failures: Mapping[str, str]) 
         rule = ["---" if name in ("Model", "Verdict", "History") else "--:" for name in _HEADER]
         rows = [_HEADER, rule, *map(_cells, lines)]
         parts += [
-            f"## {_plain(comparison.title)}",
-            f"**{_plain(verdict)}** {_plain(detail)}",
+            f"## {_escaped(comparison.title)}",
+            f"**{_escaped(verdict)}** {_escaped(detail)}",
             "\n".join(f"| {' | '.join(row)} |" for row in rows),
         ]
         if lines[0]["sampled_negatives"]:
             parts.append("Negatives are sampled: scores rank items, and are not probabilities.")
-    parts += [f"Failed: {_plain(name)}. {_plain(cause)}" for name, cause in failures.items()]
+    parts += [f"Failed: {_escaped(name)}. {_escaped(cause)}" for name, cause in failures.items()]
     return "\n\n".join(parts) + "\n"

@@ -46,11 +46,11 @@ def build_app(service: Service, settings: ServerSettings, token: str | None = No
         version="1",
         description="Click probabilities from one run, which learns of new events as they come.",
         redoc_url=None,
-        swagger_ui_parameters={"validatorUrl": None},  # or the page calls swagger.io
+        swagger_ui_parameters={"validatorUrl": None},  # keeps the page from calling swagger.io
         redirect_slashes=False,
         lifespan=lifespan,
         exception_handlers={
-            InputError: _mistaken,
+            InputError: _bad_input,
             RequestValidationError: _malformed,
             500: _failed,
         },
@@ -58,8 +58,8 @@ def build_app(service: Service, settings: ServerSettings, token: str | None = No
     monitor = Monitor()
     # The gate checks the token. This only describes it, for the makers of clients.
     guarded = [Depends(HTTPBearer(auto_error=False))] if token else []
-    work = _work(service, settings, monitor)
-    app.include_router(work, dependencies=guarded, responses=_refusals(settings))
+    routes = _predictor_routes(service, settings, monitor)
+    app.include_router(routes, dependencies=guarded, responses=_refusals(settings))
 
     @app.get(HEALTH, responses={503: {"model": Refusal, "description": "Warming up."}})
     async def health() -> Health:
@@ -78,7 +78,7 @@ def build_app(service: Service, settings: ServerSettings, token: str | None = No
     return app
 
 
-def _work(service: Service, settings: ServerSettings, monitor: Monitor) -> APIRouter:
+def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monitor) -> APIRouter:
     router, predictor = APIRouter(prefix="/v1"), service.predictor
     columns = predictor.columns
 
@@ -123,7 +123,7 @@ def _work(service: Service, settings: ServerSettings, monitor: Monitor) -> APIRo
 
     @router.post("/entities")
     async def entities(body: Entities) -> Receipt:
-        """Likewise add users, items or other entities, with their features."""
+        """Add users, items or other entities with their features: all the rows, or none."""
         limit(body.rows)
         counts = await service.updating(
             lambda: predictor.add_entities(body.kind, as_frame(body.rows))
@@ -147,7 +147,7 @@ def _refusals(settings: ServerSettings) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Refusal, "description": cause} for status, cause in causes.items()}
 
 
-async def _mistaken(request: Request, error: InputError) -> Response:
+async def _bad_input(request: Request, error: InputError) -> Response:
     return refusal(422, str(error))
 
 

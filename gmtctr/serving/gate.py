@@ -27,7 +27,7 @@ def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -
 
 
 class Gate:
-    """ASGI middleware, which also counts and times the answers."""
+    """ASGI middleware that checks the caller, the queue and the body, and records metrics."""
 
     def __init__(
         self,
@@ -67,10 +67,10 @@ class Gate:
     async def _admit(self, request: Request, route: str, send: Send) -> None:
         if route != HEALTH:
             self._check_caller(request)
-        works = request.method == "POST" and route.startswith("/v1/")
-        if (works or route == HEALTH) and not self._warm.is_set():
+        is_api_call = request.method == "POST" and route.startswith("/v1/")
+        if (is_api_call or route == HEALTH) and not self._warm.is_set():
             raise HTTPException(503, "The server is warming up.", _LATER)
-        if not works:
+        if not is_api_call:
             return await self._app(request.scope, request.receive, send)
         # A web page can post any other type to another site without asking first.
         if request.headers.get("content-type", "").split(";")[0].strip().lower() != _JSON:
@@ -81,10 +81,10 @@ class Gate:
         try:
             unread = [{"type": "http.request", "body": await self._body(request)}]
 
-            async def again() -> Message:
+            async def replay_body() -> Message:
                 return unread.pop() if unread else await request.receive()
 
-            await self._app(request.scope, again, send)
+            await self._app(request.scope, replay_body, send)
         finally:
             self._queued -= 1
 

@@ -1,4 +1,4 @@
-"""The server's life: it binds, warms up, answers, and drains."""
+"""Runs the server: it binds its port, warms up, answers, and finishes its requests on exit."""
 
 import gc
 import logging
@@ -43,7 +43,7 @@ def run_server(
             if outcome.exception():
                 server.should_exit = True
                 return
-            gc.freeze()  # a full collection would walk all of PyTorch, in the midst of a request
+            gc.freeze()  # Otherwise a full collection would scan all of PyTorch during a request.
             log.info(f"Ready. The API is described at {url}/docs")
 
         warming = service.warm_up()
@@ -55,9 +55,9 @@ def run_server(
 
 
 def _on_one_thread(load: Callable[[], Predictor]) -> Predictor:
-    """Or this thread would keep OpenMP threads beside the scorer's.
+    """Loads the run with one thread, so that no OpenMP pool is left to compete with scoring.
 
-    With more threads than cores, OpenMP puts them to sleep between any two operations.
+    With more threads than cores, OpenMP would put them to sleep between any two operations.
     """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -73,5 +73,5 @@ def _listen(settings: ServerSettings) -> socket.socket:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
         raise InputError(f"Cannot listen: {error}. Choose another host= or port=.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or answers wait 40 ms
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # avoids a 40 ms delay
     return listener

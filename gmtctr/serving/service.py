@@ -16,7 +16,7 @@ class Service:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.warm = predictor, Event()
         self._scoring = ThreadPoolExecutor(1)
-        self._updating = ThreadPoolExecutor(2)  # one may be merging the journal, for minutes
+        self._updating = ThreadPoolExecutor(2)  # A merge can occupy one of them for minutes.
 
     def warm_up(self) -> Future[None]:
         """Scores a row of empty values, which compiles or loads the kernels."""

@@ -23,10 +23,10 @@ def is_loopback(host: str) -> bool:
 
 class ServerSettings(Settings):
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8000  # 0 takes any that is free
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000  # 0 takes any free port
     token_file: str | None = None
     max_bytes: PositiveInt = 8_000_000  # of a request's body
-    max_rows: PositiveInt = 10_000  # or items, of a request
+    max_rows: PositiveInt = 10_000  # rows or items in one request
     max_queue: PositiveInt = 64  # requests that are being received, waiting or being answered
 
     @field_validator("host")
@@ -38,7 +38,7 @@ class ServerSettings(Settings):
             raise ValueError(f"'{host}' is not an IP address, such as 0.0.0.0.") from None
 
     def token(self) -> str | None:
-        """It is no setting itself, as anyone on a machine can list a command's arguments."""
+        """The token, from a file or the environment: anyone can list a command's arguments."""
         token, source = os.environ.get(TOKEN_VARIABLE) or None, TOKEN_VARIABLE
         if self.token_file:
             source = self.token_file

@@ -1,4 +1,4 @@
-"""Files the edges of each relation under the nodes that they leave."""
+"""Builds each node's lists of outgoing edges, one list for each relation and direction."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,11 +22,11 @@ class EdgeList:
     types: tuple[int, int]
     chunks: Callable[[], Iterator[Arrays]]
     timed: bool
-    ordered: bool = False  # by time and then by the hash of either end, already
+    ordered: bool = False  # whether they are already sorted by time, then by either end's hash
 
 
 def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None = None) -> Edges:
-    """Long arrays are written in `folder`, if there is one."""
+    """Indexes the relations by node. Long arrays are written in `folder`, if it is given."""
     channels = sorted(
         (relation.types[end], number, end)
         for number, relation in enumerate(relations)
@@ -34,17 +34,17 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None
     )
     spools = Spools(folder)
     spools.append({"start": np.zeros(1, np.int64)})
-    base, lists, filed = [], 0, 0
+    base, lists, stored = [], 0, 0
     for kind, number, end in channels:
         first, size = nodes.first[kind], nodes.first[kind + 1] - nodes.first[kind]
         degree = np.zeros(size, np.int64)
-        places = _file(_directed(nodes, relations[number], end), spools, filed)
+        places = _store(_directed(nodes, relations[number], end), spools, stored)
         for piece in in_order(places, "near", "far"):
             spools.append({"by_neighbour": piece["place"]})
             np.add.at(degree, piece["near"] - first, 1)
-        spools.append({"start": filed + np.cumsum(degree)})
+        spools.append({"start": stored + np.cumsum(degree)})
         base.append(lists - first)
-        lists, filed = lists + size, filed + degree.sum()
+        lists, stored = lists + size, stored + degree.sum()
     return Edges(
         first_channel=np.searchsorted([c[0] for c in channels], np.arange(len(nodes.first))),
         target=np.array([relations[number].types[1 - end] for _, number, end in channels]),
@@ -74,9 +74,9 @@ def _directed(nodes: Nodes, relation: EdgeList, end: int) -> Iterator[Arrays]:
     return in_order(pieces(), "near", *(() if relation.ordered else ("time", "hash")))
 
 
-def _file(pieces: Iterator[Arrays], spools: Spools, filed: int) -> Iterator[Arrays]:
-    """Stores the edges, and tells the place of each."""
+def _store(pieces: Iterator[Arrays], spools: Spools, stored: int) -> Iterator[Arrays]:
+    """Appends the edges to `spools`, and yields each one's two ends and its position there."""
     for piece in pieces:
         spools.append({name: piece[name] for name in ("neighbour", "time", "link", "row")})
-        place = np.arange(filed, filed := filed + len(piece["near"]))
+        place = np.arange(stored, stored := stored + len(piece["near"]))
         yield {"near": piece["near"], "far": piece["neighbour"], "place": place}

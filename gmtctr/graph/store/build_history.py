@@ -1,4 +1,4 @@
-"""Files each impression under its user, its item and their groups."""
+"""Builds the history: each impression, listed under its user, its item and their groups."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -197,7 +197,7 @@ def _shared_entries(impressions: Arrays, groups: Arrays) -> Iterator[Arrays]:
 
 @kernel
 def _accumulate(node: np.ndarray, total: np.ndarray) -> None:
-    # List by list, so that no other node's rows reach a sum, not even through rounding.
+    # Each node's sum starts afresh, so other nodes' rows cannot affect it even through rounding.
     for at in range(1, len(node)):
         if node[at] == node[at - 1]:
             for s in range(total.shape[1]):

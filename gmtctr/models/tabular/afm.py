@@ -4,10 +4,10 @@ from pydantic import PositiveInt
 from torch import nn
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.models.tabular.fm import FM
 from gmtctr.nn.dropout import QuickDropout
-from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.pooling import AttentionPooling
 from gmtctr.nn.products import Pairs
 from gmtctr.settings import Dropout
@@ -19,12 +19,10 @@ class AFMSettings(NetworkSettings):
 
 
 @register("afm", AFMSettings)
-class AFM(Network):
+class AFM(FM):
     def __init__(self, settings: AFMSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         fields, dim = len(inputs.fields), settings.embedding.dim
-        self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
-        self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.pairs = Pairs(fields)
         self.pool = AttentionPooling(dim, settings.attention_dim)
         self.dropout = QuickDropout(settings.dropout)

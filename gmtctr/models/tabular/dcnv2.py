@@ -18,7 +18,7 @@ class DCNv2Settings(NetworkSettings, HiddenSettings):
     cross_layers: PositiveInt = 2
     structure: Literal["parallel", "stacked"] = "parallel"
     rank: PositiveInt | None = None  # a rank turns each matrix into a mixture of low-rank experts
-    experts: PositiveInt = 4  # in that mixture
+    experts: PositiveInt = 4  # how many experts such a mixture has
 
 
 @register("dcnv2", DCNv2Settings)

@@ -1,20 +1,16 @@
 """DeepFM (Guo et al., IJCAI 2017): a factorisation machine and an MLP on one embedding table."""
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import Network, Output
 from gmtctr.models.registry import register
+from gmtctr.models.tabular.dnn import DNNSettings
 from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
-from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.products import factorisation_machine
 
 
-class DeepFMSettings(NetworkSettings, HiddenSettings):
-    pass
-
-
-@register("deepfm", DeepFMSettings)
+@register("deepfm", DNNSettings)
 class DeepFM(Network):
-    def __init__(self, settings: DeepFMSettings, inputs: Inputs) -> None:
+    def __init__(self, settings: DNNSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
         self.linear = FieldLinear(inputs.fields, settings.embedding)

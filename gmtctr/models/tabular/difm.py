@@ -4,12 +4,12 @@ from pydantic import PositiveInt
 from torch import nn
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import NetworkSettings, Output
 from gmtctr.models.registry import register
-from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
+from gmtctr.models.tabular.fm import FM
 from gmtctr.nn.interacting import InteractingLayer
 from gmtctr.nn.mlp import HiddenSettings
-from gmtctr.nn.products import factorisation_machine, require_pairs
+from gmtctr.nn.products import factorisation_machine
 
 
 class DIFMSettings(NetworkSettings, HiddenSettings):
@@ -18,13 +18,10 @@ class DIFMSettings(NetworkSettings, HiddenSettings):
 
 
 @register("difm", DIFMSettings)
-class DIFM(Network):
+class DIFM(FM):
     def __init__(self, settings: DIFMSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         fields, dim = len(inputs.fields), settings.embedding.dim
-        require_pairs(fields)
-        self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
-        self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.interacting = InteractingLayer(dim, settings.heads, settings.head_dim, scale=True)
         self.vector_wise = nn.Linear(
             fields * settings.heads * settings.head_dim, fields, bias=False

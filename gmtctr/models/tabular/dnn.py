@@ -8,7 +8,7 @@ from gmtctr.nn.mlp import HiddenSettings
 
 
 class DNNSettings(NetworkSettings, HiddenSettings):
-    pass
+    """Shared by the models that have nothing to set but their embeddings and hidden layers."""
 
 
 @register("dnn", DNNSettings)

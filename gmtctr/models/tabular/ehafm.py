@@ -1,8 +1,8 @@
 """EHAFM (Chen, Long, Wu and Lin): multi-head, bit-wise attention over projected embeddings.
 
 A reconstruction from the paper's description and parameter counts. Between layers it uses a dense
-map from all heads, which has more weights than the paper counts; a field's higher-order factor is
-its own; and the attention weights are not normalised.
+map from all heads, which has more weights than the paper counts. Each field keeps its own
+higher-order factor, and the attention weights are not normalised.
 """
 
 import torch
@@ -17,7 +17,7 @@ from gmtctr.nn.products import BitwiseMixing
 
 
 class EHAFMSettings(NetworkSettings):
-    projection: PositiveInt | None = 32  # D; with None, embeddings interact as they are
+    projection: PositiveInt | None = 32  # the paper's D; None leaves the embeddings unprojected
     heads: PositiveInt = 2
     layers: PositiveInt = 2  # layer l holds interactions of order l + 1
 

@@ -17,7 +17,7 @@ from gmtctr.nn.mlp import Body, HiddenSettings
 
 class FinalMLPSettings(NetworkSettings, HiddenSettings):
     second_hidden: tuple[PositiveInt, ...] = (128,)  # `hidden` is the first stream's
-    first_gate: tuple[str, ...] = ()  # the fields that it reads; with none, a trainable vector
+    first_gate: tuple[str, ...] = ()  # the fields that it reads; if none, it learns one vector
     second_gate: tuple[str, ...] = ()
     gate_hidden: tuple[PositiveInt, ...] = (64,)
     heads: PositiveInt = 4

@@ -9,6 +9,8 @@ from gmtctr.nn.products import factorisation_machine, require_pairs
 
 @register("fm", NetworkSettings)
 class FM(Network):
+    """Its variants inherit the embeddings and the first-order term from here."""
+
     def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         require_pairs(len(inputs.fields))

@@ -7,21 +7,17 @@ import torch
 from torch import nn
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import Network, Output
 from gmtctr.models.registry import register
+from gmtctr.models.tabular.dnn import DNNSettings
 from gmtctr.models.tabular.fm import FM
 from gmtctr.nn.embedding import FieldEmbedding, first_order
-from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.products import require_pairs
 
 
-class FNNSettings(NetworkSettings, HiddenSettings):
-    pass
-
-
-@register("fnn", FNNSettings)
+@register("fnn", DNNSettings)
 class FNN(Network):
-    def __init__(self, settings: FNNSettings, inputs: Inputs) -> None:
+    def __init__(self, settings: DNNSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         require_pairs(len(inputs.fields))
         self.settings, self.inputs = settings, inputs

@@ -9,10 +9,10 @@ from torch import nn
 from torch.nn import functional
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.models.tabular.fm import FM
 from gmtctr.nn.dropout import QuickDropout
-from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.mlp import BatchNorm
 from gmtctr.nn.products import BitwiseMixing
 from gmtctr.settings import Dropout
@@ -25,13 +25,11 @@ class HoAFMSettings(NetworkSettings):
 
 
 @register("hoafm", HoAFMSettings)
-class HoAFM(Network):
+class HoAFM(FM):
     def __init__(self, settings: HoAFMSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         fields, dim = len(inputs.fields), settings.embedding.dim
         layers = range(settings.layers)
-        self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
-        self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.mixings = nn.ModuleList(BitwiseMixing(fields, 1, dim, normalise=True) for _ in layers)
         self.norm = BatchNorm(settings.layers * dim) if settings.batch_norm else nn.Identity()
         self.dropout = QuickDropout(settings.dropout)

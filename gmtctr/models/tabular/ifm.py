@@ -3,25 +3,18 @@
 from torch import nn
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import Output
 from gmtctr.models.registry import register
-from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
-from gmtctr.nn.mlp import HiddenSettings
-from gmtctr.nn.products import factorisation_machine, require_pairs
+from gmtctr.models.tabular.dnn import DNNSettings
+from gmtctr.models.tabular.fm import FM
+from gmtctr.nn.products import factorisation_machine
 
 
-class IFMSettings(NetworkSettings, HiddenSettings):
-    pass
-
-
-@register("ifm", IFMSettings)
-class IFM(Network):
-    def __init__(self, settings: IFMSettings, inputs: Inputs) -> None:
+@register("ifm", DNNSettings)
+class IFM(FM):
+    def __init__(self, settings: DNNSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
         fields, dim = len(inputs.fields), settings.embedding.dim
-        require_pairs(fields)
-        self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
-        self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.body = settings.body(fields * dim)
         self.scores = nn.Linear(self.body.width, fields, bias=False)
 

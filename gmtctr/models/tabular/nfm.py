@@ -7,12 +7,12 @@ from pydantic import PositiveInt
 from torch import nn
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.models.base import Network, NetworkSettings, Output
+from gmtctr.models.base import NetworkSettings, Output
 from gmtctr.models.registry import register
+from gmtctr.models.tabular.fm import FM
 from gmtctr.nn.dropout import QuickDropout
-from gmtctr.nn.embedding import FieldEmbedding, FieldLinear
 from gmtctr.nn.mlp import BatchNorm, HiddenSettings
-from gmtctr.nn.products import bi_interaction, require_pairs
+from gmtctr.nn.products import bi_interaction
 from gmtctr.settings import Dropout
 
 
@@ -22,13 +22,10 @@ class NFMSettings(NetworkSettings, HiddenSettings):
 
 
 @register("nfm", NFMSettings)
-class NFM(Network):
+class NFM(FM):
     def __init__(self, settings: NFMSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)
-        require_pairs(len(inputs.fields))
         dim = settings.embedding.dim
-        self.embedding = FieldEmbedding(inputs.fields, settings.embedding)
-        self.linear = FieldLinear(inputs.fields, settings.embedding)
         self.norm = BatchNorm(dim) if settings.batch_norm else nn.Identity()
         self.dropout = QuickDropout(settings.interaction_dropout)
         self.mlp = settings.mlp(dim)

@@ -40,7 +40,7 @@ def salience(weights: Mapping[str, Any]) -> list[float]:
 
 
 def _headline(average: Mapping[str, Any]) -> list[tuple[str, float]] | None:
-    """What gets well over an even share of attention, and how much. None if nothing attends."""
+    """Up to three names with well over an even share of attention. None without attention."""
     if "kinds" in average:  # node for node, or the most numerous kind would always lead
         even = 1 / sum(line["count"] for line in average["kinds"])
         shares = {

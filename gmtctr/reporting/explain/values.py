@@ -31,7 +31,7 @@ class Decoder:
         self._known = {f: vocabulary(t) for f, t in self._fitted.items() if f.kind != "numeric"}
 
     def __call__(self, fields: Sequence[Field], values: FieldValues, row: int) -> list[str]:
-        """`fields` describes `values`. A counter has no value of the user's, and is left empty."""
+        """The text of each field in one row. A counter is not in the log, so it is left empty."""
         codes = [[code] for code in values.categories[row].tolist()]
         codes += [[c for c in padded[row].tolist() if c != PADDING] for padded in values.lists]
         texts = [
@@ -50,5 +50,5 @@ class Decoder:
 
 
 def rounded(weights: ArrayLike) -> list[Any]:
-    """As nested lists, without the digits that float32 makes up."""
+    """The weights as nested lists, rounded to the five decimals that float32 can vouch for."""
     return np.asarray(weights).astype(float).round(5).tolist()
