@@ -10,16 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.codecs.times import Clock
+from gmtctr.data.codecs.stored import Codecs
+from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field, by_kind
+from gmtctr.data.format_1 import recover_codecs
 from gmtctr.data.lookup import Lookup, positions_in
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.versions import Versions
 from gmtctr.io.chunks import in_chunks, where_true
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
@@ -100,13 +102,17 @@ class Relation:
 @dataclass(frozen=True)
 class Dataset:
     settings: DataSettings
-    clock: Clock | None
+    codecs: Codecs
     log: Log
     context: Encoders
     outcomes: Encoders
     entities: dict[str, EntitySet]
     relations: tuple[Relation, ...]
     notes: tuple[str, ...]  # what the user should know about how the files were read
+
+    @property
+    def clock(self) -> TimeCodec | None:
+        return self.codecs.time
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -141,7 +147,7 @@ class Dataset:
         description = {
             "format_version": FORMAT_VERSION,
             "settings": self.settings.model_dump(mode="json"),
-            "clock": self.clock and asdict(self.clock),
+            "codecs": self.codecs.model_dump(mode="json"),
             "types": list(self.entities),
             "relations": [[r.name, r.types, r.column] for r in self.relations],
             "notes": self.notes,
@@ -151,7 +157,8 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path) -> Self:
         description = read_json(folder / "dataset.json")
-        check_format(description, FORMAT_VERSION, f"{folder} holds a data set")
+        if not (first_format := description.get("format_version") == 1):
+            check_format(description, FORMAT_VERSION, f"{folder} holds a data set")
         arrays = map_arrays(folder / "log")
         log = Log(
             context=FieldArrays.from_named(arrays, "context_"),
@@ -173,16 +180,19 @@ class Dataset:
         for number, (name, types, column) in enumerate(description["relations"]):
             arrays = map_arrays(folder / "relations" / str(number))
             relations.append(Relation(name, tuple(types), column, **arrays))
-        return cls(
-            DataSettings.parse(description["settings"], "data"),
-            description["clock"] and Clock(**description["clock"]),
-            log,
-            Encoders.load(folder / "encoders" / "context"),
-            Encoders.load(folder / "encoders" / "outcomes"),
-            entities,
-            tuple(relations),
-            tuple(description["notes"]),
+        data = DataSettings.parse(description["settings"], "data")
+        context, outcomes = (
+            Encoders.load(folder / "encoders" / n) for n in ("context", "outcomes")
         )
+        if first_format:
+            nodes = {name: (own.ids, own.encoders) for name, own in entities.items()}
+            codecs = recover_codecs(
+                data, description["clock"], log.time, (context, outcomes), nodes
+            )
+        else:
+            codecs = Codecs.model_validate(description["codecs"])
+        notes = tuple(description["notes"])
+        return cls(data, codecs, log, context, outcomes, entities, tuple(relations), notes)
 
 
 _LOG_ARRAYS = ("time", "user", "item", "label", "part", "is_edge")

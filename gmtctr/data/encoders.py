@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays, Ragged
-from gmtctr.data.codecs.columns import Column, buckets_of
+from gmtctr.data.codecs.fields import Column
 from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
 from gmtctr.data.lookup import LOOKUPS, Lookup
 from gmtctr.data.schema import DataSettings
+from gmtctr.io.cells import by_value, is_empty
 from gmtctr.io.chunks import (
     Arrays,
     Spool,
@@ -27,7 +28,6 @@ from gmtctr.io.chunks import (
     spans,
 )
 from gmtctr.io.sorting import in_order
-from gmtctr.io.table import by_value, is_empty
 from gmtctr.storage import read_json, write_json
 
 _KNOTS = 256
@@ -148,7 +148,7 @@ class Encoders:
                 fitted.append(_fit_scale(values, weights))
                 fields.append(field)
                 continue
-            field = replace(field, buckets=buckets_of(data, field.name))
+            field = replace(field, buckets=data.buckets_of(field.name))
             fitted.append(_fit_vocabulary(field, values, weights, data.min_count))
             fields.append(replace(field, size=len(fitted[-1]) + 1))
         return cls(tuple(fields), tuple(fitted))

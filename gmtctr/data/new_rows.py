@@ -1,17 +1,17 @@
 """Reads further rows of a log with the encoders of a prepared data set."""
 
 import logging
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.building.side_tables import read_ids
-from gmtctr.data.codecs.columns import Column, read_column, read_labels
+from gmtctr.data.codecs.fields import Column, FieldCodec
 from gmtctr.data.codecs.spellings import find_twins
-from gmtctr.data.codecs.times import read_times
 from gmtctr.data.dataset import (
     NOBODY,
     UNSCORED,
@@ -23,6 +23,7 @@ from gmtctr.data.dataset import (
 from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
+from gmtctr.io.cells import TEXT
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.settings import FileSettings
@@ -49,10 +50,25 @@ def read_new_rows(
     raise errors[0]
 
 
-def read_fields(table: Table, encoders: Encoders, data: DataSettings) -> dict[str, Column]:
+def read_ids(table: Table, dataset: Dataset, role: str) -> pa.Array:
+    """The ID of each row's user or item. It is empty in a log that has no such column."""
+    if role not in (roots := dataset.settings.roots):
+        return pa.repeat(pa.scalar("", TEXT), len(table))
+    return dataset.codecs.ids[role].decode(table, roots[role])
+
+
+def read_labels(table: Table, dataset: Dataset) -> np.ndarray:
+    """Each row's label. In a log with no label column, every row is a positive."""
+    codec, column = dataset.codecs.label, dataset.settings.label
+    return codec.decode(table, column) if codec and column else np.ones(len(table), np.int8)
+
+
+def read_fields(
+    table: Table, encoders: Encoders, codecs: Mapping[str, FieldCodec]
+) -> dict[str, Column]:
     columns = {
-        f.name: read_column(table, f.name, f.kind, data)
-        if f.name in table
+        f.name: codecs[f.name].decode(table, f.name)
+        if f.name in table and not f.is_id
         else blank_column(f, len(table))  # `read_new_rows` has checked for those that matter
         for f in encoders.fields
     }
@@ -62,8 +78,8 @@ def read_fields(table: Table, encoders: Encoders, data: DataSettings) -> dict[st
     return columns
 
 
-def _encode(table: Table, encoders: Encoders, data: DataSettings) -> FieldArrays:
-    return encoders.encode(read_fields(table, encoders, data), len(table))
+def _encode(table: Table, encoders: Encoders, codecs: Mapping[str, FieldCodec]) -> FieldArrays:
+    return encoders.encode(read_fields(table, encoders, codecs), len(table))
 
 
 def impressions_of(
@@ -76,24 +92,24 @@ def impressions_of(
     data, log = dataset.settings, dataset.log
     after = data.timed or not data.split.hold_out  # or else the last row is a held-out one
     time = np.full(len(table), (log.time[-1] if newest is None else newest) + after)
-    if data.timed and data.time and data.time in table and len(table):
+    if data.timed and data.time and data.time in table and dataset.clock and len(table):
         missing = None if labelled else int(time[0])
-        time, _ = read_times(table, data.time, data.time_format, dataset.clock, missing)
+        time = dataset.clock.decode(table, data.time, missing)
     user, item = (
-        dataset.entities[role].find(read_ids(table, data.roots[role], data))
+        dataset.entities[role].find(read_ids(table, dataset, role))
         if role in data.roots
         else np.full(len(table), NOBODY, np.int32)
         for role in (USER, ITEM)
     )
-    return Impressions(time, user, item, _encode(table, dataset.context, data))
+    return Impressions(time, user, item, _encode(table, dataset.context, dataset.codecs.context))
 
 
 def labelled_rows(table: Table, dataset: Dataset) -> Log:
     """The rows of `table` as events: in no part of the split, and visible to later rows."""
     return Log(
         **vars(impressions_of(table, dataset, labelled=True)),
-        label=read_labels(table, dataset.settings),
-        outcomes=_encode(table, dataset.outcomes, dataset.settings),
+        label=read_labels(table, dataset),
+        outcomes=_encode(table, dataset.outcomes, dataset.codecs.outcomes),
         part=np.full(len(table), UNSCORED, np.int8),
         is_edge=np.ones(len(table), bool),
     )

@@ -1,5 +1,6 @@
 """The description of a data set: one log, entity tables and relation tables."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import (
@@ -9,8 +10,9 @@ from pydantic import (
     model_validator,
 )
 
+from gmtctr.data.fields import Kind
 from gmtctr.io.download import DownloadSettings
-from gmtctr.io.names import plain_name
+from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
 from gmtctr.settings import Rate, Settings
 from gmtctr.simulation.settings import SimulatorSettings
@@ -170,6 +172,18 @@ class DataSettings(FileSettings):
             if name and spellings(name) & spellings(column):
                 return f"{role} '{name}'"
         return None
+
+    def declared_kind(self, column: str) -> Kind | None:
+        """The kind that the settings give a column, if they do."""
+        named: dict[Kind, Iterable[str]] = {"list": [c for c, mark in self.lists.items() if mark]}
+        named |= {"categorical": self.categorical, "numeric": self.numeric}
+        return next((k for k in named if plain_name(column) in map(plain_name, named[k])), None)
+
+    def list_separator(self, column: str) -> str:
+        return by_plain_name(self.lists).get(plain_name(column)) or "|"
+
+    def buckets_of(self, column: str) -> int | None:
+        return by_plain_name(self.hash).get(plain_name(column))
 
     def key_of(self, name: str) -> str:
         """The setting that holds the table of a node type."""

@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.columns import is_in
-from gmtctr.data.codecs.times import Clock, parse_time
+from gmtctr.data.codecs.times import TimeCodec, parse_time
 from gmtctr.data.dataset import TEST, TRAIN, VALID
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
+from gmtctr.io.cells import by_value, is_in
 from gmtctr.io.chunks import in_chunks, numbered
-from gmtctr.io.table import Table, by_value
+from gmtctr.io.table import Table
 
 PART_NAMES = {
     TRAIN: ("train", "training"),
@@ -23,7 +23,7 @@ def split(
     table: Table,
     data: DataSettings,
     time: np.ndarray | None,
-    clock: Clock | None,
+    clock: TimeCodec | None,
     files: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's part and time. `files` is the part that each of the table's files is for."""

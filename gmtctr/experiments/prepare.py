@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from gmtctr.data.building.dataset import build_dataset
-from gmtctr.data.dataset import FORMAT_VERSION, TEST_ROWS
+from gmtctr.data.dataset import TEST_ROWS
 from gmtctr.data.schema import DataSettings
 from gmtctr.inspection.audit import audit
 from gmtctr.io.download import downloaded
@@ -36,4 +36,5 @@ def _cache_key(data: DataSettings) -> str:
     paths = [*data.log_paths, *(table.path for table in sides)]
     files = [find_files(path, data.root) for path in paths]
     contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
-    return fingerprint(FORMAT_VERSION, data.model_dump(exclude={"root", "download"}), contents)
+    # Checkpoints and journals are tied to this key, so it does not follow the format's version.
+    return fingerprint(1, data.model_dump(exclude={"root", "download"}), contents)

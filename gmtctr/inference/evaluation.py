@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gmtctr.data.building.examples import drop_rows
+from gmtctr.data.building.examples import drop_rows, need_rows
 from gmtctr.data.dataset import TEST, Log
 from gmtctr.data.new_rows import labelled_rows, untimed_overlap
 from gmtctr.errors import InputError
@@ -45,6 +45,7 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
     time = [data.time] if data.time and data.timed else []
     with scorer.reading(source, [data.label, *time, *data.drop]) as table:
         table, notes = drop_rows(table, data)
+        need_rows(table, notes)
         rows = labelled_rows(table, state.dataset)
         later = data.timed & (rows.time > state.dataset.log.time[-1])
         if later.any():

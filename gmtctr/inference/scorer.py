@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.batches.loader import Loader
+from gmtctr.data.building.examples import drop_rows
 from gmtctr.data.codecs.times import parse_time
 from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.errors import InputError
 from gmtctr.io.chunks import numbered
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
-from gmtctr.live.changes import entity_columns, event_columns, kept_rows, read_entities, read_events
+from gmtctr.live.changes import entity_columns, event_columns, read_entities, read_events
 from gmtctr.live.follower import Follower, LiveState
 from gmtctr.live.journal import Added, Journal
 from gmtctr.live.merging import is_due, merge
@@ -129,7 +130,7 @@ class Scorer:
         """Write events to the journal; or, given their node type `kind`, entities."""
         if kind is not None:
             return self._journal.append(read_entities(table, self.dataset, kind), table.where)
-        kept = kept_rows(table, self.dataset.settings)
+        kept = drop_rows(table, self.dataset.settings, repeats=False)[0]
         result = self._journal.append(read_events(kept, self.dataset), kept.where)
         return replace(result, dropped=len(table) - len(kept))
 

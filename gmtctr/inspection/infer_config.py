@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from gmtctr.data.building.dataset import build_dataset
-from gmtctr.data.codecs.columns import declared_kind
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
@@ -116,9 +115,7 @@ def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
     data = draft.settings()
     read = _features(data)
     others = {field.name for field in fields if field.kind != "numeric"}
-    numeric = [
-        f.name for f in fields if f.name in read - others and not declared_kind(data, f.name)
-    ]
+    numeric = [f.name for f in fields if f.name in read - others and not data.declared_kind(f.name)]
     comment = "Guessed to be quantities. Move any that are codes to categorical."
     codes = [name for name in dict.fromkeys(numeric) if roles.mentions(name, roles.CODES)]
     draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)

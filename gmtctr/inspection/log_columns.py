@@ -5,23 +5,19 @@ from contextlib import suppress
 import numpy as np
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.columns import (
-    declared_kind,
-    guess_kind,
-    is_in,
-    read_column,
-    read_labels,
-    read_numbers,
-)
+from gmtctr.data.codecs.fields import fit_field
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.numbers import NumberCodec, finite
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.draft import Draft
+from gmtctr.io.cells import holds, is_in
 from gmtctr.io.names import plain_name, words
 from gmtctr.io.reader import Reader, find_files, folder_columns
 from gmtctr.io.settings import FileSettings
-from gmtctr.io.table import Table, holds
+from gmtctr.io.table import Table
 
 _GUESSED = "Guessed from its name."
 
@@ -93,10 +89,10 @@ def _label(log: Table, draft: Draft) -> None:
     if not data.label or data.threshold is not None:
         return
     with suppress(InputError):
-        read_labels(log, data)
+        LabelCodec.fit(log, data.label, None, data.decimal).decode(log, data.label)
         return
     with suppress(InputError):  # a label of words is refused later, with its remedy
-        numbers = read_numbers(log, data.label, data)
+        numbers = finite(log, data.label, NumberCodec.fit(log, data.label, data.decimal)[1])
         if not np.isin(numbers[np.isfinite(numbers)], (0, 1)).all():
             threshold = roles.even_threshold(numbers)
             share = f"{(numbers >= threshold).mean():.0%} of rows"
@@ -151,7 +147,7 @@ def usable_columns(
 
 
 def _find_list(table: Table, column: str, draft: Draft) -> None:
-    if roles.mentions(column, roles.LISTS) and not declared_kind(draft.settings(), column):
+    if roles.mentions(column, roles.LISTS) and not draft.settings().declared_kind(column):
         text = table.text(column)
         mark = next((m for m in "|;," if holds(pc.match_substring(text, m)).any()), "|")
         if mark != "|":
@@ -164,11 +160,11 @@ def _flaw(table: Table, column: str, data: DataSettings) -> str | None:
         return "as constant"
     if words(column)[:1] in (["unnamed"], ["index"]) and count == len(table):
         return "as row numbers"
-    kind = guess_kind(table, column, data)
+    codec = fit_field(table, column, data)
     total = len(table)
-    if kind == "list":
-        values = read_column(table, column, kind, data).flatten()
+    if codec.kind == "list":
+        values = codec.decode(table, column).flatten()
         count, total = len(pc.unique(values)), len(values)
-    if kind != "numeric" and count > max(0.9 * total, 20):
+    if codec.kind != "numeric" and count > max(0.9 * total, 20):
         return "as hardly any value recurs"
     return None

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.columns import is_in
-from gmtctr.data.codecs.times import read_times
+from gmtctr.data.codecs.times import fit_times
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
+from gmtctr.io.cells import holds, is_in, matches
 from gmtctr.io.names import words
-from gmtctr.io.table import Table, holds
+from gmtctr.io.table import Table
 
 # Words of column names, the likeliest first.
 ROOTS = {
@@ -68,17 +68,17 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
     for column in table.columns:
         text = table.text(column)
         head = table.take(np.flatnonzero(holds(pc.not_equal(text, "")))[:200])
-        dated = holds(pc.match_substring_regex(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])"))
+        dated = matches(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])")
         if len(head) and dated.all():
             found.append(column)
         elif len(head) and mentions(column, f"{_TIMES} {CREATION} {VALIDITY}"):
             try:
-                clock = read_times(head, column, time_format)[1]
+                clock = fit_times(head, column, time_format)[0]
             except InputError:
                 continue
             if clock.spelling == "spreadsheet" and mentions(column, AFTER_CLICK):
                 continue
-            if named([column], _TIMES) if clock.is_ticks else 0 < clock.typical < _YEAR_2100:
+            if named([column], _TIMES) if clock.is_ticks else 0 < clock.latest < _YEAR_2100:
                 found.append(column)
     return found
 

@@ -1,11 +1,19 @@
 """Column names, as people and tools spell them."""
 
 import re
+from collections.abc import Mapping
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 
 def plain_name(column: str) -> str:
     """A column's name without the differences of case and spacing that exports introduce."""
     return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+
+
+def by_plain_name(by_column: Mapping[str, Value]) -> dict[str, Value]:
+    return {plain_name(column): value for column, value in by_column.items()}
 
 
 def words(column: str) -> list[str]:

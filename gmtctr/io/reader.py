@@ -3,6 +3,7 @@
 import glob
 import gzip
 import os
+import re
 import shutil
 import zlib
 from collections import Counter
@@ -15,32 +16,25 @@ from typing import Any
 from urllib.parse import unquote
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from gmtctr.errors import InputError, suggest
+from gmtctr.io.cells import Cells, holds
+from gmtctr.io.frames import cells_of, with_index
 from gmtctr.io.layout import check_width, find_layout
-from gmtctr.io.names import plain_name
+from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings
-from gmtctr.io.table import Origin, Table
+from gmtctr.io.table import Origin, Table, stream
 from gmtctr.io.text_files import load_delimited, load_json_lines
 from gmtctr.storage import NO_ROOM, cached, file_digest, scratch_folder
 
 _MEMORY, _THREADS = "2GB", 4  # of DuckDB, which needs more memory for each thread
 _JSON = (".jsonl", ".ndjson", ".json")
-_UNREAD = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-    ".avro",
-    ".orc",
-    ".feather",
-    ".pkl",
-)
+_UNREAD = re.compile(r"\.(xlsx?|ods|zip|bz2|xz|zst|avro|orc|feather|pkl)")
+# The types that `cells` has rules for. DuckDB spells out the others, such as structs.
+_TYPED = re.compile(r"VARCHAR|U?BIGINT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
 
 
 def find_files(path: str, root: str | None = None) -> list[Path]:
@@ -96,7 +90,7 @@ class Reader:
 
     def __init__(self, scratch: Path, derive: Mapping[str, Derived], encoding: str | None) -> None:
         self.scratch, self._encoding = scratch, encoding or "utf-8"
-        self._derive = {plain_name(column): rule for column, rule in derive.items()}
+        self._derive = by_plain_name(derive)
         self._names = (f"t{number}" for number in count())
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -121,9 +115,11 @@ class Reader:
         """The rows of `sources` in order. Each must have the `wanted` columns."""
         slots: dict[str, str] = {}  # queries use these stand-ins, never a user's own text
         headers: dict[str, str] = {}
-        origins, selects = [], []
+        origins, selects, parts = [], [], []
         for source in sources:
             name = next(self._names)
+            if isinstance(source, pd.DataFrame):
+                source = with_index(source)
             folders = folder_values(source) if isinstance(source, Path) else {}
             inside = [c for c in wanted if plain_name(c) not in map(plain_name, folders)]
             origin, columns = self._load(name, source, settings, inside, keep_blank)
@@ -134,18 +130,49 @@ class Reader:
                 self.connection.execute(f"UPDATE {name} SET {added} = ?", [folders[key]])
                 columns = [*columns, key]
             self._check_columns(origin.label, columns, wanted)
-            picks, seen = [], {""}
+            positions, seen = {}, {""}
             for position, column in enumerate(columns):
                 key = plain_name(column)
                 key = f"#{position}" if key in seen else key
                 seen.add(key)
                 headers.setdefault(slots.setdefault(key, f"c{len(slots)}"), column)
-                picks.append(f"#{position + 1} AS {slots[key]}")
+                positions[slots[key]] = position
             origins.append(origin)
+            picks = (f"#{position + 1} AS {slot}" for slot, position in positions.items())
             selects.append(f"SELECT {', '.join(picks)} FROM {name}")
+            parts.append((name, source, origin, self.connection.table(name).types, positions))
         name = next(self._names)
         self.connection.execute(f"CREATE VIEW {name} AS {' UNION ALL BY NAME '.join(selects)}")
-        return Table(self.connection, name, slots, headers, origins, self._derive)
+
+        def cells(slot: str) -> Iterator[Cells]:
+            """Each source is read apart, as the view would give a column one type for all."""
+            for *part, positions in parts:
+                yield from self._cells(*part, positions.get(slot))
+
+        return Table(self.connection, name, slots, headers, origins, self._derive, cells)
+
+    def _cells(
+        self, name: str, source: Any, origin: Origin, types: Sequence[Any], at: int | None
+    ) -> Iterator[Cells]:
+        """The column at a position of the table `name`, or empty cells where it has none."""
+        kind = "" if at is None else str(types[at])
+        value, plain = "NULL" if at is None else f"#{at + 1}", kind.removesuffix("[]")
+        if isinstance(source, pd.DataFrame) and not plain.startswith(("STRUCT", "MAP")):
+            column = source.iloc[:, at or 0]
+            if kind and column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+                yield cells_of(column, str(column.name), origin)
+                return
+        if kind.endswith("]") or not _TYPED.fullmatch(kind):
+            listed = (plain if _TYPED.fullmatch(plain) and "]" not in plain else "VARCHAR") + "[]"
+            value += f"::{listed if kind.endswith(']') else 'VARCHAR'}"
+        query = f"SELECT {value} FROM {name}"
+        if at in origin.floats:
+            query = f"SELECT {value}, f{at} FROM {name} POSITIONAL JOIN {name}_floats"
+        for batch in stream(self.connection, query):
+            places = None
+            if at in origin.floats:
+                places = np.arange(len(batch)) + len(batch) * holds(batch[1].is_valid())
+            yield Cells(batch.columns, places)
 
     def _check_columns(self, label: str, columns: Sequence[str], wanted: Sequence[str]) -> None:
         check_width(label, len(columns))
@@ -171,13 +198,12 @@ class Reader:
         encoding = settings.encoding or self._encoding
         try:
             if isinstance(source, pd.DataFrame):
-                index = [n for n in source.index.names if n is not None and n not in source]
-                frame = source.reset_index(index) if index else source.copy(deep=False)
+                frame = source.copy(deep=False)
                 for position, (_, cells) in enumerate(frame.items()):
                     if cells.dtype.kind == "m":  # as an interval, it could not be stored in Parquet
                         frame.isetitem(position, cells.dt.total_seconds().array)
                 self.connection.from_df(frame).create(name)
-            elif source.suffix.lower() in _UNREAD:
+            elif _UNREAD.fullmatch(source.suffix.lower()):
                 raise InputError(
                     f"{label}: {source.suffix} files are not read. Give Parquet, or CSV or JSON "
                     "Lines, plain or as .gz."

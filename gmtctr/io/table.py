@@ -1,6 +1,6 @@
-"""A table that has been read, and its columns as text."""
+"""A table that has been read, and its columns as text or typed values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -12,14 +12,12 @@ import pyarrow.compute as pc
 
 from gmtctr.errors import InputError
 from gmtctr.io import chunks
+from gmtctr.io.cells import PLAIN_NUMBER, Cells, View, as_text, by_value, is_empty, matches
 from gmtctr.io.chunks import in_chunks, joined, numbered, taken, where_true
 from gmtctr.io.layout import Layout
 from gmtctr.io.names import plain_name
 from gmtctr.io.settings import Derived
 from gmtctr.io.sorting import recurring
-
-ROUNDED = "%.16e"  # for a float too large to hold every whole number, which no ID may be
-LIST_MARK = "\x1f"  # joins the values of a column that arrived as a list
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Origin:
     text: Path | None = None
     layout: Layout | None = None
     blank: int = 0  # rows of empty values that were skipped
+    floats: tuple[int, ...] = ()  # the columns of a JSON file that have numbers with fractions
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,9 @@ class Table:
     headers: Mapping[str, str]  # name in queries: the column name as the file spells it
     origins: Sequence[Origin]
     derive: Mapping[str, Derived]  # by plain name
+    cells: Callable[[str], Iterable[Cells]]  # all the rows of a column, by its name in queries
     picked: np.ndarray | None = None  # the rows in view, in order; all of them when None
-    _latest: dict[str, pa.Array] = field(default_factory=dict)  # the column that was last read
+    _latest: dict[str, dict[Any, Any]] = field(default_factory=dict)  # views of the last column
 
     def __len__(self) -> int:
         return self._total if self.picked is None else len(self.picked)
@@ -93,26 +93,44 @@ class Table:
         """A column as trimmed text, empty where it has no value."""
         if plain_name(column) not in self.slots:
             return self._derived(column)
-        slot = self.slots[plain_name(column)]
-        if slot not in self._latest:
-            self._latest.clear()
-            self._latest[slot] = joined(self._texts(slot))
-        return self._latest[slot] if self.picked is None else taken(self._latest[slot], self.picked)
+        return self._viewed(column, "text", as_text)
 
-    def _texts(self, slot: str) -> Iterator[pa.Array]:
-        kind = str(self.connection.sql(f"SELECT {slot} FROM {self.name}").types[0])
-        value = f"{slot}::VARCHAR"
-        if kind.endswith("]"):
-            value = f"array_to_string({slot}, '{LIST_MARK}')"
-        elif kind in ("FLOAT", "DOUBLE"):  # integers turn into these beside a missing value
-            limit = 2**24 if kind == "FLOAT" else 2**53
-            value = f"""CASE WHEN isfinite({slot}) AND abs({slot}) >= {limit}
-                THEN printf('{ROUNDED}', {slot}::DOUBLE)
-                ELSE nullif(regexp_replace({value}, '\\.0$', ''), 'nan') END"""
-        # Text that looks the same is the same, whichever system composed its accents and spaces.
-        value = f"nfc_normalize(replace(coalesce({value}, ''), chr(160), ' '))"
-        for batch in self._stream(f"SELECT {value} FROM {self.name}"):
-            yield pc.utf8_trim_whitespace(batch[0].cast(pa.large_string()))
+    def typed(self, column: str, view: View, absent: float) -> tuple[pa.Array, np.ndarray]:
+        """The text of the cells whose type `view` does not take, and its values for the others.
+
+        Where a cell has a value its text is empty, and where it has text its value is `absent`.
+        """
+        kinds = set[pa.DataType]()
+
+        def values_of(cells: pa.Array) -> np.ndarray:
+            if (values := view(cells)) is None:
+                return np.full(len(cells), absent)
+            kinds.add(cells.type)
+            return values
+
+        def text_of(cells: pa.Array) -> pa.Array:
+            return as_text(pa.nulls(len(cells)) if cells.type in kinds else cells)
+
+        if plain_name(column) not in self.slots or all(origin.layout for origin in self.origins):
+            return self.text(column), np.broadcast_to(absent, len(self))
+        values = self._viewed(column, view, values_of)
+        return self._viewed(column, (view, "text"), text_of), values
+
+    def decoded(self, column: str, view: View, absent: float, parse: View) -> np.ndarray:
+        """A value for each row: from `view` if it takes the cell's type, or else from `parse`."""
+
+        def merged(text: pa.Array, values: np.ndarray) -> np.ndarray:
+            untyped = np.isnan(values) if np.isnan(absent) else values == absent
+            return np.where(untyped, parse(text), values) if untyped.any() else values
+
+        return in_chunks(merged, *self.typed(column, view, absent))
+
+    def _viewed(self, column: str, key: Any, view: View) -> Any:
+        if (slot := self.slots[plain_name(column)]) not in self._latest:
+            self._latest.clear()
+        if key not in (views := self._latest.setdefault(slot, {})):
+            views[key] = joined(cells.viewed(view) for cells in self.cells(slot))
+        return views[key] if self.picked is None else taken(views[key], self.picked)
 
     def given(self, column: str) -> pa.Array:
         """A column as the file has it. The rows in view are held in memory."""
@@ -126,14 +144,14 @@ class Table:
     def batches(self) -> Iterator[pa.Table]:
         """Like `to_arrow`, a part at a time, and for all rows. Ask for nothing else meanwhile."""
         query = f"SELECT {', '.join(self.headers)} FROM {self.name}"
-        for batch in self._stream(query, max(chunks.CHUNK // len(self.headers), 1)):
+        for batch in stream(self.connection, query, max(chunks.CHUNK // len(self.headers), 1)):
             yield pa.table(batch.columns, list(self.headers.values()))
 
     def first_of_duplicates(self) -> np.ndarray:
         """A mask that is false for each row that repeats an earlier one in every column."""
         columns = ", ".join(self.headers)
         # Only the few rows whose hash recurs are compared in full.
-        hashes = self._stream(f"SELECT hash({columns}) FROM {self.name}")
+        hashes = stream(self.connection, f"SELECT hash({columns}) FROM {self.name}")
         suspects = recurring({"value": batch[0].to_numpy().view(np.int64)} for batch in hashes)
         first = np.ones(self._total, bool)
         if len(suspects):
@@ -142,7 +160,7 @@ class Table:
                     SELECT *, row_number() OVER () - 1 AS position FROM {self.name}
                 ) WHERE hash({columns}) IN (FROM suspects)
                 QUALIFY position > min(position) OVER (PARTITION BY {columns})"""
-            for batch in self._stream(repeats):
+            for batch in stream(self.connection, repeats):
                 first[batch[0].to_numpy()] = False
         return first if self.picked is None else taken(first, self.picked)
 
@@ -164,14 +182,8 @@ class Table:
         others = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
         raise InputError(f"{self.where(row)}: column '{column}' has {found}{others}, {problem}")
 
-    def _stream(self, query: str, rows: int = 0) -> Iterator[pa.RecordBatch]:
-        """One batch at least."""
-        with self.connection.sql(query).to_arrow_reader(rows or chunks.CHUNK) as batches:
-            yield next(iter(batches), None) or pa.RecordBatch.from_pylist([], batches.schema)
-            yield from batches
-
     def _fetch(self, slot: str) -> pa.Array:
-        batches = self._stream(f"SELECT {slot} FROM {self.name}")
+        batches = stream(self.connection, f"SELECT {slot} FROM {self.name}")
         if self.picked is None:
             return pa.chunked_array([batch[0] for batch in batches]).combine_chunks()
         wanted, which = np.unique(self.picked, return_inverse=True)
@@ -186,48 +198,27 @@ class Table:
         rule = self.derive[plain_name(column)]
         source = self.text(rule.source)
 
-        def derive(expression: str, **parameters: Any) -> pa.Array:
-            def of(part: pa.Array) -> pa.Array:
-                values = compute(self.connection, expression, part, **parameters)
-                return values.fill_null("").cast(pa.large_string())
+        def extract(text: pa.Array) -> pa.Array:
+            whole = f"^(?s:.*?)(?:{rule.pattern})(?s:.*)"
+            group = pc.replace_substring_regex(text, whole, r"\1")
+            return pc.if_else(matches(text, str(rule.pattern)), group, "")
 
-            return by_value(of, source)
+        def divide(text: pa.Array) -> pa.Array:
+            numbers = pc.if_else(matches(text, PLAIN_NUMBER), text, None).cast(pa.float64())
+            whole = pc.floor(pc.divide(numbers, rule.divisor))
+            return as_text(pc.if_else(pc.less(pc.abs(whole), 2.0**63), whole, None).cast("int64"))
 
-        if rule.pattern:
-            try:
-                return derive("regexp_extract(v, $p, 1)", p=rule.pattern)
-            except (duckdb.InvalidInputException, duckdb.BinderException) as error:
-                raise InputError(f"data.derive.{column}.pattern: {error}") from None
-        quotient = "try_cast(floor(try_cast(v AS DOUBLE) / $d) AS BIGINT)::VARCHAR"
-        values = derive(quotient, d=rule.divisor)
-        if (bad := is_empty(values) & ~is_empty(source)).any():
+        try:
+            values = by_value(extract if rule.pattern else divide, source)
+        except pa.ArrowInvalid as error:
+            raise InputError(f"data.derive.{column}.pattern: {error}") from None
+        if not rule.pattern and (bad := is_empty(values) & ~is_empty(source)).any():
             self.refuse(bad, rule.source, f"but '{column}' is derived from it as a number.")
         return values
 
 
-def holds(condition: pa.Array) -> np.ndarray:
-    """An Arrow condition as a NumPy mask."""
-    return condition.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def is_empty(text: pa.Array) -> np.ndarray:
-    return holds(pc.equal(text, ""))
-
-
-def by_value(function: Callable[[pa.Array], Any], text: pa.Array) -> Any:
-    """Like `in_chunks`, but the function is asked once for each distinct value of a chunk."""
-
-    def spread(part: pa.Array) -> Any:
-        encoded = part.dictionary_encode()
-        return function(encoded.dictionary).take(encoded.indices.to_numpy())
-
-    return in_chunks(spread, text)
-
-
-def compute(
-    connection: duckdb.DuckDBPyConnection, expression: str, values: pa.Array, **parameters: Any
-) -> pa.Array:
-    """An SQL expression in `v`, for each of `values`."""
-    connection.register("operand", pa.table({"v": values}))
-    result = connection.sql(f"SELECT {expression} FROM operand", params=parameters or None)
-    return result.to_arrow_table()[0].combine_chunks()
+def stream(sql: duckdb.DuckDBPyConnection, query: str, rows: int = 0) -> Iterator[pa.RecordBatch]:
+    """The result of a query, in one batch at least."""
+    with sql.sql(query).to_arrow_reader(rows or chunks.CHUNK) as batches:
+        yield next(iter(batches), None) or pa.RecordBatch.from_pylist([], batches.schema)
+        yield from batches

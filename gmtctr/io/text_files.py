@@ -89,7 +89,7 @@ def load_json_lines(sql: Connection, name: str, text: Path, label: str) -> tuple
     if fault := sql.execute(broken).fetchone():
         raise InputError(f"{label}, {unit} {fault[0]}: not a JSON object. Mend or remove it.")
     keys = sql.execute(
-        """SELECT key, bool_or(type = 'ARRAY') FROM (
+        """SELECT key, bool_or(type = 'ARRAY'), bool_or(type = 'DOUBLE') FROM (
             SELECT line, unnest(json_keys(json)) AS key, unnest(json_type(json, '$.*')) AS type,
                 generate_subscripts(json_keys(json), 1) AS id FROM lines
         ) GROUP BY key ORDER BY min((line, id))"""
@@ -98,12 +98,19 @@ def load_json_lines(sql: Connection, name: str, text: Path, label: str) -> tuple
         raise InputError(f"{label} is empty.")
     check_width(label, len(keys))
     values = []
-    for number, (_, is_list) in enumerate(keys, start=1):
+    for number, (_, is_list, _) in enumerate(keys, start=1):
         value = f"(json ->> ${number})"
         if is_list:
             items = f"(json -> ${number}) ->> '$[*]'"
             value = f"if(json_type(json, ${number}) = 'ARRAY', {items}, [{value}])"
         values.append(f"{value} AS v{number}")
-    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key, _ in keys]
+    pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key, *_ in keys]
     sql.execute(f"CREATE TABLE {name} AS SELECT {', '.join(values)} FROM lines", pointers)
-    return Origin(label, sql.table(name).shape[0]), [key for key, _ in keys]
+    # A second table tells the number 1.234 from the text "1.234". Long integers stay text.
+    floats = {n: pointers[n] for n, (_, _, has_floats) in enumerate(keys) if has_floats}
+    number = "if(json_type(json, $p{0}) = 'DOUBLE' AND contains(json ->> $p{0}, '.'), "
+    number += "(json ->> $p{0})::DOUBLE, NULL) AS f{0}"
+    if floats:
+        query = f"CREATE TABLE {name}_floats AS SELECT {', '.join(map(number.format, floats))}"
+        sql.execute(f"{query} FROM lines", {f"p{n}": pointer for n, pointer in floats.items()})
+    return Origin(label, sql.table(name).shape[0], floats=(*floats,)), [key for key, *_ in keys]

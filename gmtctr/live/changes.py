@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.building.side_tables import read_ids
-from gmtctr.data.codecs.columns import Column, among, list_separator, read_labels
-from gmtctr.data.codecs.times import read_times
+from gmtctr.data.codecs.fields import Column
+from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
-from gmtctr.data.new_rows import read_fields
+from gmtctr.data.new_rows import read_fields, read_ids, read_labels
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
+from gmtctr.io.cells import LIST_MARK
 from gmtctr.io.frames import source_of
 from gmtctr.io.names import plain_name
-from gmtctr.io.table import LIST_MARK, Table
+from gmtctr.io.table import Table
 
 _YEAR = 366 * 86_400 * 10**6  # microseconds
 
@@ -93,34 +93,18 @@ def entity_columns(dataset: Dataset, kind: str) -> tuple[list[str], list[str]]:
     return needed, [table.created] if table.created else []
 
 
-def kept_rows(table: Table, data: DataSettings) -> Table:
-    """The rows that data.drop leaves in."""
-    kept = np.ones(len(table), bool)
-    for column, values in data.drop.items():
-        if column in table:
-            kept &= ~among(table, column, values)
-    return table.take(kept)
-
-
 def read_events(table: Table, dataset: Dataset) -> list[Change]:
     data, count = dataset.settings, len(table)
     if not count:
         return []
-    values = {
-        role: read_ids(table, data.roots[role], data).to_pylist()
-        if role in data.roots
-        else [""] * count
-        for role in (USER, ITEM)
-    }
-    values |= {
+    values = {role: read_ids(table, dataset, role).to_pylist() for role in (USER, ITEM)} | {
         "time": _event_times(table, dataset).tolist(),
-        "context": _plain(read_fields(table, dataset.context, data), count),
-        "label": read_labels(table, data).tolist() if data.label else [1] * count,
-        "outcomes": _plain(read_fields(table, dataset.outcomes, data), count),
+        "context": _plain(read_fields(table, dataset.context, dataset.codecs.context), count),
+        "label": read_labels(table, dataset).tolist(),
+        "outcomes": _plain(read_fields(table, dataset.outcomes, dataset.codecs.outcomes), count),
     }
-    name, keys = columns_of(data).event_id, [""] * count
-    if name in table:
-        keys = read_ids(table, name, data.model_copy(update={"anonymous": ()})).to_pylist()
+    name = columns_of(data).event_id
+    keys = IdCodec().decode(table, name).to_pylist() if name in table else [""] * count
     given = _given(table, data, *event_columns(data))
     return [
         Change(None, key or None, record, own)
@@ -132,9 +116,10 @@ def _event_times(table: Table, dataset: Dataset) -> np.ndarray:
     """Rows with no time follow the newest event, so one mistyped year would age all history."""
     data, clock = dataset.settings, dataset.clock
     assert data.time
-    times = read_times(table, data.time, data.time_format, clock)[0]
+    assert clock
+    times = clock.decode(table, data.time)
     present = max(time_ns() // 1000, int(dataset.log.time[-1]))
-    if clock and not clock.is_ticks and (ahead := times > present + _YEAR).any():
+    if not clock.is_ticks and (ahead := times > present + _YEAR).any():
         table.refuse(ahead, data.time, "which is over a year after both today and the log's end.")
     return times
 
@@ -145,22 +130,21 @@ def read_entities(table: Table, dataset: Dataset, kind: str) -> list[Change]:
     if not count:
         return []
     assert settings.key
-    ids = read_ids(table, settings.key, data).to_pylist()
+    codecs = dataset.codecs
+    ids = codecs.ids[kind].decode(table, settings.key).to_pylist()
     if not all(ids):
         table.refuse(np.array([not raw for raw in ids]), settings.key, "but an entity needs an ID.")
-    fields = read_fields(table, dataset.entities[kind].encoders, data)
+    fields = read_fields(table, dataset.entities[kind].encoders, codecs.features[kind])
     del fields[settings.key]
     values, keys = {"id": ids, "fields": _plain(fields, count)}, ids
     if settings.valid_from:
-        times = read_times(table, settings.valid_from, data.time_format, dataset.clock)[0].tolist()
+        times = codecs.entity_times[kind].decode(table, settings.valid_from).tolist()
         values["valid_from"] = times
         keys = [f"{time} {raw}" for time, raw in zip(times, ids, strict=True)]
     elif settings.created:
         created = np.full(count, LATEST)
         if settings.created in table:
-            created, _ = read_times(
-                table, settings.created, data.time_format, dataset.clock, LATEST
-            )
+            created = codecs.entity_times[kind].decode(table, settings.created, LATEST)
         values["created"] = [None if time == LATEST else time for time in created.tolist()]
     given = _given(table, data, *entity_columns(dataset, kind))
     return [Change(kind, *rest) for rest in zip(keys, _records(values, count), given, strict=True)]
@@ -191,7 +175,7 @@ def _given(table: Table, data: DataSettings, *groups: Sequence[str]) -> list[dic
     named = [name for group in groups for name in group if name in table]
     cells = {
         name: [
-            text.replace(LIST_MARK, list_separator(data, name) or "|")
+            text.replace(LIST_MARK, data.list_separator(name))
             for text in table.text(name).to_pylist()
         ]
         for name in dict.fromkeys(

@@ -10,10 +10,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.building.side_tables import read_ids
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.encoders import Encoders
-from gmtctr.data.new_rows import labelled_rows
+from gmtctr.data.new_rows import labelled_rows, read_ids
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
 from gmtctr.io.chunks import Arrays, end_to_end, taken
@@ -95,8 +94,8 @@ class LiveData:
     def add_rows(self, table: Table) -> Delta:
         """Like `add`, for labelled rows that come from no journal. Raises NoRoomError."""
         delta, data = Delta(), self.view.settings
-        for role, column in data.roots.items():
-            self._number(role, pc.unique(read_ids(table, column, data)).to_pylist(), delta)
+        for role in data.roots:
+            self._number(role, pc.unique(read_ids(table, self.view, role)).to_pylist(), delta)
         origins = -1 - len(self._rows) - np.arange(len(table))
         self._append(labelled_rows(table, self.view), origins.tolist(), delta)
         return delta

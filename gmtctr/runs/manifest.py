@@ -10,7 +10,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 from gmtctr.errors import InputError
 from gmtctr.storage import cache_root, file_digest, fingerprint, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _LARGE = 2**22  # bytes, from which a file's check is remembered
 

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gmtctr.data.codecs.columns import list_separator
 from gmtctr.data.dataset import Dataset, EntitySet
 from gmtctr.data.fields import UNKNOWN, Field
-from gmtctr.io.names import plain_name
+from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.storage import write_json
 
 FORMAT_VERSION = 1
@@ -25,7 +24,7 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
     data = dataset.settings
     owners = [*(dataset.entities[role].encoders for role in data.roots), dataset.context]
     fitted = {f: table for o in owners for f, table in zip(o.fields, o.fitted, strict=True)}
-    derived = {plain_name(name): rule for name, rule in data.derive.items()}
+    derived = by_plain_name(data.derive)
 
     def read_from(column: str) -> dict[str, Any]:
         rule = derived.get(plain_name(column))
@@ -41,7 +40,7 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
         about = {"name": input_name(field), "kind": field.kind, "owner": field.owner}
         about |= read_from(field.name) | {"encoder": file}
         if field.kind == "list":
-            about["separator"] = list_separator(data, field.name) or "|"
+            about["separator"] = data.list_separator(field.name)
         inputs.append(about)
     tables = {}
     for role, column in data.roots.items():

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from gmtctr import storage
 from gmtctr.data.dataset import NOBODY, TEST_ROWS
 from gmtctr.data.fields import NUMERIC_BOUND, PADDING, UNKNOWN
 from gmtctr.data.times import LATEST
@@ -146,3 +149,18 @@ def test_bad_logs(load, rows, settings, message):
     with pytest.raises(InputError, match=message) as caught:
         load(rows, **settings)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("changed", ["data/codecs/time_spellings.py", "io/cells.py"])
+def test_a_change_to_a_codec_prepares_the_data_again_under_its_key(prepared, monkeypatch, changed):
+    before, read_text = prepared(), Path.read_text
+    assert prepared() == before
+
+    def edited(path, **options):
+        return read_text(path, **options) + "# a change" * path.as_posix().endswith(changed)
+
+    monkeypatch.setattr(Path, "read_text", edited)
+    monkeypatch.setattr(storage, "source_code", storage.source_code.__wrapped__)
+    after = prepared()
+    assert after != before
+    assert storage.key_of(after) == storage.key_of(before)

@@ -7,33 +7,36 @@ import pytest
 
 from gmtctr.data.codecs.spellings import find_twins
 from gmtctr.data.fields import Field
-from gmtctr.data.schema import DataSettings
 from gmtctr.io.frames import frame_table
-from gmtctr.io.reader import open_reader
 from gmtctr.io.settings import FileSettings
 
 MOMENTS = pd.to_datetime(["2024-03-01 00:00:00.00", "2024-03-01 12:30:10.50", None])
 
 
 @pytest.mark.parametrize(
-    "cells",
+    ("cells", "expected"),
     [
-        [7.0, 0.25, np.nan, 2.0**53 - 1, 2.0**53, -1e300, np.inf],
-        np.float32([1234567, 0.1, 2**24]),
-        pd.array([1, None, 2**62 + 1], "Int64"),
-        pd.array([True, False, None], "boolean"),
-        pd.Categorical(["a", None, " b "]),
-        MOMENTS,
-        MOMENTS.tz_localize("Asia/Tokyo"),
-        pd.to_timedelta(["90s", "1.5s", None]),
+        ([7.0, 0.25, np.nan, 1e-5, np.inf], ["7", "0.25", "", "1e-05", "inf"]),
+        ([2.0**53 - 1, 2.0**53], ["9007199254740991", "9.0071992547409920e+15"]),
+        (np.float32([1234567, 0.1, 2**24]), ["1234567", "0.1", "1.6777216000000000e+07"]),
+        (pd.array([1, None, 2**62 + 1], "Int64"), ["1", "", "4611686018427387905"]),
+        (pd.array([True, False, None], "boolean"), ["true", "false", ""]),
+        (pd.Categorical(["e\u0301", None, " b "]), ["é", "", "b"]),
+        (MOMENTS, ["2024-03-01 00:00:00", "2024-03-01 12:30:10.5", ""]),
+        (MOMENTS[1:].tz_localize("Asia/Tokyo"), ["2024-03-01 03:30:10.5+00", ""]),
+        (MOMENTS.date, ["2024-03-01", "2024-03-01", ""]),
+        (pd.to_timedelta(["90s", "1.5s", None]), ["90", "1.5", ""]),
+        ([[1.0, 2.0], [], None, [0.5]], ["1\x1f2", "", "", "0.5"]),
     ],
 )
-def test_both_ways_give_the_same_text(cells):
+def test_every_way_gives_the_same_text(reader, read, cells, expected):
     frame = pd.DataFrame({"x": cells})
-    with open_reader({}) as reader:
-        data = DataSettings(path="", label="click")
-        quick = frame_table(reader.connection, frame, data.derive, ["x"], []).text("x")
-        assert quick.equals(reader.read([frame], FileSettings(path=""), ["x"]).text("x"))
+    objects = pd.DataFrame({"x": pd.Series(list(frame["x"].array), dtype=object)})
+    for rows in (frame, objects):
+        assert frame_table(reader.connection, rows, {}, ["x"], []).text("x").tolist() == expected
+        assert reader.read([rows], FileSettings(path=""), ["x"]).text("x").tolist() == expected
+    if frame["x"].dtype.kind != "m":  # Parquet has no durations
+        assert read(frame, name="rows.parquet").text("x").tolist() == expected
     assert frame["x"].dtype == pd.Series(cells).dtype
 
 

@@ -6,8 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from gmtctr.data.building.side_tables import read_ids
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.errors import InputError
 from gmtctr.io.reader import find_files
 from gmtctr.io.settings import FileSettings
@@ -173,5 +172,4 @@ def test_ids_that_one_part_wrote_as_floats_join_the_others(reader, tmp_path):
     for name, text in parts.items():
         (tmp_path / name).write_text(text)
     table = reader.read([tmp_path / name for name in parts], FileSettings(path=""), ["u"])
-    data = DataSettings(path="", label="x")
-    assert read_ids(table, "u", data).to_pylist() == ["7", "1.0", "7", ""]
+    assert read_training_ids(table, "u", ()).to_pylist() == ["7", "1.0", "7", ""]

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from gmtctr.data.codecs.columns import read_lists
+from gmtctr.data.codecs.categories import ListCodec
 from gmtctr.errors import InputError
 from gmtctr.io.reader import find_files
 from gmtctr.io.settings import FileSettings
@@ -20,7 +20,7 @@ def test_scored_rows_read_back_as_they_were(reader, tmp_path, name):
     assert table.columns == ["user", "item", "tags", "score"]
     assert table.text("user").to_pylist() == ["007", "a,\tb"]
     assert table.text("item").to_pylist() == ["4611686018427387905", ""]
-    assert read_lists(table, "tags", "|").to_pylist() == [["s", "t"], []]
+    assert ListCodec().decode(table, "tags").to_pylist() == [["s", "t"], []]
     assert table.text("score").to_pylist() == ["0.25", "0.5"]
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.building.examples import Examples
-from gmtctr.data.codecs.columns import declared_kind
 from gmtctr.data.dataset import NOBODY, PARTS, TRAIN, Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
@@ -100,6 +99,6 @@ def check_fields(dataset: Dataset) -> list[str]:
 
 def _guesses(fields: list[Field], data: DataSettings) -> list[str]:
     """Codes, and lists such as 12,40, can pass for numbers, so the user hears of each guess."""
-    numeric = [f.name for f in fields if f.kind == "numeric" and not declared_kind(data, f.name)]
+    numeric = [f.name for f in fields if f.kind == "numeric" and not data.declared_kind(f.name)]
     note = f"Read as numbers: {', '.join(numeric)}. Name any that are codes in data.categorical."
     return [note] if numeric else []

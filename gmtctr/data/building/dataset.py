@@ -18,8 +18,10 @@ from gmtctr.data.building.entities import build_entities, gather_ids, number_rel
 from gmtctr.data.building.examples import arrange, context_sources, read_log
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
-from gmtctr.data.codecs.columns import Column, guess_kind, read_column
+from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
+from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.codecs.spellings import find_twins
+from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.dataset import TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
@@ -45,11 +47,11 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     table, train = raw.table.take(rows.source), rows.part == TRAIN
     sources, remarks = context_sources(raw.table, rows, data)
     notes += remarks
-    columns = _read({name: raw.table.take(at) for name, at in sources.items()}, data, "context")
+    tables = {name: raw.table.take(at) for name, at in sources.items()}
+    context_codecs, columns = _read(tables, data, "context")
     context, known = _encode(columns, train, data)
-    outcomes, after = _encode(
-        _read(dict.fromkeys(data.outcomes, table), data, "outcome"), train, data
-    )
+    outcome_codecs, results = _read(dict.fromkeys(data.outcomes, table), data, "outcome")
+    outcomes, after = _encode(results, train, data)
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
             notes += find_twins(field, values)
@@ -57,18 +59,29 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
     entities = build_entities(data, ids, sides.tables, log, relations)
 
-    dataset = Dataset(data, raw.clock, log, context, outcomes, entities, relations, notes=())
+    codecs = Codecs(
+        time=raw.clock,
+        label=raw.label,
+        context=context_codecs,
+        outcomes=outcome_codecs,
+        ids={name: IdCodec.fit(own, data.anonymous) for name, own in ids.items()},
+        features={name: side.codecs for name, side in sides.tables.items()},
+        entity_times={n: side.time_codec for n, side in sides.tables.items() if side.time_codec},
+    )
+    dataset = Dataset(data, codecs, log, context, outcomes, entities, relations, notes=())
     notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)
     return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
 
 
-def _read(tables: Mapping[str, Table], data: DataSettings, owner: str) -> dict[Field, Column]:
-    columns = {}
+def _read(
+    tables: Mapping[str, Table], data: DataSettings, owner: str
+) -> tuple[dict[str, FieldCodec], dict[Field, Column]]:
+    codecs, columns = {}, {}
     for name, table in tables.items():
         # The order of an outcome's values matters even when they are few, as with stars.
-        kind = guess_kind(table, name, data, ordered=owner == "outcome")
-        columns[Field(name, kind, owner)] = read_column(table, name, kind, data)
-    return columns
+        codec = codecs[name] = fit_field(table, name, data, ordered=owner == "outcome")
+        columns[Field(name, codec.kind, owner)] = codec.decode(table, name)
+    return codecs, columns
 
 
 def _encode(

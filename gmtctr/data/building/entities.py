@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.building.side_tables import RawEntities, RawRelation
-from gmtctr.data.codecs.columns import Column
+from gmtctr.data.codecs.fields import Column
 from gmtctr.data.dataset import NOBODY, TRAIN, EntitySet, Log, Relation
 from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.fields import Field

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.building.negatives import follows_item, sample_negatives
-from gmtctr.data.building.side_tables import read_ids
-from gmtctr.data.codecs.columns import among, read_labels
-from gmtctr.data.codecs.times import Clock, read_times
+from gmtctr.data.codecs.categories import among
+from gmtctr.data.codecs.ids import read_training_ids
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.encoders import compacted
 from gmtctr.data.lookup import positions_in
@@ -32,7 +33,8 @@ class RawLog:
     table: Table
     ids: dict[str, pa.DictionaryArray]  # by role
     time: np.ndarray
-    clock: Clock | None
+    clock: TimeCodec | None
+    label: LabelCodec | None
     part: np.ndarray
     notes: list[str]
 
@@ -59,12 +61,17 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     named.append(data.baseline_score)
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
     table, notes = drop_rows(reader.read(files, data, wanted), data)
-    time, clock = read_times(table, data.time, data.time_format) if data.time else (None, None)
+    need_rows(table, notes)
+    clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
     part, time = split(table, data, time if data.timed else None, clock, file_parts)
-    ids = {role: compacted(read_ids(table, column, data)) for role, column in data.roots.items()}
-    return RawLog(table, ids, time, clock, part, notes)
+    ids = {
+        role: compacted(read_training_ids(table, column, data.anonymous))
+        for role, column in data.roots.items()
+    }
+    label = LabelCodec.fit(table, data.label, data.threshold, data.decimal) if data.label else None
+    return RawLog(table, ids, time, clock, label, part, notes)
 
 
 def _log_files(data: DataSettings) -> tuple[list[Path], np.ndarray]:
@@ -80,19 +87,29 @@ def _log_files(data: DataSettings) -> tuple[list[Path], np.ndarray]:
     return list(parts), np.array(list(parts.values()))
 
 
-def drop_rows(table: Table, data: DataSettings) -> tuple[Table, list[str]]:
-    """The rows that the settings do not leave out, and a count of the others."""
-    notes = table.notes
-    rules = {"repeat an earlier row": ~table.first_of_duplicates()} if data.drop_duplicates else {}
+def drop_rows(table: Table, data: DataSettings, repeats: bool = True) -> tuple[Table, list[str]]:
+    """The rows that the settings do not leave out, and a count of the others.
+
+    A rule on a column that the table lacks is skipped. So is data.drop_duplicates, without
+    `repeats`: events that are added later are told apart by their IDs.
+    """
+    notes, rules = table.notes, {}
+    if data.drop_duplicates and repeats:
+        rules["repeat an earlier row"] = ~table.first_of_duplicates()
     for column, values in data.drop.items():
-        rules[f"have {column} = {' or '.join(values)}"] = among(table, column, values)
+        if column in table:
+            rules[f"have {column} = {' or '.join(values)}"] = among(table, column, values)
     kept = np.ones(len(table), bool)
     for rule, applies in rules.items():
         notes.append(f"Left out {(applies & kept).sum():,} rows that {rule}.")
         kept &= ~applies
-    if not kept.any():
-        raise InputError(" ".join([f"{table.label} has no rows.", *notes]))
     return table.take(kept), notes
+
+
+def need_rows(table: Table, notes: list[str]) -> None:
+    """Refuse what `drop_rows` gave, if it left no rows."""
+    if not len(table):
+        raise InputError(" ".join([f"{table.label} has no rows.", *notes]))
 
 
 def arrange(
@@ -106,7 +123,11 @@ def arrange(
         else np.broadcast_to(np.int32(NOBODY), count)
         for role in (USER, ITEM)
     )
-    label = read_labels(raw.table, data) if data.label else np.ones(count, np.int8)
+    label = (
+        raw.label.decode(raw.table, data.label)
+        if raw.label and data.label
+        else np.ones(count, np.int8)
+    )
     is_edge = data.timed | (raw.part == TRAIN)
     examples = Examples(numbered(count), raw.time, user, item, label, raw.part, is_edge)
     examples = Examples(**joined(in_order(chunks_of(vars(examples)), "time", "user", "item")))

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.columns import read_numbers
+from gmtctr.data.codecs.numbers import NumberCodec, finite
 from gmtctr.data.dataset import TEST, Log
 from gmtctr.data.schema import ITEM, DataSettings
 from gmtctr.io.table import Table
@@ -39,7 +39,7 @@ def given_columns(table: Table, data: DataSettings) -> dict[str, pa.Array]:
 
 
 def _baseline_scores(table: Table, column: str, data: DataSettings) -> np.ndarray:
-    scores = read_numbers(table, column, data)
+    scores = finite(table, column, NumberCodec.fit(table, column, data.decimal)[1])
     if (missing := np.isnan(scores)).any():
         remedy = "Fill those in, or leave the rows out with data.drop."
         table.refuse(missing, column, f"but data.baseline_score must score each test row. {remedy}")

@@ -2,29 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.columns import Column, guess_kind, is_in, read_column
-from gmtctr.data.codecs.times import Clock, read_times
+from gmtctr.data.codecs.categories import CategoryCodec
+from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
+from gmtctr.data.codecs.ids import read_training_ids
+from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.encoders import compacted
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
-from gmtctr.io.chunks import each_chunk, in_chunks
+from gmtctr.io.cells import holds, is_empty
 from gmtctr.io.names import plain_name, tells_expiry
 from gmtctr.io.reader import Reader, find_files
-from gmtctr.io.table import LIST_MARK, Table, holds, is_empty
+from gmtctr.io.table import Table
 
 
 @dataclass(frozen=True)
 class RawEntities:
     ids: pa.Array
     columns: dict[Field, Column]
+    codecs: dict[str, FieldCodec]
+    time_codec: TimeCodec | None
     created: np.ndarray | None
     valid_from: np.ndarray | None  # with this, a row is a version, in order of ID and then time
 
@@ -46,7 +51,7 @@ class Sides:
     notes: list[str]
 
 
-def read_sides(reader: Reader, data: DataSettings, clock: Clock | None) -> Sides:
+def read_sides(reader: Reader, data: DataSettings, clock: TimeCodec | None) -> Sides:
     tables, relations, notes = {}, [], []
     for name, table in data.tables.items():
         tables[name], remarks = _read_entities(reader, data, name, table, clock)
@@ -57,30 +62,6 @@ def read_sides(reader: Reader, data: DataSettings, clock: Clock | None) -> Sides
         relations.append(relation)
         notes += remarks
     return Sides(tables, relations, notes)
-
-
-def read_ids(table: Table, column: str, data: DataSettings) -> pa.Array:
-    """IDs as text, empty for the anonymous."""
-    ids = table.text(column)
-    if (rounded := holds(pc.match_substring_regex(ids, r"^\d(\.\d+)?[eE]\+\d+$"))).any():
-        remedy = "Export the column as text or integers."
-        table.refuse(rounded, column, f"an ID that has lost digits as a float. {remedy}")
-    if (several := holds(pc.match_substring(ids, LIST_MARK))).any():
-        table.refuse(several, column, "a list where one ID is needed.")
-    # pandas writes every integer as 7.0 once a column has an empty value.
-    others = ~holds(pc.match_substring_regex(ids, r"^(-?\d+\.0)?$"))
-    if others.all() and not data.anonymous:
-        return ids
-    positions, throughout = table.positions, np.ones(len(table.origins), bool)
-    for files in each_chunk(lambda at, other: table.origin_of(at[other]), positions, others):
-        throughout[files] = False
-
-    def tidy(given: pa.Array, at: np.ndarray) -> pa.Array:
-        floats = throughout[table.origin_of(at)]
-        whole = pc.if_else(floats, pc.replace_substring(given, ".0", ""), given)
-        return pc.if_else(is_in(given, data.anonymous) | is_in(whole, data.anonymous), "", whole)
-
-    return in_chunks(tidy, ids, positions)
 
 
 def _keys(data: DataSettings) -> dict[str, str]:
@@ -96,7 +77,7 @@ def _type_of(column: str, data: DataSettings) -> str:
 
 
 def _read_entities(
-    reader: Reader, data: DataSettings, name: str, settings: EntityTable, clock: Clock | None
+    reader: Reader, data: DataSettings, name: str, settings: EntityTable, clock: TimeCodec | None
 ) -> tuple[RawEntities, list[str]]:
     """One node type's table, and notes on it."""
     assert settings.key
@@ -121,31 +102,36 @@ def _read_entities(
                 f"columns in {key}.features, or rename it if it is known before the click."
             )
 
-    named = holds(pc.not_equal(read_ids(table, settings.key, data), ""))
+    ids_of = partial(read_training_ids, column=settings.key, anonymous=data.anonymous)
+    named = ~is_empty(ids_of(table))
     if not named.any():
         raise InputError(f"{table.label} has no rows with an ID in '{settings.key}'.")
     notes += _left_out(table, (~named).sum(), "have no ID")
-    table, valid_from = table.take(named), None
+    table, valid_from, created, time_codec = table.take(named), None, None, None
     if settings.valid_from:
-        times, _ = read_times(table, settings.valid_from, data.time_format, clock)
-        table, valid_from = _changes(table, read_ids(table, settings.key, data), times, features)
+        time_codec, times = fit_times(table, settings.valid_from, data.time_format, clock)
+        table, valid_from = _changes(table, ids_of(table), times, features)
     else:
         remedy = f"Keep one row for each ID, or add {data.key_of(name)}.valid_from=COLUMN."
-        ids = read_ids(table, settings.key, data)
+        ids = ids_of(table)
         first = positions_in(ids, ids)
         _refuse_conflicts(table, ids, first, [*special[1:], *features], remedy)
         table = table.take(first == np.arange(len(ids)))
     notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
-    columns = {}
+    codecs, columns = {}, {}
     for column in dict.fromkeys(features):
-        kind = guess_kind(table, column, data)
-        if kind == "numeric" and plain_name(column) in _keys(data):
-            kind = "categorical"
-        columns[Field(column, kind, name)] = read_column(table, column, kind, data)
-    created = None
+        codec = fit_field(table, column, data)
+        if codec.kind == "numeric" and plain_name(column) in _keys(data):
+            codec = CategoryCodec()
+        codecs[column], columns[Field(column, codec.kind, name)] = (
+            codec,
+            codec.decode(table, column),
+        )
     if settings.created and data.timed:
-        created, _ = read_times(table, settings.created, data.time_format, clock, missing=LATEST)
-    return RawEntities(read_ids(table, settings.key, data), columns, created, valid_from), notes
+        time_codec, created = fit_times(table, settings.created, data.time_format, clock, LATEST)
+    return RawEntities(
+        ids_of(table), columns, codecs, time_codec or clock, created, valid_from
+    ), notes
 
 
 def _left_out(table: Table, count: int, reason: str) -> list[str]:
@@ -200,7 +186,7 @@ def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> lis
 
 
 def _read_relation(
-    reader: Reader, data: DataSettings, name: str, settings: RelationTable, clock: Clock | None
+    reader: Reader, data: DataSettings, name: str, settings: RelationTable, clock: TimeCodec | None
 ) -> tuple[RawRelation, list[str]]:
     source, target = settings.between
     wanted = [source, target, *([settings.time] if settings.time else [])]
@@ -212,9 +198,9 @@ def _read_relation(
                 f"data.relations.{name} has times, but the log is untimed, so no row can be told "
                 f"which edges came before it. Give data.time, or drop data.relations.{name}.time."
             )
-        time, _ = read_times(table, settings.time, data.time_format, clock)
+        _, time = fit_times(table, settings.time, data.time_format, clock)
     types = settings.types or (_type_of(source, data), _type_of(target, data))
-    ends = (read_ids(table, source, data), read_ids(table, target, data))
+    ends = [read_training_ids(table, column, data.anonymous) for column in settings.between]
     loose = int((is_empty(ends[0]) | is_empty(ends[1])).sum())
     notes = table.notes + _left_out(table, loose, "lack an ID")
     return RawRelation(name, types, None, (compacted(ends[0]), compacted(ends[1])), time), notes

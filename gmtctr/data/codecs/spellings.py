@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.columns import Column
+from gmtctr.data.codecs.fields import Column
 from gmtctr.data.fields import Field
 from gmtctr.io.chunks import spans
 

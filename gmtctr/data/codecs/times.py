@@ -1,65 +1,48 @@
-"""Times in any common spelling, as UTC microseconds."""
+"""Times, as UTC microseconds."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection as Connection
 
-from gmtctr.data.times import LATEST, SECOND
+from gmtctr.data.codecs.time_spellings import (
+    COMPACT,
+    COMPACT_OR_SHORT,
+    PATTERNS,
+    UNITS,
+    read_counts,
+    read_dates,
+    rough_numbers,
+)
+from gmtctr.data.times import EARLIEST, LATEST, SECOND
 from gmtctr.errors import InputError
-from gmtctr.io.chunks import each_chunk, in_chunks, joined, spans, taken
-from gmtctr.io.table import Table, compute, holds, is_empty
+from gmtctr.io.cells import NO_TIME, TEXT, as_moments, is_empty, matches
+from gmtctr.io.chunks import each_chunk, in_chunks, taken
+from gmtctr.io.table import Table
 
-Connection = duckdb.DuckDBPyConnection
-
-
-_UNREAD = np.iinfo(np.int64).min  # stands for a value that a spelling does not fit
-_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
 _SHEET_DAYS, _SHEET_1970 = (30_000, 60_000), 25_569  # a spreadsheet's 1982 to 2064, and its 1970
 _ERA = 10**8 * SECOND  # 1973; smaller times count from a start of the log's own
-_CLOCKS: tuple[str, ...] = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_CLOCKS += (" %H:%M:%S%z", " %H:%M:%S %z", *(f",{clock}" for clock in _CLOCKS[1:]))
-
-
-def _patterns(*dates: str) -> list[str]:
-    # Two-digit years come first: %Y would read 24 as the year 24.
-    dated = [date.replace("Y", year) for year in ("%y", "%Y") for date in dates]
-    return [date + clock for date in dated for clock in _CLOCKS]
-
-
-_SPELLINGS = {
-    "compact": ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"],
-    "named month": [
-        *_patterns("%d %b Y", "%d-%b-Y", "%d %B Y", "%b %d, Y", "%B %d, Y", "%b %d Y", "%B %d Y"),
-        "%a, %d %b %Y %H:%M:%S GMT",
-        "%a, %d %b %Y %H:%M:%S %z",
-    ],
-    "day first": _patterns("%d/%m/Y", "%d.%m.Y", "%d-%m-Y"),
-    "month first": _patterns("%m/%d/Y", "%m-%d-Y"),
-}
-_ISO = r"""CASE WHEN regexp_matches(v, '^\d{4}[-/.]\d') THEN epoch_us(coalesce(
-    try_strptime(v, $patterns), try_cast(regexp_replace(regexp_replace(regexp_replace(
-        regexp_replace(regexp_replace(v, '(:\d\d),', '\1.'), '(T\d\d)$', '\1:00'),
-        '^(\d{4})\.(\d+)\.', '\1-\2-'), '([ T]\d\d:\d\d)(Z|[+-].*)$', '\1:00\2'),
-        ' ([+-]\d\d:?\d\d)$', '\1') AS TIMESTAMPTZ))) END"""
-_ISO_PATTERNS = [date + clock for date in ("%Y-%m-%d", "%Y/%m/%d") for clock in _CLOCKS[4:6]]
+_COUNTS, _ORDERS = (*UNITS, "spreadsheet"), ("day first", "month first")
+_EMPTY = NO_TIME + 1
 
 
 @dataclass(frozen=True)
-class Clock:
-    """How a log spells its times. It settles what a later, shorter file leaves open."""
+class TimeCodec:
+    """A cell may be in any spelling. That of the training files settles what it leaves open."""
 
-    spelling: str
-    typical: int  # one of the log's times
+    spelling: str = "iso"
+    time_format: str | None = None  # the unit or pattern that the user gave
+    earliest: int = _ERA  # of the training times, not counting zeros
+    latest: int = _ERA
 
     @property
     def is_ticks(self) -> bool:
         """Whether the log counts from a start of its own, too recent for seconds since 1970."""
-        return self.spelling in _UNITS and abs(self.typical) < _ERA
+        return self.spelling in UNITS and abs(self.latest) < _ERA
 
     @property
     def doubts(self) -> list[str]:
@@ -70,169 +53,163 @@ class Clock:
             return ["Read times as seconds from an unknown start; data.time_format sets the unit."]
         return []
 
-    def fits(self, other: "Clock") -> bool:
-        """Whether times on the `other` clock can be compared with these."""
-        if self.is_ticks:
-            return other.spelling in _UNITS
-        return not other.is_ticks or abs(self.typical) < _ERA
+    def decode(
+        self, table: Table, column: str, missing: int | None = None, only: Sequence[str] = ()
+    ) -> np.ndarray:
+        """An empty cell becomes `missing`, or is refused when that is None."""
+        if self.is_ticks and (dated := table.typed(column, as_moments, NO_TIME)[1] > _EMPTY).any():
+            table.refuse(dated, column, "but the log's times are plain numbers. Write them alike.")
+        read = partial(self._of_text, table.connection, only)
+        times = table.decoded(column, as_moments, NO_TIME, read)
+        if (bad := times <= (_EMPTY if missing is None else NO_TIME)).any():
+            form = "plain numbers" if self.is_ticks else "dates, such as 2024-03-04T12:00"
+            remedy = f"It must have one meaning, and the log's times are {form}."
+            if only:
+                remedy = "Mend it, or give its pattern, as in data.time_format='%d/%m/%Y %H:%M'."
+            table.refuse(bad, column, f"which cannot be read as a time. {remedy}")
+        return in_chunks(lambda part: np.where(part == _EMPTY, missing or 0, part), times)
+
+    def _of_text(self, sql: Connection, only: Sequence[str], text: pa.Array) -> np.ndarray:
+        """Each cell in the first spelling that fits it: of all there are, or of `only` these."""
+        pattern = [self.time_format] if "%" in (self.time_format or "") else []
+        dates = [*pattern, "compact", "number", "iso", "named month", "either order"]
+        times = np.where(is_empty(text), _EMPTY, NO_TIME)
+        for spelling in only or (["number"] if self.is_ticks else dates):
+            if (unread := times == NO_TIME).any():
+                times[unread] = self._spelt(sql, str(spelling), taken(text, unread))
+        return times
+
+    def _spelt(self, sql: Connection, spelling: str, text: pa.Array) -> np.ndarray:
+        if spelling == "number":
+            return self._counted(text)
+        if spelling == "either order":
+            orders = sorted(_ORDERS, key=lambda order: order != self.spelling)
+            own, other = (read_dates(sql, order, text) for order in orders)
+            if self.spelling not in _ORDERS:
+                clash = (own != other) & (np.minimum(own, other) != NO_TIME)
+                return np.where(clash, NO_TIME, np.maximum(own, other))
+            if ((own == NO_TIME) & (other != NO_TIME)).any():
+                warning = f"Some dates are {orders[1]}. Those that can be are read {orders[0]}."
+                logging.getLogger(__name__).warning(warning)
+            return np.where(own == NO_TIME, other, own)
+        if spelling != "compact":
+            return read_dates(sql, spelling, text)
+        times, counts = np.full(len(text), NO_TIME), self.spelling in UNITS
+        if self.time_format not in UNITS and not (counts and self.earliest < _ERA):
+            fits = matches(text, COMPACT if counts else COMPACT_OR_SHORT)
+            times[fits] = read_dates(sql, spelling, text.filter(fits))
+        return times
+
+    def _counted(self, text: pa.Array) -> np.ndarray:
+        """Numbers as times. Their size shows their unit, unless the log has times near 1970."""
+        numbers, times = rough_numbers(text), np.full(len(text), NO_TIME)
+        size, own = np.abs(numbers), UNITS.get(self.time_format or "", UNITS.get(self.spelling))
+        power, from_zero = _power_for(size), own is not None and self.earliest < _ERA
+        if own is not None and (self.is_ticks or self.time_format in UNITS):
+            power[:] = own
+        elif from_zero:
+            power = np.minimum(power, own)
+        rough = size * 10.0**power
+        fits = (rough < 1e18) & ((rough >= _ERA) | (size == 0) | (self.earliest < _ERA))
+        for each in UNITS.values():
+            if (chosen := fits & (power == each)).any():
+                times[chosen] = read_counts(taken(text, chosen), each)
+        days = _are_days(size, size, self.time_format) & (not from_zero)
+        times[days] = np.rint((numbers[days] - _SHEET_1970) * 86_400_000).astype(np.int64) * 1000
+        return times
 
 
-def read_times(
+def _power_for(size: np.ndarray) -> np.ndarray:
+    """The largest of UNITS in which a number of this size is a time before the year 5000."""
+    return 6 - 3 * np.searchsorted([1e11, 1e14, 1e17], size, side="right")
+
+
+def _are_days(least: np.ndarray, most: np.ndarray, time_format: str | None) -> np.ndarray:
+    if time_format:
+        return (most < 1e7) & (time_format == "spreadsheet")
+    return (_SHEET_DAYS[0] < least) & (most < _SHEET_DAYS[1])
+
+
+def fit_times(
     table: Table,
     column: str,
     time_format: str | None = None,
-    clock: Clock | None = None,
+    clock: TimeCodec | None = None,
     missing: int | None = None,
-) -> tuple[np.ndarray, Clock]:
-    """A column's times. An empty value becomes `missing`, or is refused when that is None."""
-    text = table.text(column)
-    empty = is_empty(text)
-    readings = _readings(table.connection, taken(text, ~empty), time_format, clock)
-    best = min(readings, key=lambda spelling: _misfits(readings[spelling]))
-    bad = empty.copy() if missing is None else np.zeros(len(text), bool)
-    bad[~empty] = readings[best] == _UNREAD
-    if bad.any():
-        remedy = "Mend it, or give its pattern, as in data.time_format='%d/%m/%Y %H:%M'."
-        table.refuse(bad, column, f"which cannot be read as a time. {remedy}")
-    rival = readings.get("month first")
-    fits_too = best == "day first" and rival is not None and not _misfits(rival)
-    if fits_too and np.any(rival != readings[best]):
-        if not clock or clock.spelling not in ("day first", "month first"):
-            table.refuse(
-                ~empty,
-                column,
-                "and no row shows whether the day or the month comes first. "
-                "Add data.time_format=day_first or month_first, or write dates as 2024-03-04.",
-            )
-        best = clock.spelling
-    found = Clock(best, int(readings[best].max(initial=0)))
-    if clock and not empty.all() and not clock.fits(found):
-        form = "plain numbers" if clock.is_ticks else "dates"
-        table.refuse(~empty, column, f"but the log's times are {form}. Write them alike.")
-    if best in _UNITS and time_format not in _UNITS:
-        small = _in_another_unit(readings[best], _UNITS[best])
-        if small.any():
-            bad[~empty] = small
-            table.refuse(bad, column, "in another unit than the other times. Write them alike.")
-    return joined(_filled(readings[best], empty, missing or 0)), found
-
-
-def _misfits(times: np.ndarray) -> int:
-    return int(np.count_nonzero(times == _UNREAD))
-
-
-def _filled(times: np.ndarray, empty: np.ndarray, missing: int) -> Iterator[np.ndarray]:
-    used = 0
-    for span in spans(len(empty)):
-        part, given = np.full(span.stop - span.start, missing, np.int64), ~empty[span]
-        part[given] = times[used : (used := used + given.sum())]
-        yield part
-
-
-def _in_another_unit(times: np.ndarray, unit: float) -> np.ndarray:
-    """Seconds among milliseconds would pass for January 1970."""
-    latest = times.max(initial=0)
-    small = in_chunks(lambda t: (t * 100.0 < latest) & (t / unit >= _ERA / SECOND), times)
-    most = times.max(where=small, initial=0)
-    return small & (most * 100 < times.min(where=times > most, initial=LATEST))
-
-
-def parse_time(sql: Connection, text: str, key: str, clock: Clock | None) -> int:
-    """One time that the user typed as the setting `key`."""
-    readings = _readings(sql, pa.array([text]), None, clock)
-    found = {name: int(times[0]) for name, times in readings.items() if not _misfits(times)}
-    found = {name: t for name, t in found.items() if not clock or clock.fits(Clock(name, t))}
-    if clock and clock.spelling in found:
-        return found[clock.spelling]
-    if len(set(found.values())) != 1:
-        form = "a number, like the log's" if clock and clock.is_ticks else "2024-03-04T12:00"
-        raise InputError(f"{key}: cannot read '{text}' as one time. Write it as {form}.")
-    return next(iter(found.values()))
-
-
-def _evaluate(sql: Connection, expression: str, text: pa.Array, **parameters: Any) -> np.ndarray:
-    def of(part: pa.Array) -> np.ndarray:
-        return compute(sql, expression, part, **parameters).fill_null(_UNREAD).to_numpy()
-
-    return in_chunks(of, text)
-
-
-def _all_match(text: pa.Array, pattern: str) -> bool:
-    return all(each_chunk(lambda part: holds(pc.match_substring_regex(part, pattern)).all(), text))
-
-
-def _readings(
-    sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
-) -> dict[str, np.ndarray]:
-    """The times under each spelling worth trying."""
-
-    def by_pattern(patterns: list[str]) -> np.ndarray:
-        return _evaluate(sql, "epoch_us(try_strptime(v, $patterns))", text, patterns=patterns)
-
-    readings = {}
-    if time_format and time_format not in (*_UNITS, "spreadsheet"):
-        name = time_format.replace("_", " ") if "%" not in time_format else time_format
-        if "%" not in name and name not in _SPELLINGS:
+) -> tuple[TimeCodec, np.ndarray]:
+    """The codec of a training file's times, and those times. `clock` is the log's codec."""
+    if clock and clock.is_ticks:
+        return clock, clock.decode(table, column, missing)
+    text = table.typed(column, as_moments, NO_TIME)[0]
+    text, given = taken(text, ~is_empty(text)), time_format
+    if given and given not in _COUNTS:
+        given = given if "%" in given else given.replace("_", " ")
+        if "%" not in given and given not in (*PATTERNS, "compact"):
             raise InputError(
                 f"data.time_format: no format '{time_format}'. Give s, ms, us, ns, spreadsheet, "
                 "day_first, month_first, or a pattern such as '%d/%m/%Y %H:%M'."
             )
-        try:
-            readings[name] = by_pattern(_SPELLINGS.get(name, [time_format]))
-        except (duckdb.InvalidInputException, duckdb.BinderException) as error:
-            raise InputError(f"data.time_format: {str(error).splitlines()[0]}") from None
-        if clock is None or not _misfits(readings[name]):
-            return readings
-    if _all_match(text, r"^(19|20)\d{8}(\d\d)?$") and not (
-        clock and clock.spelling in _UNITS
-    ):  # to the hour or the minute; as epochs, these would be after 2029 or before 1977
-        dates = _evaluate(sql, "epoch_us(try_strptime(rpad(v, 14, '0'), '%Y%m%d%H%M%S'))", text)
-        if time_format not in _UNITS and len(text) and not _misfits(dates):
-            return {"compact": dates}
-    if time_format not in _UNITS and len(text) and _all_match(text, r"^(19|20)\d{6}(T?\d{6}Z?)?$"):
-        dates = by_pattern(_SPELLINGS["compact"])
-        if not _misfits(dates) and not (clock and clock.is_ticks):
-            return {"compact": dates}
-    unit, readings["epoch"] = _epoch(sql, text, time_format, clock)
-    if not _misfits(readings["epoch"]):
-        return {unit: readings["epoch"]}
-    iso = readings["iso"] = _evaluate(sql, _ISO, text, patterns=_ISO_PATTERNS)
-    if _misfits(iso):
-        for name in ("named month", "day first", "month first"):
-            other = by_pattern(_SPELLINGS[name])
-            readings[name] = in_chunks(lambda a, b: np.where(a == _UNREAD, b, a), iso, other)
-    return readings
+    if given and given not in _COUNTS and not (clock and _unread(table, given, text).any()):
+        spelling, only = given, [given]
+    else:
+        spelling = _find_spelling(table, column, text, time_format, clock)
+        only = ["number"] if spelling in _COUNTS else list(dict.fromkeys(["iso", spelling]))
+    codec = TimeCodec(spelling, time_format, EARLIEST if spelling in UNITS else _ERA)
+    times = codec.decode(table, column, missing, only)
+    present = times != missing if missing is not None else np.ones(len(times), bool)
+    latest = int(times.max(where=present, initial=0))
+    earliest = int(times.min(where=present & (times != 0), initial=latest))
+    codec = replace(codec, earliest=earliest, latest=latest)
+    if clock and (codec.is_ticks or not present.any()):
+        return clock, clock.decode(table, column, missing)
+    if spelling in UNITS and time_format not in UNITS:  # seconds among milliseconds pass for 1970
+        small = (times < latest / 100) & (times >= 10.0 ** UNITS[spelling] * _ERA / SECOND)
+        most = int(times.max(where=small, initial=0))
+        if small.any() and most * 100 < times.min(where=times > most, initial=LATEST):
+            table.refuse(small, column, "in another unit than the other times. Write them alike.")
+    return codec, times
 
 
-def _epoch(
-    sql: Connection, text: pa.Array, time_format: str | None, clock: Clock | None
-) -> tuple[str, np.ndarray]:
-    number = "try_cast(replace(v, ',', '.') AS DOUBLE)"
-    magnitude = f"CASE WHEN isfinite({number}) THEN abs({number}) END"
-    whole = _all_match(text, r"^\d{1,18}$")  # as most are, and then no slow decimals are needed
+def _unread(table: Table, spelling: str, text: pa.Array) -> np.ndarray:
+    return in_chunks(lambda part: read_dates(table.connection, spelling, part) == NO_TIME, text)
 
-    def range_of(part: pa.Array) -> dict[str, float | None]:
-        return pc.min_max(part.cast(pa.int64()) if whole else compute(sql, magnitude, part)).as_py()
 
-    ranges = each_chunk(range_of, text)
-    sizes = [size for extremes in ranges for size in extremes.values() if size is not None]
-    least, size = min(sizes, default=0) or 1, max(sizes, default=0) or 1
-    guessing = not time_format and not (clock and clock.is_ticks)
-    if size < 1e7 and (
-        time_format == "spreadsheet"
-        or (guessing and _SHEET_DAYS[0] < least <= size < _SHEET_DAYS[1])
-    ):
-        milliseconds = f"try_cast(({number} - {_SHEET_1970}) * 86400000 AS BIGINT)"
-        return "spreadsheet", _evaluate(sql, f"{milliseconds} * 1000", text)
-    if clock and (clock.is_ticks or (time_format in _UNITS and clock.spelling == time_format)):
-        unit = clock.spelling
-    elif time_format in _UNITS:
-        unit = str(time_format)
-    else:  # the largest unit that keeps every time before the year 5000
-        unit = next((name for name, us in _UNITS.items() if size * us < 1e17), "ns")
-    if whole and unit != "ns" and size * _UNITS[unit] < 1e17:
-        return unit, in_chunks(lambda v: v.cast(pa.int64()).to_numpy() * int(_UNITS[unit]), text)
-    exact = "try_cast(replace(v, ',', '.') AS DECIMAL(28, 6))"
-    scaled = f"{exact} * {_UNITS[unit]:.3f}::DECIMAL(10, 3)"
-    inside = f"CASE WHEN abs({scaled}) < 1e18 THEN round({scaled})::BIGINT END"
-    return unit, _evaluate(sql, inside, text)
+def _find_spelling(
+    table: Table, column: str, text: pa.Array, time_format: str | None, clock: TimeCodec | None
+) -> str:
+    """The spelling that fits most of the `text`, which has no empty value."""
+    form = COMPACT if clock and clock.spelling in UNITS else COMPACT_OR_SHORT
+    compact = time_format not in UNITS and all(each_chunk(lambda t: matches(t, form).all(), text))
+    if compact and not _unread(table, "compact", text).any():
+        return "compact" if len(text) else "iso"
+    sizes = in_chunks(lambda part: np.abs(rough_numbers(part)), text)
+    if (numbers := np.isfinite(sizes)).sum() * 2 >= max(len(text), 1):
+        least, most = sizes.min(where=numbers, initial=np.inf), sizes.max(where=numbers, initial=0)
+        if _are_days(least, most, time_format):
+            return "spreadsheet"
+        unit = next(name for name, power in UNITS.items() if power == _power_for(most))
+        return time_format if time_format in UNITS else unit
+    if not len(text := taken(text, ~matches(text, r"^\d{4}[-/.]"))):
+        return "iso"
+    times = {n: in_chunks(partial(read_dates, table.connection, n), text) for n in PATTERNS}
+    best = min(times, key=lambda name: np.count_nonzero(times[name] == NO_TIME))
+    day, month = (times[order] for order in _ORDERS)
+    if best != "day first" or (month == NO_TIME).any() or (day == month).all():
+        return best
+    if not clock or clock.spelling not in _ORDERS:
+        table.refuse(
+            ~is_empty(table.text(column)),
+            column,
+            "and no row shows whether the day or the month comes first. "
+            "Add data.time_format=day_first or month_first, or write dates as 2024-03-04.",
+        )
+    return clock.spelling
+
+
+def parse_time(sql: Connection, text: str, key: str, clock: TimeCodec | None) -> int:
+    """One time that the user typed as the setting `key`."""
+    codec = replace(clock, time_format=None) if clock else TimeCodec(earliest=EARLIEST)
+    if (time := int(codec._of_text(sql, (), pa.array([text], TEXT))[0])) <= _EMPTY:
+        form = "a number, like the log's" if codec.is_ticks else "2024-03-04T12:00"
+        raise InputError(f"{key}: cannot read '{text}' as one time. Write it as {form}.")
+    return time

@@ -10,7 +10,7 @@ from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.errors import InputError
 from gmtctr.inference.scorer import Scorer, Source
-from gmtctr.io.table import LIST_MARK
+from gmtctr.io.cells import LIST_MARK
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.reporting.explain.drawing import explanation_page
 from gmtctr.reporting.explain.field_attention import FieldExplainer

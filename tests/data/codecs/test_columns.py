@@ -1,8 +1,12 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from gmtctr.data.building.side_tables import read_ids
-from gmtctr.data.codecs.columns import guess_kind, read_column, read_labels, read_numbers
+from gmtctr.data.codecs.categories import CategoryCodec
+from gmtctr.data.codecs.fields import fit_field
+from gmtctr.data.codecs.ids import IdCodec, read_training_ids
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 
@@ -11,6 +15,21 @@ MANY = [str(number) for number in range(1, 31)]
 
 def settings(**values):
     return DataSettings(path="", label="x", **values)
+
+
+def read_numbers(table, name, data):
+    """As in training. The codec that is stored must read the same."""
+    codec, numbers = NumberCodec.fit(table, name, data.decimal)
+    np.testing.assert_array_equal(codec.decode(table, name), numbers)
+    return numbers
+
+
+def read_labels(table, data):
+    return LabelCodec.fit(table, "x", data.threshold, data.decimal).decode(table, "x")
+
+
+def guess_kind(*args, **options):
+    return fit_field(*args, **options).kind
 
 
 @pytest.mark.parametrize(
@@ -89,18 +108,60 @@ def test_a_stray_value_does_not_turn_numbers_into_categories(column, stray):
 
 def test_categories_and_lists(column):
     table = column("9", "9.0", "9,000", "TRUE", "true")
-    categories = read_column(table, "x", "categorical", settings())
+    categories = CategoryCodec().decode(table, "x")
     assert categories.to_pylist() == ["9", "9", "9,000", "true", "true"]
-    lists = read_column(column("a, b,", "", "c"), "x", "list", settings(lists={"x": ","}))
+    table = column("a, b,", "", "c")
+    lists = fit_field(table, "x", settings(lists={"x": ","})).decode(table, "x")
     assert lists.to_pylist() == [["a", "b"], [], ["c"]]
 
 
 def test_ids(column):
     def ids(*text, **values):
-        return read_ids(column(*text), "x", settings(**values)).to_pylist()
+        return read_training_ids(column(*text), "x", settings(**values).anonymous).to_pylist()
 
     assert ids("7", "7.0", "007", "1e3") == ["7", "7.0", "007", "1e3"]
     assert ids("7.0", "", "10.0", "-1.0", anonymous=[-1]) == ["7", "", "10", ""]
     for rounded in ("1.23457E+18", 1234567890123456789.0):
         with pytest.raises(InputError, match=r"row 1: .*lost digits"):
             ids(rounded)
+
+
+@pytest.mark.parametrize(
+    ("known", "expected"),
+    [
+        (["3", "guest"], ["3", "3", "3", "", "v3.0"]),
+        (["3.0", "guest"], ["3.0", "3.0", "3.0", "", "v3.0"]),
+        (["3.0", "3"], ["3.0", "3", "3", "", "v3.0"]),
+    ],
+)
+def test_later_ids_are_spelt_as_in_training(column, known, expected):
+    codec = IdCodec.fit(pa.array(known), ("guest",))
+    assert codec.decode(column("3.0", "3", 3.0, "guest", "v3.0"), "x").to_pylist() == expected
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("x;y\n0,5;a\n", [1.234, 1.234]),
+        ("x;y\n1.000,5;a\n", [1.234, 1234]),
+        ("x;y\n0.5;a\n", [1234, 1.234]),
+        ("x,y\n5,a\n", [1234, 1.234]),
+    ],
+)
+def test_the_training_file_settles_a_later_ambiguous_number(read, column, log, expected):
+    codec = NumberCodec.fit(read(log), "x", None)[0]
+    later = column("1,234", "1.234", 1.234, "1,5", "2.5")
+    assert codec.decode(later, "x").tolist() == [*expected, 1.234, 1.5, 2.5]
+
+
+def test_a_number_that_training_does_not_settle_is_refused_whatever_is_beside_it(column):
+    codec = NumberCodec.fit(column(0.5), "x", None)[0]
+    with pytest.raises(InputError, match=r"row 2: column 'x' has '1,234'.*1234\.5"):
+        codec.decode(column("1,5", "1,234"), "x")
+
+
+def test_a_typed_number_has_no_decimal_mark(column, read):
+    lines = '{"x": 1.234}\n{"x": "1.234"}\n{"x": "1,234"}\n'
+    for table in (column(1.234, "1.234", "1,234"), read(lines, name="rows.jsonl")):
+        assert read_numbers(table, "x", settings(decimal="comma")).tolist() == [1.234, 1234, 1.234]
+    assert read_numbers(column(*np.float32([0.1])), "x", settings()) == [0.1]

@@ -1,12 +1,19 @@
 import pandas as pd
 import pytest
 
-from gmtctr.data.codecs.times import Clock, parse_time, read_times
+from gmtctr.data.codecs.times import TimeCodec, fit_times, parse_time
 from gmtctr.data.times import SECOND, parse_duration
 from gmtctr.errors import InputError
 
 NOON = 1_711_368_000 * SECOND  # 2024-03-25T12:00Z
-DATES, TICKS = Clock("iso", NOON), Clock("s", 500 * SECOND)
+DATES, TICKS = TimeCodec("iso", None, NOON, NOON), TimeCodec("s", None, SECOND, 500 * SECOND)
+
+
+def read_times(table, *args, **options):
+    """As in training. The codec that is stored must read the same."""
+    codec, times = fit_times(table, *args, **options)
+    assert codec.decode(table, "x").tolist() == times.tolist()
+    return times, codec
 
 
 @pytest.mark.parametrize(
@@ -41,6 +48,8 @@ DATES, TICKS = Clock("iso", NOON), Clock("s", 500 * SECOND)
 )
 def test_spellings(column, value):
     assert read_times(column(value), "x")[0].tolist() == [NOON]
+    mixed = column(value, "1711368000000", "2024-03-25T12:00Z", 1711368000.0)
+    assert DATES.decode(mixed, "x").tolist() == [NOON] * 4
 
 
 def test_no_microsecond_is_lost(column):
@@ -55,7 +64,7 @@ def test_day_or_month_first_is_never_guessed(column):
     assert read_times(table, "x", "day_first")[0] == [april]
     assert read_times(table, "x", "%d/%m/%Y")[0] == [april]
     assert read_times(table, "x", "month_first")[0] == [april - 30 * 86_400 * SECOND]
-    assert read_times(table, "x", clock=Clock("day first", NOON))[0] == [april]
+    assert read_times(table, "x", clock=TimeCodec("day first"))[0] == [april]
 
 
 def test_small_numbers_are_read_with_a_remark(column):
@@ -94,3 +103,25 @@ def test_typed_times_and_durations(reader):
     assert [parse_duration(text) for text in ("0", "1.5m")] == [0, 90 * SECOND]
     with pytest.raises(ValueError, match="Give a unit"):
         parse_duration("5")
+
+
+def test_later_dates_follow_the_order_of_the_log(column, caplog):
+    def days(log, *later):
+        times = fit_times(column(log), "x")[0].decode(column(*later), "x")
+        return pd.to_datetime(times, unit="us").strftime("%b %d").tolist()
+
+    assert days("03/25/2024", "03/04/2024") == ["Mar 04"]
+    assert days("25/03/2024", "03/04/2024", "03/25/2024") == ["Apr 03", "Mar 25"]
+    assert "Some dates are month first" in caplog.text
+    with pytest.raises(InputError, match=r"row 2: column 'x' has '03/04/2024'"):
+        days("2024-03-25", "25/03/2024", "03/04/2024")
+
+
+def test_a_log_that_counts_from_zero_keeps_its_unit_for_small_times(column):
+    codec, _ = fit_times(column(*(str(10**power) for power in range(13))), "x")
+    later = column("45376", "20240325", "200000000")
+    assert codec.decode(later, "x").tolist() == [45_376_000, 20_240_325_000, 200_000_000_000]
+
+
+def test_a_timestamp_needs_no_pattern(column):
+    assert read_times(column(pd.Timestamp("2024-03-25 12:00")), "x", "%d/%m/%Y")[0] == [NOON]

@@ -1,0 +1,22 @@
+"""All the codecs of a data set."""
+
+from pydantic import BaseModel, ConfigDict
+
+from gmtctr.data.codecs.fields import FieldCodec
+from gmtctr.data.codecs.ids import IdCodec
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.times import TimeCodec
+
+
+class Codecs(BaseModel):
+    """A further column's codec is a further attribute, with a default for earlier data sets."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    time: TimeCodec | None
+    label: LabelCodec | None
+    context: dict[str, FieldCodec]  # by column
+    outcomes: dict[str, FieldCodec]
+    ids: dict[str, IdCodec]  # by node type
+    features: dict[str, dict[str, FieldCodec]]  # by node type, then by column
+    entity_times: dict[str, TimeCodec]  # by node type, for `created` or `valid_from`
