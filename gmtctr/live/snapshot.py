@@ -66,6 +66,8 @@ class Snapshot:
             graph = self.graph and Graph.load(folder / "graph")
         except (OSError, ValueError, KeyError, TypeError, EOFError):
             raise InputError(f"{folder} is damaged. Delete it: the journal has it all.") from None
+        # A merge of format 1 has no codecs, and those recovered from it would follow its events.
+        dataset = replace(dataset, codecs=self.dataset.codecs)
         return replace(self, dataset=dataset, graph=graph, last=last, merged=merged)
 
     def ended(self, until: int) -> Self:

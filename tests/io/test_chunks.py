@@ -125,7 +125,7 @@ def test_earlier_rows_are_counted_across_chunks(tmp_path, monkeypatch):
     assert np.array_equal(earlier_rows(dataset, node, time, "user"), earlier.sum(axis=1))
 
 
-@pytest.mark.parametrize(("version", "remedy"), [(2, "Upgrade"), ("x", "Make it"), (0, "Make it")])
+@pytest.mark.parametrize(("version", "remedy"), [(3, "Upgrade"), ("x", "Make it"), (0, "Make it")])
 def test_a_data_set_of_another_format_is_refused(tmp_path, version, remedy):
     write_json(tmp_path / "dataset.json", {"format_version": version})
     with pytest.raises(InputError, match=f"format {version!r}, .* {remedy}"):
