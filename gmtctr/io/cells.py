@@ -71,7 +71,8 @@ def _float_text(numbers: np.ndarray) -> pa.Array:
     text = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole).cast(TEXT)
     if (other := ~whole & ~np.isnan(numbers)).any():
         pairs = zip(numbers[other], rounded[other], strict=True)
-        spelt = [f"{number:.16e}" if large else str(number) for number, large in pairs]
+        # `str` gives a float32 its few digits, and `float` then writes them with no exponent.
+        spelt = [f"{n:.16e}" if large else repr(float(str(n))) for n, large in pairs]
         text = pc.replace_with_mask(text, other, pa.array(spelt, TEXT))
     return text.fill_null(_EMPTY)
 

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -140,14 +141,15 @@ class Reader:
             origins.append(origin)
             picks = (f"#{position + 1} AS {slot}" for slot, position in positions.items())
             selects.append(f"SELECT {', '.join(picks)} FROM {name}")
-            parts.append((name, source, origin, self.connection.table(name).types, positions))
+            types = self.connection.table(name).types
+            parts.append((partial(self._cells, name, source, origin, types), positions))
         name = next(self._names)
         self.connection.execute(f"CREATE VIEW {name} AS {' UNION ALL BY NAME '.join(selects)}")
 
         def cells(slot: str) -> Iterator[Cells]:
             """Each source is read apart, as the view would give a column one type for all."""
-            for *part, positions in parts:
-                yield from self._cells(*part, positions.get(slot))
+            for cells_at, positions in parts:
+                yield from cells_at(positions.get(slot))
 
         return Table(self.connection, name, slots, headers, origins, self._derive, cells)
 

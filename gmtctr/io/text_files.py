@@ -108,9 +108,9 @@ def load_json_lines(sql: Connection, name: str, text: Path, label: str) -> tuple
     sql.execute(f"CREATE TABLE {name} AS SELECT {', '.join(values)} FROM lines", pointers)
     # A second table tells the number 1.234 from the text "1.234". Long integers stay text.
     floats = {n: pointers[n] for n, (_, _, has_floats) in enumerate(keys) if has_floats}
-    number = "if(json_type(json, $p{0}) = 'DOUBLE' AND contains(json ->> $p{0}, '.'), "
-    number += "(json ->> $p{0})::DOUBLE, NULL) AS f{0}"
+    fraction = "if(json_type(json, $p{0}) = 'DOUBLE' AND contains(json ->> $p{0}, '.'), "
+    fraction += "(json ->> $p{0})::DOUBLE, NULL) AS f{0}"
     if floats:
-        query = f"CREATE TABLE {name}_floats AS SELECT {', '.join(map(number.format, floats))}"
+        query = f"CREATE TABLE {name}_floats AS SELECT {', '.join(map(fraction.format, floats))}"
         sql.execute(f"{query} FROM lines", {f"p{n}": pointer for n, pointer in floats.items()})
     return Origin(label, sql.table(name).shape[0], floats=(*floats,)), [key for key, *_ in keys]

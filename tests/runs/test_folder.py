@@ -68,7 +68,7 @@ def test_a_change_to_any_file_is_refused_by_its_name(run):
         (b"\xff\x00", "damaged: manifest.json cannot be read"),
         (b"[]", "damaged: manifest.json cannot be read"),
         (b'{"format_version": 1, "files": []}', "damaged: manifest.json cannot be read"),
-        (b'{"format_version": 2, "files": []}', "format 2, which needs a newer gmtctr"),
+        (b'{"format_version": 3, "files": []}', "format 3, which needs a newer gmtctr"),
     ],
 )
 def test_a_missing_broken_or_newer_manifest_is_refused(run, content, message):
@@ -147,4 +147,4 @@ def test_no_stored_setting_is_left_to_a_default(sound):
     run = Run.open(sound)
     assert left_to_default(run.setup()) == left_to_default(run.dataset().settings) == set()
     assert "dim" in left_to_default(run.setup(model={"architecture": "gmt"}))
-    assert json.loads((sound / "manifest.json").read_text())["format_version"] == 1
+    assert json.loads((sound / "manifest.json").read_text())["format_version"] == 2

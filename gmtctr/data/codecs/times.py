@@ -107,7 +107,7 @@ class TimeCodec:
         power, from_zero = _power_for(size), own is not None and self.earliest < _ERA
         if own is not None and (self.is_ticks or self.time_format in UNITS):
             power[:] = own
-        elif from_zero:
+        elif own is not None and from_zero:
             power = np.minimum(power, own)
         rough = size * 10.0**power
         fits = (rough < 1e18) & ((rough >= _ERA) | (size == 0) | (self.earliest < _ERA))
