@@ -9,6 +9,7 @@ from gmtctr.batches.batch import Batch, Inputs, Reads
 from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
 from gmtctr.batches.sequences import SequenceLoader
+from gmtctr.batches.strangers import with_id_codes
 from gmtctr.data.dataset import Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.data.schema import ITEM, USER
@@ -51,7 +52,10 @@ class Loader:
             self.inputs = Inputs(others, item_fields=self._sequences.fields)
 
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
-        return self._fill(impressions, rows, np.full(len(rows), draw), None)
+        batch = self._fill(impressions, rows, np.full(len(rows), draw), None)
+        for role, codes in impressions.id_codes.items():
+            batch = with_id_codes(batch, self.inputs.fields, role, torch.from_numpy(codes[rows]))
+        return batch
 
     def training(self, rows: np.ndarray, epoch: int, dropout: IdDropout | None) -> Batch:
         """The log's `rows`, which are in random order, then further draws for the first of them."""

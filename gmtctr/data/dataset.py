@@ -1,9 +1,10 @@
 """A prepared data set: flat arrays, mapped from a folder."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from gmtctr.data.format_1 import recover_codecs
 from gmtctr.data.lookup import Lookup, positions_in
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.versions import Versions
-from gmtctr.io.chunks import in_chunks, where_true
+from gmtctr.io.chunks import end_to_end, in_chunks, taken, where_true
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 2
@@ -36,6 +37,9 @@ class Impressions:
     user: np.ndarray  # numbers within the node type
     item: np.ndarray
     context: FieldArrays
+    _: KW_ONLY
+    # By role, where IDs are hashed: the code of each ID that has no node, and 0 for the others.
+    id_codes: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -49,6 +53,16 @@ class Log(Impressions):
     outcomes: FieldArrays
     part: np.ndarray  # TRAIN, VALID, TEST or UNSCORED
     is_edge: np.ndarray  # false for sampled negatives and for held-out untimed rows
+
+    def followed_by(self, other: Self, rows: np.ndarray) -> Self:
+        """These `rows` of the two logs end to end."""
+        columns: dict[str, Any] = {}
+        for name, values in vars(self).items():
+            if isinstance(values, FieldArrays):
+                columns[name] = values.followed_by(getattr(other, name)).take(rows)
+            elif isinstance(values, np.ndarray):
+                columns[name] = taken(end_to_end(values, getattr(other, name)), rows)
+        return type(self)(**columns)
 
     def rows_of(self, part: int) -> np.ndarray:
         return where_true(self.part == part)
@@ -118,7 +132,7 @@ class Dataset:
     def fields(self) -> tuple[Field, ...]:
         """The fields of a row."""
         owners = [self.entities[role].encoders for role in self.settings.roots] + [self.context]
-        return by_kind([field for encoders in owners for field in encoders.fields])
+        return by_kind([own for encoders in owners for own in encoders.fields])
 
     @property
     def cutoff(self) -> int:

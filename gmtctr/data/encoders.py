@@ -172,6 +172,10 @@ class Encoders:
             _side_by_side(numbers, rows, np.float32),
         )
 
+    def id_codes(self, ids: pa.Array) -> np.ndarray:
+        """The codes of a node type's IDs, which are its first field."""
+        return _codes(ids, self.fields[0], self._lookups[0])
+
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         write_json(folder / "fields.json", [asdict(field) for field in self.fields])

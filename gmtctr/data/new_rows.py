@@ -95,13 +95,15 @@ def impressions_of(
     if data.timed and data.time and data.time in table and dataset.clock and len(table):
         missing = None if labelled else int(time[0])
         time = dataset.clock.decode(table, data.time, missing)
-    user, item = (
-        dataset.entities[role].find(read_ids(table, dataset, role))
-        if role in data.roots
-        else np.full(len(table), NOBODY, np.int32)
-        for role in (USER, ITEM)
-    )
-    return Impressions(time, user, item, _encode(table, dataset.context, dataset.codecs.context))
+    nodes, id_codes = dict.fromkeys((USER, ITEM), np.full(len(table), NOBODY, np.int32)), {}
+    for role in data.roots:
+        entities, ids = dataset.entities[role], read_ids(table, dataset, role)
+        nodes[role] = entities.find(ids)
+        if entities.encoders.fields[0].buckets:
+            codes = entities.encoders.id_codes(ids).astype(np.int64)
+            id_codes[role] = codes * (nodes[role] == NOBODY)
+    context = _encode(table, dataset.context, dataset.codecs.context)
+    return Impressions(time, nodes[USER], nodes[ITEM], context, id_codes=id_codes)
 
 
 def labelled_rows(table: Table, dataset: Dataset) -> Log:

@@ -15,7 +15,7 @@ from gmtctr.data.encoders import Encoders
 from gmtctr.data.new_rows import labelled_rows, read_ids
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
-from gmtctr.io.chunks import Arrays, end_to_end, taken
+from gmtctr.io.chunks import Arrays
 from gmtctr.io.table import Table
 from gmtctr.live.changes import Change, as_columns
 from gmtctr.live.entities import LiveEntities
@@ -72,14 +72,14 @@ class LiveData:
             relations |= {relation.name: relation for relation in columns}
         log, merged = self.view.log, self._merged
         if parts := [delta.events for delta in deltas if delta.events]:
-            events = reduce(lambda a, b: _rows_of_both(a, b, np.arange(len(a) + len(b))), parts)
+            events = reduce(lambda a, b: a.followed_by(b, np.arange(len(a) + len(b))), parts)
             # A row that several parts wrote comes from the last of them.
             source, start = np.arange(len(log) + len(self._rows)), len(log)
             for delta in deltas:
                 source[delta.rows] = start + np.arange(len(delta.rows))
                 start += len(delta.rows)
             order = np.argsort(np.r_[log.time, events.time][source], kind="stable")
-            log = _rows_of_both(log, events, source[order])
+            log = log.followed_by(events, source[order])
             merged = np.r_[merged, np.array(list(self._rows.items()), int).reshape(-1, 2)]
             merged[:, 1] = np.argsort(order)[merged[:, 1]]
         stored = replace(self.view, log=log, entities=entities, relations=(*relations.values(),))
@@ -154,13 +154,3 @@ class LiveData:
         lists = [cell if isinstance(cell, list) else [cell] if cell else [] for cell in cells]
         which = np.repeat(np.arange(len(lists)), [len(cell) for cell in lists])
         return which, self._number(relation.types[1], [v for cell in lists for v in cell], delta)
-
-
-def _rows_of_both(first: Log, second: Log, rows: np.ndarray) -> Log:
-    columns: dict[str, Any] = {
-        name: values.followed_by(getattr(second, name)).take(rows)
-        if isinstance(values, FieldArrays)
-        else taken(end_to_end(values, getattr(second, name)), rows)
-        for name, values in vars(first).items()
-    }
-    return Log(**columns)
