@@ -11,6 +11,9 @@ from gmtctr.errors import InputError, suggest
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
+# Marks a setting that the first release lacked: `Annotated[T, ADDED]`. Its default in the code must
+# keep that release's behaviour.
+ADDED = object()
 
 
 class Settings(BaseModel):
@@ -22,6 +25,22 @@ class Settings(BaseModel):
         for key in values if isinstance(values, Mapping) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"no setting '{key}'. {suggest(str(key), cls.model_fields)}")
+        return values
+
+    def stable_dump(self, **options: Any) -> dict[str, Any]:
+        """Like `model_dump`, without the ADDED settings that have their defaults.
+
+        So a fingerprint of it stays the same when a later release adds a setting.
+        """
+        return self._without_added(self.model_dump(**options))
+
+    def _without_added(self, values: dict[str, Any]) -> dict[str, Any]:
+        for name in list(values):
+            field, value = type(self).model_fields[name], getattr(self, name)
+            if ADDED in field.metadata and value == field.default:
+                del values[name]
+            elif isinstance(value, Settings):
+                value._without_added(values[name])
         return values
 
     @classmethod

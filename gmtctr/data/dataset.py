@@ -26,6 +26,7 @@ FORMAT_VERSION = 2
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
+POSITIONS = 128  # later slots count as the last of these
 NOBODY = 0  # in every node type, stands for anonymous and never-seen IDs; it has no history
 
 
@@ -40,6 +41,13 @@ class Impressions:
     _: KW_ONLY
     # By role, where IDs are hashed: the code of each ID that has no node, and 0 for the others.
     id_codes: Mapping[str, np.ndarray] = field(default_factory=dict)
+    page: np.ndarray | None = None  # a number that the rows of one page share
+    page_time: np.ndarray | None = None  # the earliest time of the row's page
+
+    @property
+    def as_of(self) -> np.ndarray:
+        """The time that decides what each row may see. Others may see the row after its `time`."""
+        return self.time if self.page_time is None else self.page_time
 
     def __len__(self) -> int:
         return len(self.time)
@@ -53,6 +61,15 @@ class Log(Impressions):
     outcomes: FieldArrays
     part: np.ndarray  # TRAIN, VALID, TEST or UNSCORED
     is_edge: np.ndarray  # false for sampled negatives and for held-out untimed rows
+    _: KW_ONLY
+    position: np.ndarray | None = None  # int16: the slot, from 0 and below POSITIONS; or -1
+    weight: np.ndarray | None = None  # float32
+    label_time: np.ndarray | None = None  # the label and the outcomes are visible only after this
+    targets: np.ndarray | None = None  # (rows, further targets) int8; -1 while the window is open
+
+    def labels_of(self, target: int) -> np.ndarray:
+        """The label for target 0, or else a further target."""
+        return self.targets[:, target - 1] if target and self.targets is not None else self.label
 
     def followed_by(self, other: Self, rows: np.ndarray) -> Self:
         """These `rows` of the two logs end to end."""
@@ -143,7 +160,7 @@ class Dataset:
 
     def save(self, folder: Path) -> None:
         log = self.log
-        flat = {name: getattr(log, name) for name in _LOG_ARRAYS}
+        flat = {name: a for name, a in vars(log).items() if isinstance(a, np.ndarray)}
         save_arrays(
             folder / "log", flat | log.context.named("context_") | log.outcomes.named("outcome_")
         )
@@ -177,7 +194,11 @@ class Dataset:
         log = Log(
             context=FieldArrays.from_named(arrays, "context_"),
             outcomes=FieldArrays.from_named(arrays, "outcome_"),
-            **{name: arrays[name] for name in _LOG_ARRAYS},
+            **{
+                name: a
+                for name, a in arrays.items()
+                if not name.startswith(("context_", "outcome_"))
+            },  # type: ignore[arg-type]
         )
         entities = {}
         for number, name in enumerate(description["types"]):
@@ -207,9 +228,6 @@ class Dataset:
             codecs = Codecs.model_validate(description["codecs"])
         notes = tuple(description["notes"])
         return cls(data, codecs, log, context, outcomes, entities, tuple(relations), notes)
-
-
-_LOG_ARRAYS = ("time", "user", "item", "label", "part", "is_edge")
 
 
 def among_pairs(

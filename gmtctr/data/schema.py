@@ -1,7 +1,7 @@
 """The description of a data set: one log, entity tables and relation tables."""
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     NonNegativeInt,
@@ -11,10 +11,11 @@ from pydantic import (
 )
 
 from gmtctr.data.fields import Kind
+from gmtctr.data.times import Duration
 from gmtctr.io.download import DownloadSettings
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
-from gmtctr.settings import Rate, Settings
+from gmtctr.settings import ADDED, Rate, Settings
 from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
@@ -66,6 +67,18 @@ class NegativeSettings(Settings):
     per_positive: PositiveInt = 1
 
 
+class TargetSettings(Settings):
+    """A further label."""
+
+    name: str
+    label: str | None = None  # its column; by default, the one that it is named after
+    positive: Names = ()  # or, in a log of events, the kinds of event that make it 1
+    threshold: float | None = None
+    label_time: str | None = None
+    window: Duration | None = None
+    given: str | None = None  # the label or earlier target that must be 1 for this one to be
+
+
 class DataSettings(FileSettings):
     name: str = "log"
     root: str | None = None  # the folder that relative paths start from
@@ -86,6 +99,18 @@ class DataSettings(FileSettings):
     keep: Names = ()  # copied to predictions.parquet, unread by the model
     baseline_score: str | None = None  # the scores of a model in use, for reports to compare with
     anonymous: Names = ()  # IDs that stand for nobody in particular
+
+    page: Annotated[str | None, ADDED] = None  # the request that a row was shown in
+    position: Annotated[str | None, ADDED] = None  # its slot there
+    weight: Annotated[str | None, ADDED] = None  # in the loss and in the figures
+    query: Annotated[str | None, ADDED] = None  # one SELECT over the table `log`, giving the log
+
+    label_time: Annotated[str | None, ADDED] = None  # when the label came about
+    window: Annotated[Duration | None, ADDED] = None  # for how long a label may turn positive
+    event: Annotated[str | None, ADDED] = None  # the kind of each line, in a log of events
+    impression: Annotated[Names, ADDED] = ()  # the kinds that are impressions
+    positive: Annotated[Names, ADDED] = ()  # and those that make an earlier impression positive
+    targets: Annotated[tuple[str | TargetSettings, ...], ADDED] = ()
 
     users: EntityTable | None = None
     items: EntityTable | None = None
@@ -188,6 +213,16 @@ class DataSettings(FileSettings):
     def key_of(self, name: str) -> str:
         """The setting that holds the table of a node type."""
         return f"data.{name}s" if name in self.roots else f"data.entities.{name}"
+
+    @property
+    def further_targets(self) -> tuple[TargetSettings, ...]:
+        return tuple(TargetSettings(name=t) if isinstance(t, str) else t for t in self.targets)
+
+    @property
+    def given_targets(self) -> tuple[int | None, ...]:
+        """For the label and then each further target, the number of the one that it is `given`."""
+        numbers = {target.name: k for k, target in enumerate(self.further_targets, start=1)}
+        return (None, *(numbers.get(t.given, 0) if t.given else None for t in self.further_targets))
 
     @property
     def log_paths(self) -> list[str]:

@@ -1,6 +1,9 @@
 """Times and durations, which are whole microseconds everywhere."""
 
 import re
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 SECOND = 1_000_000
 EARLIEST, LATEST = -(2**62), 2**62  # before and after every time, with room for a delay
@@ -14,3 +17,11 @@ def parse_duration(text: str) -> int:
     if match and (match[2] in _DURATIONS or float(match[1]) == 0):
         return min(round(float(match[1]) * _DURATIONS.get(match[2], 0)), LATEST // 2)
     raise ValueError(f"'{text}' is not a duration. Give a unit, as in 30s, 5m, 1h or 2d.")
+
+
+def _checked(duration: str) -> str:
+    parse_duration(duration)
+    return duration
+
+
+Duration = Annotated[str, AfterValidator(_checked)]

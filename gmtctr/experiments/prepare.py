@@ -37,4 +37,4 @@ def _cache_key(data: DataSettings) -> str:
     files = [find_files(path, data.root) for path in paths]
     contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
     # Checkpoints and journals are tied to this key, so it does not follow the format's version.
-    return fingerprint(1, data.model_dump(exclude={"root", "download"}), contents)
+    return fingerprint(1, data.stable_dump(exclude={"root", "download"}), contents)

@@ -20,7 +20,6 @@ from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.search import Search
 from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.extras import needs_extra
-from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.runs.folder import MANIFEST
 from gmtctr.storage import (
     cache_root,
@@ -66,9 +65,7 @@ class _Study:
     def __init__(self, search: Search, out: Path, name: str) -> None:
         self.search, self.name, job = search, name, search.job
         self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
-        settings = job.model_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
-        if job.features.blocks == DEFAULT_BLOCKS:  # a stored search may be older than this setting
-            del settings["features"]["blocks"]
+        settings = job.stable_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
         self.key = fingerprint(settings, repr(search.space), key_of(prepare(job.data)))
         self.trials: list[Trial] = []
 

@@ -30,6 +30,7 @@ class Delta:
     touched: list[tuple[str, np.ndarray]] = field(default_factory=list)  # births may have moved
     described: dict[str, np.ndarray] = field(default_factory=dict)  # new rows of `values`
     edges: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # before, and after
+    timed: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # edges gone, and come
     events: Log | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of the events, in the log
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, SerializeAsAny, field_validator
+from pydantic import Field, SerializeAsAny, field_validator
 
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, Dataset
-from gmtctr.data.times import parse_duration
+from gmtctr.data.times import Duration, parse_duration
 from gmtctr.errors import InputError
 from gmtctr.features.block import ROW_BLOCKS
 from gmtctr.features.counters import DEFAULT_BLOCKS
@@ -18,20 +18,12 @@ from gmtctr.graph.visibility import Visibility
 from gmtctr.io.settings import Names
 from gmtctr.models.base import ModelSettings
 from gmtctr.models.registry import architecture
-from gmtctr.settings import Settings
-
-
-def _checked(duration: str) -> str:
-    parse_duration(duration)
-    return duration
-
-
-Duration = Annotated[str, AfterValidator(_checked)]
+from gmtctr.settings import ADDED, Settings
 
 
 class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
-    blocks: Names = DEFAULT_BLOCKS  # the row blocks that make up the counters
+    blocks: Annotated[Names, ADDED] = DEFAULT_BLOCKS  # those that make up the counters
 
     @field_validator("blocks")
     @classmethod
