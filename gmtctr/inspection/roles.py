@@ -9,7 +9,7 @@ from gmtctr.data.codecs.times import fit_times
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
-from gmtctr.io.cells import holds, is_in, matches
+from gmtctr.io.cells import is_empty, is_in, matches
 from gmtctr.io.names import words
 from gmtctr.io.table import Table
 
@@ -67,7 +67,7 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
     found = []
     for column in table.columns:
         text = table.text(column)
-        head = table.take(np.flatnonzero(holds(pc.not_equal(text, "")))[:200])
+        head = table.take(np.flatnonzero(~is_empty(text))[:200])
         dated = matches(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])")
         if len(head) and dated.all():
             found.append(column)
@@ -86,7 +86,7 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
 def find_time(table: Table, times: Sequence[str]) -> str | None:
     """The finest of the `times` that could be the impression's own."""
     own = [c for c in times if not mentions(c, _OF_ENTITIES)]
-    own = [c for c in own if is_in(table.text(c), [""]).mean() < 0.1]
+    own = [c for c in own if is_empty(table.text(c)).mean() < 0.1]
 
     def fitness(column: str) -> tuple[bool, bool, int]:
         late = mentions(column, "click clicked end updated loaded")

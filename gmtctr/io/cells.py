@@ -38,8 +38,8 @@ class Cells:
 def as_text(values: pa.Array) -> pa.Array:
     """Cells of any type as trimmed text, which is empty where there is no value."""
     kind = values.type
-    if pa.types.is_integer(kind):
-        return values.cast(TEXT).fill_null(_EMPTY)
+    if pa.types.is_integer(kind) or pa.types.is_null(kind):
+        return _filled(values)
     if pa.types.is_floating(kind):
         return _float_text(values.to_numpy(zero_copy_only=False))
     if pa.types.is_timestamp(kind):
@@ -49,10 +49,15 @@ def as_text(values: pa.Array) -> pa.Array:
     elif pa.types.is_list(kind):
         lists = pa.ListArray.from_arrays(values.offsets, as_text(values.values))
         values = pc.binary_join(lists, pa.scalar(LIST_MARK, TEXT))
-    text = values.cast(TEXT).fill_null(_EMPTY)
+    text = _filled(values)
     if not (plain := holds(pc.string_is_ascii(text))).all():
         text = pc.replace_with_mask(text, ~plain, by_value(_composed, text.filter(~plain)))
     return pc.utf8_trim_whitespace(text)
+
+
+def _filled(values: pa.Array) -> pa.Array:
+    text = values if values.type == TEXT else values.cast(TEXT)
+    return text.fill_null(_EMPTY) if text.null_count else text
 
 
 def _composed(text: pa.Array) -> pa.Array:
@@ -74,7 +79,7 @@ def _float_text(numbers: np.ndarray) -> pa.Array:
         # `str` gives a float32 its few digits, and `float` then writes them with no exponent.
         spelt = [f"{n:.16e}" if large else repr(float(str(n))) for n, large in pairs]
         text = pc.replace_with_mask(text, other, pa.array(spelt, TEXT))
-    return text.fill_null(_EMPTY)
+    return _filled(text)
 
 
 def as_fractions(values: pa.Array) -> np.ndarray | None:

@@ -1,6 +1,8 @@
 """Rows in memory as a table. Loading a few into DuckDB would take longer than scoring them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
@@ -32,8 +34,7 @@ class Shared:
 
 def source_of(column: str, derived: Mapping[str, Derived]) -> str:
     """The column that a file holds for this one: itself, or what it is derived from."""
-    sources = {plain_name(name): rule.source for name, rule in derived.items()}
-    return sources.get(plain_name(column), column)
+    return rule.source if (rule := by_plain_name(derived).get(plain_name(column))) else column
 
 
 def with_index(rows: pd.DataFrame) -> pd.DataFrame:
@@ -86,10 +87,14 @@ def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
     """Each cell keeps its own type. One type for all would turn a long ID beside 1.5 to a float."""
     if isinstance(cells, Shared):
         return Cells(cells_of([cells.cell], column, origin).arrays, np.zeros(origin.rows, np.int64))
+    if isinstance(cells, list) and set(map(type, cells)) == {int}:  # as a request's items often are
+        with suppress(OverflowError):
+            return Cells([pa.array(cells, pa.int64())])
     if isinstance(cells, pd.Series):
         if cells.dtype.kind in "iufM" and not isinstance(cells.dtype, pd.SparseDtype):
-            array = pa.array(cells.array, from_pandas=True)
-            return Cells([array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array])
+            with suppress(pa.ArrowNotImplementedError):  # as for a big-endian array
+                array = pa.array(cells.array, from_pandas=True)
+                return Cells([pa.concat_arrays(getattr(array, "chunks", [array]))])
         cells = cells.to_numpy(object)
     typed: list[_Typed] = []
     try:
@@ -118,8 +123,8 @@ def _typed(cell: Any) -> _Typed:
         cell = cell.total_seconds()
     if isinstance(cell, np.datetime64):
         cell = pd.Timestamp(cell)
-    if isinstance(cell, Decimal) and cell != cell.to_integral_value():
-        cell = float(cell)
+    if isinstance(cell, Decimal) and re.fullmatch(r"-?\d{1,30}\.\d{1,40}", str(cell)):
+        return cell.as_tuple().exponent, cell
     if isinstance(cell, float | np.float32 | bool | np.bool_ | date):
         return (type(cell), bool(getattr(cell, "tzinfo", None))), cell
     return "text", str(cell)

@@ -1,5 +1,7 @@
 """A frame that is read in memory gives the text that it would through the reader."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -22,6 +24,7 @@ MOMENTS = pd.to_datetime(["2024-03-01 00:00:00.00", "2024-03-01 12:30:10.50", No
         (pd.array([1, None, 2**62 + 1], "Int64"), ["1", "", "4611686018427387905"]),
         (pd.array([True, False, None], "boolean"), ["true", "false", ""]),
         (pd.Categorical(["e\u0301", None, " b "]), ["é", "", "b"]),
+        ([Decimal("1.50"), None, Decimal("2.00")], ["1.50", "", "2.00"]),
         (MOMENTS, ["2024-03-01 00:00:00", "2024-03-01 12:30:10.5", ""]),
         (MOMENTS[1:].tz_localize("Asia/Tokyo"), ["2024-03-01 03:30:10.5+00", ""]),
         (MOMENTS.date, ["2024-03-01", "2024-03-01", ""]),

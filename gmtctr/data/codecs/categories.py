@@ -29,10 +29,11 @@ class ListCodec:
 
     def decode(self, table: Table, column: str) -> pa.Array:
         text = table.text(column)
-        long = by_value(lambda part: self._split(part).value_lengths().to_numpy() > MAX_LIST, text)
-        if long.any():
-            problem = f"a list of more than {MAX_LIST:,} values, which is the limit."
-            table.refuse(long, column, problem)
+        if (pc.max(pc.binary_length(text)).as_py() or 0) >= MAX_LIST:
+            long = by_value(lambda t: self._split(t).value_lengths().to_numpy() > MAX_LIST, text)
+            if long.any():
+                problem = f"a list of more than {MAX_LIST:,} values, which is the limit."
+                table.refuse(long, column, problem)
         return by_value(self._lists, text)
 
     def _split(self, text: pa.Array) -> pa.Array:

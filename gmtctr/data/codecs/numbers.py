@@ -67,7 +67,7 @@ class NumberCodec:
 def finite(table: Table, column: str, numbers: np.ndarray) -> np.ndarray:
     """The `numbers` that were parsed from a column, unless one of its values is no number."""
     if (bad := np.isinf(numbers)).any():
-        remedy = "Mend it, as in 1234 or 1234.5, or leave it empty."
+        remedy = "Leave it empty, or write digits and a decimal point (or the data.decimal mark)."
         table.refuse(bad, column, f"which is not a finite number with one meaning. {remedy}")
     return numbers
 

@@ -56,7 +56,7 @@ class TimeCodec:
     def decode(
         self, table: Table, column: str, missing: int | None = None, only: Sequence[str] = ()
     ) -> np.ndarray:
-        """An empty cell becomes `missing`, or is refused when that is None."""
+        """An empty cell becomes `missing`, if given. Fitting allows `only` some spellings."""
         if self.is_ticks and (dated := table.typed(column, as_moments, NO_TIME)[1] > _EMPTY).any():
             table.refuse(dated, column, "but the log's times are plain numbers. Write them alike.")
         read = partial(self._of_text, table.connection, only)
@@ -102,7 +102,8 @@ class TimeCodec:
 
     def _counted(self, text: pa.Array) -> np.ndarray:
         """Numbers as times. Their size shows their unit, unless the log has times near 1970."""
-        numbers, times = rough_numbers(text), np.full(len(text), NO_TIME)
+        numbers = rough_numbers(text)
+        times = np.where(numbers == 0, 0, NO_TIME)
         size, own = np.abs(numbers), UNITS.get(self.time_format or "", UNITS.get(self.spelling))
         power, from_zero = _power_for(size), own is not None and self.earliest < _ERA
         if own is not None and (self.is_ticks or self.time_format in UNITS):
@@ -110,7 +111,7 @@ class TimeCodec:
         elif own is not None and from_zero:
             power = np.minimum(power, own)
         rough = size * 10.0**power
-        fits = (rough < 1e18) & ((rough >= _ERA) | (size == 0) | (self.earliest < _ERA))
+        fits = (rough < 1e18) & (rough > 0 if self.earliest < _ERA else rough >= _ERA)
         for each in UNITS.values():
             if (chosen := fits & (power == each)).any():
                 times[chosen] = read_counts(taken(text, chosen), each)

@@ -156,7 +156,7 @@ def test_the_training_file_settles_a_later_ambiguous_number(read, column, log, e
 
 def test_a_number_that_training_does_not_settle_is_refused_whatever_is_beside_it(column):
     codec = NumberCodec.fit(column(0.5), "x", None)[0]
-    with pytest.raises(InputError, match=r"row 2: column 'x' has '1,234'.*1234\.5"):
+    with pytest.raises(InputError, match=r"row 2: column 'x' has '1,234'.*decimal point"):
         codec.decode(column("1,5", "1,234"), "x")
 
 
