@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.dataset import PARTS, TEST, TEST_ROWS, VALID, Dataset
 from gmtctr.experiments.settings import Job
-from gmtctr.inference.assessment import assess
+from gmtctr.inference.assessment import assess, columns_of
 from gmtctr.training.fit import Fit
 
 
@@ -44,6 +44,16 @@ def metrics_of(
 
 
 def predictions_of(dataset: Dataset, data_folder: Path, scores: np.ndarray) -> pa.Table:
-    given = pq.ParquetFile(data_folder / TEST_ROWS).read()
-    score = pa.array(scores[np.searchsorted(dataset.log.rows_of(TEST), given["#row"].to_numpy())])
-    return given.drop_columns("#row").append_column("score", score)
+    """The test rows as they were given, with the labels and scores of every target."""
+    given, log = pq.ParquetFile(data_folder / TEST_ROWS).read(), dataset.log
+    rows = given["#row"].to_numpy()
+    own = columns_of(scores[np.searchsorted(log.rows_of(TEST), rows)])
+    columns = {name: given[name] for name in given.column_names if name != "#row"}
+    if log.weight is not None:
+        columns["weight"] = pa.array(log.weight[rows])
+    columns["score"] = pa.array(own[0])
+    for number, target in enumerate(dataset.settings.further_targets[: len(own) - 1], start=1):
+        label = log.labels_of(number)[rows]
+        columns[f"label_{target.name}"] = pa.array(label, mask=label < 0)
+        columns[f"score_{target.name}"] = pa.array(own[number])
+    return pa.table(columns)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gmtctr.data.dataset import NOBODY, Dataset, Log
 from gmtctr.io.chunks import in_chunks, spans
-from gmtctr.metrics import as_sampled, grouped_auc, summarise
+from gmtctr.metrics import as_sampled, grouped_auc, summarise, summarise_pages, weights_of
 
 
 def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str) -> np.ndarray:
@@ -27,23 +27,58 @@ def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str
     return counts
 
 
-def assess(dataset: Dataset, log: Log, rows: np.ndarray, score: np.ndarray) -> dict[str, Any]:
-    """New means no earlier row; sparse and active divide the others at their median."""
-    label, roots = log.label[rows], dataset.settings.roots
-    if score.min(initial=0) >= 0 and score.max(initial=1) <= 1:
-        score = as_sampled(score, dataset.settings.negative_rate)
-    figures = summarise(label, score)
-    named = log.user[rows] != NOBODY
-    figures["gauc"] = grouped_auc(label[named], score[named], log.user[rows][named])
-    figures["slices"] = {}
-    for role in roots:
-        seen = earlier_rows(dataset, getattr(log, role)[rows], log.time[rows], role)
-        median = np.median(seen[seen > 0]) if seen.any() else 0
-        slices = {
-            "new": seen == 0,
-            "sparse": (seen > 0) & (seen <= median),
-            "active": seen > median,
+def assess(dataset: Dataset, log: Log, rows: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    """`scores` has a column for the label and each further target, or is the label's alone."""
+    data, columns = dataset.settings, columns_of(scores)
+    slices = _slices(dataset, log, rows)
+    figures = _figures(log, rows, 0, comparable(columns[0], data.negative_rate), slices)
+    if len(columns) > 1:
+        figures["targets"] = {
+            target.name: _figures(log, rows, number, columns[number], slices)
+            for number, target in enumerate(data.further_targets, start=1)
         }
-        for name, inside in slices.items():
-            figures["slices"][f"{name} {role}s"] = summarise(label[inside], score[inside])
     return figures
+
+
+def columns_of(scores: np.ndarray) -> np.ndarray:
+    """The scores of each target in turn."""
+    return np.atleast_2d(scores.T)
+
+
+def comparable(score: np.ndarray, negative_rate: float) -> np.ndarray:
+    """The scores as the labels should bear them out. Those that are no chances stay as they are."""
+    are_chances = score.min(initial=0) >= 0 and score.max(initial=1) <= 1
+    return as_sampled(score, negative_rate) if are_chances else score
+
+
+def _slices(dataset: Dataset, log: Log, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """New means no earlier row; sparse and active divide the others at their median."""
+    slices = {}
+    for role in dataset.settings.roots:
+        seen = earlier_rows(dataset, getattr(log, role)[rows], log.as_of[rows], role)
+        median = np.median(seen[seen > 0]) if seen.any() else 0
+        slices[f"new {role}s"] = seen == 0
+        slices[f"sparse {role}s"] = (seen > 0) & (seen <= median)
+        slices[f"active {role}s"] = seen > median
+    return slices
+
+
+def _figures(
+    log: Log, rows: np.ndarray, target: int, score: np.ndarray, slices: dict[str, np.ndarray]
+) -> dict[str, Any]:
+    """Those of one target, on the rows whose window for it has closed."""
+    label, user, weight = log.labels_of(target)[rows], log.user[rows], weights_of(log.weight, rows)
+    closed = label >= 0
+
+    def summary(inside: np.ndarray) -> dict[str, Any]:
+        own = label[inside], score[inside]
+        figures = summarise(*own, weights_of(weight, inside))
+        if log.page is not None:
+            figures |= summarise_pages(*own, log.page[rows[inside]], weights_of(weight, inside))
+        return figures
+
+    named = closed & (user != NOBODY)
+    return summary(closed) | {
+        "gauc": grouped_auc(label[named], score[named], user[named], weights_of(weight, named)),
+        "slices": {name: summary(closed & inside) for name, inside in slices.items()},
+    }
