@@ -14,8 +14,14 @@ from gmtctr.data.dataset import Dataset
 from gmtctr.graph.sampling.neighbourhood import Subgraphs
 from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.store.graph import Graph
-from gmtctr.graph.store.history import Context, History, prefetch_times, visible_history
-from gmtctr.prefetch import prefetch
+from gmtctr.graph.store.history import (
+    Context,
+    History,
+    Seen,
+    prefetch_start,
+    prefetch_times,
+    seen_at,
+)
 from gmtctr.registry import Registry
 
 WINDOW = 200  # so many of a node's latest impressions are read one by one; running sums cover all
@@ -95,6 +101,8 @@ class Subjects(NamedTuple):
     node: np.ndarray
     start: np.ndarray  # the entries `start:end` of the history are those that the row may see
     end: np.ndarray
+    arrival_start: np.ndarray  # as in `Seen`, which `seen_of` gives
+    arrival_end: np.ndarray
 
 
 class Drawn(NamedTuple):
@@ -109,7 +117,7 @@ def subjects_of(
 ) -> Subjects:
     """The subjects at `places`, which are flat indices into the (rows, slots) of `nodes`."""
     node, (row, slot) = nodes.take(places).astype(np.int64), np.divmod(places, nodes.shape[1])
-    subjects = Subjects(history, roots, context, row, slot, node, *np.empty((2, len(row)), int))
+    subjects = Subjects(history, roots, context, row, slot, node, *np.empty((4, len(row)), int))
     _find_visible(subjects)
     return subjects
 
@@ -120,11 +128,20 @@ def ahead(k: int, count: int, steps: int) -> int:
     return min(k + steps, count - 1)
 
 
+@accessor
+def seen_of(subjects: Subjects, k: int) -> Seen:
+    """What its row may see of subject `k`."""
+    arrivals = subjects.arrival_start[k], subjects.arrival_end[k]
+    horizon = subjects.roots.horizon[subjects.row[k]]
+    return Seen(subjects.start[k], subjects.end[k], arrivals[0], arrivals[1], horizon)
+
+
 @kernel
 def _find_visible(subjects: Subjects) -> None:
     history, node = subjects.history, subjects.node
     for k in range(len(node)):
-        prefetch(history.start, node[ahead(k, len(node), 8)])
+        prefetch_start(history, node[ahead(k, len(node), 8)])
         prefetch_times(history, node[ahead(k, len(node), 4)])
-        horizon = subjects.roots.horizon[subjects.row[k]]
-        subjects.start[k], subjects.end[k] = visible_history(history, node[k], horizon)
+        seen = seen_at(history, node[k], subjects.roots.horizon[subjects.row[k]])
+        subjects.start[k], subjects.end[k] = seen.start, seen.end
+        subjects.arrival_start[k], subjects.arrival_end[k] = seen.arrival_start, seen.arrival_end

@@ -18,7 +18,7 @@ class Past(NamedTuple):
     """
 
     shown: np.ndarray  # true for an impression, and false for padding
-    clicked: np.ndarray
+    clicked: np.ndarray  # false while the click has not arrived
     same_pair: np.ndarray  # true if the impression had both the row's user and the row's item
     age: np.ndarray  # seconds before the row; always 0 in a log with no times
 
@@ -51,10 +51,10 @@ def row_block(name: str, columns: Sequence[str], length: int) -> Callable[[Compu
 def _copy_past(subjects: Subjects, past: Past) -> None:
     history, roots = subjects.history, subjects.roots
     for k, row in enumerate(subjects.row):
-        opposite = roots.node[row, 1 - subjects.slot[k]]
+        opposite, horizon = roots.node[row, 1 - subjects.slot[k]], roots.horizon[row]
         for back in range(min(past.shown.shape[1], subjects.end[k] - subjects.start[k])):
             at = subjects.end[k] - 1 - back
-            past.shown[k, back], past.clicked[k, back] = True, is_click(history, at)
+            past.shown[k, back], past.clicked[k, back] = True, is_click(history, at, horizon)
             past.same_pair[k, back] = history.other[at] == opposite and is_named(history, opposite)
             if history.scale[0]:
                 past.age[k, back] = (roots.time[row] - history.time[at]) / 1e6

@@ -18,7 +18,7 @@ def latest_clicks(history: History, user: np.ndarray, horizon: np.ndarray, out: 
     for row in range(len(out)):
         (start, at), left = visible_history(history, user[row], horizon[row]), out.shape[1]
         while at > start and left:
-            if not is_click(history, at - 1):
+            if not is_click(history, at - 1, horizon[row]):
                 at -= non_clicks_before(history, start, at)
                 continue
             at -= 1

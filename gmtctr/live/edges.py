@@ -31,13 +31,38 @@ class LiveEdges:
         base = np.cumsum(has) - has - nodes.first[self._near]
         self.view = old._replace(base=base, start=lists.bounds, to_end=len(lists), **lists.columns)
 
-    def log(self, rows: np.ndarray, time: np.ndarray, label: np.ndarray, non_clicks: bool) -> None:
-        """File these log rows, in place of what they were."""
-        user, item, first = self._rows.user[rows], self._rows.item[rows], self._nodes.first
+    def log(self, rows: np.ndarray, label: np.ndarray, were: np.ndarray, non_clicks: bool) -> None:
+        """File these log rows, in place of what they were. `were` are their label times before."""
+        known, first = self._rows, self._nodes.first
+        user, item = known.user[rows], known.item[rows]
         link = np.where(label == 1, CLICK, NON_CLICK)
-        edges = {"source": user, "target": item, "time": time, "link": link, "row": rows}
-        entries = self._directed(0, picked(edges, (user != first[0]) & (item != first[1])))
-        self.replace(entries, picked(entries, non_clicks | (entries["link"] == CLICK)))
+        edges = {"source": user, "target": item, "link": link, "row": rows}
+        named = (user != first[0]) & (item != first[1])
+        # If only clicks are edges, each appears at its label time.
+        before, after = (known.time[rows],) * 2 if non_clicks else (were, known.label_times(rows))
+        gone = picked(edges | {"time": before}, named)
+        come = picked(edges | {"time": after}, named & (non_clicks | (link == CLICK)))
+        self.replace(self._directed(0, gone), self._directed(0, come))
+
+    def retime(self, relation: int, gone: Arrays, come: Arrays) -> None:
+        """Remove and add edges of a timed relation, each with a "source", "target" and "time".
+
+        A pair may have several edges, even at one time. Each of `gone` removes one of them.
+        """
+
+        def directed(edges: Arrays) -> Arrays:
+            count = len(edges["time"])
+            link, row = np.full(count, link_of(relation)), np.full(count, -1)
+            return self._directed(relation, edges | {"link": link, "row": row})
+
+        gone, come = directed(gone), directed(come)
+        both = stacked(come, gone)
+        entries = stacked(come, self._lists.take_out(both["list"], both["time"]))
+        every, sizes = stacked(entries, gone), [len(entries["list"]), len(gone["list"])]
+        keys = np.column_stack([every["list"], every["neighbour"], every["time"]])
+        _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        left = np.bincount(which, np.repeat([1, -1], sizes), len(first)).astype(int)
+        self._file(picked(every, np.repeat(first, np.maximum(left, 0))), both["list"])
 
     def entries(self, relation: int, pairs: Arrays) -> Arrays:
         """Where the pairs of a relation with no times are filed, by the births as they now are."""
@@ -62,12 +87,16 @@ class LiveEdges:
 
     def replace(self, gone: Arrays, come: Arrays) -> None:
         """Only the part of a list from its earliest change on is sorted again."""
-        lists, both = self._lists, stacked(come, gone)
-        tail = lists.take_out(both["list"], both["time"])
-        entries = stacked(come, picked(tail, ~np.isin(_identity(tail), _identity(gone))))
+        both = stacked(come, gone)
+        tail = self._lists.take_out(both["list"], both["time"])
+        kept = picked(tail, ~np.isin(_identity(tail), _identity(gone)))
+        self._file(stacked(come, kept), both["list"])
+
+    def _file(self, entries: Arrays, touched: np.ndarray) -> None:
+        """Append these entries, and index the lists that were `touched` by neighbour again."""
+        lists, known, changed = self._lists, self._rows, np.unique(touched)
         row, far = entries["row"], self._nodes.hash[entries["neighbour"]]
-        lists.append(entries, entries["time"], far, self._rows.content[row], row)
-        changed = np.unique(both["list"])
+        lists.append(entries, entries["time"], far, known.time[row], *known.ties(row))
         which, at = lists.positions(changed[self._is_forward[changed]])
         order = np.argsort(paired(which, lists["neighbour"][at]), kind="stable")
         lists["by_neighbour"][at] = at[order]

@@ -65,13 +65,17 @@ class LiveGraph:
         for number, relation in self._relations.items():
             if relation.name in delta.edges:
                 self._restate(number, *delta.edges[relation.name])
+            if relation.name in delta.timed:
+                gone, come = (self._wide(relation, edges) for edges in delta.timed[relation.name])
+                self._edges.retime(number, gone, come)
         self._move_births(delta)
         if delta.described:
             self._describe(delta.described)
         if events := delta.events:
+            were = self._rows.label_times(delta.rows)
             self._rows.write(delta.rows, events)
-            self._edges.log(delta.rows, events.time, events.label, self._recipe.non_clicks)
-            self._history.log(delta.rows, events.time)
+            self._edges.log(delta.rows, events.label, were, self._recipe.non_clicks)
+            self._history.log(delta.rows, were)
 
     def _restate(self, number: int, before: Arrays, after: Arrays) -> None:
         """Some entities' column, as it was and as it is."""

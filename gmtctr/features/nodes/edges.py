@@ -5,9 +5,17 @@ from functools import partial
 import numpy as np
 
 from gmtctr.compiled import kernel
-from gmtctr.features.block import NODE_BLOCKS, Block, Drawn, Source, Subjects, ahead, declare
-from gmtctr.graph.store.history import scaled_age, signal_of_row, surprise_of
-from gmtctr.prefetch import prefetch
+from gmtctr.features.block import (
+    NODE_BLOCKS,
+    Block,
+    Drawn,
+    Source,
+    Subjects,
+    ahead,
+    declare,
+    seen_of,
+)
+from gmtctr.graph.store.history import prefetch_row, scaled_age, signals_of_row, surprise_of
 
 
 @declare(NODE_BLOCKS)
@@ -24,11 +32,11 @@ def _fill(
 ) -> None:  # fmt: skip
     history = subjects.history
     for k, logged in enumerate(drawn.logged):
-        prefetch(history.row_signal, drawn.logged[ahead(k, len(out), 8)])
+        prefetch_row(history, drawn.logged[ahead(k, len(out), 8)])
         if logged >= 0:
-            row, start, end = subjects.row[k], subjects.start[k], subjects.end[k]
+            row, seen = subjects.row[k], seen_of(subjects, k)
             age = subjects.roots.time[row] - times[drawn.found.root_edge[row, subjects.slot[k]]]
             out[k, exists], out[k, recency] = 1, 2 - 2 * scaled_age(history, age)
             for s in range(history.signal.shape[1]):
-                out[k, signal + s] = signal_of_row(history, logged, s)
-                out[k, surprise + s] = surprise_of(history, start, end, logged, s)
+                out[k, signal + s] = signals_of_row(history, logged, seen.horizon)[s]
+                out[k, surprise + s] = surprise_of(history, seen, logged, s)

@@ -8,7 +8,7 @@ import numpy as np
 from gmtctr.compiled import kernel
 from gmtctr.data.fields import NUMERIC_BOUND
 from gmtctr.features.block import NODE_BLOCKS, Block, Drawn, Source, Subjects, declare
-from gmtctr.graph.store.history import signal_of_row
+from gmtctr.graph.store.history import signals_of_row
 
 _OUTCOMES, _GRADES = 2, 8
 
@@ -24,9 +24,9 @@ def _fill(subjects: Subjects, drawn: Drawn, out: np.ndarray, first: int) -> None
     history = subjects.history
     for k, logged in enumerate(drawn.logged):
         if logged >= 0:
+            signals = signals_of_row(history, logged, subjects.roots.horizon[subjects.row[k]])
             for s in range(min(history.signal.shape[1] - 1, _OUTCOMES)):
-                outcome = signal_of_row(history, logged, 1 + s)
-                share = min(max(outcome / (2 * NUMERIC_BOUND) + 0.5, 0), 1)
+                share = min(max(signals[1 + s] / (2 * NUMERIC_BOUND) + 0.5, 0), 1)
                 step = min(int(share * (_GRADES - 1)), _GRADES - 2)
                 above, at = share * (_GRADES - 1) - step, first + s * _GRADES + step
                 out[k, at], out[k, at + 1] = 2 - 2 * above, 2 * above

@@ -14,16 +14,19 @@ from gmtctr.features.block import (
     Subjects,
     ahead,
     declare,
+    seen_of,
 )
 from gmtctr.graph.node_map import clear, node_map, number_of, put
 from gmtctr.graph.store.history import (
     PRIOR,
+    Seen,
+    count_of,
     is_named,
     mean_of,
     scaled_count,
-    signal_at,
+    seen_at,
+    signals_at,
     surprise_of,
-    visible_history,
 )
 from gmtctr.prefetch import prefetch_span
 
@@ -46,7 +49,7 @@ def _fill(
     count: int, overlap: int, agreement: int, gap: int, vote: int,
 ) -> None:  # fmt: skip
     history, roots, signals = subjects.history, subjects.roots, subjects.history.signal.shape[1]
-    indexed, first, last = -1, 0, 0  # the root whose entries `first:last` are in `entry`
+    indexed, root = -1, Seen(0, 0, 0, 0, 0)  # the root whose entries are in `entry`
     for k, row in enumerate(subjects.row):
         side = types[subjects.node[k]]
         if side >= 2 or subjects.slot[k] < 2:
@@ -56,28 +59,29 @@ def _fill(
         prefetch_span(history.other, max(subjects.start[coming], stop - WINDOW), stop)
         if indexed != 2 * row + side:
             indexed = 2 * row + side
-            first, last = visible_history(history, roots.node[row, side], roots.horizon[row])
+            root = seen_at(history, roots.node[row, side], roots.horizon[row])
             clear(entry)
-            for at in range(max(first, last - WINDOW), last):
-                put(entry, history.other[at], last - at)  # counted back from the latest
+            for at in range(max(root.start, root.end - WINDOW), root.end):
+                put(entry, history.other[at], root.end - at)  # counted back from the latest
 
-        line, start, end, shared = out[k], subjects.start[k], subjects.end[k], 0
-        for at in range(max(start, end - WINDOW), end):
+        line, seen, shared = out[k], seen_of(subjects, k), 0
+        for at in range(max(seen.start, seen.end - WINDOW), seen.end):
             back = number_of(entry, history.other[at])
             if back and is_named(history, history.other[at]):
                 shared += 1
+                own = signals_at(history, at, seen.horizon)
+                theirs = signals_at(history, root.end - back, seen.horizon)
                 for s in range(signals):
-                    own, theirs = signal_at(history, at, s), signal_at(history, last - back, s)
-                    a = own - mean_of(history, start, end, s)
-                    b = theirs - mean_of(history, first, last, s)
+                    a = own[s] - mean_of(history, seen, s)
+                    b = theirs[s] - mean_of(history, root, s)
                     line[agreement + s] += a * b
-                    line[gap + s] += theirs - own
+                    line[gap + s] += theirs[s] - own[s]
         if shared:
-            possible = min(end - start, WINDOW) * min(last - first, WINDOW)
+            possible = min(count_of(seen), WINDOW) * min(count_of(root), WINDOW)
             line[count], line[overlap] = scaled_count(shared), 3 * shared / np.sqrt(possible + 9.0)
             for s in range(signals):
                 line[agreement + s] *= 3 / (shared + 4 * PRIOR)
                 line[gap + s] /= shared + PRIOR
                 if drawn.logged[k] >= 0:
-                    surprise = surprise_of(history, start, end, drawn.logged[k], s)
+                    surprise = surprise_of(history, seen, drawn.logged[k], s)
                     line[vote + s] = line[agreement + s] * surprise

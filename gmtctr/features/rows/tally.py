@@ -2,9 +2,21 @@
 
 import numpy as np
 
-from gmtctr.compiled import kernel
-from gmtctr.features.block import ROW_BLOCKS, Block, Source, Subjects, ahead, declare
-from gmtctr.graph.store.history import mean_of, prefetch_sum, scaled_age, scaled_count, sum_of_last
+from gmtctr.compiled import accessor, kernel
+from gmtctr.features.block import ROW_BLOCKS, Block, Source, Subjects, ahead, declare, seen_of
+from gmtctr.graph.store.history import (
+    History,
+    Seen,
+    count_of,
+    has_label_times,
+    mean_of,
+    prefetch_last,
+    prefetch_sum,
+    scaled_age,
+    scaled_count,
+    signals_at,
+    sum_of_last,
+)
 
 _LAST = (1, 3, 10, 30)
 
@@ -15,21 +27,41 @@ def tally(source: Source) -> Block:
     return Block(_fill, count=["count"], idle=["idle"], tenure=["tenure"], mean=mean, last=last)
 
 
+@accessor
+def _latest_means(history: History, seen: Seen, out: np.ndarray) -> None:
+    """For each count of `_LAST`, the mean of each signal over that many latest impressions."""
+    signals, size = history.signal.shape[1], count_of(seen)
+    if not has_label_times(history):
+        for s in range(signals):
+            for i, n in enumerate(_LAST):
+                out[i * signals + s] = sum_of_last(history, seen, n, s) / (min(size, n) + 1)
+        return
+    # Here `sum_of_last` would read each entry again for every count and every signal.
+    sums, read = out[(len(_LAST) - 1) * signals :], 0
+    for i, n in enumerate(_LAST):
+        while read < min(size, n):
+            read += 1
+            values = signals_at(history, seen.end - read, seen.horizon)
+            for s in range(np.uint64(signals)):
+                sums[s] += values[s]
+        for s in range(signals):
+            out[i * signals + s] = sums[s] / (read + 1)
+
+
 @kernel
 def _fill(
     subjects: Subjects, out: np.ndarray, count: int, idle: int, tenure: int, mean: int, last: int
 ) -> None:
     history, signals = subjects.history, subjects.history.signal.shape[1]
     for k, line in enumerate(out):
-        for n in (0, *_LAST):
-            prefetch_sum(history, subjects.end[ahead(k, len(out), 4)] - n)
-        start, end, now = subjects.start[k], subjects.end[k], subjects.roots.time[subjects.row[k]]
-        size = end - start
+        coming = seen_of(subjects, ahead(k, len(out), 4))
+        prefetch_sum(history, coming)
+        prefetch_last(history, coming, _LAST)
+        seen, now = seen_of(subjects, k), subjects.roots.time[subjects.row[k]]
+        size = count_of(seen)
         line[count] = scaled_count(size)
-        line[idle] = 2 * scaled_age(history, now - history.time[end - 1]) - 2 if size else 0.5
-        line[tenure] = 2 * scaled_age(history, now - history.time[start]) if size else 0
+        line[idle] = 2 * scaled_age(history, now - history.time[seen.end - 1]) - 2 if size else 0.5
+        line[tenure] = 2 * scaled_age(history, now - history.time[seen.start]) if size else 0
         for s in range(signals):
-            line[mean + s] = mean_of(history, start, end, s)
-            for i, n in enumerate(_LAST):
-                recent = sum_of_last(history, start, end, n, s)
-                line[last + i * signals + s] = recent / (min(size, n) + 1)
+            line[mean + s] = mean_of(history, seen, s)
+        _latest_means(history, seen, line[last:])

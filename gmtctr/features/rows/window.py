@@ -13,14 +13,17 @@ from gmtctr.features.block import ROW_BLOCKS, WINDOW, Block, Source, Subjects, d
 from gmtctr.graph.store.history import (
     PRIOR,
     History,
+    count_of,
     groups_of,
     is_named,
+    prefetch_signals,
+    prefetch_start,
     prefetch_sum,
     prefetch_times,
     scaled_count,
-    signal_at,
-    sum_of_last,
-    visible_history,
+    seen_at,
+    signals_at,
+    sum_of,
 )
 from gmtctr.graph.visibility import is_visible
 from gmtctr.prefetch import prefetch, prefetch_span
@@ -49,11 +52,11 @@ def window(source: Source) -> Block:
 
 
 @accessor
-def _add(history: History, at: int, weight: float, line: np.ndarray, pool: int) -> None:
-    """Add an impression to the pool that starts at column `pool`."""
+def _add(values: np.ndarray, weight: float, line: np.ndarray, pool: int) -> None:
+    """Add an impression, whose signals are `values`, to the pool that starts at column `pool`."""
     line[pool] += weight
-    for s in range(history.signal.shape[1]):
-        line[pool + 1 + s] += weight * signal_at(history, at, s)
+    for s in range(len(values)):
+        line[pool + 1 + s] += weight * values[s]
 
 
 @accessor
@@ -65,26 +68,25 @@ def _add_peers(
     A user who dislikes what others like is harsher than their own click rate says.
     """
     for at in range(max(start, end - _PEERS), end):
-        first, last = visible_history(history, history.other[at], horizon)
-        if last > first:
+        peer = seen_at(history, history.other[at], horizon)
+        if count_of(peer):
+            own, others = signals_at(history, at, horizon), count_of(peer) - 1
             peers[0] += 1
-            residual[0] += scaled_count(last - first - 1)
+            residual[0] += scaled_count(others)
             for s in range(history.signal.shape[1]):
-                own = signal_at(history, at, s)
-                elsewhere = sum_of_last(history, first, last, last - first, s) - own
-                expected = elsewhere / (last - first - 1 + PRIOR)
+                expected = (sum_of(history, peer, s) - own[s]) / (others + PRIOR)
                 peers[1 + s] += expected
-                residual[1 + s] += own - expected
+                residual[1 + s] += own[s] - expected
 
 
 @accessor
 def _prefetch_window(history: History, start: int, end: int, horizon: int) -> None:
     """Each round needs the memory that the one before has asked for."""
     first, first_peer = max(start, end - WINDOW), max(start, end - _PEERS)
-    prefetch_span(history.signal, first, end)
+    prefetch_signals(history, first, end)
     prefetch_span(history.row, first, end)
     for at in range(first_peer, end):
-        prefetch(history.start, history.other[at])
+        prefetch_start(history, history.other[at])
     for at in range(first, end):
         prefetch(history.categories, history.row[at])
         prefetch(history.group_start, history.other[at])
@@ -93,7 +95,7 @@ def _prefetch_window(history: History, start: int, end: int, horizon: int) -> No
     for at in range(first, end):
         prefetch(history.group, history.group_start[history.other[at]])
     for at in range(first_peer, end):
-        prefetch_sum(history, visible_history(history, history.other[at], horizon)[1])
+        prefetch_sum(history, seen_at(history, history.other[at], horizon))
 
 
 @kernel
@@ -113,30 +115,30 @@ def _fill(
             marks[history.group[g]] = is_visible(history.group_since[g], horizon)
 
         for at in range(max(start, end - WINDOW), end):
-            other = history.other[at]
+            other, values = history.other[at], signals_at(history, at, horizon)
             for d in range(len(rates)):
                 faded = rates[d] * (now - history.time[at])
                 if faded < 12:
-                    _add(history, at, np.exp(np.float32(-faded)), line, decay + d * width)
+                    _add(values, np.exp(np.float32(-faded)), line, decay + d * width)
             for c in range(context.shape[1]):
                 if UNKNOWN != context[row, c] == history.categories[history.row[at], c]:
-                    _add(history, at, 1.0, line, same + c * width)
+                    _add(values, 1.0, line, same + c * width)
             if other == opposite and is_named(history, other):
-                _add(history, at, 1.0, line, pair)
+                _add(values, 1.0, line, pair)
             if marked[1] > marked[0]:
                 for g in range(*groups_of(history, other)):
                     if marks[history.group[g]] and is_visible(history.group_since[g], horizon):
-                        _add(history, at, 1.0, line, groups + history.grouping[g] * width)
+                        _add(values, 1.0, line, groups + history.grouping[g] * width)
 
         for g in range(*marked):
             marks[history.group[g]] = False
         for g in range(*groups_of(history, subjects.node[k])):
             if is_visible(history.group_since[g], horizon):
-                first, last = visible_history(history, history.group[g], horizon)
+                group = seen_at(history, history.group[g], horizon)
                 pool = groups + history.grouping[g] * width
-                line[pool] += last - first
+                line[pool] += count_of(group)
                 for s in range(signals):
-                    line[pool + 1 + s] += sum_of_last(history, first, last, last - first, s)
+                    line[pool + 1 + s] += sum_of(history, group, s)
 
         # Turn sums into means. The residual is a mean over the peers, in its first column too.
         _add_peers(history, start, end, horizon, line[peers:], line[residual:])

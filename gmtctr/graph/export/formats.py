@@ -20,10 +20,25 @@ if TYPE_CHECKING:
 EdgeType = tuple[str, str, str]  # source type, relation, target type
 
 
+def _log_name(graph: Graph, name: str) -> str:
+    """The name of a kind of log edge, which gives way to a relation of the user's."""
+    return f"log.{name}" if name in graph.relations else name
+
+
 def _log_relations(graph: Graph) -> dict[int, str]:
-    """The names of the log's two kinds of edge, which give way to a relation of the user's."""
-    names = {CLICK: "click", NON_CLICK: "non_click"}
-    return {link: f"log.{n}" if n in graph.relations else n for link, n in names.items()}
+    return {CLICK: _log_name(graph, "click"), NON_CLICK: _log_name(graph, "non_click")}
+
+
+def _log_parts(graph: Graph, at: slice) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each kind of log edge: which of the edges `at` are of it, and when each would appear."""
+    link, time, names = graph.edges.link[at], graph.edges.time[at], _log_relations(graph)
+    if not len(graph.history.label_time):
+        return {name: (link == code, time) for code, name in names.items()}
+    # To list only the final non-clicks would tell which of the other impressions await a click.
+    parts = {names[CLICK]: (link == CLICK, graph.history.label_time[graph.edges.row[at]])}
+    if (link == NON_CLICK).any() or (time != parts[names[CLICK]][1]).any():  # not clicks alone
+        parts[_log_name(graph, "impression")] = np.ones(len(link), bool), time
+    return parts
 
 
 def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray, np.ndarray]]:
@@ -42,13 +57,13 @@ def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray
         if not edges.timed[channel]:
             time = np.maximum(time, nodes.birth[source])
         if number := edges.relation[channel]:
-            parts = {graph.relations[number - 1]: (near != far) | (source < target)}
+            parts = {graph.relations[number - 1]: ((near != far) | (source < target), time)}
         else:
-            parts = {name: edges.link[at] == link for link, name in _log_relations(graph).items()}
-        for name, kept in parts.items():
+            parts = _log_parts(graph, at)
+        for name, (kept, appears) in parts.items():
             if kept.any():
                 ends = source[kept] - nodes.first[near], target[kept] - nodes.first[far]
-                yield (graph.types[near], name, graph.types[far]), *ends, time[kept]
+                yield (graph.types[near], name, graph.types[far]), *ends, appears[kept]
 
 
 def summary(graph: Graph) -> tuple[pd.DataFrame, pd.DataFrame]:

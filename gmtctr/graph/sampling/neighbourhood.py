@@ -9,7 +9,9 @@ from gmtctr.data.times import LATEST
 from gmtctr.graph.node_map import clear, number_of, put
 from gmtctr.graph.sampling.plan import Roots, Samples
 from gmtctr.graph.store.edges import (
+    CLICK,
     NO_LINK,
+    NON_CLICK,
     OTHER,
     SELF,
     Edges,
@@ -20,6 +22,7 @@ from gmtctr.graph.store.edges import (
     prefetch_node,
     visible_edges,
 )
+from gmtctr.graph.store.history import is_pending
 from gmtctr.graph.visibility import is_visible
 
 NOT_DRAWN = -1
@@ -49,11 +52,18 @@ def empty_subgraphs(rows: int, n: int) -> Subgraphs:
 
 
 @accessor
-def _connect(edges: Edges, out: Subgraphs, row: int, i: int, j: int, at: int) -> None:
+def _link_at(edges: Edges, label_time: np.ndarray, at: int, horizon: int) -> int:
+    if edges.link[at] == CLICK and is_pending(label_time, edges.row[at], horizon):
+        return NON_CLICK
+    return edges.link[at]
+
+
+@accessor
+def _connect(edges: Edges, out: Subgraphs, row: int, i: int, j: int, at: int, link: int) -> None:
     """Log edges come oldest first, and replace any link; of other relations the first one stays."""
-    old, new = out.link[row, i, j], edges.link[at]
-    if old == NO_LINK or new < max(old, OTHER):
-        out.link[row, i, j] = out.link[row, j, i] = new
+    old = out.link[row, i, j]
+    if old == NO_LINK or link < max(old, OTHER):
+        out.link[row, i, j] = out.link[row, j, i] = link
     if edges.row[at] >= 0:  # then i is a user and j an item
         if i == 0:
             out.root_edge[row, j] = at
@@ -63,7 +73,13 @@ def _connect(edges: Edges, out: Subgraphs, row: int, i: int, j: int, at: int) ->
 
 @accessor
 def _induce(
-    nodes: Nodes, edges: Edges, places: np.ndarray, out: Subgraphs, row: int, horizon: int
+    nodes: Nodes,
+    edges: Edges,
+    label_time: np.ndarray,
+    places: np.ndarray,
+    out: Subgraphs,
+    row: int,
+    horizon: int,
 ) -> None:
     count = out.size[row]
     for i in range(count):
@@ -87,13 +103,15 @@ def _induce(
                 for at in range(start, end):
                     place = number_of(places, edges.neighbour[np.uint64(at)])
                     if place:
-                        _connect(edges, out, row, i, place - 1, at)
+                        link = _link_at(edges, label_time, at, horizon)
+                        _connect(edges, out, row, i, place - 1, at, link)
             for j in range(searched):
                 if nodes.type[out.node[row, j]] == edges.target[channel]:
                     limit = LATEST + 1 if j < 2 and not timed else horizon  # roots count as born
                     at = latest_edge(edges, node, channel, out.node[row, j], limit)
                     if at >= 0:
-                        _connect(edges, out, row, i, j, at)
+                        link = _link_at(edges, label_time, at, horizon)
+                        _connect(edges, out, row, i, j, at, link)
     for i in range(count):
         out.link[row, i, i] = SELF
 
@@ -117,6 +135,7 @@ def _choose_sides(out: Subgraphs, row: int) -> None:
 def join(
     nodes: Nodes,
     edges: Edges,
+    label_time: np.ndarray,
     roots: Roots,
     samples: Samples,
     places: np.ndarray,
@@ -138,5 +157,5 @@ def join(
                     put(places, node, count)
                 out.hop[row, number_of(places, node) - 1, side] = samples.hop[row, side, k]
         out.size[row] = count
-        _induce(nodes, edges, places, out, row, roots.horizon[row])
+        _induce(nodes, edges, label_time, places, out, row, roots.horizon[row])
         _choose_sides(out, row)

@@ -56,5 +56,8 @@ class Sampler:
 
     def __call__(self, roots: Roots) -> Subgraphs:
         found = empty_subgraphs(len(roots.node), 2 * self._size)
-        join(self._graph.nodes, self._graph.edges, roots, self.draw(roots), self._places, found)
+        graph, samples = self._graph, self.draw(roots)
+        join(
+            graph.nodes, graph.edges, graph.history.label_time, roots, samples, self._places, found
+        )
         return found

@@ -12,9 +12,10 @@ from gmtctr.errors import InputError
 from gmtctr.graph.hashing import hash_ids
 from gmtctr.graph.recipe import GraphSettings, chosen_relations
 from gmtctr.graph.store.build_edges import EdgeList, index_edges
-from gmtctr.graph.store.build_history import build_history, ordered_impressions, row_signals
+from gmtctr.graph.store.build_history import build_history, ordered_impressions
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
 from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.signals import Signals
 from gmtctr.graph.store.traits import build_traits
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
 from gmtctr.storage import cached, fingerprint
@@ -44,9 +45,10 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
         birth=np.concatenate([dataset.entities[name].birth for name in types]),
         first=np.r_[0, np.cumsum(sizes)],
     )
-    signals = row_signals(dataset)
+    scale = Signals(dataset)
+    signals = scale.of(dataset.log)
     impressions = ordered_impressions(dataset, nodes, signals)
-    logged = _logged(impressions, nodes, settings.non_clicks)
+    logged = _logged(impressions, nodes, settings.non_clicks, signals.get("label_time"))
     others = [_listed(r, number, types, nodes) for number, r in enumerate(relations, start=1)]
     groupings = [
         (relation, edges)
@@ -54,18 +56,24 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
         if relation.time is None and min(edges.types) < 2 <= max(edges.types)
     ]
     members = [_members(relation, edges.types, nodes) for relation, edges in groupings]
+    place = folder and folder / "history"
     return Graph(
         types,
         tuple(relation.name for relation in relations),
         tuple((relation.name, min(edges.types)) for relation, edges in groupings),
         nodes,
         index_edges(nodes, [logged, *others], folder and folder / "edges"),
-        build_history(dataset, nodes, signals, impressions, members, folder and folder / "history"),
+        build_history(dataset, nodes, signals, scale.blank, impressions, members, place),
         build_traits(dataset, types, settings.similarity.groups),
     )
 
 
-def _logged(impressions: Arrays, nodes: Nodes, non_clicks: bool) -> EdgeList:
+def _logged(
+    impressions: Arrays, nodes: Nodes, non_clicks: bool, label_time: np.ndarray | None
+) -> EdgeList:
+    """The log's edges. If only clicks are edges, each appears at its label time."""
+    appears = None if non_clicks else label_time
+
     def chunks() -> Iterator[Arrays]:
         for rows in chunks_of(impressions):
             named = (rows["user"] != nodes.first[0]) & (rows["item"] != nodes.first[1])
@@ -73,12 +81,12 @@ def _logged(impressions: Arrays, nodes: Nodes, non_clicks: bool) -> EdgeList:
             yield {
                 "source": rows["user"][kept],
                 "target": rows["item"][kept],
-                "time": rows["time"][kept],
+                "time": rows["time"][kept] if appears is None else appears[rows["row"][kept]],
                 "link": np.where(rows["label"][kept] == 1, CLICK, NON_CLICK).astype(np.uint8),
                 "row": rows["row"][kept],
             }
 
-    return EdgeList((0, 1), chunks, timed=True, ordered=True)
+    return EdgeList((0, 1), chunks, timed=True, ordered=appears is None)
 
 
 def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Nodes) -> EdgeList:

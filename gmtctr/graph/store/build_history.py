@@ -1,6 +1,5 @@
 """Builds the history: each impression, listed under its user, its item and their groups."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
@@ -8,57 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from gmtctr.compiled import kernel
-from gmtctr.data.dataset import TRAIN, Dataset, Log
-from gmtctr.data.times import EARLIEST
-from gmtctr.graph.hashing import hash_rows
+from gmtctr.data.dataset import TRAIN, Dataset
+from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.graph.store.edges import Nodes
-from gmtctr.graph.store.history import Context, History
+from gmtctr.graph.store.history import Context, History, no_label_times
+from gmtctr.graph.store.signals import tie_breaks, waits
 from gmtctr.io import chunks
-from gmtctr.io.chunks import (
-    Arrays,
-    Spool,
-    Spools,
-    chunks_of,
-    each_chunk,
-    joined,
-    running_sums,
-    spans,
-)
+from gmtctr.io.chunks import Arrays, Spool, Spools, chunks_of, each_chunk, joined, spans
 from gmtctr.io.sorting import in_order
-
-_OUTCOME_VALUES = 4  # of a categorical outcome, the most frequent values are counted
-
-
-def raw_signals(dataset: Dataset, log: Log, rows: slice) -> np.ndarray:
-    """The label and the outcomes of some rows."""
-    columns = [log.label[rows], *log.outcomes.numbers[rows].T]
-    for codes, field in zip(log.outcomes.categories[rows].T, dataset.outcomes.fields, strict=False):
-        columns += [codes == code for code in range(1, min(field.size - 1, _OUTCOME_VALUES + 1))]
-    return np.column_stack(columns).astype(np.float64)
-
-
-def signal_scale(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the spread of each signal on the training rows."""
-    log = dataset.log
-    count = sum(each_chunk(lambda part: np.count_nonzero(part == TRAIN), log.part))
-
-    def training() -> Iterator[np.ndarray]:
-        for span in spans(len(log)):
-            if (train := log.part[span] == TRAIN).any():
-                yield raw_signals(dataset, log, span)[train]
-
-    def mean(pieces: Iterator[np.ndarray]) -> np.ndarray:
-        return deque(running_sums(pieces), 1)[0][-1] / count
-
-    centre = mean(training())
-    return centre, np.maximum(np.sqrt(mean((piece - centre) ** 2 for piece in training())), 0.05)
-
-
-def row_signals(dataset: Dataset) -> np.ndarray:
-    """The label and the outcomes of each row, standardised on the training rows."""
-    centre, spread = signal_scale(dataset)
-    pieces = (raw_signals(dataset, dataset.log, span) for span in spans(len(dataset.log)))
-    return joined(((piece - centre) / spread).astype(np.float32) for piece in pieces)
 
 
 def time_scale(dataset: Dataset) -> np.ndarray:
@@ -78,7 +34,7 @@ def time_scale(dataset: Dataset) -> np.ndarray:
     return np.array([min(short, span / 2), span])
 
 
-def ordered_impressions(dataset: Dataset, nodes: Nodes, signals: np.ndarray) -> Arrays:
+def ordered_impressions(dataset: Dataset, nodes: Nodes, signals: Arrays) -> Arrays:
     """The log's edges by time; then by hashes of their ends and content, never by file order."""
     log = dataset.log
 
@@ -86,20 +42,19 @@ def ordered_impressions(dataset: Dataset, nodes: Nodes, signals: np.ndarray) -> 
         for span in spans(len(log)):
             row = span.start + np.flatnonzero(log.is_edge[span])
             user, item = log.user[row] + nodes.first[0], log.item[row] + nodes.first[1]
-            content = np.column_stack([signals[row].view(np.int32), log.context.categories[row]])
             yield {
                 "row": row,
                 "time": log.time[row],
                 "user": user.astype(np.int32),
                 "item": item.astype(np.int32),
                 "label": log.label[row],
-                "signal": signals[row],
+                "signal": signals["row_signal"][row],
                 "user_hash": nodes.hash[user],
                 "item_hash": nodes.hash[item],
-                "content": hash_rows(content),
+                **tie_breaks(signals, log.context, row),
             }
 
-    ties = ("user_hash", "item_hash", "content")
+    ties = ("user_hash", "item_hash", *tie_breaks(signals, log.context, slice(0)))
     return joined(
         {name: column for name, column in piece.items() if name not in ties}
         for piece in in_order(pieces(), "time", *ties)
@@ -109,7 +64,8 @@ def ordered_impressions(dataset: Dataset, nodes: Nodes, signals: np.ndarray) -> 
 def build_history(
     dataset: Dataset,
     nodes: Nodes,
-    signals: np.ndarray,
+    signals: Arrays,
+    blank: np.ndarray,
     impressions: Arrays,
     groupings: Sequence[Arrays],
     folder: Path | None = None,
@@ -118,30 +74,72 @@ def build_history(
 
     Long arrays are written in `folder`, if there is one.
     """
-    groups = _memberships(nodes, groupings)
+    groups, label_time = _memberships(nodes, groupings), signals.get("label_time")
     own = (_own_entries(impressions, nodes, kind) for kind in (0, 1))
     start, spools = np.zeros(len(nodes.type) + 1, np.int64), Spools(folder)
-    last_node, last_total = -1, np.zeros(0)
+    running = _RunningSums()
     for entries in chain(own, [_shared_entries(impressions, groups)]):
         for piece in in_order(entries, "node"):
-            node, total = piece.pop("node"), piece["signal"].astype(np.float64)
-            if len(node):
-                if node[0] == last_node:
-                    total[0] += last_total
-                _accumulate(node, total)
-                last_node, last_total = node[-1], total[-1]
+            node = piece.pop("node")
+            if label_time is None:
+                piece["total"] = running.sums(node, piece["signal"])
+            else:
+                of_users = node < nodes.first[1]
+                piece["total"] = running.sums(node[of_users], piece["signal"][of_users, :1])
+                piece["wait"] = waits(label_time[piece["row"]], piece["time"])
             np.add.at(start[1:], node, 1)
-            spools.append(piece | {"total": total})
+            spools.append(piece)
     for span in spans(len(dataset.log)):
         spools.append(Context.of(dataset.log.context, span)._asdict())
-    return History(
+    history = History(
         start=np.cumsum(start),
-        row_signal=signals,
         scale=time_scale(dataset),
+        log_time=impressions["time"],
+        log_size=np.array([len(impressions["time"])]),
         to_end=1,
         **groups,
-        **spools.finish(),
+        **(no_label_times() | signals | spools.finish()),
     )
+    return history if label_time is None else _with_arrivals(history._replace(blank=blank), folder)
+
+
+def arrivals_in_order(history: History) -> Iterator[Arrays]:
+    """The "node", "row" and "time" of a stored history's arrivals. Ties keep the entries' order."""
+
+    def pieces() -> Iterator[Arrays]:
+        for span in spans(len(history.row)):
+            time = history.label_time[history.row[span]]
+            kept = np.flatnonzero(time < LATEST)
+            node = np.searchsorted(history.start, span.start + kept, side="right") - 1
+            yield {"node": node, "row": history.row[span][kept], "time": time[kept]}
+
+    return in_order(pieces(), "node", "time")
+
+
+def _with_arrivals(history: History, folder: Path | None) -> History:
+    start, spools, running = np.zeros_like(history.start), Spools(folder), _RunningSums()
+    for piece in arrivals_in_order(history):
+        gain = history.row_signal[piece["row"]].astype(np.float64) - history.blank
+        total = running.sums(piece["node"], gain)
+        spools.append({"arrival_time": piece["time"], "arrival_total": total})
+        np.add.at(start[1:], piece["node"], 1)
+    return history._replace(arrival_start=np.cumsum(start), **spools.finish())
+
+
+class _RunningSums:
+    """Sums up each node's values, which come piece by piece in order of node."""
+
+    def __init__(self) -> None:
+        self._node, self._total = -1, np.zeros(0)
+
+    def sums(self, node: np.ndarray, values: np.ndarray) -> np.ndarray:
+        total = np.array(values, np.float64, order="C")
+        if len(node):
+            if node[0] == self._node:
+                total[0] += self._total
+            _accumulate(node.astype(np.int32), total)
+            self._node, self._total = node[-1], total[-1]
+        return total
 
 
 def _memberships(nodes: Nodes, groupings: Sequence[Arrays]) -> Arrays:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gmtctr.compiled import accessor
+from gmtctr.data.times import EARLIEST
 from gmtctr.graph.visibility import is_visible, visible_end
 from gmtctr.prefetch import prefetch, prefetch_span
 
@@ -40,7 +41,7 @@ class Edges(NamedTuple):
     start: np.ndarray  # per list
     neighbour: np.ndarray  # per edge, as are the rest
     time: np.ndarray
-    link: np.ndarray
+    link: np.ndarray  # the final one: a click that is still pending must be read as a non-click
     row: np.ndarray  # the log row behind the edge, or -1
     by_neighbour: np.ndarray  # each list's positions again, by neighbour and then time
     to_end: int = 1  # list k ends at `start[k + to_end]`: in a live graph, not where k + 1 starts
@@ -86,13 +87,8 @@ def visible_edges(
 
 
 @accessor
-def latest_edge(edges: Edges, node: int, channel: int, other: int, horizon: int) -> int:
-    """The position of the latest visible edge in a node's list that leads to `other`, or -1.
-
-    Only for a forward channel: a live graph does not keep the others in order of neighbour.
-    """
-    first, high = _all_edges(edges, node, channel)
-    low = first
+def _pair_end(edges: Edges, low: int, high: int, other: int, horizon: int) -> int:
+    """Where the visible edges to `other` end, in the part `low:high` of `by_neighbour`."""
     while low < high:
         middle = (low + high) >> 1
         at = edges.by_neighbour[middle]
@@ -101,6 +97,25 @@ def latest_edge(edges: Edges, node: int, channel: int, other: int, horizon: int)
             low = middle + 1
         else:
             high = middle
-    if low > first and edges.neighbour[edges.by_neighbour[low - 1]] == other:
-        return edges.by_neighbour[low - 1]
+    return low
+
+
+@accessor
+def latest_edge(edges: Edges, node: int, channel: int, other: int, horizon: int) -> int:
+    """The position of the latest visible edge in a node's list that leads to `other`, or -1.
+
+    Only for a forward channel: a live graph does not keep the others in order of neighbour.
+    """
+    first, last = _all_edges(edges, node, channel)
+    end = _pair_end(edges, first, last, other, horizon)
+    if end > first and edges.neighbour[edges.by_neighbour[end - 1]] == other:
+        return edges.by_neighbour[end - 1]
     return -1
+
+
+@accessor
+def count_edges_to(edges: Edges, node: int, channel: int, other: int, horizon: int) -> int:
+    """The number of a node's visible edges that lead to `other`. Only for a forward channel."""
+    first, last = _all_edges(edges, node, channel)
+    end = _pair_end(edges, first, last, other, horizon)
+    return end - _pair_end(edges, first, end, other, EARLIEST)

@@ -8,13 +8,13 @@ import numpy as np
 
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.edges import Edges, Nodes
-from gmtctr.graph.store.history import History
+from gmtctr.graph.store.history import History, no_label_times
 from gmtctr.graph.store.huge_pages import ask_for_huge_pages
 from gmtctr.graph.store.traits import Traits
 from gmtctr.graph.visibility import Visibility
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
 
 
@@ -54,15 +54,20 @@ class Graph:
     @classmethod
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
-        check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
+        is_first = names.get("format_version") == 1
+        if not is_first:
+            check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
         arrays = {name: map_arrays(folder / name) for name in _PARTS}
         ask_for_huge_pages([array for part in arrays.values() for array in part.values()])
+        if is_first:  # it has no label times, and its runs have no block that reads the log's times
+            no_times = {"log_time": np.zeros(0, np.int64), "log_size": np.zeros(1, np.int64)}
+            arrays["history"] |= no_label_times() | no_times
         return cls(
             tuple(names["types"]),
             tuple(names["relations"]),
             tuple((name, root) for name, root in names["groupings"]),
             **{name: part(**arrays[name]) for name, part in _PARTS.items()},
-        )
+        ).read_only()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,11 @@
 
 A user's or an item's are its own. Those of a group, such as a tag, are its members', from
 the time when each was known to be one. Feature blocks read labels, outcomes and their sums only
-through the accessors here.
+through the accessors here, which hide each label until its time.
+
+Where the log has label times, an impression's signals are *blank*, like those of a row with no
+click and no outcomes, until they *arrive*. Each node then has a second list, of arrivals in order
+of label time. A sum adds only what has arrived, so no later label reaches it even by rounding.
 """
 
 from typing import NamedTuple
@@ -11,7 +15,7 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.graph.visibility import visible_end
+from gmtctr.graph.visibility import is_visible, visible_end
 from gmtctr.prefetch import prefetch, prefetch_span
 
 PRIOR = 2.0  # average impressions added to each mean, so that a few rows do not swing it
@@ -45,7 +49,39 @@ class History(NamedTuple):
     grouping: np.ndarray  # the relation through which it does
     group_since: np.ndarray  # and when that became known
     scale: np.ndarray  # a short gap between a user's rows, and the span of training; or zeros
-    to_end: int = 1  # as in `Edges`, for `start` and for `group_start`
+    log_time: np.ndarray  # the times of all impressions, in order
+    log_size: np.ndarray  # one number: how much of `log_time` is in use
+    # The remaining arrays are empty in a log with no label times. In a log that has them, `total`
+    # sums only the final labels, only for users, and serves only to skip runs of non-clicks.
+    blank: np.ndarray  # per signal
+    label_time: np.ndarray  # per log row; LATEST if its signals stay blank
+    wait: np.ndarray  # per entry: from its time to its label time, rounded to float32
+    arrival_start: np.ndarray  # per node, into the next two
+    arrival_time: np.ndarray
+    arrival_total: np.ndarray  # (arrivals, signals): the node's running sum of signal minus blank
+    to_end: int = 1  # as in `Edges`, for `start`, `group_start` and `arrival_start`
+
+
+class Seen(NamedTuple):
+    """What a horizon shows of one node: the entries `start:end`, and likewise its arrivals."""
+
+    start: int
+    end: int
+    arrival_start: int
+    arrival_end: int
+    horizon: int
+
+
+def no_label_times() -> dict[str, np.ndarray]:
+    """The arrays that a log with no label times leaves empty. Their types spare a compilation."""
+    floats, whole = np.zeros(0, np.float32), np.zeros(0, np.int64)
+    times = dict.fromkeys(("label_time", "arrival_start", "arrival_time"), whole)
+    return times | {"blank": floats, "wait": floats, "arrival_total": np.zeros((0, 0))}
+
+
+@accessor
+def has_label_times(history: History) -> bool:
+    return len(history.blank) > 0
 
 
 @accessor
@@ -55,8 +91,34 @@ def visible_history(history: History, node: int, horizon: int) -> tuple[int, int
 
 
 @accessor
+def _all_arrivals(history: History, node: int) -> tuple[int, int]:
+    if not has_label_times(history):
+        return 0, 0
+    return history.arrival_start[node], history.arrival_start[node + history.to_end]
+
+
+@accessor
+def seen_at(history: History, node: int, horizon: int) -> Seen:
+    start, end = visible_history(history, node, horizon)
+    first, last = _all_arrivals(history, node)
+    return Seen(start, end, first, visible_end(history.arrival_time, first, last, horizon), horizon)
+
+
+@accessor
+def prefetch_start(history: History, node: int) -> None:
+    """Ask for where the node's lists are, which `prefetch_times` reads."""
+    prefetch(history.start, node)
+    if has_label_times(history):
+        prefetch(history.arrival_start, node)
+
+
+@accessor
 def prefetch_times(history: History, node: int) -> None:
+    """Ask for the times that `seen_at` searches."""
     prefetch_span(history.time, history.start[node], history.start[node + history.to_end])
+    if has_label_times(history):
+        first, last = _all_arrivals(history, node)
+        prefetch_span(history.arrival_time, first, last)
 
 
 @accessor
@@ -71,37 +133,89 @@ def groups_of(history: History, node: int) -> tuple[int, int]:
 
 
 @kernel
-def sum_up(first: np.ndarray, entries: np.ndarray, signal: np.ndarray, total: np.ndarray) -> None:
-    """Give these entries, in order, their running sums. Each one's list begins at `first`."""
+def sum_up(first: np.ndarray, entries: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
+    """Give these entries, in order, running sums of `values`. Each one's list begins at `first`."""
     for k, at in enumerate(entries):
         for s in range(total.shape[1]):
-            total[at, s] = signal[at, s] + (total[at - 1, s] if at > first[k] else 0.0)
+            total[at, s] = values[k, s] + (total[at - 1, s] if at > first[k] else 0.0)
 
 
 @accessor
-def signal_at(history: History, at: int, s: int) -> float:
-    """Signal `s` of an entry. Signal 0 is the label, and the others are the outcomes."""
-    return history.signal[at, s]
+def is_pending(label_time: np.ndarray, row: int, horizon: int) -> bool:
+    """Whether the signals of a log row are still blank, given `History.label_time`."""
+    return len(label_time) > 0 and not is_visible(label_time[row], horizon)
 
 
 @accessor
-def signal_of_row(history: History, row: int, s: int) -> float:
-    return history.row_signal[row, s]
+def signals_of_row(history: History, row: int, horizon: int) -> np.ndarray:
+    """The signals of a log row. Signal 0 is the label, and the others are the outcomes."""
+    pending = is_pending(history.label_time, row, horizon)
+    return history.blank if pending else history.row_signal[row]
 
 
 @accessor
-def is_click(history: History, at: int) -> bool:
-    return signal_at(history, at, 0) > 0
+def signals_at(history: History, at: int, horizon: int) -> np.ndarray:
+    """The signals of an entry."""
+    pending = False
+    if has_label_times(history):
+        # Rounding keeps the order of two spans unless it makes them equal. Only then is the exact
+        # time needed, which lies far away in memory.
+        wait, age = history.wait[at], np.float32(horizon - history.time[at])
+        pending = wait > age
+        if wait == age:
+            pending = is_pending(history.label_time, history.row[at], horizon)
+    return history.blank if pending else history.signal[at]
 
 
 @accessor
-def prefetch_sum(history: History, end: int) -> None:
-    prefetch(history.total, end - 1)
+def is_click(history: History, at: int, horizon: int) -> bool:
+    return signals_at(history, at, horizon)[0] > 0
 
 
 @accessor
-def sum_of_last(history: History, start: int, end: int, count: int, s: int) -> float:
-    """The sum of signal `s` over the last `count` of the entries `start:end`."""
+def prefetch_signals(history: History, start: int, end: int) -> None:
+    """Ask for what `signals_at` reads of the entries `start:end`."""
+    prefetch_span(history.signal, start, end)
+    if has_label_times(history):
+        prefetch_span(history.wait, start, end)
+        prefetch_span(history.time, start, end)
+
+
+@accessor
+def prefetch_row(history: History, row: int) -> None:
+    """Ask for what `signals_of_row` reads."""
+    prefetch(history.row_signal, row)
+    if has_label_times(history):
+        prefetch(history.label_time, row)
+
+
+@accessor
+def prefetch_sum(history: History, seen: Seen) -> None:
+    """Ask for what `sum_of` reads."""
+    if has_label_times(history):
+        prefetch(history.arrival_total, seen.arrival_end - 1)
+    else:
+        prefetch(history.total, seen.end - 1)
+
+
+@accessor
+def prefetch_last(history: History, seen: Seen, counts: tuple[int, ...]) -> None:
+    """Ask for what `sum_of_last` reads, for these ascending counts."""
+    if has_label_times(history):
+        prefetch_signals(history, max(seen.start, seen.end - counts[-1]), seen.end)
+    else:
+        for count in counts:
+            prefetch(history.total, seen.end - count - 1)
+
+
+@accessor
+def count_of(seen: Seen) -> int:
+    return seen.end - seen.start
+
+
+@accessor
+def _final_sum(history: History, start: int, end: int, count: int, s: int) -> float:
+    """The sum of signal `s` over the last `count` of the entries `start:end`, arrived or not."""
     if end == start:
         return 0.0
     return history.total[end - 1, s] - (
@@ -110,25 +224,76 @@ def sum_of_last(history: History, start: int, end: int, count: int, s: int) -> f
 
 
 @accessor
-def mean_of(history: History, start: int, end: int, s: int) -> float:
-    return sum_of_last(history, start, end, end - start, s) / (end - start + PRIOR)
+def sum_of(history: History, seen: Seen, s: int) -> float:
+    """The sum of signal `s` over all the impressions that are seen."""
+    if not has_label_times(history):
+        return _final_sum(history, seen.start, seen.end, count_of(seen), s)
+    last = seen.arrival_end - 1
+    arrived = history.arrival_total[last, s] if last >= seen.arrival_start else 0.0
+    return count_of(seen) * np.float64(history.blank[s]) + arrived
 
 
 @accessor
-def surprise_of(history: History, start: int, end: int, row: int, s: int) -> float:
-    """How far a log row among the entries `start:end` lies above the mean of the others."""
-    own = signal_of_row(history, row, s)
-    others = sum_of_last(history, start, end, end - start, s) - own
-    return own - others / (end - start - 1 + PRIOR)
+def sum_of_last(history: History, seen: Seen, count: int, s: int) -> float:
+    """The same over the latest `count`. With label times it reads each, so keep `count` small."""
+    if not has_label_times(history):
+        return _final_sum(history, seen.start, seen.end, count, s)
+    total = 0.0
+    for at in range(max(seen.start, seen.end - count), seen.end):
+        total += signals_at(history, at, seen.horizon)[s]
+    return total
+
+
+@accessor
+def count_since(history: History, seen: Seen, since: int) -> int:
+    """The number of the impressions seen that were shown at `since` or later."""
+    return seen.end - visible_end(history.time, seen.start, seen.end, since)
+
+
+@accessor
+def sum_since(history: History, seen: Seen, since: int, s: int) -> float:
+    """How much the sum of signal `s` has grown from `since` to the horizon.
+
+    An impression adds a blank when it is shown, and the rest when its label arrives. So a click
+    that arrived in the span counts even if its impression was shown before.
+    """
+    end = visible_end(history.time, seen.start, seen.end, since)
+    arrived = visible_end(history.arrival_time, seen.arrival_start, seen.arrival_end, since)
+    before = Seen(seen.start, end, seen.arrival_start, arrived, since)
+    return sum_of(history, seen, s) - sum_of(history, before, s)
+
+
+@accessor
+def log_count_since(history: History, horizon: int, since: int) -> int:
+    """The number of all the log's visible impressions that were shown at `since` or later."""
+    end = visible_end(history.log_time, 0, history.log_size[0], horizon)
+    return end - visible_end(history.log_time, 0, end, since)
+
+
+@accessor
+def mean_of(history: History, seen: Seen, s: int) -> float:
+    return sum_of(history, seen, s) / (count_of(seen) + PRIOR)
+
+
+@accessor
+def surprise_of(history: History, seen: Seen, row: int, s: int) -> float:
+    """How far a log row among those that are seen lies above the mean of the others."""
+    own = signals_of_row(history, row, seen.horizon)[s]
+    return own - (sum_of(history, seen, s) - own) / (count_of(seen) - 1 + PRIOR)
 
 
 @accessor
 def non_clicks_before(history: History, start: int, end: int) -> int:
-    """Count at least half of the run of non-clicks that ends at `end`, without reading it all."""
-    miss, count = np.float64(signal_at(history, end - 1, 0)), 1
+    """Count some of a user's non-clicks that end at `end`, without reading them all.
+
+    That is at least half of those that will never be clicks, or else the one that is pending.
+    """
+    miss, count = np.float64(history.signal[end - 1, 0]), 1
+    if miss > 0:
+        return 1
     # A click would raise the sum by 1 or more.
     while 2 * count <= end - start and (
-        sum_of_last(history, start, end, 2 * count, 0) < 2 * count * miss + 0.5
+        _final_sum(history, start, end, 2 * count, 0) < 2 * count * miss + 0.5
     ):
         count *= 2
     return count
