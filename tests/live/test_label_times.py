@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import TRAIN
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.graph import LiveGraph
-from tests.batches.snapshot import BLOCKS, EVERYTHING, Reads
+from tests.batches.snapshot import BLOCKS, EVERYTHING
 from tests.graph.late import KINDS, blanked, graph_of, relabelled, rows_of, with_label_times
 from tests.graph.test_label_times import BUILT_IN
 from tests.graph.worlds import END, RELATIONS, START, random_rows, random_world
@@ -53,9 +54,8 @@ def test_rows_labels_and_events_may_come_in_any_order(seed, reader, tmp_path):  
     for reads in (EVERYTHING, Reads(history=True, sequence=5, blocks=(*BUILT_IN, BLOCKS[-1]))):
         expected = inputs(reader, whole, rebuilt, recipe, reads, asked)
         assert_same(inputs(reader, data.view, live.view, recipe, reads, asked), expected)
+    unchanged = inputs(reader, stored, graph_of(stored, recipe), recipe, reads, asked)
     with pytest.raises(AssertionError):
-        assert_same(
-            inputs(reader, stored, graph_of(stored, recipe), recipe, reads, asked), expected
-        )
+        assert_same(unchanged, expected)
     history = live.view.history
     np.testing.assert_array_equal(history.log_time[: history.log_size[0]], final.time)
