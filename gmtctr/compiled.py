@@ -38,3 +38,6 @@ def compile_with(**options: Any) -> Callable[[Function], Function]:
 # references to every array of a graph at each call of an accessor.
 kernel = compile_with(_nrt=False)
 accessor = compile_with(_nrt=False, forceinline=True)
+# Without the runtime, no function may return part of an array. One that does is pasted into its
+# callers before they are compiled, so it cannot be called from Python.
+view_accessor = compile_with(_nrt=False, inline="always")

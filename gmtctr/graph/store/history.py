@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmtctr.compiled import accessor, kernel
+from gmtctr.compiled import accessor, kernel, view_accessor
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.graph.visibility import is_visible, visible_end
 from gmtctr.prefetch import prefetch, prefetch_span
@@ -146,7 +146,7 @@ def is_pending(label_time: np.ndarray, row: int, horizon: int) -> bool:
     return len(label_time) > 0 and not is_visible(label_time[row], horizon)
 
 
-@accessor
+@view_accessor
 def signals_of_row(history: History, row: int, horizon: int) -> np.ndarray:
     """The signals of a log row. Signal 0 is the label, and the others are the outcomes."""
     pending = is_pending(history.label_time, row, horizon)
@@ -154,17 +154,19 @@ def signals_of_row(history: History, row: int, horizon: int) -> np.ndarray:
 
 
 @accessor
+def _is_entry_pending(history: History, at: int, horizon: int) -> bool:
+    if not has_label_times(history):
+        return False
+    # Rounding keeps the order of two spans unless it makes them equal. Only then is the exact
+    # time needed, which lies far away in memory.
+    wait, age = history.wait[at], np.float32(horizon - history.time[at])
+    return is_pending(history.label_time, history.row[at], horizon) if wait == age else wait > age
+
+
+@view_accessor
 def signals_at(history: History, at: int, horizon: int) -> np.ndarray:
     """The signals of an entry."""
-    pending = False
-    if has_label_times(history):
-        # Rounding keeps the order of two spans unless it makes them equal. Only then is the exact
-        # time needed, which lies far away in memory.
-        wait, age = history.wait[at], np.float32(horizon - history.time[at])
-        pending = wait > age
-        if wait == age:
-            pending = is_pending(history.label_time, history.row[at], horizon)
-    return history.blank if pending else history.signal[at]
+    return history.blank if _is_entry_pending(history, at, horizon) else history.signal[at]
 
 
 @accessor
