@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.codecs.positions import NO_POSITION
+from gmtctr.data.codecs.positions import POSITIONS as POSITIONS
 from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.encoders import Encoders
@@ -18,6 +20,7 @@ from gmtctr.data.fields import Field, by_kind
 from gmtctr.data.format_1 import recover_codecs
 from gmtctr.data.lookup import Lookup, positions_in
 from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import LATEST
 from gmtctr.data.versions import Versions
 from gmtctr.io.chunks import end_to_end, in_chunks, taken, where_true
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
@@ -26,7 +29,7 @@ FORMAT_VERSION = 2
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
-POSITIONS = 128  # later slots count as the last of these
+OPEN = -1  # a further target whose window has not closed
 NOBODY = 0  # in every node type, stands for anonymous and never-seen IDs; it has no history
 
 
@@ -78,8 +81,18 @@ class Log(Impressions):
             if isinstance(values, FieldArrays):
                 columns[name] = values.followed_by(getattr(other, name)).take(rows)
             elif isinstance(values, np.ndarray):
-                columns[name] = taken(end_to_end(values, getattr(other, name)), rows)
+                columns[name] = taken(end_to_end(values, self._continued(name, other)), rows)
         return type(self)(**columns)
+
+    def _continued(self, name: str, other: Self) -> np.ndarray:
+        """The array `name` of rows that join this log. They need not have its optional arrays."""
+        own, given = getattr(self, name), getattr(other, name)
+        if name == "page":
+            return (np.arange(len(other)) if given is None else given) + own.max(initial=-1) + 1
+        if given is not None:
+            return given
+        blanks = {"position": NO_POSITION, "weight": 1, "targets": OPEN}
+        return np.full((len(other), *own.shape[1:]), blanks.get(name, other.time), own.dtype)
 
     def rows_of(self, part: int) -> np.ndarray:
         return where_true(self.part == part)
@@ -153,10 +166,10 @@ class Dataset:
 
     @property
     def cutoff(self) -> int:
-        """The time of the first held-out row; if there is none, just after the last row."""
+        """When the first held-out row or page starts; if there is none, just after the last row."""
         if not self.settings.split.hold_out:
             return int(self.log.time[-1]) + 1
-        return int(self.log.time[np.argmax(self.log.part > TRAIN)])
+        return int(self.log.as_of.min(where=self.log.part > TRAIN, initial=LATEST))
 
     def save(self, folder: Path) -> None:
         log = self.log

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -20,7 +21,8 @@ from gmtctr.data.dataset import (
     Log,
     among_pairs,
 )
-from gmtctr.data.encoders import Encoders, blank_column
+from gmtctr.data.encoders import Encoders, blank_column, compacted
+from gmtctr.data.pages import check_page_sizes, over_page, read_pages, read_weights
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.io.cells import TEXT
@@ -103,17 +105,32 @@ def impressions_of(
             codes = entities.encoders.id_codes(ids).astype(np.int64)
             id_codes[role] = codes * (nodes[role] == NOBODY)
     context = _encode(table, dataset.context, dataset.codecs.context)
-    return Impressions(time, nodes[USER], nodes[ITEM], context, id_codes=id_codes)
+    rows = Impressions(time, nodes[USER], nodes[ITEM], context, id_codes=id_codes)
+    if not (data.page and data.page in table):
+        return rows
+    users = compacted(read_ids(table, dataset, USER)).indices.to_numpy()
+    page = read_pages(table, data.page, users)
+    return replace(rows, page=page, page_time=over_page(np.minimum, page, time))
 
 
 def labelled_rows(table: Table, dataset: Dataset) -> Log:
     """The rows of `table` as events: in no part of the split, and visible to later rows."""
+    data, codecs = dataset.settings, dataset.codecs
+    rows, position, weight = impressions_of(table, dataset, labelled=True), None, None
+    if data.page and rows.page is not None:
+        check_page_sizes(table, data.page, rows.page)
+    if codecs.position and data.position and data.position in table:
+        position = codecs.position.decode(table, data.position)
+    if codecs.weight and data.weight and data.weight in table:
+        weight = read_weights(table, data.weight, codecs.weight)
     return Log(
-        **vars(impressions_of(table, dataset, labelled=True)),
+        **vars(rows),
         label=read_labels(table, dataset),
         outcomes=_encode(table, dataset.outcomes, dataset.codecs.outcomes),
         part=np.full(len(table), UNSCORED, np.int8),
         is_edge=np.ones(len(table), bool),
+        position=position,
+        weight=weight,
     )
 
 

@@ -167,6 +167,11 @@ class DataSettings(FileSettings):
 
     @model_validator(mode="after")
     def _no_leak(self) -> Self:
+        if self.position and plain_name(self.position) in map(plain_name, self.context):
+            raise ValueError(
+                f"'{self.position}' is data.position, which is not known when a page is ordered. "
+                "Take it out of data.context."
+            )
         for column in filter(None, (*self.context, self.user, self.item)):
             if secret := self.secret_in(column):
                 raise ValueError(
@@ -202,6 +207,8 @@ class DataSettings(FileSettings):
         """The kind that the settings give a column, if they do."""
         named: dict[Kind, Iterable[str]] = {"list": [c for c, mark in self.lists.items() if mark]}
         named |= {"categorical": self.categorical, "numeric": self.numeric}
+        if self.position and plain_name(column) == plain_name(self.position):
+            return "numeric"
         return next((k for k in named if plain_name(column) in map(plain_name, named[k])), None)
 
     def list_separator(self, column: str) -> str:
@@ -223,6 +230,15 @@ class DataSettings(FileSettings):
         """For the label and then each further target, the number of the one that it is `given`."""
         numbers = {target.name: k for k, target in enumerate(self.further_targets, start=1)}
         return (None, *(numbers.get(t.given, 0) if t.given else None for t in self.further_targets))
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The outcomes, and the other columns that later rows read as outcomes."""
+        columns = list(self.outcomes)
+        for column in filter(None, [self.position]):
+            if plain_name(column) not in map(plain_name, columns):
+                columns.append(column)
+        return columns
 
     @property
     def log_paths(self) -> list[str]:

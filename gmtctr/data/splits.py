@@ -6,10 +6,11 @@ import pyarrow.compute as pc
 
 from gmtctr.data.codecs.times import TimeCodec, parse_time
 from gmtctr.data.dataset import TEST, TRAIN, VALID
+from gmtctr.data.pages import varies_in_page
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.io.cells import by_value, is_in
-from gmtctr.io.chunks import in_chunks, numbered
+from gmtctr.io.chunks import in_chunks, numbered, taken
 from gmtctr.io.table import Table
 
 PART_NAMES = {
@@ -25,11 +26,13 @@ def split(
     time: np.ndarray | None,
     clock: TimeCodec | None,
     files: np.ndarray,
+    page: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's part and time. `files` is the part that each of the table's files is for."""
-    order = numbered(len(table)) if time is None else time
-    if time is None:
-        np.random.default_rng(data.seed).shuffle(order)
+    """Each row's part and time. `files` is the part that each of the table's files is for.
+
+    `time` is the earliest time of the row's page, so the rows of a page stay together.
+    """
+    order = _seeded_order(len(table), page, data.seed) if time is None else time
     if not data.split.hold_out:
         part = np.full(len(table), TRAIN, np.int8)
     elif data.split.valid:
@@ -54,9 +57,19 @@ def split(
             cuts = ranked[places]
         # A timestamp is never divided.
         part = in_chunks(lambda at: np.searchsorted(cuts, at, side="right").astype(np.int8), order)
+    if data.page and page is not None and (divided := varies_in_page(page, part)).any():
+        remedy = "Put all the rows of a page in one part, and give each request an ID of its own."
+        table.refuse(divided, data.page, f"a page that is in two parts of the split. {remedy}")
     if time is None:  # held-out rows come after every training row, and all at once
         order = in_chunks(lambda p, at: np.where(p == TRAIN, at, len(table)), part, order)
     return part, order
+
+
+def _seeded_order(rows: int, page: np.ndarray | None, seed: int) -> np.ndarray:
+    """A random place for each row, which the rows of a page share."""
+    order = numbered(rows if page is None else page.max() + 1)
+    np.random.default_rng(seed).shuffle(order)
+    return order if page is None else taken(order, page)
 
 
 def _by_column(table: Table, column: str) -> np.ndarray:

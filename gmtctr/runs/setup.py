@@ -66,6 +66,6 @@ class Setup(Settings):
             if delay:
                 raise InputError(f"delay={self.delay} needs a timed log: give data.time.")
             return Visibility("untimed", dataset.cutoff)
-        if self.visibility == "frozen" and log.time[log.part == TRAIN].max() >= dataset.cutoff:
+        if self.visibility == "frozen" and log.as_of[log.part == TRAIN].max() >= dataset.cutoff:
             raise InputError("visibility=frozen needs a split in which training rows come first.")
         return Visibility(self.visibility, dataset.cutoff, delay)

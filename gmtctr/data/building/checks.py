@@ -8,14 +8,14 @@ from gmtctr.data.dataset import NOBODY, PARTS, TRAIN, Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.times import EARLIEST
+from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
 
 
 def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]:
-    part, time = examples.part, examples.time
+    part, time = examples.part, examples.as_of
     for number, name in enumerate(PARTS if data.split.hold_out else ()):
         if not (part == number).any():
             raise InputError(
@@ -29,9 +29,15 @@ def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]
             remedy = "Check data.label and data.threshold."
         raise InputError(f"{files}: '{data.label}' is {classes[0]} in every training row. {remedy}")
     last = time.max(where=train, initial=EARLIEST)
-    if data.timed and data.split.hold_out and last >= time[np.argmax(part > TRAIN)]:
+    if data.timed and data.split.hold_out and last >= time.min(where=part > TRAIN, initial=LATEST):
         return ["Some held-out rows are no later than training rows: figures may be optimistic."]
     return []
+
+
+def check_weights(weight: np.ndarray, part: np.ndarray, data: DataSettings) -> None:
+    for number, name in enumerate(PARTS):
+        if (rows := part == number).any() and not weight.any(where=rows):
+            raise InputError(f"'{data.weight}' is 0 in every {name} row. Check data.weight.")
 
 
 def check_duplicates(log: Table) -> list[str]:

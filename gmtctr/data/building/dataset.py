@@ -13,6 +13,7 @@ from gmtctr.data.building.checks import (
     check_listed,
     check_parts,
     check_relations,
+    check_weights,
 )
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.examples import arrange, context_sources, read_log
@@ -20,12 +21,16 @@ from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
 from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
 from gmtctr.data.codecs.ids import IdCodec
+from gmtctr.data.codecs.numbers import NumberCodec
+from gmtctr.data.codecs.positions import PositionCodec
 from gmtctr.data.codecs.spellings import find_twins
 from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.dataset import TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
+from gmtctr.data.pages import read_weights
 from gmtctr.data.schema import DataSettings
+from gmtctr.io.chunks import taken
 from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
@@ -50,12 +55,24 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     tables = {name: raw.table.take(at) for name, at in sources.items()}
     context_codecs, columns = _read(tables, data, "context")
     context, known = _encode(columns, train, data)
-    outcome_codecs, results = _read(dict.fromkeys(data.outcomes, table), data, "outcome")
+    outcome_codecs, results = _read(dict.fromkeys(data.outcome_columns, table), data, "outcome")
     outcomes, after = _encode(results, train, data)
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
             notes += find_twins(field, values)
-    log = Log(rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge)
+    optional = {name: taken(values, rows.source) for name, values in raw.optional.items()}
+    position = weight = None
+    if data.position:
+        position = PositionCodec.fit(table, data.position, train, data.decimal)
+        optional["position"] = position.decode(table, data.position)
+    if data.weight:
+        weight = NumberCodec.fit(table, data.weight, data.decimal)[0]
+        optional["weight"] = read_weights(table, data.weight, weight)
+        check_weights(optional["weight"], rows.part, data)
+    log = Log(
+        rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge,
+        **optional,  # type: ignore[arg-type]
+    )  # fmt: skip
     relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
     entities = build_entities(data, ids, sides.tables, log, relations)
 
@@ -67,6 +84,8 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         ids={name: IdCodec.fit(own, data.anonymous) for name, own in ids.items()},
         features={name: side.codecs for name, side in sides.tables.items()},
         entity_times={n: side.time_codec for n, side in sides.tables.items() if side.time_codec},
+        position=position,
+        weight=weight,
     )
     dataset = Dataset(data, codecs, log, context, outcomes, entities, relations, notes=())
     notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)

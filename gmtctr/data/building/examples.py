@@ -15,10 +15,11 @@ from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.encoders import compacted
 from gmtctr.data.lookup import positions_in
+from gmtctr.data.pages import check_page_sizes, over_page, read_pages
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import split
 from gmtctr.errors import InputError
-from gmtctr.io.chunks import chunks_of, joined, numbered
+from gmtctr.io.chunks import Arrays, chunks_of, joined, numbered
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.sorting import in_order
 from gmtctr.io.table import Table
@@ -37,6 +38,7 @@ class RawLog:
     label: LabelCodec | None
     part: np.ndarray
     notes: list[str]
+    optional: Arrays  # those of the log's optional arrays that the split needs, by name
 
 
 @dataclass(frozen=True)
@@ -50,28 +52,45 @@ class Examples:
     label: np.ndarray
     part: np.ndarray
     is_edge: np.ndarray
+    page_time: np.ndarray | None = None
+
+    @property
+    def as_of(self) -> np.ndarray:
+        return self.time if self.page_time is None else self.page_time
+
+    @property
+    def arrays(self) -> Arrays:
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(**{name: values[rows] for name, values in vars(self).items()})
+        return Examples(**{name: values[rows] for name, values in self.arrays.items()})
 
 
 def read_log(reader: Reader, data: DataSettings) -> RawLog:
     files, file_parts = _log_files(data)
     named = [*data.roots.values(), data.time, data.label, data.split.column, *data.drop]
-    named.append(data.baseline_score)
+    named += [data.baseline_score, data.page, data.position, data.weight]
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
     table, notes = drop_rows(reader.read(files, data, wanted), data)
     need_rows(table, notes)
     clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
-    part, time = split(table, data, time if data.timed else None, clock, file_parts)
     ids = {
         role: compacted(read_training_ids(table, column, data.anonymous))
         for role, column in data.roots.items()
     }
+    time = as_of = time if data.timed else None
+    page = None
+    if data.page:
+        page = read_pages(table, data.page, ids[USER].indices.to_numpy() if data.user else None)
+        check_page_sizes(table, data.page, page, 1 + data.negatives.per_positive * (not data.label))
+        as_of = None if time is None else over_page(np.minimum, page, time)
+    part, as_of = split(table, data, as_of, clock, file_parts, page)
+    time = as_of if time is None else time
+    optional = {} if page is None else {"page": page, "page_time": as_of}
     label = LabelCodec.fit(table, data.label, data.threshold, data.decimal) if data.label else None
-    return RawLog(table, ids, time, clock, label, part, notes)
+    return RawLog(table, ids, time, clock, label, part, notes, optional)
 
 
 def _log_files(data: DataSettings) -> tuple[list[Path], np.ndarray]:
@@ -129,14 +148,15 @@ def arrange(
         else np.ones(count, np.int8)
     )
     is_edge = data.timed | (raw.part == TRAIN)
-    examples = Examples(numbered(count), raw.time, user, item, label, raw.part, is_edge)
-    examples = Examples(**joined(in_order(chunks_of(vars(examples)), "time", "user", "item")))
+    page_time = raw.optional.get("page_time")
+    examples = Examples(numbered(count), raw.time, user, item, label, raw.part, is_edge, page_time)
+    examples = Examples(**joined(in_order(chunks_of(examples.arrays), "time", "user", "item")))
     return (examples, []) if data.label else _with_negatives(examples, data)
 
 
 def _with_negatives(positives: Examples, data: DataSettings) -> tuple[Examples, list[str]]:
     drawn = sample_negatives(
-        data, positives.time, positives.user, positives.item, positives.is_edge
+        data, positives.time, positives.user, positives.item, positives.is_edge, positives.as_of
     )
     if not drawn.scored.any():
         raise InputError(

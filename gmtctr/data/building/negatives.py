@@ -20,9 +20,14 @@ class Negatives:
 
 
 def sample_negatives(
-    data: DataSettings, time: np.ndarray, user: np.ndarray, item: np.ndarray, is_edge: np.ndarray
+    data: DataSettings,
+    time: np.ndarray,
+    user: np.ndarray,
+    item: np.ndarray,
+    is_edge: np.ndarray,
+    as_of: np.ndarray,
 ) -> Negatives:
-    """Draws from the items of strictly earlier edges. The rows are in order of time.
+    """Draws from the items of edges strictly before `as_of`. The rows are in order of time.
 
     A positive that this could not have drawn is not scored. Otherwise "the item has no history",
     or in an untimed log "the pair was seen before", would give its label away.
@@ -30,15 +35,15 @@ def sample_negatives(
     edges = np.flatnonzero(is_edge & (item != NOBODY))
     firsts = np.sort(edges[np.unique(item[edges], return_index=True)[1]])
     pool = edges if data.negatives.sampler == "popularity" else firsts
-    available = np.searchsorted(time[pool], time)
-    scored = _seen_before(item.astype(np.int64), time, edges)
+    available = np.searchsorted(time[pool], as_of)
+    scored = _seen_before(item.astype(np.int64), time, as_of, edges)
 
     # A negative is no positive of its owner: a user at one time, or in an untimed log a user.
     person = np.where(user == NOBODY, -1 - np.arange(len(user)), user)
-    owners = np.column_stack([person, time if data.timed else np.zeros_like(time)])
+    owners = np.column_stack([person, as_of if data.timed else np.zeros_like(time)])
     owner = np.unique(owners, axis=0, return_inverse=True)[1].ravel() * (int(item.max()) + 1)
     if not data.timed:
-        scored &= ~_seen_before(owner + item, time, edges)
+        scored &= ~_seen_before(owner + item, time, as_of, edges)
 
     generator = np.random.default_rng([data.seed, 1])
     positive = np.repeat(np.flatnonzero(scored), data.negatives.per_positive)
@@ -66,9 +71,11 @@ def follows_item(values: pa.Array, first: np.ndarray) -> float:
     return 0.0 if chance == 1 else ((codes == codes[first])[again].mean() - chance) / (1 - chance)
 
 
-def _seen_before(key: np.ndarray, time: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Whether each row's key is on a strictly earlier edge."""
+def _seen_before(
+    key: np.ndarray, time: np.ndarray, as_of: np.ndarray, edges: np.ndarray
+) -> np.ndarray:
+    """Whether each row's key is on an edge strictly before its `as_of`."""
     which = np.unique(key, return_inverse=True)[1]
     first = np.full(which.max() + 1, np.iinfo(np.int64).max)
     np.minimum.at(first, which[edges], time[edges])
-    return first[which] < time
+    return first[which] < as_of

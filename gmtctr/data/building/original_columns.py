@@ -24,6 +24,8 @@ def given_test_rows(table: Table, log: Log, data: DataSettings) -> pa.Table:
         columns[ITEM] = table.take(rows).given(data.roots[ITEM])
     if data.baseline_score:
         columns["baseline_score"] = _baseline_scores(table.take(test), data.baseline_score, data)
+    if log.weight is not None:
+        columns["weight"] = pa.array(log.weight[test])
     return pa.table({**columns, "label": log.label[test], "#row": test})
 
 
@@ -31,9 +33,13 @@ def given_columns(table: Table, data: DataSettings) -> dict[str, pa.Array]:
     columns = {role: table.given(column) for role, column in data.roots.items()}
     if data.time and data.time in table:
         columns["time"] = _as_numbers(table.given(data.time))
+    if data.page and data.page in table:
+        columns["page"] = table.given(data.page)
+    ours = [*_OURS, *(name for name in ("page", "weight") if getattr(data, name))]
+    ours += [f"{kind}_{t.name}" for t in data.further_targets for kind in ("label", "score")]
     for column in data.keep:
         if column in table:
-            name = f"{column}_kept" if column in _OURS else column
+            name = f"{column}_kept" if column in ours else column
             columns[name] = _as_numbers(table.given(column))
     return columns
 

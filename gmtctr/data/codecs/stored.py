@@ -5,6 +5,8 @@ from pydantic import BaseModel, ConfigDict
 from gmtctr.data.codecs.fields import FieldCodec
 from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.numbers import NumberCodec
+from gmtctr.data.codecs.positions import PositionCodec
 from gmtctr.data.codecs.times import TimeCodec
 
 
@@ -20,3 +22,5 @@ class Codecs(BaseModel):
     ids: dict[str, IdCodec]  # by node type
     features: dict[str, dict[str, FieldCodec]]  # by node type, then by column
     entity_times: dict[str, TimeCodec]  # by node type, for `created` or `valid_from`
+    position: PositionCodec | None = None
+    weight: NumberCodec | None = None

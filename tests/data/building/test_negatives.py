@@ -39,7 +39,8 @@ def seen_before(rows, key):
 
 def draw(time, user, item, **negatives):
     data = DataSettings(path="", **COLUMNS | {"label": None}, negatives=negatives)
-    return sample_negatives(data, *map(np.array, (time, user, item)), np.ones(len(time), bool))
+    time, user, item = map(np.array, (time, user, item))
+    return sample_negatives(data, time, user, item, np.ones(len(time), bool), time)
 
 
 @TIMES
