@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 
@@ -9,11 +10,12 @@ from gmtctr.batches.batch import Reads
 from gmtctr.data.dataset import TRAIN
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.graph import LiveGraph
+from gmtctr.live.snapshot import Snapshot
 from tests.batches.snapshot import BLOCKS, EVERYTHING
 from tests.graph.late import KINDS, blanked, graph_of, relabelled, rows_of, with_label_times
 from tests.graph.test_label_times import BUILT_IN
 from tests.graph.worlds import END, RELATIONS, START, random_rows, random_world
-from tests.live.test_graph import NO_EVENTS, assert_same, inputs, reader  # noqa: F401
+from tests.live.test_graph import NO_EVENTS, assert_same, changes_of, inputs, reader, story  # noqa: F401
 
 
 def edges(relation, at):
@@ -59,3 +61,22 @@ def test_rows_labels_and_events_may_come_in_any_order(seed, reader, tmp_path):  
         assert_same(unchanged, expected)
     history = live.view.history
     np.testing.assert_array_equal(history.log_time[: history.log_size[0]], final.time)
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_late_labels_follow_an_item_to_its_new_tags(versioned, reader, tmp_path):  # noqa: F811
+    world, steps, _, asked = story(0, versioned)
+    built = world.build(tmp_path, relations=RELATIONS)
+    dataset, recipe = with_label_times(built.dataset, 0), built.recipe
+    changes = list(changes_of(reader, dataset, [step for step in steps if step[0]]))
+    stored = Snapshot(dataset, graph_of(dataset, recipe), recipe)
+    data = LiveData(dataset, NO_EVENTS, 4)
+    live = LiveGraph(stored.graph, data, recipe, 4)
+    for part in changes:
+        live.follow(data.add(part))
+    grown = stored.grown(lambda data: [*map(data.add, changes)])
+    expected = inputs(reader, grown.dataset, grown.graph, recipe, EVERYTHING, asked)
+    assert_same(inputs(reader, data.view, live.view, recipe, EVERYTHING, asked), expected)
+    assert len(grown.graph.history.arrival_time) != len(stored.graph.history.arrival_time)
+    # Arrays of other types would have every kernel compiled again.
+    assert len({numba.typeof(g.history) for g in (built.graph, stored.graph, live.view)}) == 1

@@ -123,7 +123,12 @@ def _with_arrivals(history: History, folder: Path | None) -> History:
         total = running.sums(piece["node"], gain)
         spools.append({"arrival_time": piece["time"], "arrival_total": total})
         np.add.at(start[1:], piece["node"], 1)
-    return history._replace(arrival_start=np.cumsum(start), **spools.finish())
+    arrivals = spools.finish()
+    return history._replace(
+        arrival_start=np.cumsum(start),
+        arrival_time=arrivals["arrival_time"],
+        arrival_total=arrivals["arrival_total"],
+    )
 
 
 class _RunningSums:
