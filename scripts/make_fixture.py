@@ -13,8 +13,8 @@ import pandas as pd
 
 import gmtctr
 from gmtctr.runs.manifest import FORMAT_VERSION
+from gmtctr.simulation.files import simulated_files
 from gmtctr.simulation.settings import SimulatorSettings
-from gmtctr.simulation.videos import simulated_files
 
 TARGET = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / f"run-{FORMAT_VERSION}"
 TINY = ["model.width=8", "model.hidden=[16]", "model.embedding.dim=4", "trainer.max_steps=60"]

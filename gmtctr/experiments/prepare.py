@@ -11,7 +11,7 @@ from gmtctr.data.schema import DataSettings
 from gmtctr.inspection.audit import audit
 from gmtctr.io.download import downloaded
 from gmtctr.io.reader import find_files, folder_values, open_reader
-from gmtctr.simulation.videos import simulated_files
+from gmtctr.simulation.files import simulated_files
 from gmtctr.storage import cached, file_digest, fingerprint
 
 

@@ -49,7 +49,7 @@ class Job(Setup):
     def identity(self, data_key: str) -> dict[str, Any]:
         """By dotted key. Two jobs with the same identity do the same work."""
         left_out: dict[str, Any] = {"trainer": MACHINE, "data": {"root"}}
-        return dict(leaves(self.model_dump(mode="json", exclude=left_out))) | {"data": data_key}
+        return dict(leaves(self.stable_dump(mode="json", exclude=left_out))) | {"data": data_key}
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

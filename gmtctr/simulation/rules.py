@@ -4,13 +4,10 @@ Ten independent fields, f1 to f10, each take one of b1 to b10. A rule fires when
 fields fi is bi. The column `truth` is the true click probability, which no score can beat.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from gmtctr.simulation.settings import SimulatorSettings
-from gmtctr.storage import cached, fingerprint
 
 RULES = {1: (1,), 2: (3, 4), 3: (5, 6, 7)}  # the fields of each
 FIRING, OTHERWISE = 0.9, 0.2
@@ -27,11 +24,3 @@ def rule_rows(settings: SimulatorSettings, seed: int) -> pd.DataFrame:
     fires = matches[:, np.array(RULES[settings.rule]) - 1].all(axis=1)
     chance = np.where(fires, FIRING, OTHERWISE)
     return rows.assign(truth=chance, click=(random.random(settings.rows) < chance).astype(int))
-
-
-def rule_files(settings: SimulatorSettings, seed: int) -> Path:
-    def write(folder: Path) -> None:
-        rule_rows(settings, seed).to_csv(folder / "log.csv", index=False)
-
-    key = fingerprint(settings.model_dump(), seed)
-    return cached("simulated", key, write, __file__)

@@ -11,16 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from scipy.optimize import brentq
 from scipy.special import expit
 
-from gmtctr.simulation.rules import rule_files
+from gmtctr.simulation.drawing import calibrated, ids, seconds
 from gmtctr.simulation.settings import SimulatorSettings
-from gmtctr.storage import cached, fingerprint
 
 _TOPICS, _TAGS_PER_TOPIC = 8, 3
-_START = 1_704_067_200  # 2024-01-01, in seconds
 _CANDIDATES = 4  # videos that the simulated recommender chooses among for each impression
 _CHUNK = 1_000_000  # rows drawn at a time
 
@@ -48,7 +44,7 @@ class _Crowd:
 class _World:
     def __init__(self, settings: SimulatorSettings, seed: int) -> None:
         self.settings, self.random = settings, np.random.default_rng(seed)
-        users = max(10, round(settings.rows / settings.rows_per_user))
+        users = settings.users
         videos = max(10, round(settings.rows / settings.rows_per_video))
         self.users = _Crowd.draw(self.random, users, recent=3)
         self.videos = _Crowd.draw(self.random, videos, recent=3)
@@ -84,18 +80,14 @@ class _World:
         choice = self.random.gumbel(0.4 * appeal).argmax(axis=0)
         return videos[choice, np.arange(len(user))]
 
-    def _seconds(self, when: np.ndarray) -> np.ndarray:
-        tick = self.settings.tick_seconds
-        return _START + (when * self.settings.days * 86_400 // tick).astype(np.int64) * tick
-
     def _works(self, key: str, works: _Crowd, topic: np.ndarray) -> dict[str, object]:
         count = len(topic)
         tags = self._mostly(np.column_stack([topic, topic]), 0.9) * _TAGS_PER_TOPIC
         tags += self.random.integers(_TAGS_PER_TOPIC, size=tags.shape)
-        first, second = _ids("tag", tags[:, 0]), _ids("tag", tags[:, 1])
+        first, second = ids("tag", tags[:, 0]), ids("tag", tags[:, 1])
         return {
-            f"{key}_id": _ids(key[0], np.arange(count)),
-            "published": self._seconds(works.arrival),
+            f"{key}_id": ids(key[0], np.arange(count)),
+            "published": seconds(self.settings, works.arrival),
             "tags": first.where(first == second, first + "|" + second),
         }
 
@@ -111,9 +103,9 @@ class _World:
             user, target = self.users.pick(self.random, when), crowd.pick(self.random, when)
             kept = self.random.random(count) < np.where(self._liked(user, topic[target]), 0.9, 0.05)
             yield {
-                "user_id": _ids("u", user[kept]),
-                f"{key}_id": _ids("c" if key == "account" else key[0], target[kept]),
-                "time": self._seconds(when[kept]),
+                "user_id": ids("u", user[kept]),
+                f"{key}_id": ids("c" if key == "account" else key[0], target[kept]),
+                "time": seconds(self.settings, when[kept]),
             }
 
     def tables(self) -> dict[str, Iterable[dict[str, object]]]:
@@ -122,25 +114,25 @@ class _World:
         rows = self.settings.rows
         whole: dict[str, dict[str, object]] = {
             "users": {
-                "user_id": _ids("u", np.arange(users)),
+                "user_id": ids("u", np.arange(users)),
                 "age": (30 + 8 * self.random.normal(self.eagerness, 0.8)).clip(16, 70).astype(int),
-                "region": _ids("region", self._mostly(self.likes[:, 0], 0.5)),
+                "region": ids("region", self._mostly(self.likes[:, 0], 0.5)),
             },
             "videos": self._works("video", self.videos, self.video_topic)
             | {"seconds": np.exp(3.5 + 0.6 * self.length).round(1)},
             "articles": self._works("article", self.articles, self.article_topic),
             "accounts": {
-                "account_id": _ids("c", np.arange(len(self.account_topic))),
-                "opened": self._seconds(self.accounts.arrival),
+                "account_id": ids("c", np.arange(len(self.account_topic))),
+                "opened": seconds(self.settings, self.accounts.arrival),
                 "verified": self.random.choice(["yes", "no"], len(self.account_topic)),
             },
             "video_authors": {
-                "account_id": _ids("c", self.video_account),
-                "video_id": _ids("v", np.arange(videos)),
+                "account_id": ids("c", self.video_account),
+                "video_id": ids("v", np.arange(videos)),
             },
             "article_authors": {
-                "account_id": _ids("c", self.article_account),
-                "article_id": _ids("a", np.arange(articles)),
+                "account_id": ids("c", self.article_account),
+                "article_id": ids("a", np.arange(articles)),
             },
         }
         return {name: [columns] for name, columns in whole.items()} | {
@@ -162,20 +154,19 @@ class _World:
         # People scroll a feed for short videos, and search for long ones.
         fit = np.where(feed, -0.5 - 0.5 * self.length[video], 0.5 * self.length[video])
         logit = appeal + self.eagerness[user] + fit
-        bias = brentq(lambda b: expit(logit + b).mean() - self.settings.click_rate, -50, 50)
-        click = self.random.random(count) < expit(logit + bias)
-        return {
-            "user_id": _ids("u", user),
-            "video_id": _ids("v", video),
-            "time": self._seconds(when),
+        chance = calibrated(lambda bias: expit(logit + bias), self.settings.click_rate)
+        click = self.random.random(count) < chance
+        columns: dict[str, object] = {
+            "user_id": ids("u", user),
+            "video_id": ids("v", video),
+            "time": seconds(self.settings, when),
             "surface": np.where(feed, "feed", "search"),
             "click": click.astype(int),
             "watch_seconds": (click * self.random.lognormal(2 + appeal / 3, 0.7)).round(1),
         }
-
-
-def _ids(prefix: str, numbers: np.ndarray) -> pd.Series:
-    return prefix + pa.array(numbers).cast(pa.string()).to_pandas()
+        if self.settings.page_column:
+            columns["page_id"] = ids("r", first + np.arange(count) // page)
+        return columns
 
 
 def simulated_parts(
@@ -193,10 +184,3 @@ def simulate(settings: SimulatorSettings, seed: int, folder: Path) -> None:
         rows.to_csv(
             folder / f"{name}.csv", index=False, mode="a" if later else "w", header=not later
         )
-
-
-def simulated_files(settings: SimulatorSettings, seed: int) -> Path:
-    if settings.rule:
-        return rule_files(settings, seed)
-    key = fingerprint(settings.model_dump(), seed)
-    return cached("simulated", key, lambda folder: simulate(settings, seed, folder), __file__)

@@ -6,11 +6,12 @@ from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import Dataset
 from gmtctr.experiments.prepare import prepare
 from gmtctr.simulation import videos
+from gmtctr.simulation.files import simulated_files
 from gmtctr.simulation.settings import SimulatorSettings
 
 
 def files_of(preset):
-    folder = videos.simulated_files(compose_job({"data": preset}).data.simulate, seed=0)
+    folder = simulated_files(compose_job({"data": preset}).data.simulate, seed=0)
     return {path.stem: pd.read_csv(path) for path in folder.iterdir()}
 
 
@@ -70,6 +71,19 @@ def test_chunks_make_one_log(tmp_path, monkeypatch):
     assert len(log) == 3001
     assert log.time.is_monotonic_increasing
     assert log.click.mean() == pytest.approx(0.3, abs=0.03)
+
+
+def test_the_page_column_changes_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.setattr(videos, "_CHUNK", 100)
+
+    def log(**settings):
+        videos.simulate(SimulatorSettings(rows=300, page=7, **settings), 0, tmp_path)
+        return pd.read_csv(tmp_path / "log.csv")
+
+    paged = log(page_column=True)
+    assert paged.drop(columns="page_id").equals(log())
+    assert (paged.groupby("page_id")[["user_id", "time"]].nunique() == 1).all(axis=None)
+    assert paged.page_id.value_counts().value_counts().to_dict() == {7: 42, 2: 3}
 
 
 def test_the_files_make_the_paper_s_graph():
