@@ -37,6 +37,14 @@ class Source(NamedTuple):
     def per_signal(self, *names: str) -> list[str]:
         return [f"{name}.{s}" for name in names for s in range(self.graph.history.signal.shape[1])]
 
+    def duration(self, place: float) -> float:
+        """Microseconds, on a log scale from a short gap (0) to the span of training (1).
+
+        It is 0 in a log with no times.
+        """
+        short, span = self.graph.history.scale
+        return float(short * (span / short) ** place) if short else 0.0
+
     def context(self, kind: str) -> list[str]:
         """The names of the "categorical" or the "numeric" columns of a `Context`."""
         kept = self.graph.history.numbers if kind == "numeric" else self.graph.history.categories
@@ -55,6 +63,7 @@ class Block:
         self.fill, self.groups = fill, groups
 
 
+NO_COLUMNS = Block(lambda *arguments: None)  # for a side or a log that a block says nothing about
 Builder = Callable[[Source], Block]
 ROW_BLOCKS: Registry[Builder] = Registry(
     "block", "features.blocks", package="gmtctr.features.rows", group="gmtctr.blocks"

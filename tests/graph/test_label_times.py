@@ -46,10 +46,11 @@ def test_a_row_sees_a_log_in_which_the_pending_rows_are_blank(random_graph, seed
     built = random_graph(seed, hubs=seed == 1)
     dataset = with_label_times(built.dataset, seed, twins=False)
     log, recipe = dataset.log, built.recipe
+    blocks = tuple(name for name in BLOCKS if name != "trend")  # it dates a click by its arrival
     arrival = log.label_time[(log.label == 1) & (log.time < log.label_time)][-20]
     for now, delay in [(VALID, 0), (END, 0), (arrival + 3, 3)]:
         asked = replace(log, time=np.full(len(log), now))
-        given = recipe, asked, BLOCKS, replace(ROLLING, delay=delay)
+        given = recipe, asked, blocks, replace(ROLLING, delay=delay)
         found = batches(dataset, *given)
         known = blanked(log, log.label_time >= now - delay)
         assert all_close(found, batches(without_label_times(dataset, known), *given))

@@ -30,8 +30,8 @@ class Signals:
         def mean(pieces: Iterator[np.ndarray]) -> np.ndarray:
             return deque(running_sums(pieces), 1)[0][-1] / count
 
-        self._centre = centre = mean(training())
-        self._spread = np.maximum(np.sqrt(mean((part - centre) ** 2 for part in training())), 0.05)
+        self.centre = centre = mean(training())
+        self.spread = np.maximum(np.sqrt(mean((part - centre) ** 2 for part in training())), 0.05)
         empty = dataset.outcomes.encode({f.name: blank_column(f, 1) for f in self._fields}, 1)
         self.blank = self._standardised(np.zeros(1), empty, slice(None))[0]
 
@@ -49,7 +49,7 @@ class Signals:
         return {"row_signal": signals, "label_time": label_time}
 
     def _standardised(self, label: np.ndarray, outcomes: FieldArrays, rows: slice) -> np.ndarray:
-        return ((self._raw(label, outcomes, rows) - self._centre) / self._spread).astype(np.float32)
+        return ((self._raw(label, outcomes, rows) - self.centre) / self.spread).astype(np.float32)
 
     def _raw(self, label: np.ndarray, outcomes: FieldArrays, rows: slice) -> np.ndarray:
         columns = [label[rows], *outcomes.numbers[rows].T]

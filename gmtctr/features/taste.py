@@ -1,0 +1,78 @@
+"""What a user's latest impressions say of their taste. The rows of one page share this work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gmtctr.compiled import accessor, kernel
+from gmtctr.graph.sampling.plan import Roots
+from gmtctr.graph.store.history import (
+    History,
+    Seen,
+    count_of,
+    is_named,
+    prefetch_start,
+    prefetch_times,
+    seen_at,
+    signals_at,
+    sum_of,
+)
+
+RATE_PRIOR = 5.0  # average impressions added to a click rate, so that one click does not swing it
+
+
+class Visits(NamedTuple):
+    """The runs of adjacent rows that have the same user, time and horizon."""
+
+    bounds: np.ndarray  # visit `v` has the rows `bounds[v]:bounds[v + 1]`
+    user: np.ndarray  # per visit, as are the rest
+    time: np.ndarray
+    horizon: np.ndarray
+
+    @classmethod
+    def of(cls, roots: Roots) -> "Visits":
+        keys = roots.node[:, 0], roots.time, roots.horizon
+        is_first = np.ones(len(roots.time), bool)
+        is_first[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+        first = np.flatnonzero(is_first)
+        return cls(np.append(first, len(is_first)), *(key[first] for key in keys))
+
+
+class Taste(NamedTuple):
+    """The latest impressions of named items that each visit may see, the latest first."""
+
+    size: np.ndarray  # per visit; the other arrays have the shape (visits, length)
+    item: np.ndarray  # graph-wide numbers
+    rate: np.ndarray  # the item's click rate, as of the visit
+    residual: np.ndarray  # the label, less the click rates of the item and of the user
+
+
+def taste_of(history: History, visits: Visits, length: int) -> Taste:
+    """Labels and click rates are standardised, as signal 0 is."""
+    shape = (len(visits.user), length)
+    taste = Taste(np.zeros(shape[0], int), np.zeros(shape, int), *np.zeros((2, *shape), np.float32))
+    _read_taste(history, visits, taste)
+    return taste
+
+
+@accessor
+def click_rate(history: History, seen: Seen) -> float:
+    return sum_of(history, seen, 0) / (count_of(seen) + RATE_PRIOR)
+
+
+@kernel
+def _read_taste(history: History, visits: Visits, taste: Taste) -> None:
+    for v, horizon in enumerate(visits.horizon):
+        seen = seen_at(history, visits.user[v], horizon)
+        first, own_rate = max(seen.start, seen.end - taste.item.shape[1]), click_rate(history, seen)
+        for at in range(first, seen.end):
+            prefetch_start(history, history.other[at])
+        for at in range(first, seen.end):
+            prefetch_times(history, history.other[at])
+        for at in range(seen.end - 1, first - 1, -1):
+            item, k = history.other[at], taste.size[v]
+            if is_named(history, item):
+                rate = click_rate(history, seen_at(history, item, horizon))
+                taste.item[v, k], taste.rate[v, k] = item, rate
+                taste.residual[v, k] = signals_at(history, at, horizon)[0] - rate - own_rate
+                taste.size[v] += 1
