@@ -1,7 +1,7 @@
 # Every model with its defaults.
 overrides:
   - "model=\
-    lr,fm,ffm,fwfm,afm,nfm,hoafm,ehafm,dnn,fnn,pnn,wide_deep,deepfm,dcn,dcnv2,deep_crossing,\
+    popularity,lr,fm,ffm,fwfm,afm,nfm,hoafm,ehafm,dnn,fnn,pnn,wide_deep,deepfm,dcn,dcnv2,deep_crossing,\
     xdeepfm,fibinet,fgcnn,ifm,difm,autoint,autoint_plus,interhat,interhat_s,dcfm,apnn,adnfm,\
     finalmlp,masknet,lightgbm,din,dien,dsin,bst,graphsage,gat,rgcn,hgt,transformer,gmt,gmt_paper"
   - "seed=0,1,2"
