@@ -60,7 +60,7 @@ class NeighbourhoodLoader:
             side=torch.from_numpy(found.side[real]).long(),
             types=tuple(types),
             place=torch.from_numpy(place),
-            masks=torch.from_numpy(self._masks(found, states)),
+            masks=torch.from_numpy(self._masks(found, roots.horizon, states)),
             links=torch.from_numpy(found.link),
         )
 

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from gmtctr.compiled import accessor, kernel
+from gmtctr.features.co_clicks import CoClicks
 from gmtctr.graph.recipe import SimilaritySettings
 from gmtctr.graph.sampling.neighbourhood import Subgraphs
 from gmtctr.graph.store.edges import Nodes
@@ -24,11 +25,15 @@ class MaskBuilder:
     def __init__(self, graph: Graph, masks: Sequence[Mask], similarity: SimilaritySettings) -> None:
         self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks], np.int64)
         self._nearest = similarity.k if similarity.form == "knn" else 0
+        self._co_weight = similarity.co_clicks if "similarity" in masks else 0
+        self._co_clicks = CoClicks(graph) if self._co_weight else None
         self._line = np.zeros(
             max(graph.traits.axis.max(initial=0) + 1, graph.traits.axes), np.int32
         )
 
-    def __call__(self, found: Subgraphs, states: np.ndarray | None = None) -> np.ndarray:
+    def __call__(
+        self, found: Subgraphs, horizon: np.ndarray, states: np.ndarray | None = None
+    ) -> np.ndarray:
         """(rows, masks, n, n). `states` are those of the nodes, where there are versions."""
         nodes, traits, (rows, n) = self._graph.nodes, self._graph.traits, found.node.shape
         states = found.node if states is None else states
@@ -37,7 +42,11 @@ class MaskBuilder:
         )
         out = np.zeros((rows, len(self._kinds), n, n), np.float32)
         vectors = np.empty((n * most + 1, n), np.float32)
-        _fill(nodes, traits, found, states, self._kinds, self._nearest, self._line, vectors, out)
+        added = np.zeros((0, n, n), np.float32)
+        if self._co_clicks:
+            added = self._co_clicks(found, horizon) * np.float32(self._co_weight)
+        kinds, nearest = self._kinds, self._nearest
+        _fill(nodes, traits, found, states, kinds, nearest, added, self._line, vectors, out)
         return out
 
 
@@ -99,6 +108,7 @@ def _fill(
     states: np.ndarray,
     kinds: np.ndarray,
     nearest: int,
+    added: np.ndarray,  # to each row's cosines; or empty
     line: np.ndarray,
     vectors: np.ndarray,
     out: np.ndarray,
@@ -110,6 +120,10 @@ def _fill(
             if kind == _SIMILARITY:
                 members = found.node[row, :count]
                 _cosines(nodes, traits, members, states[row, :count], line, vectors, mask)
+                if len(added):
+                    for i in range(count):
+                        for j in range(np.uint64(count)):
+                            mask[i, j] = min(mask[i, j] + added[row, i, j], np.float32(1))
                 if nearest:
                     _keep_nearest(nodes, members, nearest, mask)
             for i in range(count):

@@ -1,6 +1,6 @@
 """A graph recipe: which relations to keep, and how to sample a neighbourhood from them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -9,7 +9,7 @@ from gmtctr.data.dataset import Dataset, Relation
 from gmtctr.data.schema import ITEM
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.settings import Names
-from gmtctr.settings import Settings
+from gmtctr.settings import ADDED, Settings
 
 _GROUPS = 3  # entity columns that become node types by default
 
@@ -18,6 +18,7 @@ class SimilaritySettings(Settings):
     form: Literal["weighted", "knn"] = "weighted"
     k: PositiveInt = 5
     groups: Names | None = None  # the entity columns to compare; all of them when not given
+    co_clicks: Annotated[NonNegativeFloat, ADDED] = 0  # the weight of the cosine of nodes' clicks
 
 
 class GraphSettings(Settings):

@@ -190,7 +190,12 @@ def test_a_row_sees_nothing_from_its_own_time_on(changed, change, sampler):
     "recipe",
     [
         {"max_edges_read": 3, "recency": 1, "similarity": {"form": "knn", "k": 2}},
-        {"max_edges_read": None, "non_clicks": False, "neighbours": 49},
+        {
+            "max_edges_read": None,
+            "non_clicks": False,
+            "neighbours": 49,
+            "similarity": {"co_clicks": 1},
+        },
     ],
     ids=["capped", "clicks only"],
 )

@@ -43,7 +43,7 @@ def all_close(a, b):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_row_sees_a_log_in_which_the_pending_rows_are_blank(random_graph, seed):
-    built = random_graph(seed, hubs=seed == 1)
+    built = random_graph(seed, hubs=seed == 1).with_recipe(similarity={"co_clicks": seed})
     dataset = with_label_times(built.dataset, seed, twins=False)
     log, recipe = dataset.log, built.recipe
     blocks = tuple(name for name in BLOCKS if name != "trend")  # it dates a click by its arrival

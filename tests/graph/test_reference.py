@@ -50,7 +50,7 @@ def compare(built, truth, rows, mode, max_hops=inf):
     visibility, horizon_of = MODES[mode]
     recipe, roots = built.recipe, built.roots(rows, visibility)
     drawn, found = built.samples(roots), Sampler(built.graph, recipe)(roots)
-    masks = MaskBuilder(built.graph, MASKS, recipe.similarity)(found)
+    masks = MaskBuilder(built.graph, MASKS, recipe.similarity)(found, roots.horizon)
     groups, values = truth.features(built.dataset)
     for r, row in enumerate(rows):
         ends, horizon = root_names(row), horizon_of(row[2])

@@ -157,6 +157,7 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
 
     settled = merge(batches[merges:])[:2]
     cases = [(before.with_recipe(sampler=name).recipe, EVERYTHING) for name in SAMPLERS]
+    cases.append((before.with_recipe(similarity={"co_clicks": 0.5}).recipe, EVERYTHING))
     for case in [*cases, (before.recipe, Reads(history=True, sequence=5, blocks=BLOCKS))]:
         expected = inputs(reader, after.dataset, after.graph, *case, asked)
         assert_same(inputs(reader, data.view, live.view, *case, asked), expected)
