@@ -117,7 +117,8 @@ def predict(
         predict_rows(scorer, _source(input), target, column, parts.append)
     scored = pa.concat_tables(parts)
     if isinstance(input, pd.DataFrame):
-        frame = input.assign(**{column: scored[column].to_numpy()})
+        names = scorer.dataset.settings.score_columns(column)
+        frame = input.assign(**{name: scored[name].to_numpy() for name in names})
     else:
         frame = scored.to_pandas()
     frame.attrs["sampled_negatives"] = scorer.dataset.settings.label is None

@@ -1,6 +1,6 @@
 """The base of every component's settings: immutable, typed and strict about names."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -33,6 +33,17 @@ class Settings(BaseModel):
         So a fingerprint of it stays the same when a later release adds a setting.
         """
         return self._without_added(self.model_dump(**options))
+
+    def only_added(self, keys: Collection[str], prefix: str = "") -> Self:
+        """A copy in which the ADDED settings have their defaults, except for these dotted keys."""
+        changes = {}
+        for name, field in type(self).model_fields.items():
+            key, value = prefix + name, getattr(self, name)
+            if ADDED in field.metadata and not any(f"{k}.".startswith(f"{key}.") for k in keys):
+                changes[name] = field.default
+            elif isinstance(value, Settings):
+                changes[name] = value.only_added(keys, f"{key}.")
+        return self.model_copy(update=changes)
 
     def _without_added(self, values: dict[str, Any]) -> dict[str, Any]:
         for name in list(values):

@@ -19,6 +19,7 @@ import pytest
 import torch
 
 import gmtctr
+from gmtctr.experiments.settings import Job
 
 RECORD = Path(__file__).parent / "fixtures" / "parity.zip"
 MODELS = ("gmt", "lightgbm", "din", "deepfm")
@@ -48,7 +49,6 @@ def scoring_batches(config):
     """The scoring batches of the last training rows, which trees learn from, and test rows."""
     from gmtctr.data.dataset import TEST, TRAIN
     from gmtctr.experiments.job import open_loader
-    from gmtctr.experiments.settings import Job
 
     loader = open_loader(Job.parse(config))[0]
     log = loader.dataset.log
@@ -90,11 +90,12 @@ def arrays_of(value, name=""):
 def observe(config, folder):
     """Train the job on the files in `folder`, and return its batches, losses and scores."""
     config = config | {"data": config["data"] | {"root": str(folder)}}
-    settings = dict(config)
+    settings = Job.parse(config).model_dump(mode="json")  # later settings, at their code's defaults
+    settings_of = dict(settings)
     for group in ("data", "model", "graph", "trainer"):
         # A file takes the place of the packaged config, so today's YAML defaults play no part.
         settings[group] = folder / f"{group}.yaml"
-        settings[group].write_text(json.dumps(config[group]))
+        settings[group].write_text(json.dumps(settings_of[group]))
     with watching_steps() as steps, watching_rounds() as rounds:
         metrics = gmtctr.train(**settings, out=folder / "run")
     first = {f"step_{k}": batch for k, (batch, _) in enumerate(steps[:TRAINING_BATCHES])}

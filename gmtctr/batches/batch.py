@@ -27,6 +27,7 @@ class Reads:
     redraw_share: float = 1.0  # of the rows, those that get more than the first
     scoring_draws: int = 1
     blocks: tuple[str, ...] = DEFAULT_BLOCKS  # of the counters; `features.blocks` replaces this
+    page: bool = False  # the other candidates: a batch then holds whole pages
 
     def __post_init__(self) -> None:
         if self.sequence and self.neighbourhood:
@@ -93,6 +94,11 @@ class Batch:
     counters: Tensor | None = None  # (rows, Inputs.counters)
     neighbourhoods: Neighbourhoods | None = None
     sequences: Sequences | None = None
+    pages: Tensor | None = (
+        None  # (pages + 1,): where the rows of each page start, then their number
+    )
+    position: Tensor | None = None  # (rows,): the logged slot, for the head alone; -1 if unknown
+    targets: Tensor | None = None  # (rows, further targets): 0, 1, or -1 while it is not known
 
     def to(self, device: torch.device) -> Self:
         return self if device.type == "cpu" else _moved(self, device)

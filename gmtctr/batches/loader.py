@@ -8,12 +8,15 @@ import torch
 from gmtctr.batches.batch import Batch, Inputs, Reads
 from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
+from gmtctr.batches.pages import Pages, page_keys, page_offsets
 from gmtctr.batches.sequences import SequenceLoader
 from gmtctr.batches.strangers import with_id_codes
-from gmtctr.data.dataset import Dataset, Impressions
+from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.dataset import TRAIN, Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.features.counters import RowCounters
+from gmtctr.features.page import relative_names, relative_to_page
 from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.sampling.sampler import roots_of
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, link_of
@@ -21,6 +24,11 @@ from gmtctr.graph.store.graph import GraphView
 from gmtctr.graph.store.history import Context
 
 _FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
+_BATCH = 512  # rows that are scored at a time
+
+
+def in_batches(rows: np.ndarray, size: int = _BATCH) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 class Loader:
@@ -32,6 +40,9 @@ class Loader:
         if view and reads.history:
             self._counters = RowCounters(dataset, view.graph, reads.blocks)
         names = self._counters.names if self._counters else []
+        if reads.page:
+            compared = [f for f in dataset.fields if f.kind == "numeric" and f.owner != USER]
+            names = names + relative_names([*(field.name for field in compared), *names])
         if view and reads.neighbourhood:
             self._neighbourhoods = NeighbourhoodLoader(dataset, view.graph, view.recipe, reads)
             self.inputs = Inputs(
@@ -51,59 +62,114 @@ class Loader:
             others = tuple(field for field in fields if field.owner != ITEM)
             self.inputs = Inputs(others, item_fields=self._sequences.fields)
 
+    def batches_of(self, table: Impressions, rows: np.ndarray) -> list[np.ndarray]:
+        """The rows in parts that `scoring` takes: in their order, unless the model reads pages."""
+        return Pages.of(table, rows).in_batches(_BATCH) if self.reads.page else in_batches(rows)
+
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
-        batch = self._fill(impressions, rows, np.full(len(rows), draw), None)
+        """If the model reads pages, the rows of each must be adjacent."""
+        batch = self._fill(impressions, rows, np.full(len(rows), draw), None, self.reads.page)
         for role, codes in impressions.id_codes.items():
             batch = with_id_codes(batch, self.inputs.fields, role, torch.from_numpy(codes[rows]))
         return batch
 
     def training(self, rows: np.ndarray, epoch: int, dropout: IdDropout | None) -> Batch:
-        """The log's `rows`, which are in random order, then further draws for the first of them."""
+        """The log's `rows`, which are in random order, then further draws for the first of them.
+
+        If the log has pages, or the model reads them, the rows of each must be adjacent.
+        """
         reads, log = self.reads, self.dataset.log
-        again = np.arange(int(np.ceil(reads.redraw_share * len(rows))))
-        draws = [np.arange(len(rows))] + [again] * (reads.draws - 1)
+        again = np.ceil(reads.redraw_share * len(rows))
+        if again and self.by_page:
+            ends = page_offsets(*page_keys(log, rows))[1:]
+            again = ends[np.argmin(abs(ends - again))]
+        draws = [np.arange(len(rows))] + [np.arange(int(again))] * (reads.draws - 1)
         source = np.concatenate(draws)
         draw = np.repeat(np.arange(reads.draws), [len(drawn) for drawn in draws])
-        rows = rows[source]
-        batch = self._fill(log, rows, _FIRST_TRAINING_DRAW + epoch * reads.draws + draw, dropout)
+        rows, draw = rows[source], _FIRST_TRAINING_DRAW + epoch * reads.draws + draw
+        batch = self.with_position(self._fill(log, rows, draw, dropout, self.by_page), rows)
         outcomes = None
         if self.view and self.inputs.outcomes:
             outcomes = torch.from_numpy(self.view.graph.history.row_signal[rows, 1:])
-        label = torch.from_numpy(log.label[rows]).float()
-        return replace(batch, label=label, outcomes=outcomes, source=torch.from_numpy(source))
+        return replace(
+            batch,
+            label=torch.from_numpy(log.label[rows]).float(),
+            targets=None if log.targets is None else torch.from_numpy(log.targets[rows]).float(),
+            outcomes=outcomes,
+            source=torch.from_numpy(source),
+        )
+
+    def sample(self) -> Batch:
+        """A small training batch, on which a network can be sized and its kernels compiled."""
+        return self.training(self.dataset.log.rows_of(TRAIN)[-2:], 0, None)
+
+    @property
+    def by_page(self) -> bool:
+        """Whether training batches hold whole pages."""
+        return self.reads.page or self.dataset.log.page is not None
+
+    def with_position(self, batch: Batch, rows: np.ndarray) -> Batch:
+        """The batch of these rows of the log, with the slots in which they were shown."""
+        if (position := self.dataset.log.position) is None:
+            return batch
+        return replace(batch, position=torch.from_numpy(position[rows]).long())
 
     def roots(self, table: Impressions, rows: np.ndarray, draw: np.ndarray | int = 0) -> Roots:
         assert self.view
-        user, item, time = table.user[rows], table.item[rows], table.time[rows]
+        user, item, time = table.user[rows], table.item[rows], table.as_of[rows]
         return roots_of(self.view.graph, self.view.visibility, user, item, time, self._seed, draw)
 
     def _fill(
-        self, table: Impressions, rows: np.ndarray, draw: np.ndarray, dropout: IdDropout | None
+        self,
+        table: Impressions,
+        rows: np.ndarray,
+        draw: np.ndarray,
+        dropout: IdDropout | None,
+        by_page: bool,
     ) -> Batch:
-        parts, counters, sequences = [(table.context, rows)], None, None
+        counters, neighbourhoods, sequences = None, None, None
         if self.view:
-            roots = self.roots(table, rows, draw)
-            context = Context.of(table.context, rows)
-            if self._counters:
-                counters = torch.from_numpy(self._counters(roots, context))
-            if self._neighbourhoods:
-                return Batch(
-                    gather(parts, self.inputs.fields, dropout),
-                    counters=counters,
-                    neighbourhoods=self._neighbourhoods(roots, context, dropout),
-                )
-            if self._sequences:
-                sequences = self._sequences(roots, dropout)
-        roles = [USER] if sequences else list(self.dataset.settings.roots)
-        entities, time = self.dataset.entities, table.time[rows]
-        owners = [
-            (entities[r].values, entities[r].rows_at(getattr(table, r)[rows], time)) for r in roles
-        ]
-        fields = gather(owners + parts, self.inputs.fields, dropout)
-        if counters is not None:
-            bounded = NUMERIC_BOUND * torch.tanh(counters / 2)
+            roots, context = self.roots(table, rows, draw), Context.of(table.context, rows)
+            counters = self._counters(roots, context) if self._counters else None
+        pages = page_offsets(*page_keys(table, rows), draw) if by_page else None
+        if self.reads.page and pages is not None:
+            counters = self._with_page(table, rows, counters, pages)
+
+        # The order of these calls decides which random numbers dropout gives to each.
+        if self._sequences:
+            sequences = self._sequences(roots, dropout)
+        roles = [] if self._neighbourhoods else [USER] if sequences else self.dataset.settings.roots
+        parts = [*(self._values(table, rows, role) for role in roles), (table.context, rows)]
+        fields = gather(parts, self.inputs.fields, dropout)
+        numbers = None if counters is None else torch.from_numpy(counters)
+        if self._neighbourhoods:
+            neighbourhoods = self._neighbourhoods(roots, context, dropout)
+        elif numbers is not None:
+            bounded, numbers = NUMERIC_BOUND * torch.tanh(numbers / 2), None
             fields = replace(fields, numbers=torch.cat([fields.numbers, bounded], dim=1))
-        return Batch(fields, sequences=sequences)
+        return Batch(
+            fields,
+            counters=numbers,
+            neighbourhoods=neighbourhoods,
+            sequences=sequences,
+            pages=None if pages is None else torch.from_numpy(pages),
+        )
+
+    def _values(
+        self, table: Impressions, rows: np.ndarray, role: str
+    ) -> tuple[FieldArrays, np.ndarray]:
+        """The fields of all users or all items, and the line of them that each row may read."""
+        entities = self.dataset.entities[role]
+        return entities.values, entities.rows_at(getattr(table, role)[rows], table.as_of[rows])
+
+    def _with_page(
+        self, table: Impressions, rows: np.ndarray, counters: np.ndarray | None, pages: np.ndarray
+    ) -> np.ndarray:
+        """The counters, then how they and the numbers of the item and the context compare."""
+        own = [] if counters is None else [counters]
+        items = [self._values(table, rows, ITEM)] if ITEM in self.dataset.settings.roots else []
+        numbers = [values.numbers[at] for values, at in (*items, (table.context, rows))]
+        return np.hstack([*own, relative_to_page(np.hstack(numbers + own), pages)])
 
 
 def _relations(view: GraphView) -> tuple[tuple[int, int, int], ...]:

@@ -226,6 +226,18 @@ class DataSettings(FileSettings):
         return tuple(TargetSettings(name=t) if isinstance(t, str) else t for t in self.targets)
 
     @property
+    def target_names(self) -> list[str]:
+        """What the label and each further target are called."""
+        return [
+            self.label or next(iter(self.positive), "label"),
+            *(t.name for t in self.further_targets),
+        ]
+
+    def score_columns(self, first: str = "score") -> list[str]:
+        """The names of the columns that hold each target's score."""
+        return [first, *(f"{first}_{target.name}" for target in self.further_targets)]
+
+    @property
     def given_targets(self) -> tuple[int | None, ...]:
         """For the label and then each further target, the number of the one that it is `given`."""
         numbers = {target.name: k for k, target in enumerate(self.further_targets, start=1)}

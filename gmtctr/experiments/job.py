@@ -14,7 +14,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.processes import Order, run_processes
 from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
-from gmtctr.experiments.settings import Job
+from gmtctr.experiments.settings import Job, leaves
 from gmtctr.experiments.stages import fit_model
 from gmtctr.graph.store.build import cached_graph
 from gmtctr.graph.store.graph import Graph
@@ -22,7 +22,8 @@ from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
 from gmtctr.storage import key_of
-from gmtctr.training.checkpoint import Checkpoints, refuse_other_job
+from gmtctr.training.base_rates import calibrated
+from gmtctr.training.checkpoint import Checkpoints, refuse_other_job, stored_keys
 from gmtctr.training.distributed.process_group import ProcessGroup, joined, torchrun_group
 from gmtctr.training.distributed.scoring import score_together
 from gmtctr.training.tensorboard import board
@@ -83,6 +84,10 @@ def run_rank(
             return metrics
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(job.trainer.threads or torch.get_num_threads())
+        if keys := group.by_leader(lambda: stored_keys(workspace.checkpoint)):
+            if (begun := job.begun_as(keys)) != job:
+                log.warning("An earlier release began this job, so newer settings do not apply.")
+            job = begun
         return _train(group, job, workspace, device)
 
 
@@ -90,6 +95,7 @@ def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
     """Those of the run in `out`, which must be this job's."""
     run = Run.skim(out)
     stored = Job.parse(run.config).identity(run.data_key)
+    job = job.begun_as(dict(leaves(run.config)))
     refuse_other_job(stored, job.identity(key_of(prepare(job.data))), out)
     return run.metrics
 
@@ -104,16 +110,20 @@ def _train(
     _introduce(job, dataset)
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
-    fit.model.shift += math.log(job.data.negative_rate)
+    model = fit.model
+    if job.head.calibrate and not job.refit:
+        valid = score_together(model, loader, dataset.log.rows_of(VALID), group)
+        model.calibration = calibrated(model.calibration, dataset, valid)
+    model.calibration = model.calibration.then(0, math.log(job.data.negative_rate))
     scores = {
-        part: score_together(fit.model, loader, dataset.log.rows_of(part), group)
+        part: score_together(model, loader, dataset.log.rows_of(part), group)
         for part in (() if job.refit else (VALID, TEST))
     }
 
     def write() -> dict[str, Any]:
         config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
-        write_run(workspace.draft, config, fit.model, data_folder, graph_folder, metrics, table)
+        write_run(workspace.draft, config, model, data_folder, graph_folder, metrics, table)
         workspace.publish()
         return metrics
 

@@ -1,6 +1,6 @@
 """The settings of one job, and which of them decide its result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +28,13 @@ class Job(Setup):
             raise ValueError("data.split.hold_out is not for setting: refit=RUN turns it off.")
         if self.init_from and not isinstance(self.model, NetworkSettings):
             raise ValueError(f"init_from is for neural models, and {self.model.name} is not one.")
+        if self.negative_rate < 1 and self.data.further_targets:
+            raise ValueError(
+                "leaving out negatives of the label would bias the other data.targets. "
+                "Leave negative_rate at 1."
+            )
+        if self.trainer.negative_rate < 1 and self.reads().page:
+            raise ValueError("this model reads whole pages, so trainer.negative_rate must stay 1.")
         return self
 
     @property
@@ -45,6 +52,13 @@ class Job(Setup):
         if not data.simulate and (data.root or not data.download):
             config["data"]["root"] = str(Path(data.root or ".").expanduser().absolute())
         return config
+
+    def begun_as(self, stored: Collection[str]) -> Self:
+        """The job as an earlier release began it, whose settings had only the `stored` keys.
+
+        Settings that were added since take their defaults in the code, not those of the YAML files.
+        """
+        return self.only_added(stored).model_copy(update={"data": self.data})
 
     def identity(self, data_key: str) -> dict[str, Any]:
         """By dotted key. Two jobs with the same identity do the same work."""

@@ -9,9 +9,11 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.settings import Job
 from gmtctr.experiments.transfer import carry_over
 from gmtctr.models.base import Network
+from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees
 from gmtctr.runs.fitted import build_model
 from gmtctr.runs.folder import Run
+from gmtctr.training.base_rates import start_head
 from gmtctr.training.boosting import fit_trees
 from gmtctr.training.checkpoint import Checkpoints
 from gmtctr.training.fit import Fit, Length
@@ -27,9 +29,11 @@ def fit_model(
     torch.manual_seed(job.seed)
     model = build_model(job.model, loader.inputs)
     if isinstance(model, Trees):
-        rounds = lengths and lengths[0]["rounds"]
-        return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, rounds)
+        length = lengths and lengths[0]
+        return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, length)
     first = None if job.init_from else model.pretraining()
+    for network in filter(None, (model, first)):
+        _add_head(network, job, loader)
     trained = False
     if job.init_from:
         start = _earlier_run(job, "init_from")
@@ -42,7 +46,9 @@ def fit_model(
         torch.manual_seed((job.seed + rank * 0x9E3779B97F4A7C15) % 2**64)
 
     def stage(network: Network, earlier: list[Length], watch: Watch) -> Fit:
-        loop = Loop(network, loader, job.trainer, job.seed, device, checkpoints, earlier)
+        loop = Loop(
+            network, loader, job.trainer, job.seed, device, checkpoints, earlier, job.head.weight
+        )
         if saved and saved.record["progress"]["earlier"] == earlier:
             loop.restore(saved)
         if lengths:
@@ -54,6 +60,15 @@ def fit_model(
         earlier = stage(first, [], unwatched).best
         model.adopt(first)
     return stage(model, earlier, watch)
+
+
+def _add_head(network: Network, job: Job, loader: Loader) -> None:
+    if not (head := attach_head(network, job.head, job.data, loader.inputs)):
+        return
+    start_head(head, loader.dataset, job.head.base_rate, job.trainer.negative_rate)
+    if head.towers:  # whose layers take their widths from a first batch
+        with torch.no_grad():
+            head(network.eval()(batch := loader.sample()), batch)
 
 
 def _earlier_run(job: Job, key: str) -> Run:

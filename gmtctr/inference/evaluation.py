@@ -1,5 +1,6 @@
 """A run's figures on its own test rows, or on a labelled file. The journal plays no part."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
         if later.any():
             state = state.grown(lambda live: [live.add_rows(table.take(later))])
             rows = labelled_rows(table, state.dataset)  # new users and items have numbers now
+        rows = replace(rows, page=scorer.paged(rows, table).page)
     notes += untimed_overlap(state.dataset, rows)
     if not data.split.hold_out and data.timed and not later.all():
         notes.append(

@@ -30,15 +30,18 @@ def predict_rows(
         scorer.run.refuse_own_file(output)
         check_output(output, source, column)
     with scorer.reading(source) as table:
-        check_column(column, table.columns)
+        names = scorer.dataset.settings.score_columns(column)
+        for name in names:
+            check_column(name, table.columns)
         scorer.warn_if_untimed(table)
         scores = scorer.score(table)
 
         def parts() -> Iterator[pa.Table]:
             start = 0
             for rows in table.batches():
-                scored = rows.append_column(column, pa.array(scores[start : start + len(rows)]))
-                start += len(rows)
+                scored, own = rows, scores[start : (start := start + len(rows))]
+                for name, values in zip(names, own.T, strict=True):
+                    scored = scored.append_column(name, pa.array(values))
                 collect(scored)
                 yield scored
 

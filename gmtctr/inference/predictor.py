@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.errors import InputError
+from gmtctr.inference.ranking import RankRequest, weights_of
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.frames import Shared, cell_table, frame_table
+from gmtctr.io.frames import cell_table, frame_table, source_of
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Origin
@@ -47,7 +48,12 @@ class Predictor:
             self._sql.execute("SET threads = 1")  # quicker, for a few rows
             self._resources = stack.pop_all()
         self._data, self._lock, self._closed = scorer.dataset.settings, Lock(), False
-        self._to_score, self._columns = scoring_columns(self._data), columns_of(self._data)
+        self._columns, self._names = columns_of(self._data), self._data.score_columns()
+        needed, others = scoring_columns(self._data)
+        self._to_score, self._to_rank = (
+            (needed, [*others, *filter(None, [self._data.page])]),
+            (needed, others),
+        )
 
     @property
     def columns(self) -> Columns:
@@ -56,12 +62,11 @@ class Predictor:
 
     def score(self, rows: pd.DataFrame) -> np.ndarray:
         """The click probability of each row. A row with no time follows the newest event."""
-        with self._locked():
-            table = frame_table(self._sql, rows, self._data.derive, *self._to_score)
-            # Rows that have a label are from the past.
-            if plain_name(self.columns.label or "") in (plain_name(str(n)) for n in rows.columns):
-                self._scorer.warn_if_untimed(table)
-            return self._scorer.score(table)
+        return self._score(rows)[:, 0]
+
+    def score_targets(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Like `score`, with the column `score`, and `score_NAME` for each further target."""
+        return pd.DataFrame(self._score(rows), rows.index, self._names)
 
     def rank(
         self,
@@ -69,34 +74,37 @@ class Predictor:
         items: Iterable[object],
         context: Mapping[str, Any] | None = None,
         top: int | None = None,
+        *,
+        weights: Mapping[str, float] | None = None,
+        value: str | None = None,
     ) -> pd.DataFrame:
-        """The `top` items for a user, best first, as columns `item` and `score`.
+        """The `top` items for a user, best first, as columns `item`, `score` and any `score_NAME`.
 
-        `context` gives all the items their context columns, and may give their time.
+        `context` gives all the items their context columns, and may give their time. An item may
+        instead be a mapping with its own, such as `{"item": "v3", "price": 4.5}`.
+
+        With `weights` or `value`, the order is that of a further column, `utility`: the weighted
+        sum of the targets' scores, times the number that each item has under the key `value`.
         """
-        data, context = self._data, {} if context is None else context
-        if not (data.user and data.item):
-            raise InputError("Ranking needs a run with data.user and data.item.")
-        if isinstance(items, str | bytes | pd.DataFrame) or not isinstance(items, Iterable):
-            raise InputError("items must be a list of IDs.")
         if top is not None and not (pd.api.types.is_integer(top) and top > 0):
             raise InputError("top must be a whole number, from 1 up.")
-        context = context.to_dict() if isinstance(context, pd.Series) else context
-        if not isinstance(context, Mapping):
-            raise InputError("context must map column names to values.")
-        for name in context:
-            if plain_name(str(name)) in map(plain_name, data.roots.values()):
-                raise InputError(f"context has '{name}', which user and items give. Leave it out.")
-        items = list(items)
-        shared = [(name, Shared(cell)) for name, cell in [*context.items(), (data.user, user)]]
-        columns, origin = [*shared, (data.item, items)], Origin("context and items", len(items))
+        data, (needed, others) = self._data, self._to_rank
+        request = RankRequest(data, user, items, {} if context is None else context)
+        mix = weights_of(weights, data.target_names)
+        values = 1 if value is None else request.values(str(value))
+        read = [name for own in (*needed, *others) for name in (own, source_of(own, data.derive))]
+        columns = request.columns(list(map(plain_name, read)))
+        origin = Origin("context and items", len(request.ids))
         with self._locked():
-            scores = self._scorer.score(
-                cell_table(self._sql, origin, columns, data.derive, *self._to_score)
-            )
-        best = np.argsort(-scores, kind="stable")[:top]
-        ranked = pd.Series([items[k] for k in best], dtype=object)
-        return pd.DataFrame({"item": ranked, "score": scores[best]})
+            table = cell_table(self._sql, origin, columns, data.derive, needed, others)
+            scores = self._scorer.score(table, one_page=True)
+        utility = scores @ mix * values
+        best = np.argsort(-utility, kind="stable")[:top]
+        ranked: dict[str, Any] = {"item": pd.Series([request.ids[k] for k in best], dtype=object)}
+        ranked |= dict(zip(self._names, scores[best].T, strict=True))
+        if weights is not None or value is not None:
+            ranked["utility"] = utility[best]
+        return pd.DataFrame(ranked)
 
     def add_events(self, rows: pd.DataFrame) -> Added:
         """Add log rows: all of them or none, and on disk when this returns.
@@ -128,6 +136,14 @@ class Predictor:
             if self._closed:
                 raise InputError("This Predictor is closed.")
             yield
+
+    def _score(self, rows: pd.DataFrame) -> np.ndarray:
+        with self._locked():
+            table = frame_table(self._sql, rows, self._data.derive, *self._to_score)
+            # Rows that have a label are from the past.
+            if plain_name(self.columns.label or "") in (plain_name(str(n)) for n in rows.columns):
+                self._scorer.warn_if_untimed(table)
+            return self._scorer.score(table)
 
     def _add(self, rows: pd.DataFrame, kind: str | None) -> Added:
         with self._locked():

@@ -14,8 +14,10 @@ import pandas as pd
 from gmtctr.batches.loader import Loader
 from gmtctr.data.building.examples import drop_rows
 from gmtctr.data.codecs.times import parse_time
+from gmtctr.data.dataset import Impressions
 from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.errors import InputError
+from gmtctr.inference.pages import PageFinder
 from gmtctr.io.chunks import numbered
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
@@ -61,6 +63,7 @@ class Scorer:
         self._follower = Follower(self.trained, self._journal)
         self._model: FittedModel | None = None
         self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
+        self._find_pages = PageFinder(self.dataset) if self.setup.reads().page else None
         self._warned, self._next_merge = graph is None, monotonic()
 
     def close(self) -> None:
@@ -84,7 +87,7 @@ class Scorer:
         if state not in self._loaders:
             self._loaders[state] = self.setup.loader(state.dataset, state.graph, self.visibility)
         loader = self._loaders[state]
-        self._model = self._model or load_fitted(self.run.folder, self.setup.model, loader.inputs)
+        self._model = self._model or load_fitted(self.run.folder, self.setup, loader)
         return self._model, loader
 
     def catch_up(self) -> LiveState:
@@ -97,10 +100,17 @@ class Scorer:
             base = self.trained.or_merged(self._journal, merged)
         return base.with_journal(self._journal, last)
 
-    def score(self, table: Table) -> np.ndarray:
+    def score(self, table: Table, one_page: bool = False) -> np.ndarray:
+        """The probabilities, as (rows, targets). With `one_page`, the rows are shown together."""
         state = self.catch_up()
-        rows = impressions_of(table, state.dataset, newest=state.newest)
+        rows = self.paged(
+            impressions_of(table, state.dataset, newest=state.newest), table, one_page
+        )
         return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+
+    def paged(self, rows: Impressions, table: Table, one_page: bool = False) -> Impressions:
+        """The `rows` that were read from `table`, with their pages if the model reads those."""
+        return self._find_pages(rows, table, one_page) if self._find_pages else rows
 
     @contextmanager
     def reading(self, source: Source, also: Sequence[str] = ()) -> Iterator[Table]:

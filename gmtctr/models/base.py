@@ -26,6 +26,7 @@ class Output:
     logits: Tensor  # (rows,)
     loss: Tensor | None = None  # a scalar that the trainer adds to the log loss
     attention: dict[str, Tensor] = field(default_factory=dict)  # filled on request
+    representation: Tensor | None = None  # (rows, any width): what further targets are learnt from
 
 
 class Head(nn.Module):

@@ -1,6 +1,7 @@
 """Gradient-boosted trees (Ke et al., NeurIPS 2017) on a row's fields and its as-of counters."""
 
 from types import ModuleType
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -10,7 +11,7 @@ from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
 from gmtctr.models.base import ModelSettings
 from gmtctr.models.registry import register
-from gmtctr.settings import Share
+from gmtctr.settings import ADDED, Share
 
 _LIST_VALUES = 100  # of a list field, the most frequent values each get a column
 
@@ -25,6 +26,8 @@ class TreeSettings(ModelSettings):
     category_smoothing: NonNegativeFloat = 100
     ids: bool = False  # trees overfit user and item IDs; the counters speak for them
     counters: bool = True
+    # With pages, "lambdarank" trains the trees to order each one.
+    objective: Annotated[Literal["binary", "lambdarank"], ADDED] = "binary"
 
     def reads(self) -> Reads:
         return Reads(history=self.counters)

@@ -1,45 +1,46 @@
 """The small interface through which any fitted model is scored and stored."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save
-from scipy.special import expit
 from torch import Tensor
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.batches.loader import Loader
+from gmtctr.batches.loader import Loader, in_batches
 from gmtctr.data.dataset import Impressions
 from gmtctr.io.chunks import in_chunks
 from gmtctr.models.base import ModelSettings, Network
+from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.models.registry import architecture
-from gmtctr.storage import read_json, write_json
+from gmtctr.runs.calibration import Calibration
+from gmtctr.runs.setup import Setup
 
-WEIGHTS, _TREES, _CORRECTION = "weights.safetensors", "trees.txt", "correction.json"
-_BATCH = 512
+WEIGHTS = "weights.safetensors"
 
 
 class FittedModel(Protocol):
     parameters: int
-    shift: float  # added to the log-odds, to make up for negatives left out of training
+    calibration: Calibration
 
-    def probabilities(self, batch: Batch) -> np.ndarray: ...
+    def probabilities(self, batch: Batch) -> np.ndarray:
+        """(rows, targets)"""
 
     def save(self, folder: Path) -> None: ...
 
 
 class FittedNetwork:
-    def __init__(self, network: Network, shift: float = 0.0) -> None:
-        self.network, self.shift = network, shift
+    def __init__(self, network: Network, calibration: Calibration) -> None:
+        self.network, self.calibration = network, calibration
         self.parameters = sum(weights.numel() for weights in network.parameters())
 
     def scores(self, batch: Batch) -> Tensor:
         """The probabilities, in operations that ONNX can hold too."""
-        logits = self.network.target_head(self.network(batch), batch)[:, 0]
-        return (logits.double() + self.shift).sigmoid()
+        return self.calibration(self.network.target_head(self.network(batch), batch))
 
     @torch.no_grad()
     def probabilities(self, batch: Batch) -> np.ndarray:
@@ -52,26 +53,32 @@ class FittedNetwork:
             name: value.cpu().contiguous() for name, value in self.network.state_dict().items()
         }
         (folder / WEIGHTS).write_bytes(save(state))
-        _save_shift(folder, self.shift)
+        self.calibration.save(folder)
 
 
 class FittedTrees:
-    def __init__(self, trees: Trees, booster: Any, shift: float = 0.0) -> None:
-        self.trees, self.booster, self.shift = trees, booster, shift
-        self.parameters = sum(tree["num_leaves"] for tree in booster.dump_model()["tree_info"])
+    """One booster for each target."""
+
+    def __init__(self, trees: Trees, boosters: Sequence[Any], calibration: Calibration) -> None:
+        self.trees, self.boosters, self.calibration = trees, boosters, calibration
+        dumped = [tree for booster in boosters for tree in booster.dump_model()["tree_info"]]
+        self.parameters = sum(tree["num_leaves"] for tree in dumped)
 
     def probabilities(self, batch: Batch) -> np.ndarray:
         matrix, threads = self.trees.matrix(batch), torch.get_num_threads()
-        return expit(self.booster.predict(matrix, raw_score=True, num_threads=threads) + self.shift)
+        if self.boosters[0].num_feature() > matrix.shape[1]:  # the slot, which scoring leaves at 0
+            matrix = np.pad(matrix, ((0, 0), (0, 1)))
+        logits = [b.predict(matrix, raw_score=True, num_threads=threads) for b in self.boosters]
+        return self.calibration(torch.from_numpy(np.column_stack(logits))).numpy()
 
     def save(self, folder: Path) -> None:
-        (folder / _TREES).write_text(self.booster.model_to_string(), encoding="utf-8")
-        _save_shift(folder, self.shift)
+        for target, booster in enumerate(self.boosters):
+            _trees_file(folder, target).write_text(booster.model_to_string(), encoding="utf-8")
+        self.calibration.save(folder)
 
 
-def _save_shift(folder: Path, shift: float) -> None:
-    if shift:
-        write_json(folder / _CORRECTION, {"shift": shift})
+def _trees_file(folder: Path, target: int) -> Path:
+    return folder / (f"trees-{target}.txt" if target else "trees.txt")
 
 
 def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
@@ -81,32 +88,44 @@ def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
     return architecture(settings.architecture).build(settings, inputs)
 
 
-def load_fitted(folder: Path, settings: ModelSettings, inputs: Inputs) -> FittedModel:
-    model = build_model(settings, inputs)
-    shift = read_json(folder / _CORRECTION)["shift"] if (folder / _CORRECTION).exists() else 0.0
+def load_fitted(folder: Path, setup: Setup, loader: Loader) -> FittedModel:
+    data, model = loader.dataset.settings, build_model(setup.model, loader.inputs)
+    calibration = Calibration.load(folder, data.given_targets)
     if isinstance(model, Trees):
-        text = (folder / _TREES).read_text(encoding="utf-8")
-        return FittedTrees(model, library().Booster(model_str=text), shift)
+        files = [_trees_file(folder, target) for target in range(len(data.given_targets))]
+        boosters = [library().Booster(model_str=f.read_text(encoding="utf-8")) for f in files]
+        return FittedTrees(model, boosters, calibration)
+    attach_head(model, setup.head, data, loader.inputs)
     model.load_state_dict(load_file(folder / WEIGHTS))
-    return FittedNetwork(model, shift)
+    return FittedNetwork(model, calibration)
 
 
-def in_batches(rows: np.ndarray, size: int = _BATCH) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def score_rows(
+def score_batches(
     model: FittedModel,
     loader: Loader,
     table: Impressions,
-    rows: np.ndarray,
+    batches: Sequence[np.ndarray],
     draws: int | None = None,
+    as_shown: bool = False,
 ) -> np.ndarray:
-    """Click probabilities, averaged over draws of the neighbourhood."""
-    draws = draws or loader.reads.scoring_draws
+    """The probabilities of these rows, averaged over draws of the neighbourhood: (rows, targets).
 
-    def of_batch(part: np.ndarray) -> np.ndarray:
-        batches = (loader.scoring(table, part, draw) for draw in range(draws))
-        return np.sum([model.probabilities(batch) for batch in batches], axis=0) / draws
+    With `as_shown`, the rows are the log's, and the slot of each has its effect.
+    """
+    draws, scores = draws or loader.reads.scoring_draws, []
+    for rows in batches:
+        filled = (loader.scoring(table, rows, draw) for draw in range(draws))
+        shown = (loader.with_position(batch, rows) if as_shown else batch for batch in filled)
+        scores.append(np.sum([model.probabilities(batch) for batch in shown], axis=0) / draws)
+    return np.concatenate([np.zeros((0, len(model.calibration.given))), *scores])
 
-    return in_chunks(lambda at: np.concatenate([np.zeros(0), *map(of_batch, in_batches(at))]), rows)
+
+def score_rows(
+    model: FittedModel, loader: Loader, table: Impressions, rows: np.ndarray
+) -> np.ndarray:
+    """(rows, targets). `rows` are ascending, and if the model reads pages, make up whole ones."""
+    if not loader.reads.page:
+        return in_chunks(lambda at: score_batches(model, loader, table, in_batches(at)), rows)
+    batches = loader.batches_of(table, rows)
+    scores = score_batches(model, loader, table, batches)
+    return scores[np.argsort(np.concatenate([rows[:0], *batches]))]

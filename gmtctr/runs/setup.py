@@ -17,6 +17,7 @@ from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.graph.visibility import Visibility
 from gmtctr.io.settings import Names
 from gmtctr.models.base import ModelSettings
+from gmtctr.models.heads import HeadSettings
 from gmtctr.models.registry import architecture
 from gmtctr.settings import ADDED, Settings
 
@@ -24,6 +25,7 @@ from gmtctr.settings import ADDED, Settings
 class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
     blocks: Annotated[Names, ADDED] = DEFAULT_BLOCKS  # those that make up the counters
+    page: Annotated[bool, ADDED] = False  # add how each number compares with the page's others
 
     @field_validator("blocks")
     @classmethod
@@ -37,6 +39,7 @@ class Setup(Settings):
     model: SerializeAsAny[ModelSettings]
     graph: GraphSettings = GraphSettings()
     features: FeatureSettings = FeatureSettings()
+    head: Annotated[HeadSettings, ADDED] = HeadSettings()
     visibility: Literal["rolling", "frozen"] = "rolling"
     delay: Duration = "0s"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -50,7 +53,8 @@ class Setup(Settings):
 
     def reads(self) -> Reads:
         reads, features = self.model.reads(), self.features
-        return replace(reads, history=reads.history or features.history, blocks=features.blocks)
+        history, page = reads.history or features.history, reads.page or features.page
+        return replace(reads, history=history, blocks=features.blocks, page=page)
 
     def loader(
         self, dataset: Dataset, graph: Graph | None, visibility: Visibility | None = None

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
@@ -90,13 +91,13 @@ def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monit
 
     @router.post("/score")
     async def score(body: Rows) -> Scores:
-        """A click probability for each row, in order. The rows do not see each other."""
+        """A click probability for each row, in order. No row becomes history."""
         limit(body.rows)
         scores = await service.scoring(
-            lambda: predictor.score(as_frame(body.rows, columns.scoring))
+            lambda: predictor.score_targets(as_frame(body.rows, columns.scoring))
         )
         monitor.scored.inc(len(scores))
-        return Scores(scores=scores.tolist())
+        return Scores(**_as_lists(scores))
 
     @router.post("/rank")
     async def rank(body: Candidates) -> Ranking:
@@ -105,10 +106,17 @@ def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monit
         if len(body.context) > len(columns.context) + SPARE_KEYS:
             raise InputError(f"context has {len(body.context):,} keys. Send those the run reads.")
         ranked = await service.scoring(
-            lambda: predictor.rank(body.user, body.items, body.context, body.top)
+            lambda: predictor.rank(
+                body.user,
+                body.items,
+                body.context,
+                body.top,
+                weights=body.weights,
+                value=body.value,
+            )
         )
         monitor.scored.inc(len(body.items))
-        return Ranking(items=ranked["item"].tolist(), scores=ranked["score"].tolist())
+        return Ranking(**_as_lists(ranked))
 
     @router.post("/events")
     async def events(body: Events) -> Receipt:
@@ -131,6 +139,11 @@ def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monit
         return Receipt(**asdict(counts))
 
     return router
+
+
+def _as_lists(frame: pd.DataFrame) -> dict[str, list[Any]]:
+    plural = {"item": "items", "score": "scores"}
+    return {plural.get(name, name): frame[name].tolist() for name in frame.columns}
 
 
 def _refusals(settings: ServerSettings) -> dict[int | str, dict[str, Any]]:

@@ -19,7 +19,7 @@ from gmtctr.inference.scorer import Scorer
 from gmtctr.nn.embedding import FieldValues
 from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.runs.setup import Setup
-from gmtctr.serving.export_inputs import OUTPUT, describe_inputs, input_name
+from gmtctr.serving.export_inputs import describe_inputs, input_name
 from gmtctr.storage import refuse_occupied, staged
 
 MODEL = "model.onnx"
@@ -43,7 +43,9 @@ def export_run(folder: Path, out: Path) -> float:
     with staged(out) as draft:
         draft.mkdir()
         try:
-            write_onnx(model, loader.inputs.fields, draft / MODEL)
+            write_onnx(
+                model, loader.inputs.fields, loader.dataset.settings.score_columns(), draft / MODEL
+            )
         except torch.onnx.OnnxExporterError as error:  # a model from another package
             cause = str(error.__cause__ or error).strip().splitlines()[0]
             raise InputError(f"model={setup.model.name} cannot be exported: {cause}") from None
@@ -58,6 +60,8 @@ def export_run(folder: Path, out: Path) -> float:
 
 
 def _refuse_history(setup: Setup) -> None:
+    if setup.reads().page:
+        raise InputError(f"model={setup.model.name} reads whole pages here. {_EXPORTABLE}")
     if setup.reads().graph:
         reader = f"model={setup.model.name}"
         reader += "" if setup.model.reads().graph else " with features.history=true"
@@ -72,7 +76,7 @@ class _ByField(nn.Module):
         self.network, self.kinds = model.network, [field.kind for field in fields]
         self.scores = model.scores
 
-    def forward(self, columns: list[Tensor]) -> Tensor:
+    def forward(self, columns: list[Tensor]) -> tuple[Tensor, ...]:
         categories, lists, numbers = (
             [column for column, own in zip(columns, self.kinds, strict=True) if own == kind]
             for kind in KINDS
@@ -83,10 +87,12 @@ class _ByField(nn.Module):
             tuple(lists),
             torch.stack(numbers, 1) if numbers else torch.zeros(none),
         )
-        return self.scores(Batch(values)).float()
+        return self.scores(Batch(values)).float().unbind(1)
 
 
-def write_onnx(model: FittedNetwork, fields: Sequence[Field], path: Path) -> None:
+def write_onnx(
+    model: FittedNetwork, fields: Sequence[Field], outputs: Sequence[str], path: Path
+) -> None:
     rows, example, shapes = torch.export.Dim("rows"), [], []
     for number, field in enumerate(fields):
         lengths = {1: torch.export.Dim(f"length_{number}")} if field.kind == "list" else {}
@@ -100,7 +106,7 @@ def write_onnx(model: FittedNetwork, fields: Sequence[Field], path: Path) -> Non
                 _ByField(model, fields).eval(),
                 (example,),
                 input_names=[input_name(field) for field in fields],
-                output_names=[OUTPUT],
+                output_names=outputs,
                 dynamic_shapes=(shapes,),
                 opset_version=_OPSET,
                 dynamo=True,
@@ -127,6 +133,6 @@ def _difference(model: FittedNetwork, loader: Loader, path: Path) -> float:
     log, gaps = loader.dataset.log, []
     for rows in _CHECKED_ROWS:
         batch = loader.scoring(log, np.random.default_rng(rows).integers(len(log), size=rows))
-        (scores,) = session.run(None, feed(batch.fields, loader.inputs.fields))
+        scores = np.column_stack(session.run(None, feed(batch.fields, loader.inputs.fields)))
         gaps.append(np.abs(scores - model.probabilities(batch)).max())
     return float(np.max(gaps))

@@ -13,7 +13,6 @@ from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.storage import write_json
 
 FORMAT_VERSION = 1
-OUTPUT = "score"
 
 
 def input_name(field: Field) -> str:
@@ -47,7 +46,8 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
         pq.write_table(_encoded(dataset.entities[role]), folder / f"{role}s.parquet")
         tables[role] = read_from(column) | {"file": f"{role}s.parquet"}
     description = {"format_version": FORMAT_VERSION, "inputs": inputs, "tables": tables}
-    write_json(folder / "inputs.json", description | {"output": OUTPUT})
+    outputs = data.score_columns()
+    write_json(folder / "inputs.json", description | {"output": outputs[0], "outputs": outputs})
 
 
 def _encoded(entities: EntitySet) -> pa.Table:

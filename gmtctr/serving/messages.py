@@ -34,9 +34,18 @@ class Events(Rows):
 
 class Candidates(_Request):
     user: Id = Field(description="null for an anonymous user.")
-    items: list[Id] = Field(fail_fast=True)
+    items: list[Id | Row] = Field(
+        description="IDs; or objects, each with its ID under `item` and its own context.",
+        fail_fast=True,
+    )
     context: Row = Field({}, description="The context columns and the time, for all the items.")
     top: PositiveInt | None = Field(None, description="How many to return; by default, all.")
+    weights: dict[_Name, FiniteFloat] | None = Field(
+        None, description="Order by the sum of the targets' scores, with these weights."
+    )
+    value: _Name | None = Field(
+        None, description="Multiply that sum by the number that each item has under this key."
+    )
 
 
 class Entities(_Request):
@@ -45,10 +54,16 @@ class Entities(_Request):
 
 
 class Scores(BaseModel):
+    """Each further target adds its scores under `score_NAME`."""
+
+    model_config = ConfigDict(extra="allow")
     scores: list[float]
 
 
 class Ranking(BaseModel):
+    """Each further target adds `score_NAME`, and `weights` or `value` add `utility`."""
+
+    model_config = ConfigDict(extra="allow")
     items: list[Id] = Field(description="The best first.")
     scores: list[float]
 

@@ -98,6 +98,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
     raise InputError(f"{path} is damaged. Delete it to train from the start.")
 
 
+def stored_keys(path: Path) -> list[str]:
+    """The settings that a checkpoint's job has; none if there is no checkpoint."""
+    return list(read_checkpoint(path).record["job"]) if path.exists() else []
+
+
 def refuse_other_job(stored: Identity, given: Identity, out: Path) -> None:
     """Refuse to go on with another job's work. A setting that a job lacks has its default."""
     defaults = defaults_of(Setup) | defaults_of(DataSettings, "data.")

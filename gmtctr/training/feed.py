@@ -1,6 +1,5 @@
-"""Which rows each step trains on, and their batches, filled ahead where that saves time."""
+"""The batch of each step, filled ahead where that saves time."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -15,14 +14,13 @@ from torch import Tensor
 from gmtctr.batches.batch import Batch
 from gmtctr.batches.gather import IdDropout
 from gmtctr.batches.loader import Loader
-from gmtctr.data.dataset import TRAIN
+from gmtctr.data.dataset import Dataset
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.downsampling import thinned
+from gmtctr.training.order import RowOrder
 from gmtctr.training.settings import TrainerSettings
 
 Filled = TypeVar("Filled")
 
-_MIN_STEPS_PER_EPOCH = 32  # a log too small for that gets smaller batches
 _AHEAD = 2  # batches
 
 
@@ -49,26 +47,12 @@ class Feed:
     ) -> None:
         self._loader, self._settings, self._seed = loader, settings, seed
         self._device, self._group = device, group
-        log = loader.dataset.log
-        self.train = log.rows_of(TRAIN).astype(np.int32 if len(log) < 2**31 else np.int64)
-        self._epoch, self._order = 0, self._rows_of_epoch(0)
-        self.epoch_rows = len(self._order)
-        fewest = max(self.epoch_rows // _MIN_STEPS_PER_EPOCH, 16)
-        self._size = min(settings.batch_size * group.size, fewest)
-        self.epoch_steps = math.ceil(self.epoch_rows / self._size)
-        self._recency = None
-        if settings.recency and loader.dataset.settings.timed:
-            ages = np.linspace(-settings.recency, 0, len(self.train), dtype=np.float32)
-            self._recency = np.exp(ages, out=ages)
-            self._recency /= self._recency.mean()
-
-    def _rows_of_epoch(self, epoch: int) -> np.ndarray:
-        """In the order of training. Every epoch must have as many as the first."""
-        random, label = np.random.default_rng([self._seed, epoch]), self._loader.dataset.log.label
-        return random.permutation(thinned(self.train, label, self._settings.negative_rate, random))
+        self._order = RowOrder(loader, settings, seed, group)
+        self.epoch_rows, self.epoch_steps = self._order.epoch_rows, self._order.epoch_steps
+        self._weights = _training_weights(loader.dataset, self._order.train, settings.recency)
 
     def sample(self) -> Batch:
-        return self._loader.training(self.train[-2:].astype(np.int64), 0, None).to(self._device)
+        return self._loader.sample().to(self._device)
 
     def batches(self, steps: range) -> Generator[RankBatch, None, None]:
         """Until this has ended or is closed, nothing else may use the loader."""
@@ -77,22 +61,27 @@ class Feed:
         return (self._rank_batch(step) for step in steps)
 
     def _rank_batch(self, step: int) -> RankBatch:
-        epoch, number = divmod(step, self.epoch_steps)
-        if epoch != self._epoch:
-            del self._order  # or two would be in memory at once
-            self._epoch, self._order = epoch, self._rows_of_epoch(epoch)
-        group, settings = self._group, self._settings
-        rows = self._order[number * self._size :][: self._size]
-        if not len(own := rows[group.rank :: group.size]):
-            return RankBatch(None, None, 0.0, len(rows))
+        group, settings, epoch = self._group, self._settings, step // self.epoch_steps
+        own, rows = self._order.rows_of(step)
+        if not len(own):
+            return RankBatch(None, None, 0.0, rows)
         random = np.random.default_rng([self._seed, epoch, step] + [group.rank] * (group.size > 1))
         dropout = IdDropout(random, settings.id_dropout, settings.value_dropout)
-        batch = self._loader.training(own.astype(np.int64), epoch, dropout).to(self._device)
+        batch = self._loader.training(own, epoch, dropout).to(self._device)
         weight = None
-        if self._recency is not None:
-            weight = torch.from_numpy(self._recency[np.searchsorted(self.train, own)])
+        if self._weights is not None:
+            weight = torch.from_numpy(self._weights[np.searchsorted(self._order.train, own)])
             weight = weight.to(self._device, non_blocking=True)
-        return RankBatch(batch, weight, len(own) / len(rows), len(rows))
+        return RankBatch(batch, weight, len(own) / rows, rows)
+
+
+def _training_weights(dataset: Dataset, train: np.ndarray, recency: float) -> np.ndarray | None:
+    """The weight of each training row, with a mean of 1; or None if all are equal."""
+    weights = None if dataset.log.weight is None else dataset.log.weight[train]
+    if recency and dataset.settings.timed:
+        fading = np.exp(np.linspace(-recency, 0, len(train), dtype=np.float32))
+        weights = fading if weights is None else weights * fading
+    return None if weights is None else weights / weights.mean()
 
 
 def spare_core(group: ProcessGroup) -> bool:

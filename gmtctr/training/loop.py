@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import VALID
 from gmtctr.errors import InputError
-from gmtctr.metrics import auc, log_loss
 from gmtctr.models.base import Network
+from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
 from gmtctr.training.distributed.scoring import score_together
@@ -24,6 +25,7 @@ from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.signals import Signals
 from gmtctr.training.step import Stepper
 from gmtctr.training.tensorboard import Watch, unwatched
+from gmtctr.training.validation import figures_of, metric_of
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +63,12 @@ class Loop:
         device: torch.device,
         checkpoints: Checkpoints,
         earlier: Sequence[Length] = (),
+        target_weight: float = 1.0,
     ) -> None:
         self._loader, self._settings, self._device = loader, settings, device
         self._checkpoints, self._group = checkpoints, checkpoints.group
         self._feed = Feed(loader, settings, seed, device, self._group)
-        self._stepper = Stepper(network.to(device), settings, self._feed.epoch_rows)
+        self._stepper = Stepper(network.to(device), settings, self._feed.epoch_rows, target_weight)
         self._stepper.warm_up(self._feed.sample())
         self._progress = Progress(list(earlier))
         self._best: dict[str, Tensor] = {}
@@ -135,17 +138,20 @@ class Loop:
         """The monitored metric of the weights as they are. Higher is better."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
         valid, model = data.rows_of(VALID), self._fitted(self._stepper.averaged)
-        scores = score_together(model, self._loader, valid, self._group, 1, self._attend)
-        area, loss = auc(data.label[valid], scores), log_loss(data.label[valid], scores)
-        if not math.isfinite(loss):
+        scores = score_together(model, self._loader, valid, self._group, 1, self._attend, True)
+        if not np.isfinite(scores).all():
             raise InputError(f"Scores are not finite at step {steps}. Lower trainer.learning_rate.")
-        self._progress.curve.append({"epoch": self._epochs, "auc": area, "logloss": loss})
+        first, *further = (figures_of(data, valid, k, own) for k, own in enumerate(scores.T))
+        self._progress.curve.append({"epoch": self._epochs, **first})
+        page = f"page AUC {first['page_auc'] or math.nan:.4f}  " if "page_auc" in first else ""
         log.info(
-            f"  epoch {self._epochs:5.2f}  valid AUC {area or math.nan:.4f}  "
-            f"log loss {loss:.4f}  {speed:,.0f} rows/s"
+            f"  epoch {self._epochs:5.2f}  valid {page}AUC {first['auc'] or math.nan:.4f}  "
+            f"log loss {first['logloss']:.4f}  {speed:,.0f} rows/s"
         )
-        watch(steps, {"valid/auc": area, "valid/logloss": loss, "rows/second": speed})
-        return area if self._settings.monitor == "auc" and area is not None else -loss
+        watch(steps, {f"valid/{name}": v for name, v in first.items()} | {"rows/second": speed})
+        # The further targets together count as much as the first.
+        others = sum(metric_of(each, self._settings.monitor) / len(further) for each in further)
+        return metric_of(first, self._settings.monitor) + others
 
     def _judge(self, metric: float) -> None:
         progress = self._progress
@@ -171,7 +177,8 @@ class Loop:
         return Fit(self._fitted(network), progress.rows, progress.seconds, best, progress.curve)
 
     def _fitted(self, network: Network) -> FittedNetwork:
-        return FittedNetwork(network, math.log(self._settings.negative_rate))
+        neutral = Calibration.neutral(self._loader.dataset.settings.given_targets)
+        return FittedNetwork(network, neutral.then(0, math.log(self._settings.negative_rate)))
 
     def _ask_stop_flags(self) -> Callable[[], list[int]]:
         """Of all the ranks: a signal that one has had, and whether it is time to save."""

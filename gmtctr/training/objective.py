@@ -1,5 +1,7 @@
 """What training minimises, whichever model it trains."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -7,12 +9,45 @@ from torch.nn import functional
 from gmtctr.batches.batch import Batch
 
 
-def log_loss(logits: Tensor, batch: Batch, weight: Tensor | None) -> Tensor:
-    """The mean over log rows of the mean over their draws. `logits` is (rows, targets)."""
-    assert batch.label is not None
-    assert batch.source is not None
-    draws = torch.bincount(batch.source)
-    share = (1 if weight is None else weight) / (draws * len(draws))
-    return functional.binary_cross_entropy_with_logits(
-        logits[:, 0].to(batch.label.dtype), batch.label, share[batch.source], reduction="sum"
+@dataclass(frozen=True)
+class Objective:
+    """The log loss of each target, and where there are pages, a loss on the order of each."""
+
+    page_weight: float = 0.0
+    target_weight: float = 1.0  # of each further target
+
+    def __call__(self, logits: Tensor, batch: Batch, weight: Tensor | None) -> Tensor:
+        """The mean over log rows of the mean over their draws. `logits` is (rows, targets)."""
+        assert batch.label is not None
+        assert batch.source is not None
+        draws = torch.bincount(batch.source)
+        share = ((1 if weight is None else weight) / (draws * len(draws)))[batch.source]
+        logits = logits.to(batch.label.dtype)
+        loss = _log_loss(logits[:, 0], batch.label, share)
+        if batch.targets is not None:
+            known = share.unsqueeze(1) * (batch.targets >= 0)
+            loss = loss + self.target_weight * _log_loss(logits[:, 1:], batch.targets, known)
+        if batch.pages is not None and self.page_weight:
+            loss = loss + self.page_weight * share @ page_loss(
+                logits[:, 0], batch.label, batch.pages
+            )
+        return loss
+
+
+def _log_loss(logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, label, weight, reduction="sum")
+
+
+def page_loss(logits: Tensor, label: Tensor, pages: Tensor) -> Tensor:
+    """For each click, -log of its softmax among itself and its page's skips; 0 for other rows.
+
+    If logits are true log-odds, that softmax is the chance that the click is the right one of those
+    rows. So this loss and the log loss have the same optimum, and scores stay calibrated.
+    """
+    page = torch.repeat_interleave(pages.diff(), output_size=len(logits))
+    top = logits.new_zeros(len(pages) - 1).scatter_reduce(
+        0, page, logits.detach(), "amax", include_self=False
     )
+    logits = logits - top[page]
+    skipped = torch.zeros_like(top).index_add(0, page, logits.exp() * (1 - label))
+    return label * functional.softplus(skipped.clamp(min=1e-30).log()[page] - logits)

@@ -1,10 +1,10 @@
 """The settings of the neural trainer."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from gmtctr.settings import Dropout, Rate, Settings, Share
+from gmtctr.settings import ADDED, Dropout, Rate, Settings, Share
 
 _PRIOR_ROWS = 20_000  # so that a tiny log keeps its embeddings
 _LARGE_TABLE = 100_000  # rows
@@ -23,13 +23,14 @@ class TrainerSettings(Settings):
     value_dropout: Share = 0.01  # and how often any other category is
     averaging: Dropout = 0.999  # the decay of the moving average of the weights; 0 for none
     recency: NonNegativeFloat = 0.0  # the last training row weighs e^recency times the first
+    page_loss: Annotated[NonNegativeFloat, ADDED] = 1.0  # its weight, where there are pages
     negative_rate: Rate = 1.0  # the share of the negatives that an epoch trains on
     sparse_updates: bool | Literal["auto"] = "auto"  # update only the table rows that a step reads
     precision: Literal["float32", "bfloat16"] = "float32"  # of training; scoring is in float32
     flex_attention: bool = False  # on CUDA, train masked attention through FlexAttention
 
     validations_per_epoch: PositiveInt = 4
-    monitor: Literal["auc", "logloss"] = "auc"
+    monitor: Literal["auc", "logloss"] = "auc"  # where there are pages, "auc" is the page AUC
     patience: PositiveInt = 4  # validations with no gain before training stops
     rate_decay: Share = 1.0  # multiplies the learning rate at each of them
 

@@ -15,7 +15,7 @@ from gmtctr.models.base import Network
 from gmtctr.nn.attention import using_flex
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import from_all_ranks, sum_dense
-from gmtctr.training.objective import log_loss
+from gmtctr.training.objective import Objective
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.sparse import SparseTable, StepSettings, by_row
 
@@ -23,8 +23,15 @@ from gmtctr.training.sparse import SparseTable, StepSettings, by_row
 class Stepper:
     """Updates a network, and keeps the moving average of its weights."""
 
-    def __init__(self, network: Network, settings: TrainerSettings, rows: int = 0) -> None:
+    def __init__(
+        self,
+        network: Network,
+        settings: TrainerSettings,
+        rows: int = 0,
+        target_weight: float = 1.0,
+    ) -> None:
         self.network, self._settings, self.steps = network, settings, 0
+        self._objective = Objective(settings.page_loss, target_weight)
         self._penalty, self._rate = settings.penalty(rows), settings.learning_rate
         embeddings = {
             f"{name}.table": module
@@ -66,7 +73,7 @@ class Stepper:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=halved), using_flex(flex):
             output = self.network(batch)
             logits = self.network.target_head(output, batch)
-        loss = log_loss(logits, batch, weight)
+        loss = self._objective(logits, batch, weight)
         return loss if output.loss is None else loss + output.loss
 
     def warm_up(self, batch: Batch) -> None:

@@ -16,6 +16,7 @@ import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
 from gmtctr.models.tabular.lr import LR
+from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.serving.export import feed, write_onnx
 from tests.logs import planted, planted_items, train_on
@@ -34,14 +35,14 @@ EVERY = [(name, MIXED, {}) for name in TABULAR if "GMTCTR_TEST_ALL" in os.enviro
 
 @pytest.mark.parametrize(("name", "fields", "settings"), QUICK + EVERY)
 def test_onnx_runtime_agrees_at_any_batch_size_and_list_length(name, fields, settings, tmp_path):
-    scorer = FittedNetwork(build(name, fields, **settings))
+    scorer = FittedNetwork(build(name, fields, **settings), Calibration())
     for key, weights in scorer.network.named_parameters():
         weights.data += torch.randn_like(weights) * (0.3 if key.endswith("table") else 0.03)
-    write_onnx(scorer, fields, tmp_path / "model.onnx")
+    write_onnx(scorer, fields, ["score"], tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for rows in (1, 2, 300):
         batch = random_batch(fields, rows, torch.float32)
-        expected = scorer.probabilities(batch)
+        expected = scorer.probabilities(batch)[:, 0]
         np.testing.assert_allclose(
             session.run(None, feed(batch.fields, fields))[0], expected, 0, 2e-6
         )

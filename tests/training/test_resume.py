@@ -92,7 +92,7 @@ def test_a_run_stopped_again_and_again_ends_as_an_unbroken_one(settings):
 @pytest.mark.parametrize("call", [1, 2], ids=["in validation", "in the final scoring"])
 def test_a_stop_while_scoring_loses_no_step(call):
     gmtctr.train(*FM, out="whole")
-    with interrupted(scoring, "score_rows", call), pytest.raises(KeyboardInterrupt):
+    with interrupted(scoring, "score_batches", call), pytest.raises(KeyboardInterrupt):
         gmtctr.train(*FM, out="run")
     with interrupted(Stepper, "step", 1, crash):
         gmtctr.train(*FM, resume=True, out="run")

@@ -71,7 +71,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         check_weights(optional["weight"], rows.part, data)
     log = Log(
         rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge,
-        **optional,  # type: ignore[arg-type]
+        **optional,
     )  # fmt: skip
     relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
     entities = build_entities(data, ids, sides.tables, log, relations)

@@ -104,14 +104,19 @@ class GMT(Network):
         h, attention = self._encode(h, found, roots, explain)
         g = self._read_out(h, found, roots)
 
-        hidden = self.classifier.body(torch.cat([g, root_fields, *row], dim=1))
+        joined = torch.cat([g, root_fields, *row], dim=1)
+        hidden = self._hidden(joined, batch)
         loss = None
         if batch.source is not None:
             loss = settings.consistency * consistency_loss(g, batch.source)
             if self.outcomes and batch.outcomes is not None:
                 error = functional.mse_loss(self.outcomes(hidden), batch.outcomes)
                 loss = loss + settings.outcome_loss * error
-        return Output(self.classifier.output(hidden).squeeze(-1), loss, attention)
+        return Output(self.classifier.output(hidden).squeeze(-1), loss, attention, joined)
+
+    def _hidden(self, joined: Tensor, batch: Batch) -> Tensor:
+        """The classifier's last hidden layer."""
+        return self.classifier.body(joined)
 
     def _encode(
         self, h: Tensor, found: Neighbourhoods, roots: Tensor, explain: bool

@@ -35,4 +35,5 @@ class BST(Network):
         buckets = torch.bucketize(functional.pad(x.ages, (0, 1))[real], self.edges)
         tokens = torch.cat([items, self.ages.index_select(0, buckets)], dim=1)
         z = self.transformer(tokens, functional.pad(real.sum(1).cumsum(0), (1, 0)))
-        return Output(self.mlp(torch.cat([x.others, padded(z, real).flatten(1)], dim=1)))
+        joined = torch.cat([x.others, padded(z, real).flatten(1)], dim=1)
+        return Output(self.mlp(joined), representation=joined)

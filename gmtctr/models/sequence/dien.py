@@ -60,11 +60,11 @@ class DIEN(Network):
         h = self.extractor(padded(x.clicks, x.real), x.real)
         weights = self.attention(h, x.candidate, x.real)
         interest = self.evolver(h, weights)[:, -1]
-        logits = self.mlp(torch.cat([x.others, x.candidate, interest], dim=1))
+        joined = torch.cat([x.others, x.candidate, interest], dim=1)
         loss = None
         if self.auxiliary and batch.label is not None:
             loss = self.auxiliary * next_click_loss(h[x.real], x.clicks, x.row)
-        return Output(logits, loss, {"clicks": weights} if explain else {})
+        return Output(self.mlp(joined), loss, {"clicks": weights} if explain else {}, joined)
 
 
 def next_click_loss(h: Tensor, clicks: Tensor, row: Tensor) -> Tensor:

@@ -51,6 +51,6 @@ class DIN(Network):
         q, k = x.candidate.index_select(0, row), x.clicks
         weights = self.attention(torch.cat([q, k, q - k, q * k], dim=1))
         interest = torch.zeros_like(x.candidate).index_add(0, row, weights * k)
-        logits = self.mlp(torch.cat([x.others, x.candidate, interest], dim=1))
+        joined = torch.cat([x.others, x.candidate, interest], dim=1)
         attention = {"clicks": padded(weights, x.real).squeeze(-1)} if explain else {}
-        return Output(logits, attention=attention)
+        return Output(self.mlp(joined), attention=attention, representation=joined)

@@ -53,7 +53,8 @@ class DSIN(Network):
                 self.attentions, (interests, self._across_sessions(interests, real)), strict=True
             )
         ]
-        return Output(self.mlp(torch.cat([x.others, x.candidate, *pooled], dim=1)))
+        joined = torch.cat([x.others, x.candidate, *pooled], dim=1)
+        return Output(self.mlp(joined), representation=joined)
 
     def _within_sessions(self, x: Behaviour) -> tuple[Tensor, Tensor]:
         """Each session's interest, (rows, sessions, width), and which sessions exist."""

@@ -40,6 +40,11 @@ def build_explanation(
     setup, dataset = scorer.setup, state.dataset
     model, loader = scorer.model_on(state)
     on_graph = setup.reads().neighbourhood
+    if loader.reads.page:
+        raise InputError(
+            f"{run} scores each row beside the others of its page, which an explanation cannot "
+            "show. Explain a run of the same model without pages, such as model=gmt."
+        )
     if not isinstance(model, FittedNetwork) or not (
         on_graph or setup.model.architecture in FieldExplainer.ARCHITECTURES
     ):
@@ -58,7 +63,7 @@ def build_explanation(
     sample = rows
     if len(rows) > _MOST_AVERAGED:
         sample = np.random.default_rng(0).choice(rows, _MOST_AVERAGED, replace=False)
-    scores = score_rows(model, loader, table, rows[:shown]).tolist()
+    scores = score_rows(model, loader, table, rows[:shown])[:, 0].tolist()
     explanation = {
         "format_version": FORMAT_VERSION,
         "model": setup.model.name,

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmtctr.batches.loader import Loader
+from gmtctr.batches.loader import Loader, in_batches
 from gmtctr.data.dataset import Impressions
 from gmtctr.models.base import Network
 from gmtctr.reporting.explain.values import Decoder, rounded
-from gmtctr.runs.fitted import in_batches
 
 
 class FieldExplainer:

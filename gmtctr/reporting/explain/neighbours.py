@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from gmtctr.batches.batch import Batch, Neighbourhoods
-from gmtctr.batches.loader import Loader
+from gmtctr.batches.loader import Loader, in_batches
 from gmtctr.data.dataset import Impressions
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.graph.export.formats import neighbourhood_to_networkx
 from gmtctr.graph.sampling.sampler import Sampler
 from gmtctr.reporting.explain.values import Decoder, rounded
-from gmtctr.runs.fitted import FittedNetwork, in_batches
+from gmtctr.runs.fitted import FittedNetwork
 
 _BATCH = 64  # attention takes memory by the square of a neighbourhood's size
 
@@ -156,13 +156,13 @@ class NeighbourExplainer:
     @torch.no_grad()
     def _removals(self, table: Impressions, row: int, size: int) -> list[float]:
         """How the score changes without each node but the roots. Nothing is drawn in its place."""
-        whole = self._model.probabilities(self._loader.scoring(table, np.array([row])))
+        whole = self._model.probabilities(self._loader.scoring(table, np.array([row])))[:, 0]
         changes = []
         for nodes in in_batches(np.arange(2, size), _BATCH):
             batch = self._loader.scoring(table, np.full(len(nodes), row))
             assert batch.neighbourhoods
             fewer = without(batch.neighbourhoods, torch.from_numpy(nodes))
-            scores = self._model.probabilities(replace(batch, neighbourhoods=fewer))
+            scores = self._model.probabilities(replace(batch, neighbourhoods=fewer))[:, 0]
             changes += (scores - whole).round(7).tolist()
         return changes
 

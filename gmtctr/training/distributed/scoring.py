@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from gmtctr.batches.loader import Loader
-from gmtctr.runs.fitted import FittedModel, score_rows
+from gmtctr.runs.fitted import FittedModel, score_batches
 from gmtctr.training.distributed.process_group import ProcessGroup
 
-_PIECE = 4096  # rows that a rank scores between two exchanges; whole batches
+_PIECE = 8  # batches that a rank scores between two exchanges
 
 
 def score_together(
@@ -18,14 +18,20 @@ def score_together(
     group: ProcessGroup,
     draws: int | None = None,
     between: Callable[[], object] = lambda: None,
+    as_shown: bool = False,
 ) -> np.ndarray:
-    """Every rank gets every score. `between` is called after each exchange."""
-    scores = np.zeros(len(rows))
-    for start in range(0, len(rows), _PIECE * group.size):
-        span = slice(start, start + _PIECE * group.size)
-        own = np.array_split(rows[span], group.size)[group.rank]
-        place = np.array_split(scores[span], group.size)[group.rank]
-        place[:] = score_rows(model, loader, loader.dataset.log, own, draws)
-        group.sum(scores[span])
+    """Every rank gets the scores of all these ascending rows of the log: (rows, targets).
+
+    `between` is called after each exchange.
+    """
+    log, scores = loader.dataset.log, np.zeros((len(rows), len(model.calibration.given)))
+    batches = loader.batches_of(log, rows)
+    for start in range(0, len(batches), _PIECE * group.size):
+        piece = batches[start : start + _PIECE * group.size]
+        owner = np.repeat(np.arange(len(piece)) % group.size, [len(batch) for batch in piece])
+        found = np.zeros((len(owner), scores.shape[1]))
+        own = piece[group.rank :: group.size]
+        found[owner == group.rank] = score_batches(model, loader, log, own, draws, as_shown)
+        scores[np.searchsorted(rows, np.concatenate(piece))] = group.sum(found)
         between()
     return scores

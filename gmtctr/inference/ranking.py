@@ -1,0 +1,97 @@
+"""The candidates of one request: their columns, and the order that their scores give."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmtctr.data.schema import DataSettings
+from gmtctr.errors import InputError, suggest
+from gmtctr.io.frames import Shared
+from gmtctr.io.names import plain_name
+
+_MAX_REPEATED = 10**8  # characters, of a shared value that is repeated beside items' own
+
+
+class RankRequest:
+    """Each of `items` is an ID, or a mapping with its ID under "item" and its own context."""
+
+    def __init__(
+        self, data: DataSettings, user: object, items: Iterable[object], context: Mapping[str, Any]
+    ) -> None:
+        if not (data.user and data.item):
+            raise InputError("Ranking needs a run with data.user and data.item.")
+        if isinstance(items, str | bytes | Mapping | pd.DataFrame) or not isinstance(
+            items, Iterable
+        ):
+            raise InputError("items must be a list of IDs.")
+        context = context.to_dict() if isinstance(context, pd.Series) else context
+        if not isinstance(context, Mapping):
+            raise InputError("context must map column names to values.")
+        self._user, self._item, self.ids = (data.user, user), data.item, list(items)
+        self._shared = [(str(name), cell) for name, cell in context.items()]
+        self._own: dict[str, dict[int, Any]] = {}  # by plain name, and then by the item's place
+        for row, item in enumerate(self.ids):
+            if isinstance(item, Mapping):
+                self.ids[row] = self._take_apart(row, item)
+        for name in (*(name for name, _ in self._shared), *self._own):
+            if plain_name(name) in map(plain_name, data.roots.values()):
+                raise InputError(f"context has '{name}', which user and items give. Leave it out.")
+
+    def _take_apart(self, row: int, item: Mapping[Any, Any]) -> object:
+        """Keep an item's own context, and return its ID."""
+        cells = {plain_name(str(name)): cell for name, cell in item.items()}
+        if not (key := next((k for k in (plain_name(self._item), "item") if k in cells), None)):
+            raise InputError(f"items, row {row + 1}: an object needs its ID under 'item'.")
+        identity = cells.pop(key)
+        for name, cell in cells.items():
+            self._own.setdefault(name, {})[row] = cell
+        return identity
+
+    def columns(self, read: Collection[str]) -> list[tuple[str, Any]]:
+        """The name and the cells of each column. Of the items' own, only those that are `read`."""
+        own = [name for name in self._own if name in read]
+        shared = [(n, Shared(cell)) for n, cell in self._shared if plain_name(n) not in own]
+        roots = [(self._user[0], Shared(self._user[1])), (self._item, self.ids)]
+        return [*shared, *roots, *((name, self._cells(name)) for name in own)]
+
+    def values(self, name: str) -> np.ndarray:
+        """The number that each item has under this name, such as its bid."""
+        cells = self._cells(name)
+        for row, cell in enumerate(cells):
+            if not _is_number(cell):
+                raise InputError(f"items, row {row + 1}: '{name}' must be a finite number.")
+        return np.array(cells, float)
+
+    def _cells(self, name: str) -> list[Any]:
+        own, rows = self._own.get(plain_name(name), {}), range(len(self.ids))
+        shared = [cell for key, cell in self._shared if plain_name(key) == plain_name(name)]
+        if not shared and len(own) < len(rows):
+            lacking = next(row for row in rows if row not in own)
+            raise InputError(f"items, row {lacking + 1}: no '{name}'. Give it there or in context.")
+        if shared and len(str(shared[0])) * len(rows) > _MAX_REPEATED:
+            raise InputError(f"context has a '{name}' that is too long to repeat for each item.")
+        return [own[row] if row in own else shared[0] for row in rows]
+
+
+def weights_of(weights: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:
+    """The weight of each of the targets `names`. With no `weights`, only the first counts."""
+    if weights is None:
+        return np.eye(len(names))[0]
+    if not isinstance(weights, Mapping) or not weights:
+        raise InputError(f"weights must map targets to numbers, as in {{'{names[0]}': 1}}.")
+    found, plain = np.zeros(len(names)), list(map(plain_name, names))
+    for name, weight in weights.items():
+        if plain_name(str(name)) not in plain:
+            raise InputError(f"weights: no target '{name}'. {suggest(str(name), names)}")
+        if not _is_number(weight):
+            raise InputError(f"weights: that of '{name}' must be a finite number.")
+        found[plain.index(plain_name(str(name)))] = weight
+    return found
+
+
+def _is_number(value: object) -> bool:
+    """Whether it is a number small enough that a product of two stays finite."""
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e100 < value < 1e100  # type: ignore[operator]

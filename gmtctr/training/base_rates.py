@@ -1,0 +1,41 @@
+"""Where a head starts, and how a fitted model's scores are brought to the validation rows' rate."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.special import logit
+
+from gmtctr.data.dataset import POSITIONS, TRAIN, VALID, Dataset
+from gmtctr.models.heads import TargetHead
+from gmtctr.runs.calibration import ENOUGH, Calibration, platt
+
+
+def start_head(head: TargetHead, dataset: Dataset, base_rate: bool, negative_rate: float) -> None:
+    """Tell a head the rates in training, which uses `negative_rate` of the negatives."""
+    data, train = dataset.log, dataset.log.part == TRAIN
+    for target, given in enumerate(head.given if base_rate else ()):
+        label = data.labels_of(target)
+        known = train & (label >= 0)
+        if given is not None:  # the head multiplies by that target's probability
+            known &= data.labels_of(given) == 1
+        weight = None if data.weight is None else data.weight[known]
+        counts = np.bincount(label[known], weight, minlength=2) + 0.5
+        head.base[target] = logit(counts[1] / counts.sum()) - math.log(negative_rate)
+    if data.position is not None:
+        shown = np.bincount(data.position[train] + 1, minlength=POSITIONS + 1)
+        head.slot_shares.copy_(torch.from_numpy(shown / shown.sum()))
+
+
+def calibrated(calibration: Calibration, dataset: Dataset, scores: np.ndarray) -> Calibration:
+    """The map after it is fitted to the validation rows, to which it gave these `scores`."""
+    data, rows = dataset.log, dataset.log.rows_of(VALID)
+    for target, score in enumerate(scores.T):
+        label = data.labels_of(target)[rows]
+        known = label >= 0
+        if np.bincount(label[known], minlength=2).min() >= ENOUGH:
+            weight = None if data.weight is None else data.weight[rows[known]]
+            # Labels carry the effect of the slot and scores do not, which would distort a slope.
+            fitted = platt(label[known], score[known], weight, fit_slope=data.position is None)
+            calibration = calibration.then(target, *fitted)
+    return calibration
