@@ -186,7 +186,7 @@ class Loop:
         return self._group.ask_largest(self._signals.pending, int(due))
 
     def _attend(self, stop_flags: Callable[[], list[int]] | None = None) -> float:
-        """Save if any rank stop_flags it, and stop at a signal. Returns the seconds of saving."""
+        """Save if any rank asks for it, and stop at a signal. Returns the seconds of saving."""
         number, save = (stop_flags or self._ask_stop_flags())()
         if not (number or save):
             return 0.0
