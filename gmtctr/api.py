@@ -36,7 +36,8 @@ from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings
-from gmtctr.storage import link_tree, refuse_occupied, staged
+from gmtctr.storage import refuse_occupied, staged
+from gmtctr.storage.copying import copy_entry
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -225,8 +226,8 @@ def build_graph(
     explorer = GraphExplorer(dataset, view, job.seed)
     if out is not None:
         with staged(_path(out)) as draft:
-            link_tree(data_folder, draft / "data")
-            link_tree(folder, draft / "graph")
+            copy_entry(data_folder, draft / "data")
+            copy_entry(folder, draft / "graph")
             if "pyg" in export:
                 write_pyg(explorer.to_pyg(), draft)
             if "graphml" in export:

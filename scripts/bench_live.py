@@ -6,6 +6,7 @@ With no run, it trains GMT for one step on two simulated logs, one ten times as 
 An addition should cost the same in both. Its time includes the journal's commit to disk.
 """
 
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -16,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 import gmtctr
-from gmtctr.data.dataset import Dataset
-from gmtctr.storage import cache_root, link_tree
+from gmtctr.runs.folder import Run
+from gmtctr.storage import cache_root
 
 SIZES = (50_000, 500_000)
 DAY = 86_400 * 10**6
@@ -33,7 +34,7 @@ def milliseconds(call: Callable[..., object], arguments: list[tuple]) -> np.ndar
 
 
 def measure(run: Path) -> dict[str, float]:
-    dataset, random = Dataset.load(run / "data"), np.random.default_rng(0)
+    dataset, random = Run.skim(run).dataset(), np.random.default_rng(0)
     data, log = dataset.settings, dataset.log
     known = zip(dataset.context.fields, dataset.context.fitted, strict=True)
     context = {field.name: values["value"][0].as_py() for field, values in known}
@@ -87,9 +88,9 @@ def main(runs: list[str]) -> None:
                 gmtctr.train(f"data.simulate.rows={given}", *short, out=run)
                 given = f"{given:,} simulated rows"
             elif Path(given, "journal").exists():
-                sys.exit(f"{given} has a journal, which a linked copy would change.")
+                sys.exit(f"{given} has a journal, which would change the figures.")
             else:
-                link_tree(Path(given), run)
+                shutil.copytree(Path(given), run)
             figures[given] = measure(run)
     print("Milliseconds", pd.DataFrame(figures).round(1).to_string(), sep="\n")
 

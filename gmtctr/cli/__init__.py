@@ -20,6 +20,7 @@ COMMANDS = (
     "serve",
     "export",
     "update",
+    "cache",
 )
 
 

@@ -123,7 +123,8 @@ def _train(
     def write() -> dict[str, Any]:
         config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
-        write_run(workspace.draft, config, model, data_folder, graph_folder, metrics, table)
+        draft, pool = workspace.draft, workspace.pool
+        write_run(draft, config, model, data_folder, graph_folder, metrics, table, pool)
         workspace.publish()
         return metrics
 

@@ -1,6 +1,7 @@
 """Several jobs, each with its own folder. One failure costs the others nothing."""
 
 import logging
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from gmtctr.errors import InputError
 from gmtctr.experiments.job import finished_metrics, run_job
 from gmtctr.experiments.settings import Job
-from gmtctr.runs.folder import FAILED
+from gmtctr.runs.manifest import FAILED
+from gmtctr.storage.copying import POOL
 from gmtctr.training.distributed.process_group import refuse_torchrun
 from gmtctr.training.workspace import BusyError, Workspace
 
@@ -58,6 +60,7 @@ def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -
             log.info(f"Waiting for {name}, which another process is training.")
             Workspace(out / name).wait()
         left = {name: jobs[name] for name in busy if not _is_finished(jobs[name], out / name)}
+    shutil.rmtree(out / POOL, ignore_errors=True)
     if len(failures) == len(jobs) and not existed:
         for name in jobs:
             _marker(out / name).unlink(missing_ok=True)

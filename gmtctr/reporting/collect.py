@@ -13,7 +13,8 @@ import pandas as pd
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job, leaves
 from gmtctr.inference.assessment import assess
-from gmtctr.runs.folder import FAILED, MANIFEST, Run
+from gmtctr.runs.folder import Run
+from gmtctr.runs.manifest import FAILED, MANIFEST
 from gmtctr.settings import defaults_of
 from gmtctr.storage import fingerprint
 

@@ -11,10 +11,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 from torch import Tensor
 
+from gmtctr.runs.manifest import CORRECTION
 from gmtctr.storage import read_json, write_json
 
 ENOUGH = 30  # clicks, and as many other rows: with fewer, the click rate itself is too uncertain
-_FILE = "correction.json"
 _SLOPES = (0.05, 20.0)  # positive, so that the order of scores never changes
 _SLOPE_PRIOR = 10.0  # the precision of a normal prior around a slope of 1
 
@@ -49,13 +49,13 @@ class Calibration:
 
     def save(self, folder: Path) -> None:
         if self != self.neutral(self.given):
-            write_json(folder / _FILE, {"shift": self.shift, "slope": self.slope})
+            write_json(folder / CORRECTION, {"shift": self.shift, "slope": self.slope})
 
     @classmethod
     def load(cls, folder: Path, given: Sequence[int | None]) -> Self:
-        if not (folder / _FILE).exists():
+        if not (folder / CORRECTION).exists():
             return cls.neutral(given)
-        stored = read_json(folder / _FILE)
+        stored = read_json(folder / CORRECTION)
         if "slope" not in stored:  # a run of format 1
             return cls((stored["shift"],))
         return cls(tuple(stored["shift"]), tuple(stored["slope"]), tuple(given))

@@ -18,10 +18,10 @@ from gmtctr.graph.store.graph import Graph
 from gmtctr.runs.fitted import FittedModel
 from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
 from gmtctr.runs.setup import Setup
-from gmtctr.storage import key_of, link_tree, read_json, staged, write_json
+from gmtctr.storage import key_of, read_json, staged, write_json
+from gmtctr.storage.copying import copy_entry
 
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
-FAILED = ".failed"  # ends the name of the file that a sweep's job leaves in place of its folder
 _CONFIG = "config.yaml"
 _EVALUATIONS = "evaluations"  # added later by `evaluate`, and no part of the manifest
 
@@ -34,12 +34,16 @@ def write_run(
     graph: Path | None,
     metrics: dict[str, Any],
     predictions: pa.Table | None,
+    pool: Path | None = None,
 ) -> None:
-    """`data` and `graph` are cache folders. A run with no test rows has no `predictions`."""
+    """`data` and `graph` are cache folders. A run with no test rows has no `predictions`.
+
+    The runs of a sweep give the same `pool`, to share one copy of a long log.
+    """
     with staged(folder) as draft:
-        link_tree(data, draft / "data")
+        copy_entry(data, draft / "data", pool)
         if graph:
-            link_tree(graph, draft / "graph")
+            copy_entry(graph, draft / "graph", pool)
         model.save(draft)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         (draft / _CONFIG).write_text(text, encoding="utf-8")
@@ -59,19 +63,21 @@ class Run:
         """A run whose every file matches its checksum."""
         run = cls.skim(folder)
         run._manifest.check(folder, "")
+        run._manifest.refuse_leftovers(folder)
         return run
 
     @classmethod
     def skim(cls, folder: Path) -> Self:
         """A run whose results are checked, but not its model or its graph: enough for a report."""
         if not (folder / MANIFEST).is_file():
-            if (folder / _CONFIG).exists() and (folder / "data").is_dir():
+            if (folder / _CONFIG).exists() and any(folder.glob("data*/dataset.json")):
                 raise damaged(folder, f"{MANIFEST} is missing")
             inside = sorted(path.parent for path in folder.glob(f"[!.]*/{MANIFEST}"))
             hint = f"It is a sweep: choose one run, such as {inside[0]}." if inside else ""
             raise InputError(f"{folder} is not a finished run. {hint or 'Check the path.'}")
         manifest = Manifest.read(folder)
-        manifest.check(folder, (_CONFIG, METRICS, PREDICTIONS, "graph/graph.json"))
+        description = f"{manifest.place('graph')}/graph.json"
+        manifest.check(folder, (_CONFIG, METRICS, PREDICTIONS, description))
         return cls(folder, manifest)
 
     @property
@@ -119,8 +125,9 @@ class Run:
 
     def test_rows(self) -> np.ndarray:
         """The row of the log that each prediction is for."""
-        self._manifest.check(self.folder, f"data/{TEST_ROWS}")
-        return pq.ParquetFile(self.folder / "data" / TEST_ROWS).read(["#row"])[0].to_numpy()
+        name = f"{self._manifest.place('data')}/{TEST_ROWS}"
+        self._manifest.check(self.folder, name)
+        return pq.ParquetFile(self.folder / name).read(["#row"])[0].to_numpy()
 
     def store_evaluation(self, figures: dict[str, Any]) -> None:
         """Keep the figures of the test rows under another visibility or delay."""
@@ -139,12 +146,13 @@ class Run:
         return found
 
     def dataset(self) -> Dataset:
-        self._manifest.check(self.folder, "data/")
-        return Dataset.load(self.folder / "data")
+        place = self._manifest.place("data")
+        self._manifest.check(self.folder, f"{place}/")
+        return Dataset.load(self.folder / place)
 
     def relations(self) -> list[str]:
         """Those of the graph, besides the log."""
-        return read_json(self.folder / "graph" / "graph.json")["relations"]
+        return read_json(self.folder / self._manifest.place("graph") / "graph.json")["relations"]
 
     def graph(self) -> Graph:
-        return Graph.load(self.folder / "graph")
+        return Graph.load(self.folder / self._manifest.place("graph"))

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
 
 from pydantic import BaseModel, PositiveInt, ValidationError
@@ -12,6 +12,8 @@ from gmtctr.storage import cache_root, file_digest, fingerprint, write_json
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+FAILED = ".failed"  # ends the name of the file that a sweep's job leaves in place of its folder
+CORRECTION = "correction.json"  # read wherever it is present, as the arrays are
 _LARGE = 2**22  # bytes, from which a file's check is remembered
 
 
@@ -62,6 +64,22 @@ class Manifest(_Version):
             if (size := (folder / name).stat().st_size) != entry.bytes:
                 raise damaged(folder, f"{name} has {size:,} bytes, not {entry.bytes:,}")
         return manifest
+
+    def place(self, part: str) -> str:
+        """The name of the folder with the "data" or the "graph". A shared one has a suffix."""
+        folders = (name.partition("/")[0] for name in self.files if "/" in name)
+        return next((name for name in folders if name.partition("-")[0] == part), part)
+
+    def refuse_leftovers(self, folder: Path) -> None:
+        """Refuses files that would be read as this run's, though they are an overwritten run's."""
+        parents = {PurePosixPath(name).parent for name in self.files if name.endswith(".npy")}
+        arrays = [path for parent in parents for path in (folder / parent).glob("[!.]*.npy")]
+        for path in [*arrays, *folder.glob(CORRECTION)]:
+            if (name := path.relative_to(folder).as_posix()) not in self.files:
+                raise InputError(
+                    f"{folder} is damaged: {name} is left from another run. "
+                    "Copy the run again, into an empty folder."
+                )
 
     def check(self, folder: Path, prefixes: str | tuple[str, ...]) -> None:
         """Checks the content of the files whose names start with one of `prefixes`."""

@@ -9,8 +9,9 @@ from pathlib import Path
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from gmtctr.errors import InputError
-from gmtctr.runs.manifest import MANIFEST
+from gmtctr.runs.manifest import FAILED, MANIFEST
 from gmtctr.storage import check_writable
+from gmtctr.storage.copying import POOL
 
 CHECKPOINT = "checkpoint.safetensors"
 _SCRATCH = ".training"
@@ -42,6 +43,12 @@ class Workspace:
         return self.scratch / "lock"
 
     @property
+    def pool(self) -> Path | None:
+        """Where the jobs of a sweep share large files. A sweep marks each job that it starts."""
+        marker = self.out.parent / (self.out.name + FAILED)
+        return self.out.parent / POOL if marker.exists() else None
+
+    @property
     def finished(self) -> bool:
         return (self.out / MANIFEST).exists()
 
@@ -63,19 +70,18 @@ class Workspace:
             raise BusyError(
                 f"Another process is training into {out}. Choose another out=."
             ) from None
-        with held:
-            try:
+        try:
+            with self._tidied(held):
                 if (self.draft / MANIFEST).exists():
                     self.publish()  # which a kill has cut short
                 self._check(resume)
                 for leftover in self.scratch.glob(".*"):
                     shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
                 yield
-            finally:
-                self._tidy()
-                with suppress(OSError):  # at the first that is not empty
-                    for folder in made:
-                        folder.rmdir()
+        finally:
+            with suppress(OSError):  # at the first that is not empty
+                for folder in made:
+                    folder.rmdir()
 
     def publish(self) -> None:
         """Move the draft's files up. The manifest goes last, and makes them a run."""
@@ -91,8 +97,8 @@ class Workspace:
 
     def wait(self) -> None:
         """Until no process is training here."""
-        with self._locked(timeout=-1):
-            self._tidy()
+        with self._tidied(self._locked(timeout=-1)):
+            pass
 
     def _locked(self, timeout: float, retries: int = 10) -> AcquireReturnProxy:
         try:
@@ -115,8 +121,35 @@ class Workspace:
         if out.exists() and (not out.is_dir() or {*out.iterdir()} - {self.scratch}):
             raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
 
-    def _tidy(self) -> None:
+    @contextmanager
+    def _tidied(self, held: AcquireReturnProxy) -> Iterator[None]:
+        """At the end, deletes what is no longer needed, and releases the lock."""
+        lock_remains = False
+        try:
+            with held:
+                try:
+                    yield
+                finally:
+                    lock_remains = self._tidy()
+        finally:
+            if lock_remains:
+                with suppress(OSError):  # another process has taken the lock meanwhile
+                    self.lock.unlink(missing_ok=True)
+                    self.scratch.rmdir()
+
+    def _tidy(self) -> bool:
+        """Returns whether the lock's file remains, as Windows deletes no file that is open."""
         if self.finished:
             self.checkpoint.unlink(missing_ok=True)
-        if not (self.draft / MANIFEST).exists():
-            shutil.rmtree(self.scratch, ignore_errors=True)
+        if (self.draft / MANIFEST).exists():
+            return False
+        for leftover in {*self.scratch.glob("*")} - {self.lock}:
+            with suppress(OSError):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        try:
+            self.lock.unlink(missing_ok=True)
+        except PermissionError:
+            return True
+        with suppress(OSError):
+            self.scratch.rmdir()
+        return False

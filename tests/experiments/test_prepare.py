@@ -160,7 +160,7 @@ def test_a_change_to_a_codec_prepares_the_data_again_under_its_key(prepared, mon
         return read_text(path, **options) + "# a change" * path.as_posix().endswith(changed)
 
     monkeypatch.setattr(Path, "read_text", edited)
-    monkeypatch.setattr(storage, "source_code", storage.source_code.__wrapped__)
+    monkeypatch.setattr(storage.cache, "source_code", storage.source_code.__wrapped__)
     after = prepared()
     assert after != before
     assert storage.key_of(after) == storage.key_of(before)

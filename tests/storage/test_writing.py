@@ -26,7 +26,7 @@ FULL = r"No room to write .*cache: File too large\. Free some space, or set GMTC
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GMTCTR_CACHE", str(tmp_path / "cache"))
-    return lambda: {p.name for p in tmp_path.glob("cache/*/*") if p.suffix != ".lock"}
+    return lambda: {p.name for p in tmp_path.glob("cache/[!.]*/*") if p.suffix != ".lock"}
 
 
 @contextmanager

@@ -1,0 +1,151 @@
+"""One folder of the cache: the record of its files, and the processes that are using it."""
+
+import os
+import shutil
+import threading
+import uuid
+from collections import defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from gmtctr.storage.formats import read_json, write_json
+from gmtctr.storage.keys import file_digest
+from gmtctr.storage.writing import draft_of
+
+RECORDS = ".records"  # beside the folders of each kind, so that an entry holds only its content
+ONE_FOR_A_JOB = ("data", "graphs", "simulated")  # a job uses one entry of each of these kinds
+_TABLES_OF_A_JOB = 32  # the most entries that a job uses of any other kind
+LOSSES = {
+    "downloads": "It will be downloaded again if a job needs it.",
+    "frames": "Runs that were trained on it still score, but refit= and init_from= need it again.",
+}
+
+
+class _Leases(threading.local):
+    """The locks by which this thread shows others what it uses: its latest entries of each kind.
+
+    A job reads one data set and one graph, so asking for the next frees the one before.
+    """
+
+    def __init__(self) -> None:
+        self.by_kind: dict[Path, deque[BaseFileLock]] = defaultdict(deque)
+
+
+_leases = _Leases()
+
+
+def release_leases() -> None:
+    """Declares that this thread no longer uses any entry."""
+    for held in _leases.by_kind.values():
+        while held:
+            held.pop().release()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Hold `lock` to build, lease or delete an entry."""
+
+    folder: Path
+
+    @property
+    def kind(self) -> str:
+        return self.folder.parent.name
+
+    @property
+    def record(self) -> Path:
+        """Lists the entry's files. Its time of modification is the entry's last use."""
+        return self.folder.parent.parent / RECORDS / self.kind / f"{self.folder.name}.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.folder.with_suffix(".lock")
+
+    @property
+    def loss(self) -> str | None:
+        """What deleting the entry costs, unless it is simply built again from the user's files."""
+        return LOSSES.get(self.kind)
+
+    def size(self) -> int:
+        return sum(status.st_size for status in self._files().values())
+
+    def last_used(self) -> float:
+        for path in (self.record, self.folder):
+            with suppress(FileNotFoundError):
+                return path.stat().st_mtime
+        return 0
+
+    def write_record(self) -> None:
+        files = self._files()
+        self._store({name: (_stamp(files[name]), self._digest(name)) for name in files})
+
+    def is_sound(self) -> bool:
+        """Whether the files are as they were built. Only those that were touched are read."""
+        try:
+            known, files = dict(read_json(self.record)), self._files()
+            if not self.folder.is_dir() or known.keys() != files.keys():
+                return False
+            touched = [name for name in files if known[name][0] != _stamp(files[name])]
+            if any(self._digest(name) != known[name][1] for name in touched):
+                return False
+        except (OSError, ValueError, TypeError, LookupError):  # the record itself is damaged
+            return False
+        if touched:
+            with suppress(OSError):  # a cache that cannot be written only costs time
+                self._store({name: (_stamp(files[name]), known[name][1]) for name in files})
+        return True
+
+    def lease(self) -> None:
+        """Notes a use, and keeps the entry from eviction until this thread has moved on."""
+        self.in_use()  # so that old leases do not pile up
+        self.record.touch()
+        lease = FileLock(self.record.with_suffix(f".{uuid.uuid4().hex}.lease"), thread_local=False)
+        lease.acquire()
+        held = _leases.by_kind[self.folder.parent]
+        held.append(lease)
+        if len(held) > (1 if self.kind in ONE_FOR_A_JOB else _TABLES_OF_A_JOB):
+            held.popleft().release()
+
+    def in_use(self) -> bool:
+        """Whether any process holds a lease. Leases of processes that have ended are deleted."""
+        found = False
+        for lease in self.record.parent.glob(f"{self.folder.name}.*.lease"):
+            try:
+                with FileLock(lease, timeout=0):
+                    pass
+                lease.unlink(missing_ok=True)
+            except (Timeout, PermissionError):
+                found = True
+        return found
+
+    def delete(self) -> None:
+        """The folder loses its name first, so that nobody sees a part of it."""
+        doomed = draft_of(self.folder)
+        with suppress(FileNotFoundError):
+            self.folder.rename(doomed)
+        self.record.unlink(missing_ok=True)
+        shutil.rmtree(doomed, ignore_errors=True)
+
+    def _files(self) -> dict[str, os.stat_result]:
+        found = {}
+        for parent, _, names in os.walk(self.folder):
+            # A file browser may leave hidden files, which nothing reads.
+            for path in (Path(parent, name) for name in names if not name.startswith(".")):
+                with suppress(FileNotFoundError):
+                    found[path.relative_to(self.folder).as_posix()] = path.stat()
+        return found
+
+    def _digest(self, name: str) -> str:
+        return file_digest(self.folder / name)
+
+    def _store(self, files: dict[str, tuple[list[int], str]]) -> None:
+        self.record.parent.mkdir(parents=True, exist_ok=True)
+        write_json(draft := draft_of(self.record), files)
+        draft.replace(self.record)
+
+
+def _stamp(status: os.stat_result) -> list[int]:
+    """What any write to a file changes, even one that restores its time of modification."""
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]

@@ -1,0 +1,81 @@
+"""Folders and files that appear whole or not at all."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from gmtctr.errors import InputError
+from gmtctr.storage.keys import cache_root
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class FullDiskError(OSError):
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
+def check_writable(target: Path) -> None:
+    """Refuses a place that cannot be written, before any long work is done for it."""
+    above = next(path for path in target.absolute().parents or [target] if path.exists())
+    if not above.is_dir() or not os.access(above, os.W_OK):
+        raise InputError(f"Cannot write {target}: {above} is not a folder that you may write to.")
+
+
+def refuse_occupied(target: Path) -> None:
+    check_writable(target)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{target} already exists and is never overwritten. Choose another out=.")
+
+
+def _flush(path: Path) -> None:
+    if os.name == "posix":  # Windows flushes neither a folder nor a file opened for reading
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def naming_full_disk(place: Path) -> Iterator[None]:
+    """Adds the place and the remedy to the error of a write that finds no room."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM or isinstance(error, FullDiskError):
+            raise
+        remedy = "Free some space, or name a place on another disk."
+        if place.resolve().is_relative_to(cache_root().resolve()):
+            place, remedy = cache_root(), "Free some space, or set GMTCTR_CACHE to another disk."
+        message = f"No room to write {place}: {os.strerror(error.errno)}. {remedy}"
+        raise FullDiskError(error.errno, message) from None
+
+
+def draft_of(target: Path) -> Path:
+    return target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """A path beside `target` to write a file or folder at. It becomes `target` on success."""
+    target = target.resolve()
+    draft = draft_of(target)
+    with naming_full_disk(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            # Unflushed, the new name may outlast a power cut and the content not.
+            with ThreadPoolExecutor(16) as pool:  # flushes that overlap share one wait for the disk
+                list(pool.map(_flush, [*draft.rglob("*"), draft]))
+            draft.replace(target)  # fails rather than replace a folder that has content
+            _flush(target.parent)
+        finally:
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            draft.unlink(missing_ok=True)
