@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,9 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def pytest_configure(config):
+    # A script's background job starts with SIGINT ignored, and so would the processes that the
+    # tests start and interrupt. A handler, unlike SIG_IGN, is not inherited.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores go to pytest's workers
     # Before any kernel is imported. Name a cache yourself to keep compiled kernels between runs.
     if "GMTCTR_CACHE" not in os.environ:
