@@ -44,6 +44,7 @@ class SplitSettings(Settings):
     fractions: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.8, 0.1, 0.1)
     random: bool = False  # split at random, and treat the log as untimed
     dates: tuple[str, str] | None = None  # when validation and test rows start
+    end: Annotated[str | None, ADDED] = None  # with dates: when the test rows end
     column: str | None = None  # holds train, valid or test
     valid: str | None = None  # a file of validation rows; data.path is then the training rows
     test: str | None = None
@@ -57,6 +58,8 @@ class SplitSettings(Settings):
             raise ValueError("give both data.split.valid and data.split.test.")
         if sum(map(bool, (self.random, self.dates, self.column, self.valid))) > 1:
             raise ValueError("choose one of random, dates, column, or valid and test.")
+        if self.end and not self.dates:
+            raise ValueError("data.split.end needs data.split.dates.")
         return self
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.times import TimeCodec, parse_time
-from gmtctr.data.dataset import TEST, TRAIN, VALID
+from gmtctr.data.dataset import TEST, TRAIN, UNSCORED, VALID
 from gmtctr.data.pages import varies_in_page
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
@@ -57,6 +57,11 @@ def split(
             cuts = ranked[places]
         # A timestamp is never divided.
         part = in_chunks(lambda at: np.searchsorted(cuts, at, side="right").astype(np.int8), order)
+        if data.split.end:  # later rows stay in the log, as history for yet later ones
+            end = parse_time(table.connection, data.split.end, "data.split.end", clock)
+            if end <= cuts[1]:
+                raise InputError("data.split.end: the test must end after it starts.")
+            part[order >= end] = UNSCORED
     if data.page and page is not None and (divided := varies_in_page(page, part)).any():
         remedy = "Put all the rows of a page in one part, and give each request an ID of its own."
         table.refuse(divided, data.page, f"a page that is in two parts of the split. {remedy}")

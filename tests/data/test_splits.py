@@ -17,6 +17,19 @@ def test_methods(load, split):
     assert load(rows, split=split).log.part.tolist() == PARTS
 
 
+def test_rows_after_the_end_are_history_and_do_not_sway_a_columns_kind(load):
+    rows, dates = ten_rows(size=[1, 2] * 4 + [2.5, 3]), ["2024-01-06", "2024-01-08"]
+    ended = load(rows, context=["size"], split={"dates": dates, "end": "2024-01-09"})
+    assert ended.log.part.tolist() == [*PARTS[:8], -1, -1]
+    assert ended.log.is_edge.all()
+    assert ended.context.fields[0].kind == "categorical"
+    assert load(rows, context=["size"], split={"dates": dates}).context.fields[0].kind == "numeric"
+    with pytest.raises(InputError, match="must end after it starts"):
+        load(split={"dates": dates, "end": dates[1]})
+    with pytest.raises(InputError, match=r"needs data\.split\.dates"):
+        load(split={"end": dates[1]})
+
+
 def test_three_files(load):
     rows, split = ten_rows(), {"valid": "valid.csv", "test": "test"}
     files = {"valid.csv": rows[5:7], "test/a.csv": rows[7:8], "test/b.csv": rows[8:]}

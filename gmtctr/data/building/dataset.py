@@ -16,7 +16,7 @@ from gmtctr.data.building.checks import (
     check_weights,
 )
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
-from gmtctr.data.building.examples import arrange, context_sources, read_log
+from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
 from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
@@ -25,7 +25,7 @@ from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.positions import PositionCodec
 from gmtctr.data.codecs.spellings import find_twins
 from gmtctr.data.codecs.stored import Codecs
-from gmtctr.data.dataset import TRAIN, Dataset, Log
+from gmtctr.data.dataset import TEST, TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
 from gmtctr.data.pages import read_weights
@@ -53,9 +53,11 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     sources, remarks = context_sources(raw.table, rows, data)
     notes += remarks
     tables = {name: raw.table.take(at) for name, at in sources.items()}
-    context_codecs, columns = _read(tables, data, "context")
+    early = _before_the_end(rows, data)
+    context_codecs, columns = _read(tables, data, "context", early)
     context, known = _encode(columns, train, data)
-    outcome_codecs, results = _read(dict.fromkeys(data.outcome_columns, table), data, "outcome")
+    tables = dict.fromkeys(data.outcome_columns, table)
+    outcome_codecs, results = _read(tables, data, "outcome", early)
     outcomes, after = _encode(results, train, data)
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
@@ -92,13 +94,21 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
 
 
+def _before_the_end(rows: Examples, data: DataSettings) -> np.ndarray | None:
+    """With data.split.end, the rows that may sway the guess at a column's kind."""
+    if not (data.split.end and data.split.hold_out):
+        return None
+    return rows.as_of <= rows.as_of[rows.part == TEST].max()
+
+
 def _read(
-    tables: Mapping[str, Table], data: DataSettings, owner: str
+    tables: Mapping[str, Table], data: DataSettings, owner: str, early: np.ndarray | None
 ) -> tuple[dict[str, FieldCodec], dict[Field, Column]]:
     codecs, columns = {}, {}
     for name, table in tables.items():
+        seen = table if early is None else table.take(early)
         # The order of an outcome's values matters even when they are few, as with stars.
-        codec = codecs[name] = fit_field(table, name, data, ordered=owner == "outcome")
+        codec = codecs[name] = fit_field(seen, name, data, ordered=owner == "outcome")
         columns[Field(name, codec.kind, owner)] = codec.decode(table, name)
     return codecs, columns
 
