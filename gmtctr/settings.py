@@ -52,6 +52,10 @@ class Settings(BaseModel):
                 del values[name]
             elif isinstance(value, Settings):
                 value._without_added(values[name])
+            elif isinstance(value, dict):
+                for key, section in value.items():
+                    if isinstance(section, Settings):
+                        section._without_added(values[name][key])
         return values
 
     @classmethod

@@ -33,7 +33,7 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
                 "apply, and only to train -m."
             )
         if _TEXT.fullmatch(key):
-            swept = (multirun or key in GROUPS) and key != "out"
+            swept = (multirun or key in GROUPS) and key != "out" and not key.endswith(".query")
             values = [
                 _text(key, part) for part in (swept and _TOP_LEVEL_PARTS.findall(text)) or [text]
             ]

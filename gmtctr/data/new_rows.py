@@ -38,6 +38,8 @@ def read_new_rows(
     """A file in the log's columns. It must have the user, the item, the context and `also`."""
     sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source))
     wanted = [*data.scored_columns, *also]
+    if data.query:  # these two describe the query's input, and new rows are like its output
+        data = data.model_copy(update={"columns": (), "separator": None})
     # A log with no header is scored without its label as well as with it.
     unlabelled = tuple(c for c in data.columns if plain_name(c) != plain_name(data.label or ""))
     forms = product([data.separator, None], [data.columns, data.columns if also else unlabelled])

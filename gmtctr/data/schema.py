@@ -106,7 +106,6 @@ class DataSettings(FileSettings):
     page: Annotated[str | None, ADDED] = None  # the request that a row was shown in
     position: Annotated[str | None, ADDED] = None  # its slot there
     weight: Annotated[str | None, ADDED] = None  # in the loss and in the figures
-    query: Annotated[str | None, ADDED] = None  # one SELECT over the table `log`, giving the log
 
     label_time: Annotated[str | None, ADDED] = None  # when the label came about
     window: Annotated[Duration | None, ADDED] = None  # for how long a label may turn positive

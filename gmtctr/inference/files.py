@@ -60,6 +60,8 @@ def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:
                 log.warning(f"The input has no '{name}', so its events have no such outcome.")
         else:
             settings = data.tables[kind].model_copy(update={"separator": None})
+            if settings.query:  # new rows have the columns of its output
+                settings = settings.model_copy(update={"columns": ()})
             table = reader.read(find_files(str(source)), settings, needed)
         result = scorer.add(table, kind)
     if scorer.merge_is_due():

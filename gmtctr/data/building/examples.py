@@ -20,6 +20,7 @@ from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import split
 from gmtctr.errors import InputError
 from gmtctr.io.chunks import Arrays, chunks_of, joined, numbered
+from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.sorting import in_order
 from gmtctr.io.table import Table
@@ -67,11 +68,12 @@ class Examples:
 
 
 def read_log(reader: Reader, data: DataSettings) -> RawLog:
-    files, file_parts = _log_files(data)
     named = [*data.roots.values(), data.time, data.label, data.split.column, *data.drop]
     named += [data.baseline_score, data.page, data.position, data.weight]
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
-    table, notes = drop_rows(reader.read(files, data, wanted), data)
+    table, file_parts, remarks = _read_files(reader, data, wanted)
+    table, notes = drop_rows(table, data)
+    notes = remarks + notes
     need_rows(table, notes)
     clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
@@ -93,8 +95,10 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     return RawLog(table, ids, time, clock, label, part, notes, optional)
 
 
-def _log_files(data: DataSettings) -> tuple[list[Path], np.ndarray]:
-    """The log's files, and the part that each is for where the split is by file."""
+def _read_files(
+    reader: Reader, data: DataSettings, wanted: list[str]
+) -> tuple[Table, np.ndarray, list[str]]:
+    """The log, the part that each of its origins is for where the split is by file, and notes."""
     parts: dict[Path, int] = {}
     for part, path in enumerate(data.log_paths):
         for file in find_files(path, data.root):
@@ -103,7 +107,9 @@ def _log_files(data: DataSettings) -> tuple[list[Path], np.ndarray]:
                     f"{file} is in two of data.path, data.split.valid and data.split.test. "
                     "Give each its own files."
                 )
-    return list(parts), np.array(list(parts.values()))
+    groups = [[f for f in parts if parts[f] == part] for part in range(len(data.log_paths))]
+    table, notes = read_queried(reader, groups, data, wanted)
+    return table, np.arange(len(groups)) if data.query else np.array(list(parts.values())), notes
 
 
 def drop_rows(table: Table, data: DataSettings, repeats: bool = True) -> tuple[Table, list[str]]:

@@ -20,6 +20,7 @@ from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.io.cells import holds, is_empty
 from gmtctr.io.names import plain_name, tells_expiry
+from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.table import Table
 
@@ -83,8 +84,9 @@ def _read_entities(
     assert settings.key
     special = [column for column in (settings.key, settings.created, settings.valid_from) if column]
     files = find_files(settings.path, data.root)
-    table = reader.read(files, settings, [*special, *(settings.features or ())])
-    features, notes = settings.features, table.notes
+    wanted = [*special, *(settings.features or ())]
+    table, notes = read_queried(reader, [files], settings, wanted, data.key_of(name))
+    features, notes = settings.features, notes + table.notes
     if features is None:
         derived = [column for column in data.derive if column in table]
         skipped = {plain_name(column) for column in special}
@@ -190,7 +192,8 @@ def _read_relation(
 ) -> tuple[RawRelation, list[str]]:
     source, target = settings.between
     wanted = [source, target, *([settings.time] if settings.time else [])]
-    table = reader.read(find_files(settings.path, data.root), settings, wanted)
+    files = find_files(settings.path, data.root)
+    table, notes = read_queried(reader, [files], settings, wanted, f"data.relations.{name}")
     time = None
     if settings.time:
         if not data.timed:
@@ -202,5 +205,5 @@ def _read_relation(
     types = settings.types or (_type_of(source, data), _type_of(target, data))
     ends = [read_training_ids(table, column, data.anonymous) for column in settings.between]
     loose = int((is_empty(ends[0]) | is_empty(ends[1])).sum())
-    notes = table.notes + _left_out(table, loose, "lack an ID")
+    notes += table.notes + _left_out(table, loose, "lack an ID")
     return RawRelation(name, types, None, (compacted(ends[0]), compacted(ends[1])), time), notes
