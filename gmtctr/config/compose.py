@@ -100,6 +100,7 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         root = config["data"].get("root") or "."
         if root != "???":
             config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
+    config["data"] = _for_files_present(config["data"], values.get("data.root"))
 
     if earlier:
         config |= earlier
@@ -118,6 +119,16 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         )
     job = Job.parse(config)
     return job, shared | own if isinstance(job.model, NetworkSettings) else own
+
+
+def _for_files_present(data: dict[str, Any], root: Any) -> dict[str, Any]:
+    """A data config with the settings under `if_present` for the first file that its root has."""
+    forms = data.pop("if_present", None) or {}
+    if not (isinstance(forms, dict) and all(isinstance(form, dict) for form in forms.values())):
+        raise InputError("data.if_present must map the names of files to settings.")
+    folder = _path(str(root or data.get("root") or "."))
+    found = (form for name, form in forms.items() if (folder / str(name)).exists())
+    return _merged(data, next(found, {}))
 
 
 def _preferred_groups(model: Mapping[str, Any]) -> tuple[str, ...]:

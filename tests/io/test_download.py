@@ -85,4 +85,6 @@ def test_each_preset_names_a_download_or_says_where_its_files_are():
         except InputError as error:
             hints[name] = "Get them from" in str(error)
     assert downloads == {"frappe", "kuairand", "lastfm", "ml-1m", "movietweetings"}
-    assert hints == dict.fromkeys(["avazu", "criteo", "ml-100k"], True)
+    assert hints == dict.fromkeys(
+        ["avazu", "criteo", "ebnerd", "mind", "ml-100k", "ranklens"], True
+    )

@@ -1,10 +1,16 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import gmtctr
+from gmtctr.config.compose import compose_job
 from gmtctr.config.overrides import parse_overrides
+from gmtctr.data.dataset import Dataset
 from gmtctr.errors import InputError
+from gmtctr.experiments.prepare import prepare
 from gmtctr.io import query as module
 from gmtctr.io.query import read_queried
 from gmtctr.io.settings import FileSettings
@@ -130,3 +136,13 @@ def test_a_run_scores_the_columns_of_the_result_and_never_runs_the_query(tmp_pat
     monkeypatch.setattr(module, "_closed_database", None)
     write(tmp_path / "new.csv", "user,item\n1,x\n2,y\n")
     assert len(gmtctr.predict(tmp_path / "run", tmp_path / "new.csv")) == 2
+
+
+def test_the_documented_example(tmp_path):
+    text = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
+    write(tmp_path / "my.yaml", re.findall(r"```yaml\n(path: requests.*?)```", text, re.DOTALL)[0])
+    rows = requests(10).rename(columns={"time": "shown_at"})
+    write(tmp_path / "requests.csv", rows.assign(clicked=["y", ""] * 5))
+    log = Dataset.load(prepare(compose_job({"data": str(tmp_path / "my.yaml")}).data)).log
+    assert log.label.tolist() == [0, 1, 0, 0, 0, 0] * 5
+    assert log.position.tolist() == [0, 1, 2] * 10
