@@ -36,7 +36,7 @@ def read_new_rows(
     reader: Reader, source: str | Path | pd.DataFrame, data: DataSettings, also: list[str]
 ) -> Table:
     """A file in the log's columns. It must have the user, the item, the context and `also`."""
-    sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source))
+    sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source), pipes=True)
     wanted = [*data.scored_columns, *also]
     if data.query:  # these two describe the query's input, and new rows are like its output
         data = data.model_copy(update={"columns": (), "separator": None})

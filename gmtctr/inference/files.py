@@ -62,7 +62,7 @@ def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:
             settings = data.tables[kind].model_copy(update={"separator": None})
             if settings.query:  # new rows have the columns of its output
                 settings = settings.model_copy(update={"columns": ()})
-            table = reader.read(find_files(str(source)), settings, needed)
+            table = reader.read(find_files(str(source), pipes=True), settings, needed)
         result = scorer.add(table, kind)
     if scorer.merge_is_due():
         scorer.merge()

@@ -55,6 +55,14 @@ def as_text(values: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(text)
 
 
+def shown(text: str) -> str:
+    """A cell's text for a message. A list is shown as a list."""
+    if LIST_MARK in text:
+        spelt = repr(text[:60].split(LIST_MARK))
+        return spelt if len(text) <= 60 else f"{spelt[:-1]}, ...]"
+    return repr(text[:60]) if text else "an empty value"
+
+
 def _filled(values: pa.Array) -> pa.Array:
     text = values if values.type == TEXT else values.cast(TEXT)
     return text.fill_null(_EMPTY) if text.null_count else text

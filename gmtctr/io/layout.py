@@ -1,6 +1,7 @@
 """Where the header of a delimited text file is, and what separates its values."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,18 @@ from gmtctr.io.names import plain_name
 SEPARATORS = (",", "\t", ";", "::", "|")
 MAX_LINE = 2_000_000  # bytes
 MAX_COLUMNS = 10_000
-_HEAD = 50  # lines in which the header is looked for
+MAX_DEPTH = 32  # of lists and objects within each other
+HEAD = 50  # lines in which the header is looked for
 _Split = tuple[int, str, tuple[str, ...]]  # a line's number, a separator, and the values it gives
 
 
 def check_width(label: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"{label} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def line_too_long(label: str, line: int) -> InputError:
+    return InputError(f"{label}, line {line}: longer than the limit of {MAX_LINE:,} bytes.")
 
 
 @dataclass(frozen=True)
@@ -29,12 +35,16 @@ class Layout:
     names: tuple[str, ...]
     titles: int = 0  # lines with text above the header
     quoted: bool = True
+    escape: str = '"'  # what stands before a quotation mark within a value
     keep_blank: bool = False  # whether a line of empty values is a row
 
     def line_of(self, text: Path, row: int) -> int:
         """The line on which a row, counted from 0, ends."""
         with text.open(encoding="utf-8") as file:
-            records = _records(islice(file, self.skip, None), self.separator, self.quoted)
+            rest: Iterable[str] = islice(file, self.skip, None)
+            if self.escape == "\\":
+                rest = (re.sub(r"\\.", "_", line) for line in rest)
+            records = _records(rest, self.separator, self.quoted)
             lines = (line for line, values in records if self._is_row(values))
             return self.skip + next(islice(lines, row, None), row + 1)
 
@@ -71,18 +81,26 @@ def find_layout(
     `names` are for a file with no header. `label` is what messages call the file.
     """
     with text.open(encoding="utf-8") as file:
-        head = [file.readline(MAX_LINE) for _ in range(_HEAD)]
-    if any(len(line) == MAX_LINE for line in head):
-        raise InputError(f"{label} has a line longer than the limit of {MAX_LINE:,} bytes.")
+        head = [file.readline(MAX_LINE) for _ in range(HEAD)]
+    if MAX_LINE in (sizes := list(map(len, head))):
+        raise line_too_long(label, sizes.index(MAX_LINE) + 1)
     splits = [
         (number, mark, tuple(value.strip() for value in next(_records([line], mark))[1]))
         for number, line in enumerate(head)
         if line.strip()
         for mark in ([separator] if separator else SEPARATORS)
     ]
+    return choose_layout(splits, label, wanted, names)
+
+
+def choose_layout(
+    splits: Sequence[_Split], label: str, wanted: Sequence[str], names: Sequence[str]
+) -> Layout:
+    """`splits` are the ways to read each of the first lines that is not blank."""
     if not splits:
         raise InputError(f"{label} is empty.")
     sought = {plain_name(column) for column in (*wanted, *names)}
+    sought |= {name.partition(".")[0] for name in sought}  # the object that a field is in
 
     def named(values: Sequence[str]) -> int:
         return len(sought & {plain_name(value) for value in values})
@@ -92,8 +110,8 @@ def find_layout(
         number, mark, values = _first_full_line(splits)
     check_width(label, len(values))
     # Where there may be no header, one value that equals a column's name does not make one.
-    if not names or named(values) >= min(2, len(sought)):
-        return Layout(mark, number + 1, values, sum(bool(line.strip()) for line in head[:number]))
+    if not names or named(values) >= min(2, len(set(map(plain_name, (*wanted, *names))))):
+        return Layout(mark, number + 1, values, len({s[0] for s in splits if s[0] < number}))
     number, mark, values = min(splits, key=lambda s: (abs(len(s[2]) - len(names)), s[0]))
     if len(values) != len(names):
         raise InputError(

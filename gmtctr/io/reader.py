@@ -1,45 +1,53 @@
-"""Loads CSV, TSV, JSON Lines and Parquet files, or a DataFrame, into tables."""
+"""Loads files of any format, or a DataFrame, into tables."""
 
 import glob
-import gzip
 import os
 import re
 import shutil
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import duckdb
-import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.cells import Cells, holds
-from gmtctr.io.frames import cells_of, with_index
+from gmtctr.io.cells import Cells
+from gmtctr.io.formats.delimited import load_delimited
+from gmtctr.io.formats.json_records import load_json
+from gmtctr.io.formats.sheets import SHEETS, load_sheet
+from gmtctr.io.formats.unpacking import PACKED, decode, unpack
+from gmtctr.io.frames import cells_of, source_of, with_index
 from gmtctr.io.layout import check_width, find_layout
 from gmtctr.io.names import by_plain_name, plain_name
+from gmtctr.io.part import Column, Part, typed_part
 from gmtctr.io.settings import Derived, FileSettings
-from gmtctr.io.table import Origin, Table, stream
-from gmtctr.io.text_files import load_delimited, load_json_lines
+from gmtctr.io.table import Table
 from gmtctr.storage import NO_ROOM, cached, file_digest, scratch_folder
 
 _MEMORY, _THREADS = "2GB", 4  # of DuckDB, which needs more memory for each thread
+_INTERRUPTED = ("Query interrupted", "Interrupted!")
 _JSON = (".jsonl", ".ndjson", ".json")
-_UNREAD = re.compile(r"\.(xlsx?|ods|zip|bz2|xz|zst|avro|orc|feather|pkl)")
-# The types that `cells` has rules for. DuckDB spells out the others, such as structs.
-_TYPED = re.compile(r"VARCHAR|U?BIGINT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
+_DELIMITED = (".csv", ".tsv")
+_UNREAD = (".avro", ".orc", ".feather", ".arrow", ".pkl", ".tar", ".tgz", ".7z", ".rar", *PACKED)
+# Types that DuckDB can join as one, where a column has one in this part and another in that.
+_FAMILIES = {
+    "number": r"U?\w*INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN",
+    "time": r"DATE|TIMESTAMP.*",
+}
 
 
-def find_files(path: str, root: str | None = None) -> list[Path]:
-    """The files that `path` stands for: itself, a folder's parts, or a pattern's matches."""
+def find_files(path: str, root: str | None = None, pipes: bool = False) -> list[Path]:
+    """The files that `path` stands for: itself, a folder's parts, or a pattern's matches.
+
+    Only a caller that gives them to one `Reader`, and opens none itself, may allow `pipes`.
+    """
     base = Path(root or ".").expanduser()
     full = base / Path(path).expanduser()
     if full.is_file():
@@ -50,6 +58,8 @@ def find_files(path: str, root: str | None = None) -> list[Path]:
     if not found:
         hint = "The folder is empty." if full.is_dir() else "Check the path."
         raise InputError(f"No file at {full}. {hint}")
+    if not pipes and (pipe := next((f for f in found if f.exists() and not f.is_file()), None)):
+        raise InputError(f"{pipe} is a pipe, which can be read only once. Save it as a file first.")
     return sorted(found)
 
 
@@ -57,7 +67,7 @@ def _files_in(path: Path) -> list[Path]:
     """Leaves out what tools put beside parts, such as _SUCCESS and .ipynb_checkpoints/."""
     if not path.is_dir():
         return [path]
-    shown = (entry for entry in path.iterdir() if not entry.name.startswith((".", "_")))
+    shown = (entry for entry in path.iterdir() if not entry.name.startswith((".", "_", "~$")))
     return [file for entry in shown for file in _files_in(entry)]
 
 
@@ -93,6 +103,7 @@ class Reader:
         self.scratch, self._encoding = scratch, encoding or "utf-8"
         self._derive = by_plain_name(derive)
         self._names = (f"t{number}" for number in count())
+        self._piped: dict[Path, Path] = {}
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "temp_directory": str(scratch / "spill"),
@@ -114,142 +125,177 @@ class Reader:
         keep_blank: bool = False,
     ) -> Table:
         """The rows of `sources` in order. Each must have the `wanted` columns."""
+        sought = [*wanted, *(rule.source for rule in map(self._rule, wanted) if rule)]
+        parts = [self._part(source, settings, wanted, sought, keep_blank) for source in sources]
         slots: dict[str, str] = {}  # queries use these stand-ins, never a user's own text
-        headers: dict[str, str] = {}
-        origins, selects, parts = [], [], []
-        for source in sources:
-            name = next(self._names)
-            if isinstance(source, pd.DataFrame):
-                source = with_index(source)
-            folders = folder_values(source) if isinstance(source, Path) else {}
-            inside = [c for c in wanted if plain_name(c) not in map(plain_name, folders)]
-            origin, columns = self._load(name, source, settings, inside, keep_blank)
-            absent = set(map(plain_name, wanted)) - set(map(plain_name, columns))
-            for key in [key for key in folders if plain_name(key) in absent]:
-                added = f'"folder {len(columns)}"'
-                self.connection.execute(f"ALTER TABLE {name} ADD COLUMN {added} VARCHAR")
-                self.connection.execute(f"UPDATE {name} SET {added} = ?", [folders[key]])
-                columns = [*columns, key]
-            self._check_columns(origin.label, columns, wanted)
-            positions, seen = {}, {""}
-            for position, column in enumerate(columns):
-                key = plain_name(column)
-                key = f"#{position}" if key in seen else key
-                seen.add(key)
-                headers.setdefault(slots.setdefault(key, f"c{len(slots)}"), column)
-                positions[slots[key]] = position
-            origins.append(origin)
-            picks = (f"#{position + 1} AS {slot}" for slot, position in positions.items())
-            selects.append(f"SELECT {', '.join(picks)} FROM {name}")
-            types = self.connection.table(name).types
-            parts.append((partial(self._cells, name, source, origin, types), positions))
+        places: dict[str, dict[int, int]] = {}  # by slot: its position in each part that has it
+        for number, part in enumerate(parts):
+            seen = {""}
+            for position, column in enumerate(part.columns):
+                key = plain_name(column.name)
+                seen.add(key := f"\0{position}" if key in seen else key)
+                places.setdefault(slots.setdefault(key, f"c{len(slots)}"), {})[number] = position
+        headers, fields, objects = {}, {}, set()
+        picks: list[list[str]] = [[] for _ in parts]
+        for slot, at in places.items():
+            columns = {number: parts[number].columns[position] for number, position in at.items()}
+            names = fields if all(column.is_field for column in columns.values()) else headers
+            names[slot] = next(iter(columns.values())).name
+            if any(column.is_object for column in columns.values()):
+                objects.add(slot)
+            values = _of_one_type(columns, parts)
+            for number, own in enumerate(picks):
+                own.append(f"{values.get(number, 'NULL')} AS {slot}")
         name = next(self._names)
+        selects = (
+            f"SELECT {', '.join(p)} FROM {t.name}" for p, t in zip(picks, parts, strict=True)
+        )
         self.connection.execute(f"CREATE VIEW {name} AS {' UNION ALL BY NAME '.join(selects)}")
 
         def cells(slot: str) -> Iterator[Cells]:
             """Each source is read apart, as the view would give a column one type for all."""
-            for cells_at, positions in parts:
-                yield from cells_at(positions.get(slot))
+            for number, part in enumerate(parts):
+                yield from part.cells(places[slot].get(number))
 
-        return Table(self.connection, name, slots, headers, origins, self._derive, cells)
+        origins = [part.origin for part in parts]
+        table = Table(self.connection, name, slots, headers, origins, self._derive, cells)
+        return replace(table, fields=fields, objects=frozenset(objects))
 
-    def _cells(
-        self, name: str, source: Any, origin: Origin, types: Sequence[Any], at: int | None
-    ) -> Iterator[Cells]:
-        """The column at a position of the table `name`, or empty cells where it has none."""
-        kind = "" if at is None else str(types[at])
-        value, plain = "NULL" if at is None else f"#{at + 1}", kind.removesuffix("[]")
-        if isinstance(source, pd.DataFrame) and not plain.startswith(("STRUCT", "MAP")):
-            column = source.iloc[:, at or 0]
-            if kind and column.dtype == object and pd.api.types.infer_dtype(column) != "string":
-                yield cells_of(column, str(column.name), origin)
-                return
-        if kind.endswith("]") or not _TYPED.fullmatch(kind):
-            listed = (plain if _TYPED.fullmatch(plain) and "]" not in plain else "VARCHAR") + "[]"
-            value += f"::{listed if kind.endswith(']') else 'VARCHAR'}"
-        query = f"SELECT {value} FROM {name}"
-        if at in origin.floats:
-            query = f"SELECT {value}, f{at} FROM {name} POSITIONAL JOIN {name}_floats"
-        for batch in stream(self.connection, query):
-            places = None
-            if at in origin.floats:
-                places = np.arange(len(batch)) + len(batch) * holds(batch[1].is_valid())
-            yield Cells(batch.columns, places)
+    def _rule(self, column: str) -> Derived | None:
+        return self._derive.get(plain_name(column))
+
+    def _part(
+        self,
+        source: Path | pd.DataFrame,
+        settings: FileSettings,
+        wanted: Sequence[str],
+        sought: Sequence[str],
+        keep_blank: bool,
+    ) -> Part:
+        """`sought` are the `wanted` columns, and those that they are derived from."""
+        label = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
+        folders = by_plain_name({k: (k, v) for k, v in _folders_of(source).items()})
+        try:
+            if isinstance(source, pd.DataFrame):
+                part = self._load_frame(with_index(source), label)
+            else:
+                # Neither a folder's name nor an object's field shows in a header.
+                inside = [c for c in wanted if plain_name(c) not in folders]
+                inside = [c for c in inside if "." not in source_of(c, self._derive)]
+                part = self._load_file(source, settings, inside, sought, keep_blank)
+        except duckdb.Error as error:
+            _name_cause(error)
+            raise InputError(f"{label} cannot be read: {str(error).splitlines()[0]}") from None
+        present = {plain_name(column.name) for column in part.columns}
+        for key, column in {
+            plain_name(c): c for c in sought if plain_name(c) not in present
+        }.items():
+            if key in folders:
+                part.add_text(folders[key][0], "?", folders[key][1])
+            else:
+                part.add_field(column)
+        self._check_columns(label, [column.name for column in part.columns], wanted)
+        return part
 
     def _check_columns(self, label: str, columns: Sequence[str], wanted: Sequence[str]) -> None:
         check_width(label, len(columns))
         present = Counter(map(plain_name, columns))
         for column in wanted:
-            if plain_name(column) not in present and plain_name(column) in self._derive:
-                column = self._derive[plain_name(column)].source
+            if plain_name(column) not in present and (rule := self._rule(column)):
+                column = rule.source
             if plain_name(column) not in present:
                 raise InputError(f"{label} has no column '{column}'. {suggest(column, columns)}")
             if present[plain_name(column)] > 1:
                 raise InputError(f"{label} has two columns named '{column}'. Rename one.")
 
-    def _load(
-        self,
-        name: str,
-        source: Path | pd.DataFrame,
-        settings: FileSettings,
-        wanted: Sequence[str],
-        keep_blank: bool,
-    ) -> tuple[Origin, list[str]]:
-        """Fills the table `name`, and returns where its rows are from and its column names."""
-        label = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-        encoding = settings.encoding or self._encoding
-        try:
-            if isinstance(source, pd.DataFrame):
-                frame = source.copy(deep=False)
-                for position, (_, cells) in enumerate(frame.items()):
-                    if cells.dtype.kind == "m":  # as an interval, it could not be stored in Parquet
-                        frame.isetitem(position, cells.dt.total_seconds().array)
-                self.connection.from_df(frame).create(name)
-            elif _UNREAD.fullmatch(source.suffix.lower()):
-                raise InputError(
-                    f"{label}: {source.suffix} files are not read. Give Parquet, or CSV or JSON "
-                    "Lines, plain or as .gz."
-                )
-            elif _is_parquet(source):
-                query = f"CREATE TABLE {name} AS FROM read_parquet(?, hive_partitioning = false)"
-                self.connection.execute(query, [glob.escape(str(source))])
-            elif source.name.lower().removesuffix(".gz").endswith(_JSON):
-                return load_json_lines(
-                    self.connection, name, self._decode(source, name, encoding), label
-                )
-            else:
-                text = self._decode(source, name, encoding)
-                rules = filter(None, (self._derive.get(plain_name(column)) for column in wanted))
-                sought = [*wanted, *(rule.source for rule in rules)]
-                layout = find_layout(text, label, sought, settings.columns, settings.separator)
-                self._check_columns(label, layout.names, wanted)
-                layout = replace(layout, keep_blank=keep_blank)
-                return load_delimited(self.connection, name, text, label, layout)
-        except duckdb.Error as error:
-            _name_shortage(error)
-            raise InputError(f"{label} cannot be read: {str(error).splitlines()[0]}") from None
-        relation = self.connection.table(name)
-        return Origin(label, relation.shape[0]), relation.columns
+    def _load_frame(self, rows: pd.DataFrame, label: str) -> Part:
+        check_width(label, rows.shape[1])
+        frame = rows.copy(deep=False)
+        for position, (_, cells) in enumerate(frame.items()):
+            if cells.dtype.kind == "m":  # as an interval, it could not be stored in Parquet
+                frame.isetitem(position, cells.dt.total_seconds().array)
+        self.connection.from_df(frame).create(name := next(self._names))
+        part = typed_part(self.connection, name, label)
+        given = {
+            own.value: (own, cells)
+            for own, (_, cells) in zip(part.columns, rows.items(), strict=False)
+        }
 
-    def _decode(self, source: Path, name: str, encoding: str) -> Path:
-        """A copy of `source` in UTF-8, with plain line ends."""
-        text = self.scratch / f"{name}.txt"
-        codec = "utf-8-sig" if plain_name(encoding) in ("utf_8", "utf8") else encoding
-        opener = gzip.open if source.suffix.lower() == ".gz" else open
-        try:
-            with (
-                opener(source, "rt", encoding=codec) as old,
-                text.open("w", encoding="utf-8") as new,
-            ):
-                shutil.copyfileobj(old, new)
-        except UnicodeError:
+        def held(value: str) -> Cells | None:
+            """Python's objects keep their own types, where DuckDB would give them all one."""
+            column, cells = given.get(value, (None, None))
+            if column is None or cells is None or column.kind.startswith(("STRUCT", "MAP")):
+                return None
+            mixed = cells.dtype == object and pd.api.types.infer_dtype(cells) != "string"
+            return cells_of(cells, column.name, part.origin) if mixed else None
+
+        return replace(part, held=held)
+
+    def _load_file(
+        self,
+        source: Path,
+        settings: FileSettings,
+        needed: Sequence[str],
+        sought: Sequence[str],
+        keep_blank: bool,
+    ) -> Part:
+        sql, name, label = self.connection, next(self._names), str(source)
+        file, suffix = self._regular(source), source.suffix.lower()
+        unpacked, text = self.scratch / f"{name}.unpacked", self.scratch / f"{name}.txt"
+        if suffix in PACKED and not _is_parquet(file):  # Parquet is compressed within
+            file, suffix = unpacked, Path(unpack(file, unpacked, label)).suffix.lower()
+        if _is_parquet(file):
+            query = f"CREATE TABLE {name} AS FROM read_parquet(?, hive_partitioning = false)"
+            sql.execute(query, [glob.escape(str(file))])
+            return typed_part(sql, name, label)
+        if suffix in SHEETS:
+            return load_sheet(sql, name, file, label, sought, settings.columns, keep_blank)
+        if suffix in _UNREAD:
             raise InputError(
-                f"{source} is not {encoding} text or Parquet. Save it as UTF-8, or name its "
-                "encoding, as in data.encoding=cp1252 or utf-16 (encoding=... when scoring)."
-            ) from None
-        except (LookupError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{source} cannot be read: {error}.") from None
-        return text
+                f"{label}: {suffix} files are not read. Give Parquet, CSV, JSON Lines or .xlsx."
+            )
+        decode(file, text, settings.encoding or self._encoding, label)
+        unpacked.unlink(missing_ok=True)
+        if suffix in _JSON or (suffix not in _DELIMITED and _starts_as_json(text)):
+            return load_json(sql, name, text, label)
+        layout = find_layout(text, label, sought, settings.columns, settings.separator)
+        self._check_columns(label, layout.names, needed)  # before a long file is read in vain
+        return load_delimited(sql, name, text, label, replace(layout, keep_blank=keep_blank))
+
+    def _regular(self, source: Path) -> Path:
+        """The file itself; or a copy of what a pipe gives, which it gives only once."""
+        if not source.is_file() and source not in self._piped:
+            copy = self.scratch / f"{next(self._names)}.piped"
+            with source.open("rb") as old, copy.open("wb") as new:
+                shutil.copyfileobj(old, new)
+            self._piped[source] = copy
+        return self._piped.get(source, source)
+
+
+def _of_one_type(columns: Mapping[int, Column], parts: Sequence[Part]) -> dict[int, str]:
+    """Expressions that can stand in one column, for the `columns` of some of the `parts`."""
+
+    def family(column: Column) -> str:
+        kind = column.kind.removesuffix("[]")
+        name = next((name for name, form in _FAMILIES.items() if re.fullmatch(form, kind)), kind)
+        return name + "[]" * column.is_list
+
+    if len(set(map(family, columns.values()))) > 1:  # a part with no values has no type
+        filled = {n: column for n, column in columns.items() if parts[n].has_values(column)}
+        columns = filled or dict([next(iter(columns.items()))])
+    shapes = {column.is_list: (parts[n].origin.label, column.name) for n, column in columns.items()}
+    if len(shapes) > 1:
+        raise InputError(
+            f"Column '{shapes[True][1]}' holds lists in {shapes[True][0]}, but not in "
+            f"{shapes[False][0]}. Write it alike in both: as lists, or as text such as a|b."
+        )
+    alike = len(set(map(family, columns.values()))) == 1
+    cast = "" if alike else "::VARCHAR" + "[]" * (True in shapes)
+    return {number: f"({column.value}){cast}" for number, column in columns.items()}
+
+
+def _folders_of(source: Path | pd.DataFrame) -> dict[str, str]:
+    return folder_values(source) if isinstance(source, Path) else {}
 
 
 def _is_parquet(path: Path) -> bool:
@@ -257,10 +303,18 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def _name_shortage(error: Exception) -> None:
-    """Tells a lack of disk or of memory, which DuckDB gives in words alone, from a faulty file."""
+def _starts_as_json(text: Path) -> bool:
+    """For a file whose name does not tell its format, such as part-00000 or a pipe."""
+    with text.open("rb") as file:
+        return bool(re.match(rb'\s*(\[\s*)?\{\s*"', file.read(1000)))
+
+
+def _name_cause(error: Exception) -> None:
+    """Tells Ctrl-C or a lack of disk or memory, which DuckDB gives in words, from a faulty file."""
+    if isinstance(error, duckdb.InterruptException) or str(error).endswith(_INTERRUPTED):
+        raise KeyboardInterrupt from None
     for code in NO_ROOM:
-        if str(error).splitlines()[0].endswith(os.strerror(code)):
+        if str(error).partition("\n")[0].endswith(os.strerror(code)):
             raise OSError(code, os.strerror(code)) from None
     if "Out of Memory Error" in str(error):
         raise InputError(
@@ -276,6 +330,6 @@ def open_reader(derive: Mapping[str, Derived], encoding: str | None = None) -> I
         with reader.connection:
             try:
                 yield reader
-            except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's on as OSError
-                _name_shortage(error)
+            except (duckdb.Error, OSError, RuntimeError) as error:  # Arrow's form is OSError
+                _name_cause(error)
                 raise

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from gmtctr.errors import InputError
 from gmtctr.io import chunks
-from gmtctr.io.cells import PLAIN_NUMBER, Cells, View, as_text, by_value, is_empty, matches
+from gmtctr.io.cells import PLAIN_NUMBER, Cells, View, as_text, by_value, is_empty, matches, shown
 from gmtctr.io.chunks import in_chunks, joined, numbered, taken, where_true
 from gmtctr.io.layout import Layout
 from gmtctr.io.names import plain_name
@@ -29,7 +29,8 @@ class Origin:
     text: Path | None = None
     layout: Layout | None = None
     blank: int = 0  # rows of empty values that were skipped
-    floats: tuple[int, ...] = ()  # the columns of a JSON file that have numbers with fractions
+    titles: int = 0  # lines with text above the header
+    lines: Sequence[int] | None = None  # of a sheet: the number that it shows beside each row
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Table:
     derive: Mapping[str, Derived]  # by plain name
     cells: Callable[[str], Iterable[Cells]]  # all the rows of a column, by its name in queries
     picked: np.ndarray | None = None  # the rows in view, in order; all of them when None
+    fields: Mapping[str, str] = field(default_factory=dict)  # like `headers`, within objects
+    objects: frozenset[str] = frozenset()  # the columns that hold those fields
+    memo: dict[str, Any] = field(default_factory=dict)  # what codecs found out about all columns
     _latest: dict[str, dict[Any, Any]] = field(default_factory=dict)  # views of the last column
 
     def __len__(self) -> int:
@@ -59,7 +63,7 @@ class Table:
     @property
     def notes(self) -> list[str]:
         """A count of the lines that were not read as rows."""
-        titles = sum(origin.layout.titles for origin in self.origins if origin.layout)
+        titles = sum(origin.titles for origin in self.origins)
         blank = sum(origin.blank for origin in self.origins)
         skipped = {"lines above the header": titles, "rows with no values": blank}
         return [f"{self.label}: skipped {n:,} {what}." for what, n in skipped.items() if n]
@@ -70,8 +74,14 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        """The columns that have a name of their own."""
-        return [self.headers[slot] for key, slot in self.slots.items() if key[0] != "#"]
+        """The columns that have a name of their own, with an object's fields in its place."""
+        named = (key for key, slot in self.slots.items() if slot not in self.objects)
+        return [self.spelling(key) for key in named if not key.startswith("\0")]
+
+    def spelling(self, column: str) -> str:
+        """A column's name as the file has it."""
+        slot = self.slots.get(plain_name(column), "")
+        return self.headers.get(slot) or self.fields.get(slot, column)
 
     @property
     def positions(self) -> np.ndarray:
@@ -139,7 +149,8 @@ class Table:
 
     def to_arrow(self) -> pa.Table:
         """Every column, as the file has it."""
-        return pa.table([self._fetch(slot) for slot in self.headers], list(self.headers.values()))
+        rows = pa.concat_tables(self.batches()).combine_chunks()
+        return rows if self.picked is None else rows.take(self.picked)
 
     def batches(self) -> Iterator[pa.Table]:
         """Like `to_arrow`, a part at a time, and for all rows. Ask for nothing else meanwhile."""
@@ -171,14 +182,13 @@ class Table:
         origin, position = self.origins[index], position - sum(o.rows for o in self.origins[:index])
         if origin.text and origin.layout:
             return f"{origin.label}, line {origin.layout.line_of(origin.text, position)}"
-        return f"{origin.label}, row {position + 1}"
+        return f"{origin.label}, row {origin.lines[position] if origin.lines else position + 1}"
 
     def refuse(self, bad: np.ndarray, column: str, problem: str) -> NoReturn:
         """Stop at the first row for which `bad` holds."""
         rows = where_true(bad)
         row = int(rows[0 if self.picked is None else np.argmin(taken(self.picked, rows))])
-        value = self.text(column)[row].as_py()
-        found = repr(value[:60]) if value else "an empty value"
+        found = shown(self.text(column)[row].as_py())
         others = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
         raise InputError(f"{self.where(row)}: column '{column}' has {found}{others}, {problem}")
 

@@ -96,8 +96,8 @@ def test_json_by_either_shape(read):
     records = ['{"user_id": "007", "item": "José"}', '{"user_id": "NA", "item": "b c"}']
     for content in ("\n".join(records), "[\n" + ",\n".join(records) + "\n]"):
         assert values(read(content, name="part-0.json")) == values(read(CLEAN))
-    with pytest.raises(InputError, match=r"\.xlsx files are not read"):
-        read(b"PK", name="log.xlsx")
+    with pytest.raises(InputError, match=r"\.avro files are not read"):
+        read(b"Obj", name="log.avro")
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_parts_are_joined_by_column_name_without_what_tools_leave(reader, tmp_pa
         ("user_id,item,Item\n1,2,3\n", "two columns named 'item'"),
         (CLEAN + "1\n", "line 4: missing columns.*Mend or remove"),
         (CLEAN + "1,2,3\n", "line 4: too many columns"),
-        (CLEAN + '1,"a\n2,b\n', "line 4: unquoted value"),
+        (CLEAN + '1,"a\n2,b\n', "line 4: a quotation mark opens a value"),
         (CLEAN.encode("cp1252"), "is not utf-8 text.*data.encoding=cp1252"),
         (b"PAR1 cut short", "cannot be read"),
     ],
