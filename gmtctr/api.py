@@ -184,10 +184,14 @@ def report(
     baseline: str | None = None,
     by: str | Sequence[str] = (),
     out: StrPath | None = None,
+    metric: str | None = None,
 ) -> Report:
-    """Compare the runs at or under a folder, and write the report there or in `out`."""
+    """Compare the runs at or under a folder, and write the report there or in `out`.
+
+    `metric` is the figure that decides: by default page AUC where there are pages, or else AUC.
+    """
     columns = [by] if isinstance(by, str) else by
-    return build_report(_path(runs), baseline, columns, None if out is None else _path(out))
+    return build_report(_path(runs), baseline, columns, None if out is None else _path(out), metric)
 
 
 def explain(

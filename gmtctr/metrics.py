@@ -11,7 +11,7 @@ import pandas as pd
 
 PAGE_FIGURES = ("page_auc", "page_ndcg", "page_mrr")
 NDCG_PLACES = 10
-_CALIBRATION_BINS = 10
+CALIBRATION_BINS = 10
 _GROUPED_ROWS = 2**20  # that are ranked at a time
 
 Weight = np.ndarray | None
@@ -65,12 +65,12 @@ def log_loss(label: np.ndarray, score: np.ndarray, weight: Weight = None) -> flo
 def calibration_error(label: np.ndarray, score: np.ndarray, weight: Weight = None) -> float:
     """The mean gap between score and click rate, over ten bins of equal weight by score."""
     if weight is None:
-        sizes = -(-np.arange(1, _CALIBRATION_BINS) * len(score) // _CALIBRATION_BINS)
+        sizes = -(-np.arange(1, CALIBRATION_BINS) * len(score) // CALIBRATION_BINS)
         edges, total = np.sort(score)[sizes - 1], float(len(score))
     else:
         order = score.argsort()
         filled = weight[order].cumsum(dtype=np.float64)
-        shares = np.arange(1, _CALIBRATION_BINS) * filled[-1] / _CALIBRATION_BINS
+        shares = np.arange(1, CALIBRATION_BINS) * filled[-1] / CALIBRATION_BINS
         edges, total = score[order[filled.searchsorted(shares)]], filled[-1]
     bins = np.searchsorted(edges, score)  # equal scores stay together
     return float(np.abs(np.bincount(bins, _weighed(score - label, weight))).sum() / total)

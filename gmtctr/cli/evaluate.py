@@ -18,7 +18,7 @@ from typing import Any
 
 import gmtctr
 from gmtctr.cli.arguments import exactly, listed
-from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+from gmtctr.cli.tables import NOT_PROBABILITIES, by_target, figure, print_figures
 from gmtctr.errors import InputError
 
 
@@ -44,14 +44,13 @@ def run(arguments: list[str]) -> None:
         str(one.folder): [gmtctr.evaluate(one.folder, delay=d, **values) for d in delays]
         for one in runs
     }
-    print_table(
-        ["run", "visibility", "delay", "AUC", "log loss"],
-        [
-            [name, r["visibility"], r["delay"], figure(r["auc"]), figure(r["logloss"])]
-            for name, own in results.items()
-            for r in own
-        ],
-    )
+    lines = [
+        ([title, result["visibility"], result["delay"]], figures)
+        for name, own in results.items()
+        for result in own
+        for title, figures in by_target(result, name).items()
+    ]
+    print_figures(["run", "visibility", "delay"], lines)
     _print_notes([result for own in results.values() for result in own])
     for name, cause in failures.items():
         print(f"{name} failed: {cause}")
@@ -59,20 +58,11 @@ def run(arguments: list[str]) -> None:
 
 
 def _print_one(result: dict[str, Any]) -> None:
-    print_table(
-        ["", "rows", "AUC", "log loss", "calibration"],
-        [
-            [
-                name,
-                f"{part['rows']:,}",
-                figure(part["auc"]),
-                figure(part["logloss"]),
-                figure(part["calibration"], ".3f"),
-            ]
-            for name, part in {"all": result, **result["slices"]}.items()
-        ],
-    )
-    print(f"GAUC: {figure(result['gauc'])}")
+    for title, own in {"": result, **result.get("targets", {})}.items():
+        parts = {"all": own, **own["slices"]}
+        print("\n" * bool(title), end="")
+        print_figures([title], [([name], figures) for name, figures in parts.items()])
+        print(f"GAUC: {figure(own['gauc'])}")
     print(f"Visibility: {result['visibility']}; delay: {result['delay']}.")
     _print_notes([result])
 

@@ -4,7 +4,10 @@ gmtctr report runs=SWEEP baseline=deepfm by=surface
 
 baseline=     the model that the others are set against (default: the column
               data.baseline_score, or else the best model on validation rows)
-by=           columns to slice by: any in data.keep, or a categorical one in data.context
+metric=       the figure that decides: page_auc (the default where there are pages), auc (the
+              default elsewhere), page_ndcg, page_mrr, gauc, logloss, calibration
+              or calibration_error
+by=           columns to slice by: any in data.keep or data.context, or of the user or item table
 out=          the folder for the three files (default: that of the runs)
 """
 
@@ -21,46 +24,60 @@ if TYPE_CHECKING:
 
 
 def run(arguments: list[str]) -> None:
-    values = exactly(arguments, ("runs",), ("baseline", "by", "out"))
+    values = exactly(arguments, ("runs",), ("baseline", "by", "out", "metric"))
     by = listed(values.pop("by", ""))
     print_report(gmtctr.report(**values, by=by))
 
 
 def print_report(report: "Report") -> None:
     from gmtctr.reporting.delays import heading
+    from gmtctr.reporting.figures import sliced_by
 
     for contest, table in report.table.groupby("contest"):
-        lines = table.to_dict("records")
-        print(f"{lines[0]['data']}: {lines[0]['test_rows']:,} test rows; mean ± sd over seeds\n")
-        _print_leaderboard(lines)
-        _print_differences(lines)
-        delays = report.delays[report.delays["contest"] == contest]
-        if (delays := delays.dropna())[["visibility", "delay"]].drop_duplicates()[1:].size:
+        first = table.iloc[0]
+        print_standing(first["data"], table)
+        targets = report.targets[report.targets["contest"] == contest]
+        # Two targets of one name stand apart if their labels differ.
+        for (target, _), own in targets.groupby(["target", "test_rows"], sort=False):
+            print()
+            print_standing(f"Target {target}", own)
+        delays = report.delays[report.delays["contest"] == contest].dropna(subset=first["metric"])
+        if delays[["visibility", "delay"]].drop_duplicates()[1:].size:
             late = list(map(heading, delays["visibility"], delays["delay"]))
-            _print_aucs("AUC with feedback", delays.assign(slice=late))
+            print_grid("with feedback", delays.assign(slice=late), first["metric"])
         for by, slices in report.slices[report.slices["contest"] == contest].groupby("by"):
-            _print_aucs(f"AUC by {str(by) or 'history'}", slices)
-        print(f"{NOT_PROBABILITIES}\n" if lines[0]["sampled_negatives"] else "")
+            print_grid(f"by {str(by) or 'history'}", slices, sliced_by(first["metric"]))
+        print(f"{NOT_PROBABILITIES}\n" if first["sampled_negatives"] else "")
     for name, cause in report.failures.items():
         print(f"{name} failed: {cause}")
     print(f"{report.summary}\nThe report is {report.page}")
 
 
-def _spread(mean: float, deviation: float) -> str:
-    return figure(mean) + (f" ± {deviation:.4f}" if deviation == deviation else "")
+def print_standing(title: str, table: "pd.DataFrame") -> None:
+    lines = table.to_dict("records")
+    pages = f", {lines[0]['pages']:,} pages with both labels" if lines[0]["pages"] else ""
+    print(f"{title}: {lines[0]['test_rows']:,} test rows{pages}; mean ± sd over seeds\n")
+    _print_leaderboard(lines)
+    _print_differences(lines)
 
 
 def _print_leaderboard(lines: list[dict[Any, Any]]) -> None:
+    from gmtctr.reporting.figures import FIGURES, shown
+
+    names = shown(lines[0])
+
+    def cell(line: dict[Any, Any], name: str) -> str:
+        spread = line[f"{name}_sd"]
+        known = name in (names[0], "logloss") and spread == spread
+        return figure(line[name], FIGURES[name].form) + (f" ± {spread:.4f}" if known else "")
+
     print_table(
-        ["model", "seeds", "AUC", "log loss", "GAUC", "calibration", "history", "training"],
+        ["model", "seeds", *(FIGURES[name].title for name in names), "history", "training"],
         [
             [
                 line["model"],
                 line["seeds"] or "-",
-                _spread(line["auc"], line["auc_sd"]),
-                _spread(line["logloss"], line["logloss_sd"]),
-                figure(line["gauc"]),
-                figure(line["calibration"], ".3f"),
+                *(cell(line, name) for name in names),
                 line["history"],
                 f"{line['train_seconds']:,.0f} s" if line["seeds"] else "-",
             ]
@@ -69,32 +86,35 @@ def _print_leaderboard(lines: list[dict[Any, Any]]) -> None:
     )
 
 
+def gap_cells(line: dict[Any, Any]) -> list[str]:
+    interval = f"{line['low']:+.4f} to {line['high']:+.4f}"
+    return [f"{line['difference']:+.4f}", interval, line["verdict"]]
+
+
 def _print_differences(lines: list[dict[Any, Any]]) -> None:
+    from gmtctr.reporting.figures import FIGURES
+
     if not (compared := [line for line in lines if line["verdict"] not in ("", "baseline")]):
         return
     baseline = next(line["model"] for line in lines if line["verdict"] == "baseline")
+    title = FIGURES[lines[0]["metric"]].compared_title
     print()
     print_table(
-        [f"against {baseline}", "AUC", "95% interval", "verdict"],
-        [
-            [
-                c["model"],
-                f"{c['difference']:+.4f}",
-                f"{c['low']:+.4f} to {c['high']:+.4f}",
-                c["verdict"],
-            ]
-            for c in compared
-        ],
+        [f"against {baseline}", title, "95% interval", "verdict"],
+        [[line["model"], *gap_cells(line)] for line in compared],
     )
-    if any(line["seeds"] == 1 for line in lines):
+    if any(line["seeds"] == 1 for line in lines) and not lines[0]["target"]:
         print("With one seed, an interval covers the choice of users but not of seeds.")
 
 
-def _print_aucs(title: str, table: "pd.DataFrame") -> None:
+def print_grid(title: str, table: "pd.DataFrame", metric: str) -> None:
+    """One figure, with a line for each model and a column for each slice."""
+    from gmtctr.reporting.figures import FIGURES
+
     columns = table.drop_duplicates("slice")
     lines = [["rows", *(f"{rows:,}" for rows in columns["rows"])]] if "rows" in table else []
     for model, own in table.groupby("model", sort=False):
-        aucs = dict(zip(own["slice"], own["auc"], strict=True))
-        lines.append([str(model), *(figure(aucs.get(name)) for name in columns["slice"])])
+        values = dict(zip(own["slice"], own[metric], strict=True))
+        lines.append([str(model), *(figure(values.get(name)) for name in columns["slice"])])
     print()
-    print_table([title, *columns["slice"]], lines)
+    print_table([f"{FIGURES[metric].heading} {title}", *columns["slice"]], lines)

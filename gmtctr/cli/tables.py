@@ -1,6 +1,7 @@
 """Tables on standard output. Cells are printed as they are, never as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 NOT_PROBABILITIES = (
     "Negatives are sampled: these scores rank items, and are not click probabilities."
@@ -23,3 +24,28 @@ def print_table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> Non
     for line in lines:
         table.add_row(*(Text(str(cell)) for cell in line))
     Console(width=10_000).print(table)  # a narrow terminal must not cut figures short
+
+
+def print_figures(
+    header: Sequence[str], lines: Sequence[tuple[Sequence[object], Mapping[str, Any]]]
+) -> None:
+    """Each line has its own first cells, and then its figures. Those of pages lead, if any."""
+    from gmtctr.metrics import PAGE_FIGURES
+    from gmtctr.reporting.figures import FIGURES
+
+    paged = any("pages" in figures for _, figures in lines)
+    columns = {"rows": ("rows", ",")} | ({"pages": ("pages", ",")} if paged else {})
+    for name in (*(PAGE_FIGURES if paged else ()), "auc", "logloss", "calibration"):
+        columns[name] = FIGURES[name].title, FIGURES[name].form
+    print_table(
+        [*header, *(title for title, _ in columns.values())],
+        [
+            [*cells, *(figure(figures.get(name), form) for name, (_, form) in columns.items())]
+            for cells, figures in lines
+        ],
+    )
+
+
+def by_target(figures: Mapping[str, Any], name: str) -> dict[str, Mapping[str, Any]]:
+    """The label's figures under `name`, and then those of each further target."""
+    return {name: figures} | {f"{name}: {t}": own for t, own in figures.get("targets", {}).items()}

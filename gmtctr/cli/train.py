@@ -27,7 +27,7 @@ import time
 import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.report import print_report
-from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+from gmtctr.cli.tables import NOT_PROBABILITIES, by_target, print_figures
 from gmtctr.errors import InputError
 
 _MULTIRUN = ("-m", "--multirun")
@@ -61,21 +61,13 @@ def _train(arguments: list[str], silent: bool) -> int:
         print(f"Trained on all {metrics['rows']['train']:,} rows, so there are no test figures.")
         print(f"The run is in {out}")
         return 0
-    print_table(
-        [metrics["model"], "rows", "AUC", "log loss"],
-        [
-            [
-                part,
-                f"{metrics[part]['rows']:,}",
-                figure(metrics[part]["auc"]),
-                figure(metrics[part]["logloss"]),
-            ]
-            for part in ("valid", "test")
-        ],
-    )
+    parts = by_target(metrics["valid"], "valid") | by_target(metrics["test"], "test")
+    print_figures([metrics["model"]], [([name], figures) for name, figures in parts.items()])
     if metrics["reads_history"]:
         print(f"Visibility: {metrics['visibility']}; delay: {metrics['delay']}.")
     if metrics["sampled_negatives"]:
         print(NOT_PROBABILITIES)
+    for warning in metrics.get("warnings", ()):  # a run of the first release has none
+        print(warning)
     print(f"The run is in {out}")
     return 0

@@ -18,14 +18,19 @@ from gmtctr.errors import InputError
 
 
 def run(arguments: list[str]) -> None:
+    from gmtctr.metrics import PAGE_FIGURES
+    from gmtctr.reporting.figures import FIGURES
+
     values, overrides = take([a for a in arguments if a not in ("-m", "--multirun")], "out")
     if "out" not in values:
         raise InputError("out is required: add out=...")
     trials = gmtctr.tune(*overrides, out=values["out"])
+    paged = "valid_page_auc" in trials and trials["valid_page_auc"].notna().any()
+    metric, *others = [*(PAGE_FIGURES if paged else ()), "auc", "logloss"]
     lines, chosen = [], []
     for model, own in trials.groupby("model", sort=False):
         first, best = own.iloc[0], own[own["best"]].iloc[0]
-        figures = [first["valid_auc"], best["valid_auc"], best["valid_logloss"]]
+        figures = [first[f"valid_{metric}"], *(best[f"valid_{n}"] for n in (metric, *others))]
         lines.append([model, len(own), own["error"].count(), *map(figure, figures)])
         changes = [
             f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
@@ -34,7 +39,7 @@ def run(arguments: list[str]) -> None:
         chosen.append(
             f"{Path(values['out'], f'{model}.yaml')}: {' '.join(changes) or 'the defaults'}"
         )
-    print_table(
-        ["on validation rows", "trials", "failed", "first AUC", "best AUC", "log loss"], lines
-    )
+    titles = [f"{which} {FIGURES[metric].title}" for which in ("first", "best")]
+    titles += [FIGURES[name].title for name in others]
+    print_table(["on validation rows", "trials", "failed", *titles], lines)
     print("", *chosen, sep="\n")

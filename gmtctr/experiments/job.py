@@ -9,12 +9,13 @@ from typing import Any
 import torch
 
 from gmtctr.batches.loader import Loader
-from gmtctr.data.dataset import TEST, VALID, Dataset
+from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
 from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.processes import Order, run_processes
 from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
 from gmtctr.experiments.settings import Job, leaves
+from gmtctr.experiments.spans import span_of
 from gmtctr.experiments.stages import fit_model
 from gmtctr.graph.store.build import cached_graph
 from gmtctr.graph.store.graph import Graph
@@ -134,6 +135,9 @@ def _train(
 def _introduce(job: Job, dataset: Dataset) -> None:
     counts = " / ".join(f"{count:,}" for count in row_counts(dataset).values())
     log.info(f"{job.variant or job.model.name} on {job.data.name}, seed {job.seed}: {counts} rows")
+    for part, name in enumerate(PARTS):
+        if span := span_of(dataset, part):
+            log.info(f"  {name}: {span}")
     for kind in ("categorical", "list", "numeric"):
         if names := [field.name for field in dataset.fields if field.kind == kind]:
             more = f" and {len(names) - 8} more" if len(names) > 8 else ""

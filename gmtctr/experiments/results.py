@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gmtctr.data.dataset import PARTS, TEST, TEST_ROWS, VALID, Dataset
+from gmtctr.experiments.cautions import miscalibrated, too_few
 from gmtctr.experiments.settings import Job
 from gmtctr.inference.assessment import assess, columns_of
+from gmtctr.metrics import weights_of
 from gmtctr.training.fit import Fit
 
 
@@ -23,7 +25,7 @@ def metrics_of(
     """`scores` are those of each held-out part."""
     log, reads = dataset.log, job.reads()
     figures = {part: assess(dataset, log, log.rows_of(part), own) for part, own in scores.items()}
-    return {
+    metrics: dict[str, Any] = {
         "model": job.model.name,
         "data": job.data.name,
         "seed": job.seed,
@@ -41,6 +43,24 @@ def metrics_of(
         "best": fit.best,
         "curve": fit.curve,
     }
+    sampled = metrics["sampled_negatives"]
+    return metrics | {"warnings": _warnings(job, dataset, figures, sampled) if figures else []}
+
+
+def _warnings(
+    job: Job, dataset: Dataset, figures: dict[int, dict[str, Any]], sampled: bool
+) -> list[str]:
+    log, found = dataset.log, []
+    for number, target in enumerate(["", *figures[TEST].get("targets", ())]):
+        for part, name in ((VALID, "validation"), (TEST, "test")):
+            own = figures[part]["targets"][target] if target else figures[part]
+            rows = log.rows_of(part)
+            rows = rows[log.labels_of(number)[rows] >= 0]
+            label, weight = log.labels_of(number)[rows], weights_of(log.weight, rows)
+            found += too_few(own, label, name, target)
+            if part == TEST and not sampled:
+                found += miscalibrated(own, label, weight, job.variant or job.model.name, target)
+    return found
 
 
 def predictions_of(dataset: Dataset, data_folder: Path, scores: np.ndarray) -> pa.Table:

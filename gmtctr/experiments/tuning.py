@@ -6,6 +6,7 @@ A trial's run is thrown away, so that no test figure can sway the choice.
 import logging
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,9 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.job import run_job
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.search import Search
-from gmtctr.experiments.settings import MACHINE, Job
+from gmtctr.experiments.settings import MACHINE, Job, leaves
 from gmtctr.extras import needs_extra
+from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.runs.folder import MANIFEST
 from gmtctr.storage import (
     cache_root,
@@ -31,11 +33,12 @@ from gmtctr.storage import (
     write_json,
 )
 from gmtctr.training.distributed.process_group import refuse_torchrun
+from gmtctr.training.validation import metric_of
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-Trial = dict[str, Any]  # values, valid_auc, valid_logloss, error
+Trial = dict[str, Any]  # values, error, and valid_NAME for each figure
 
 
 def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.DataFrame:
@@ -63,11 +66,19 @@ def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.D
 
 class _Study:
     def __init__(self, search: Search, out: Path, name: str) -> None:
-        self.search, self.name, job = search, name, search.job
+        self.search, self.name = search, name
         self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
-        settings = job.stable_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
-        self.key = fingerprint(settings, repr(search.space), key_of(prepare(job.data)))
+        self.data_key = key_of(prepare(search.job.data))
+        self.settings = [key for key, _ in leaves(search.job.model_dump(exclude={"data"}))]
         self.trials: list[Trial] = []
+
+    @property
+    def key(self) -> str:
+        """A fingerprint of all that decides the trials."""
+        settings = self.search.job.stable_dump(
+            mode="json", exclude={"data": True, "trainer": MACHINE}
+        )
+        return fingerprint(settings, repr(self.search.space), self.data_key)
 
     def resume(self) -> None:
         remedy = "and is never overwritten. Choose another out=."
@@ -79,8 +90,14 @@ class _Study:
             stored = read_json(self.record)
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{self.record} needs a newer gmtctr.")
+            # The first release recorded no names, and had none of the settings added since.
+            self.settings = stored.get("settings", [])
+            given, job = self.search.job, self.search.job.begun_as(self.settings)
+            self.search = replace(self.search, job=job)
             if stored["key"] != self.key:
                 raise InputError(f"{self.record} is from other settings or data, {remedy}")
+            if job != given:
+                log.warning(f"An earlier release began {self.record}: newer settings do not apply.")
             self.trials = stored["trials"]
             for trial in self.trials:
                 self._merit(trial), trial["values"]
@@ -91,11 +108,16 @@ class _Study:
         """The first trial is the job as it was given, so tuning never validates worse than that."""
         past = [(trial["values"], self._merit(trial)) for trial in self.trials[1:]]
         values = self.search.suggest(past) if self.trials else {}
-        trial: Trial = {"values": values, "valid_auc": None, "valid_logloss": None, "error": None}
+        names = ["auc", "logloss", *(PAGE_FIGURES if self.search.job.data.page else ())]
+        trial: Trial = {
+            "values": values,
+            **{f"valid_{name}": None for name in names},
+            "error": None,
+        }
         try:
             with scratch_folder() as scratch:
                 valid = run_job(self.search.job_with(values), scratch / "run")["valid"]
-            trial |= {"valid_auc": valid["auc"], "valid_logloss": valid["logloss"]}
+            trial |= {f"valid_{name}": valid[name] for name in names}
         except InputError as error:
             if not self.trials:
                 raise
@@ -104,7 +126,7 @@ class _Study:
         self.trials.append(trial)
         record = {"format_version": FORMAT_VERSION, "key": self.key, "trials": self.trials}
         with staged(self.record) as draft:
-            write_json(draft, record)
+            write_json(draft, record | {"settings": self.settings})
 
     def conclude(self, budget: int) -> list[dict[str, Any]]:
         """Write the config of the best among the first `budget` trials, and list them."""
@@ -124,9 +146,8 @@ class _Study:
     def _merit(self, trial: Trial) -> float:
         if trial["error"]:
             return -math.inf
-        if self.search.job.trainer.monitor == "auc" and trial["valid_auc"] is not None:
-            return float(trial["valid_auc"])
-        return -float(trial["valid_logloss"])
+        figures = {key.removeprefix("valid_"): value for key, value in trial.items()}
+        return float(metric_of(figures, self.search.job.trainer.monitor))
 
 
 def _as_model_config(job: Job) -> dict[str, Any]:

@@ -3,16 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from gmtctr.data.dataset import Dataset
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job, leaves
-from gmtctr.inference.assessment import assess
+from gmtctr.inference.assessment import assess, comparable
+from gmtctr.reporting.figures import FIGURES, OF_PROBABILITIES, deciding
+from gmtctr.reporting.judged import Judged
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import FAILED, MANIFEST
 from gmtctr.settings import defaults_of
@@ -29,12 +32,18 @@ class Contender:
     name: str
     runs: list[Run]
     settings: dict[str, Any]  # by dotted key
-    scores: list[np.ndarray]  # of the test rows, for each seed
+    scores: list[
+        np.ndarray
+    ]  # of the judged rows, for each seed, as the labels should bear them out
     figures: list[dict[str, Any]]  # the test figures, for each seed
+    validation: list[dict[str, Any]]  # and those of the validation rows
 
     def test(self, *keys: str) -> pd.Series:
-        """A test figure for each seed."""
+        """A test figure for each seed. It is NaN where the rows do not give it."""
         return _over_seeds(self.figures, keys)
+
+    def valid(self, figure: str) -> pd.Series:
+        return _over_seeds(self.validation, [figure])
 
     def metric(self, *keys: str) -> pd.Series:
         return _over_seeds([run.metrics for run in self.runs], keys)
@@ -42,16 +51,32 @@ class Contender:
 
 def _over_seeds(values: Sequence[Any], keys: Sequence[str]) -> pd.Series:
     for key in keys:
-        values = [value[key] for value in values]
+        values = [value.get(key) for value in values]
     return pd.Series(values, dtype=float)
 
 
 @dataclass(frozen=True)
 class Contest:
-    """The contenders that share one set of test rows, and so can be compared."""
+    """The contenders that share one set of test rows and one label, and so can be compared."""
 
-    rows: pd.DataFrame  # user (where the data has one) and label
-    contenders: list[Contender]  # the highest test AUC first
+    rows: Judged
+    contenders: list[Contender]  # the best first
+    metric: str  # the figure that orders them, and gives the verdicts
+    datasets: dict[str, Dataset]  # by the runs' `data_key`
+    target: str = ""  # the name of a further target, or empty for the label
+
+    @classmethod
+    def ranked(
+        cls,
+        rows: Judged,
+        contenders: Sequence[Contender],
+        metric: str | None,
+        datasets: dict[str, Dataset],
+        target: str = "",
+    ) -> Self:
+        name = deciding(contenders[0].figures[0], metric)
+        order = sorted(contenders, key=lambda contender: -FIGURES[name].merit(contender.test(name)))
+        return cls(rows, order, name, datasets, target)
 
     @property
     def runs(self) -> list[Run]:
@@ -61,10 +86,6 @@ class Contest:
     def models(self) -> list[Contender]:
         """The contenders that were trained, as opposed to scores from the log."""
         return [contender for contender in self.contenders if contender.runs]
-
-    @property
-    def label(self) -> np.ndarray:
-        return self.rows["label"].to_numpy()
 
 
 def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
@@ -89,21 +110,41 @@ def find_runs(folder: Path) -> tuple[list[Run], dict[str, str]]:
     return runs, failures
 
 
-def contests(runs: Sequence[Run]) -> list[Contest]:
-    rows, members = {}, defaultdict(list)
+def contests(runs: Sequence[Run], metric: str | None = None) -> list[Contest]:
+    """Runs that page or weigh the same rows differently have other figures, and so stand apart."""
+    members = defaultdict(list)
     for run in runs:
         table = run.predictions().to_pandas()
-        table = table[[column for column in _IDENTITY if column in table]]
-        key = pd.util.hash_pandas_object(table.astype(str)).to_numpy().tobytes()
-        rows[key] = table
-        members[key].append(run)
+        named = [key for key in ("page", "weight") if run.config["data"].get(key)]
+        table = table[[column for column in (*_IDENTITY, *named) if column in table]]
+        members[pd.util.hash_pandas_object(table.astype(str)).to_numpy().tobytes()].append(run)
     found = []
-    for key, own in members.items():
+    for own in members.values():
+        datasets = {key: run.dataset() for key, run in {r.data_key: r for r in own}.items()}
         contenders = _models(own)
-        contenders += _logged_scores(own, [contender.name for contender in contenders])
-        contenders.sort(key=lambda contender: -np.nan_to_num(contender.test("auc").mean()))
-        found.append(Contest(rows[key], contenders))
+        contenders += _logged_scores(own, datasets, [contender.name for contender in contenders])
+        rows = Judged.of(datasets[own[0].data_key].log, own[0].test_rows())
+        found.append(Contest.ranked(rows, contenders, metric, datasets))
     return found
+
+
+def further_contests(contest: Contest, metric: str | None) -> list[Contest]:
+    """One for each further target, among the models that have it. Open windows are left out."""
+    rows, members = {}, defaultdict(list)
+    for model in contest.models:
+        dataset, test = contest.datasets[model.runs[0].data_key], model.runs[0].test_rows()
+        for number, name in enumerate(model.figures[0].get("targets", ()), start=1):
+            judged = Judged.of(dataset.log, test, number)
+            key, closed = (name, judged.label.tobytes()), judged.label >= 0
+            rows[key] = judged.take(closed)
+            own = replace(
+                model,
+                scores=[r.predictions()[f"score_{name}"].to_numpy()[closed] for r in model.runs],
+                figures=[figures["targets"][name] for figures in model.figures],
+                validation=[figures["targets"][name] for figures in model.validation],
+            )
+            members[key].append(own)
+    return [Contest.ranked(rows[k], members[k], metric, contest.datasets, k[0]) for k in rows]
 
 
 def differing(settings: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -128,25 +169,31 @@ def _models(runs: Sequence[Run]) -> list[Contender]:
         shown = [k for k in keys if k != "data"] or keys
         name = " ".join([key[0], *(f"{k}={flat[k]}" for k in shown)])
         own = list(members[key].values())
-        scores = [run.predictions()["score"].to_numpy() for run in own]
-        contenders.append(Contender(name, own, flat, scores, [run.metrics["test"] for run in own]))
+        rate = flat["data.negative_rate"]
+        scores = [comparable(run.predictions()["score"].to_numpy(), rate) for run in own]
+        test, valid = ([run.metrics[part] for run in own] for part in ("test", "valid"))
+        contenders.append(Contender(name, own, flat, scores, test, valid))
     return contenders
 
 
-def _logged_scores(runs: Sequence[Run], taken: list[str]) -> list[Contender]:
+def _logged_scores(
+    runs: Sequence[Run], datasets: Mapping[str, Dataset], taken: list[str]
+) -> list[Contender]:
     found: list[Contender] = []
     for run in {run.data_key: run for run in runs}.values():
         if not (name := run.config["data"].get("baseline_score")):
             continue
-        score, dataset = run.predictions()["baseline_score"].to_numpy(), run.dataset()
-        if any(np.array_equal(score, other.scores[0]) for other in found):
+        score, dataset = run.predictions()["baseline_score"].to_numpy(), datasets[run.data_key]
+        adjusted = comparable(score, dataset.settings.negative_rate)
+        if any(np.array_equal(adjusted, other.scores[0]) for other in found):
             continue
         while name in (*taken, *(other.name for other in found)):
             name += " (column)"
         figures = assess(dataset, dataset.log, run.test_rows(), score)
         if not are_probabilities(score):
-            figures |= {"logloss": None, "calibration": None}
-        found.append(Contender(name, [], {}, [score], [figures]))
+            for part in (figures, *figures["slices"].values()):
+                part |= dict.fromkeys(OF_PROBABILITIES)
+        found.append(Contender(name, [], {}, [adjusted], [figures], []))
     return found
 
 

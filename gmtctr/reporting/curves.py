@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmtctr.metrics import as_sampled
+from gmtctr.metrics import CALIBRATION_BINS, PAGE_FIGURES
 from gmtctr.reporting.charts import Axis, Chart, Series, linear_axis, log_axis, ordinal_axis
 from gmtctr.reporting.collect import Contender, Contest, are_probabilities
+from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.judged import Judged
 from gmtctr.storage import fingerprint
-
-_BINS = 10
 
 
 def diagnostics(contest: Contest) -> list[Chart]:
@@ -21,11 +21,11 @@ def diagnostics(contest: Contest) -> list[Chart]:
     return [chart for chart in charts if chart]
 
 
-def _finite(points: Iterable[tuple[float, Any]]) -> list[tuple[float, float]]:
+def finite(points: Iterable[tuple[float, Any]]) -> list[tuple[float, float]]:
     return [(x, y) for x, y in points if pd.notna(y)]
 
 
-def _chart(
+def line_chart(
     title: str, note: str, x: Callable[[list[float]], Axis], y: str, series: Sequence[Series]
 ) -> Chart | None:
     if not (series := [one for one in series if one.points]):
@@ -35,20 +35,26 @@ def _chart(
 
 
 def _learning(contest: Contest) -> Chart | None:
-    series = []
+    series, name = [], "page_auc" if contest.metric in PAGE_FIGURES else "auc"
     for key, contender in enumerate(contest.contenders):
         for run in contender.runs:
-            points = _finite((step["epoch"], step["auc"]) for step in run.metrics["curve"])
+            points = finite((step["epoch"], step.get(name)) for step in run.metrics["curve"])
             series.append(Series(contender.name, key, points, dots=len(points) == 1))
     note = "A line for each seed of each neural model. A run keeps its best weights."
-    return _chart("Learning", note, lambda xs: linear_axis("Epochs", xs), "Validation AUC", series)
+    y = f"Validation {FIGURES[name].title}"
+    return line_chart("Learning", note, lambda xs: linear_axis("Epochs", xs), y, series)
 
 
-def calibration_curve(label: np.ndarray, scores: Sequence[np.ndarray]) -> list[tuple[float, float]]:
+def calibration_curve(judged: Judged, scores: Sequence[np.ndarray]) -> list[tuple[float, float]]:
     """The mean score and the click rate in tenths of the rows by score, with seeds pooled."""
-    rows = pd.DataFrame({"score": np.concatenate(scores), "label": np.tile(label, len(scores))})
-    bins = (rows["score"].rank(method="min") - 1) * _BINS // len(rows)
-    return [(score, rate) for score, rate in rows.groupby(bins).mean().to_numpy().tolist()]
+    weight = np.ones(len(judged)) if judged.weight is None else judged.weight.astype(np.float64)
+    weight, label = (np.tile(values, len(scores)) for values in (weight, judged.label))
+    score = np.concatenate(scores)
+    rows = pd.DataFrame({"score": weight * score, "label": weight * label, "weight": weight})
+    tied = rows[weight > 0].groupby(score[weight > 0]).sum()
+    bins = (tied["weight"].cumsum() - tied["weight"]) * CALIBRATION_BINS // weight.sum()
+    sums = tied.groupby(bins).sum()
+    return list(zip(sums["score"] / sums["weight"], sums["label"] / sums["weight"], strict=True))
 
 
 def _calibration(contest: Contest) -> Chart | None:
@@ -57,9 +63,8 @@ def _calibration(contest: Contest) -> Chart | None:
     series = []
     for key, contender in enumerate(contest.contenders):
         if are_probabilities(contender.scores[0]):
-            rate = (contender.runs or contest.runs)[0].config["data"].get("negative_rate", 1)
-            scores = [as_sampled(score, rate) for score in contender.scores]
-            series.append(Series(contender.name, key, calibration_curve(contest.label, scores)))
+            points = calibration_curve(contest.rows, contender.scores)
+            series.append(Series(contender.name, key, points))
     values = [value for one in series for point in one.points for value in point]
     x, y = linear_axis("Mean score", values), linear_axis("Click rate", values)
     note = "Test rows in tenths by score. On the dashed line, scores are true probabilities."
@@ -72,17 +77,22 @@ def _short(count: float) -> str:
 
 
 def _costs(contest: Contest) -> list[Chart | None]:
+    figure = FIGURES[contest.metric]
+
     def against(metric: str, title: str, axis: str, note: str) -> Chart | None:
         series = [
-            Series(c.name, key, _finite([(c.metric(metric).mean(), c.test("auc").mean())]))
+            Series(c.name, key, finite([(c.metric(metric).mean(), c.test(contest.metric).mean())]))
             for key, c in enumerate(contest.contenders)
             if c.metric(metric).mean() > 0
         ]
-        return _chart(title, note, lambda xs: log_axis(axis, xs, _short), "Test AUC", series)
+        return line_chart(
+            title, note, lambda xs: log_axis(axis, xs, _short), f"Test {figure.title}", series
+        )
 
     if len(contest.models) < 2:
         return []
-    timed = "Higher and further left is better. Times depend on the machine and its load."
+    way = "Nearer 1" if figure.ideal else "Higher" if figure.sign > 0 else "Lower"
+    timed = f"{way} and further left is better. Times depend on the machine and its load."
     counted = "Embeddings are included. For trees, the leaves are counted."
     return [
         against("train_seconds", "Accuracy against time", "Seconds of training", timed),
@@ -91,7 +101,7 @@ def _costs(contest: Contest) -> list[Chart | None]:
 
 
 def sweeps(contest: Contest) -> list[Chart]:
-    """Validation and test AUC against each setting, for models that differ only in it."""
+    """The validation and test figure against each setting, for models that differ only in it."""
     models, charts = contest.models, []
     for key in dict.fromkeys(key for model in models for key in model.settings):
         if key in ("data", "variant", "model.name"):
@@ -101,25 +111,25 @@ def sweeps(contest: Contest) -> list[Chart]:
             rest = {k: value for k, value in model.settings.items() if k not in (key, "data")}
             alike[fingerprint(rest)].append(model)
         if lines := [g for g in alike.values() if len({str(m.settings.get(key)) for m in g}) > 1]:
-            charts += [_sweep(key, lines, part) for part in ("valid", "test")]
+            charts += [_sweep(key, lines, part, contest.metric) for part in ("valid", "test")]
     return [chart for chart in charts if chart]
 
 
-def _sweep(key: str, lines: Sequence[Sequence[Contender]], part: str) -> Chart | None:
+def _sweep(key: str, lines: Sequence[Sequence[Contender]], part: str, metric: str) -> Chart | None:
     values = {str(v := model.settings.get(key)): v for line in lines for model in line}
     names = sorted(values, key=lambda name: _numbers_first(values[name]))
     series = []
     for number, line in enumerate(lines):
         points = [
-            (names.index(str(model.settings.get(key))), model.metric(part, "auc").mean())
+            (names.index(str(model.settings.get(key))), model.metric(part, metric).mean())
             for model in line
         ]
         name = line[0].name.replace(f" {key}={line[0].settings.get(key)}", "")
-        series.append(Series(name, number, sorted(_finite(points))))
-    y, note = "Validation AUC", "Choose the setting here."
+        series.append(Series(name, number, sorted(finite(points))))
+    y, note = f"Validation {FIGURES[metric].title}", "Choose the setting here."
     if part == "test":
-        y, note = "Test AUC", "For confirming a choice, not for making one."
-    return _chart(key, note, lambda _: ordinal_axis(key, names), y, series)
+        y, note = f"Test {FIGURES[metric].title}", "For confirming a choice, not for making one."
+    return line_chart(key, note, lambda _: ordinal_axis(key, names), y, series)
 
 
 def _numbers_first(value: Any) -> tuple[bool, float, str]:

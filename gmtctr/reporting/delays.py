@@ -1,6 +1,7 @@
-"""Test AUC when feedback comes late, from what `evaluate` has stored."""
+"""Test figures when feedback comes late, from what `evaluate` has stored."""
 
 from collections import defaultdict
+from typing import Any
 
 import pandas as pd
 
@@ -17,31 +18,36 @@ def feels_delay(run: Run) -> bool:
 
 
 def delay_table(contest: Contest) -> pd.DataFrame:
-    """The AUC at each delay of each model that reads history, or NaN if a seed lacks it."""
-    stored = {c.name: _stored(c) for c in contest.models if feels_delay(c.runs[0])}
+    """The figures at each delay of each model that reads history, or NaN if a seed lacks them."""
+    names = list(dict.fromkeys(["auc", contest.metric]))
+    stored = {c.name: _stored(c, names) for c in contest.models if feels_delay(c.runs[0])}
     keys = {key for own in stored.values() for key in own}
     keys |= {(False, parse_duration(delay)) for delay in USUAL}
     lines = [
-        ("frozen" if frozen else "rolling", _spelt(delay), name, own.get((frozen, delay)))
+        {"visibility": "frozen" if frozen else "rolling", "delay": _spelt(delay), "model": name}
+        | own.get((frozen, delay), {})
         for frozen, delay in sorted(keys)
         for name, own in stored.items()
     ]
-    table = pd.DataFrame(lines, columns=["visibility", "delay", "model", "auc"])
-    return table.astype({"auc": float})
+    table = pd.DataFrame(lines, columns=["visibility", "delay", "model", *names])
+    return table.astype(dict.fromkeys(names, float))
 
 
-def _stored(contender: Contender) -> dict[tuple[bool, int], float]:
-    """The mean AUC over seeds, keyed by (whether the graph is frozen, the delay)."""
-    aucs = defaultdict(list)
+def _stored(contender: Contender, names: list[str]) -> dict[tuple[bool, int], dict[Any, Any]]:
+    """The named figures' means over seeds, keyed by (whether the graph is frozen, the delay)."""
+    seeds = defaultdict(list)
     for run in contender.runs:
         own = {
-            (figures["visibility"] == "frozen", parse_duration(figures["delay"])): figures["auc"]
+            (figures["visibility"] == "frozen", parse_duration(figures["delay"])): figures
             for figures in [*run.evaluations(), run.metrics | run.metrics["test"]]
         }
-        for key, auc in own.items():
-            aucs[key].append(auc)
-    whole = {key: own for key, own in aucs.items() if len(own) == len(contender.runs)}
-    return {key: pd.Series(own, dtype=float).mean() for key, own in whole.items()}
+        for key, figures in own.items():
+            seeds[key].append([figures.get(name) for name in names])
+    return {
+        key: pd.DataFrame(values, columns=names, dtype=float).mean().to_dict()
+        for key, values in seeds.items()
+        if len(values) == len(contender.runs)
+    }
 
 
 def _spelt(delay: int) -> str:

@@ -6,51 +6,75 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.data.times import parse_duration
+from gmtctr.errors import InputError
+from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.reporting.collect import Contender, Contest
-from gmtctr.reporting.paired import difference, resampled_aucs
+from gmtctr.reporting.figures import FIGURES, has_pages
+from gmtctr.reporting.paired import as_columns, difference, resampled
+
+_AGAINST = ["difference", "low", "high", "verdict"]
 
 
 def choose_baseline(contest: Contest, name: str | None) -> tuple[Contender, str]:
     """The baseline, and the reason for choosing it."""
-    for contender in contest.contenders:
+    metric, figure = contest.metric, FIGURES[contest.metric]
+    given = any(model.test(metric).notna().any() for model in contest.models)
+    able = [c for c in contest.contenders if not given or c.test(metric).notna().any()]
+    for contender in able:
         if contender.name == name:
             return contender, "as chosen"
-    for contender in contest.contenders:
+    if any(contender.name == name for contender in contest.contenders):
+        raise InputError(
+            f"baseline: the scores of {name} are no probabilities, so they have no "
+            f"{figure.title}. Choose another baseline= or metric=."
+        )
+    for contender in able:
         if not contender.runs:
             return contender, "the scores in the log"
-    best = max(contest.contenders, key=lambda c: np.nan_to_num(c.metric("valid", "auc").mean()))
+    best = max(contest.models, key=lambda model: figure.merit(model.valid(metric)))
     return best, "the best on validation rows"
 
 
-def leaderboard(contest: Contest, baseline: Contender) -> pd.DataFrame:
-    lines = [_line(contest, contender) for contender in contest.contenders]
-    if len(lines) > 1:
-        user = _users(contest)
-        aucs = {
-            contender.name: [resampled_aucs(contest.label, s, user) for s in contender.scores]
-            for contender in contest.contenders
-        }
-        for line in lines:
-            if line["model"] == baseline.name:
-                line["verdict"] = "baseline"
-            elif gap := difference(aucs[line["model"]], aucs[baseline.name], int(user.max()) + 1):
-                line |= {
-                    "difference": gap.mean,
-                    "low": gap.low,
-                    "high": gap.high,
-                    "verdict": gap.verdict,
-                }
+def paired_figures(contest: Contest) -> list[str]:
+    """Those that get an interval, with the deciding one first."""
+    pages = PAGE_FIGURES if has_pages(contest.contenders[0].figures[0]) else ()
+    by_user = ["gauc"] if contest.contenders[0].test("gauc").notna().any() else []
+    return list(dict.fromkeys([contest.metric, *pages, "auc", "logloss", *by_user]))
+
+
+def draws_of(
+    contest: Contest, contender: Contender, names: list[str], units: np.ndarray
+) -> dict[str, list[np.ndarray]]:
+    """For each of the named figures that the contender has, its resamples for each seed."""
+    names = [name for name in names if contender.test(name).notna().all()]
+    seeds = [resampled(contest.rows, score, names, units) for score in contender.scores if names]
+    return {name: [own[name] for own in seeds] for name in names}
+
+
+def differences(contest: Contest, baseline: Contender) -> pd.DataFrame:
+    """A line for each figure and contender, with its paired difference from the baseline."""
+    names, units = paired_figures(contest), np.unique(contest.rows.unit)
+    alone = len(contest.contenders) == 1
+    draws = {
+        c.name: draws_of(contest, c, [] if alone else names, units) for c in contest.contenders
+    }
+    lines = []
+    for name in names:
+        users, theirs = contest.rows.users_behind(name), draws[baseline.name].get(name)
+        for contender in contest.contenders:
+            ours = draws[contender.name].get(name)
+            gap = difference(ours, theirs, users, FIGURES[name]) if ours and theirs else None
+            line = {"target": contest.target, "figure": name, "model": contender.name}
+            against = as_columns(gap, contender is baseline and not alone)
+            lines.append(line | {"value": contender.test(name).mean()} | against)
     return pd.DataFrame(lines)
 
 
-def _users(contest: Contest) -> np.ndarray:
-    """Each row's user as a number from 0. A row with no known user is a user of its own."""
-    if "user" not in contest.rows:
-        return np.arange(len(contest.rows))
-    ids = contest.rows["user"].astype("string").fillna("").str.strip()
-    codes = pd.factorize(ids)[0]
-    alone = ids.isin(["", *contest.runs[0].config["data"]["anonymous"]]).to_numpy()
-    return np.unique(np.where(alone, -1 - np.arange(len(ids)), codes), return_inverse=True)[1]
+def leaderboard(contest: Contest, gaps: pd.DataFrame) -> pd.DataFrame:
+    """`gaps` are the contest's `differences`."""
+    against = gaps[gaps["figure"] == contest.metric][_AGAINST].to_dict("records")
+    pairs = zip(contest.contenders, against, strict=True)
+    return pd.DataFrame([_line(contest, contender, gap) for contender, gap in pairs])
 
 
 def _history(contender: Contender) -> str:
@@ -61,26 +85,26 @@ def _history(contender: Contender) -> str:
     return metrics["visibility"] + late if metrics["reads_history"] else "none"
 
 
-def _line(contest: Contest, contender: Contender) -> dict[str, Any]:
-    first = contest.runs[0].metrics
-    auc, logloss = contender.test("auc"), contender.test("logloss")
+def _line(contest: Contest, contender: Contender, against: dict[Any, Any]) -> dict[str, Any]:
+    """The columns of the first release come first, since report.csv may be read by position."""
+    figures = {}
+    for name in FIGURES:
+        figures |= {name: (values := contender.test(name)).mean(), f"{name}_sd": values.std()}
+    first = ("auc", "auc_sd", "logloss", "logloss_sd", "gauc", "calibration")
     return {
-        "test_rows": first["rows"]["test"],
+        "test_rows": len(contest.rows),
         "model": contender.name,
         "seeds": len(contender.runs),
-        "auc": auc.mean(),
-        "auc_sd": auc.std(),
-        "logloss": logloss.mean(),
-        "logloss_sd": logloss.std(),
-        "gauc": contender.test("gauc").mean(),
-        "calibration": contender.test("calibration").mean(),
-        "valid_auc": contender.metric("valid", "auc").mean(),
-        "difference": np.nan,
-        "low": np.nan,
-        "high": np.nan,
-        "verdict": "",
+        **{name: figures.pop(name) for name in first},
+        "valid_auc": contender.valid("auc").mean(),
+        **against,
         "history": _history(contender),
-        "sampled_negatives": first["sampled_negatives"],
+        "sampled_negatives": contest.runs[0].metrics["sampled_negatives"],
         "parameters": contender.metric("parameters").mean(),
         "train_seconds": contender.metric("train_seconds").mean(),
+        "target": contest.target,
+        "metric": contest.metric,
+        "pages": contender.figures[0].get("pages", 0),
+        "valid_page_auc": contender.valid("page_auc").mean(),
+        **figures,
     }

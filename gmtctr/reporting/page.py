@@ -8,11 +8,14 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gmtctr.reporting.charts import linear_axis
-from gmtctr.reporting.comparison import Comparison, delay_command
+from gmtctr.reporting.collect import Contest
+from gmtctr.reporting.comparison import Comparison, Standing, delay_command
 from gmtctr.reporting.curves import diagnostics, sweeps
 from gmtctr.reporting.delays import heading
+from gmtctr.reporting.figures import FIGURES, shown, sliced_by
 from gmtctr.reporting.setting import setting_of
 from gmtctr.reporting.text import duration, figure
+from gmtctr.reporting.verdicts import limits, verdict
 
 
 def render(template: str, **values: Any) -> str:
@@ -24,6 +27,7 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": figure, "duration": duration}
+    environment.globals["FIGURES"] = FIGURES
     environment.tests["known"] = pd.notna
     return environment.get_template(template).render(**values)
 
@@ -39,26 +43,46 @@ def report_page(
     )
 
 
-def _part(comparison: Comparison) -> dict[str, Any]:
-    contest, table = comparison.contest, comparison.table
-    ends = [0, *table["low"].dropna(), *table["high"].dropna()]
-    delays = comparison.delays
-    late = delays.assign(slice=list(map(heading, delays["visibility"], delays["delay"])), rows=None)
+def board(table: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
+    """What the template's macro of that name needs. `names` gives each model its colour."""
+    lines, ends = table.to_dict("records"), [0, *table["low"].dropna(), *table["high"].dropna()]
     return {
-        "title": comparison.title,
-        "verdict": comparison.verdict(),
-        "baseline": comparison.baseline.name,
-        "reason": comparison.reason,
-        "simulated": bool(contest.runs[0].config["data"]["simulate"]),
-        "by_user": "user" in contest.rows,
-        "runs": len(contest.runs),
-        "lines": table.to_dict("records"),
-        "keys": {contender.name: key for key, contender in enumerate(contest.contenders)},
+        "verdict": verdict(table),
+        "lines": lines,
+        "figures": shown(lines[0]),
+        "keys": {name: key for key, name in enumerate(names)},
         "gaps": linear_axis("", ends, "+", 4) if len(ends) > 1 else None,
-        "delays": _grid(late, None) if len(late) else None,
+    }
+
+
+def _standing(standing: Standing, names: Sequence[str]) -> dict[str, Any]:
+    others = standing.differences[standing.differences["verdict"] != "baseline"]
+    return board(standing.table, names) | {
+        "target": standing.contest.target,
+        "baseline": standing.baseline.name,
+        "reason": standing.reason,
+        "warnings": standing.warnings,
+        "differences": {
+            m: own.to_dict("records") for m, own in others.groupby("model", sort=False)
+        },
+    }
+
+
+def _part(comparison: Comparison) -> dict[str, Any]:
+    contest, delays = comparison.main.contest, comparison.delays
+    names, baseline = [c.name for c in contest.contenders], comparison.main.baseline.name
+    late = delays.assign(slice=list(map(heading, delays["visibility"], delays["delay"])), rows=None)
+    return _standing(comparison.main, names) | {
+        "title": comparison.title,
+        "further": [_standing(standing, names) for standing in comparison.further],
+        "limits": limits(contest),
+        "simulated": bool(contest.runs[0].config["data"]["simulate"]),
+        "drawn": drawn_in(contest),
+        "runs": len(contest.runs),
+        "delays": grid(late, contest.metric, None) if len(late) else None,
         "lacks_delays": comparison.lacks_delays,
         "slices": {
-            by: _grid(own, comparison.baseline.name)
+            by: grid(own, sliced_by(contest.metric), baseline)
             for by, own in comparison.slices.groupby("by", sort=False)
         },
         "charts": diagnostics(contest),
@@ -67,12 +91,21 @@ def _part(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _grid(table: pd.DataFrame, baseline: str | None) -> dict[str, Any]:
-    """Each model's AUC by slice, and its gap to the baseline (if None, to its first slice)."""
-    aucs = pd.DataFrame({m: own["auc"].to_numpy() for m, own in table.groupby("model", sort=False)})
-    gaps = aucs.sub(aucs[baseline], axis=0) if baseline else aucs - aucs.bfill().iloc[0]
+def drawn_in(contest: Contest) -> str:
+    """What the intervals resample."""
+    rows = contest.rows
+    return "users" if (rows.unit > 0).any() else "rows" if rows.page is None else "pages"
+
+
+def grid(table: pd.DataFrame, metric: str, baseline: str | None) -> dict[str, Any]:
+    """Each model's figure by slice, and its gap to the baseline (if None, to its first slice)."""
+    by_model = table.groupby("model", sort=False)
+    values = pd.DataFrame({model: own[metric].to_numpy() for model, own in by_model})
+    own = FIGURES[metric].compared(values)
+    gaps = own.sub(own[baseline], axis=0) if baseline else own - own.bfill().iloc[0]
     columns = table[table["model"] == table["model"].iloc[0]]
     return {
+        "figure": FIGURES[metric],
         "columns": list(zip(columns["slice"], columns["rows"], strict=True)),
-        "lines": {model: list(zip(aucs[model], gaps[model], strict=True)) for model in aucs},
+        "lines": {model: list(zip(values[model], gaps[model], strict=True)) for model in values},
     }

@@ -1,4 +1,4 @@
-"""The difference in AUC between two models on the same rows, with a 95% interval.
+"""The difference in a figure between two models on the same rows, with a 95% interval.
 
 Two things could have turned out otherwise: which users are in the test rows, and the seeds. The
 first is measured by resampling users, the same ones for both models; the second by the spread over
@@ -7,9 +7,13 @@ seeds. Their variances add, and Student's t with Welch's degrees of freedom allo
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import t as student
+
+from gmtctr.reporting.figures import Figure
+from gmtctr.reporting.judged import Judged
 
 RESAMPLES = 400
 
@@ -19,48 +23,56 @@ class Difference:
     mean: float
     low: float
     high: float
-
-    @property
-    def verdict(self) -> str:
-        return "better" if self.low > 0 else "worse" if self.high < 0 else "cannot tell"
+    verdict: str
 
 
-def resampled_aucs(
-    label: np.ndarray, score: np.ndarray, user: np.ndarray, resamples: int = RESAMPLES
-) -> np.ndarray:
-    """The AUC of the rows as they are, then of each resample; NaN where one label is missing.
+def as_columns(gap: Difference | None, is_baseline: bool = False) -> dict[str, Any]:
+    """A difference as the cells of a table's line."""
+    if is_baseline or not gap:
+        verdict = "baseline" if is_baseline else ""
+        return {"difference": np.nan, "low": np.nan, "high": np.nan, "verdict": verdict}
+    return {"difference": gap.mean, "low": gap.low, "high": gap.high, "verdict": gap.verdict}
 
-    `user` counts from 0. The draws depend only on the number of users, so models share them.
+
+def resampled(
+    rows: Judged,
+    score: np.ndarray,
+    names: Sequence[str],
+    units: np.ndarray,
+    resamples: int = RESAMPLES,
+) -> dict[str, np.ndarray]:
+    """Each named figure of the rows as they are, and then of each resample.
+
+    `units` are those to draw from, in order. They may include units of other rows. The draws depend
+    only on their number, so models and periods share them.
     """
-    order = np.argsort(score)
-    positive, negative = order[label[order] == 1], order[label[order] == 0]
-    below, upto = (
-        np.searchsorted(score[negative], score[positive], side) for side in ("left", "right")
-    )
-    positive, negative = user[positive], user[negative]
-    random, users = np.random.default_rng(0), int(user.max()) + 1
-    aucs, copies = np.full(1 + resamples, np.nan), np.ones(users, np.int64)
-    for k in range(len(aucs)):
-        weight, lower = copies[positive], np.r_[0, np.cumsum(copies[negative])]
-        if pairs := weight.sum() * lower[-1]:
-            aucs[k] = (weight * (lower[below] + lower[upto])).sum() / 2 / pairs
-        copies = np.bincount(random.integers(users, size=users), minlength=users)
-    return aucs
+    place, random = units.searchsorted(rows.unit), np.random.default_rng(0)
+    measures = {name: rows.measure(name, score, place) for name in names}
+    found, copies = {name: np.empty(1 + resamples) for name in names}, np.ones(len(units))
+    for k in range(1 + resamples):
+        for name, measure in measures.items():
+            found[name][k] = measure(copies)
+        drawn = random.integers(len(units), size=len(units))
+        copies = np.bincount(drawn, minlength=len(units)).astype(float)
+    return found
 
 
 def difference(
-    ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], users: int
+    ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], users: int, figure: Figure
 ) -> Difference | None:
-    """Compares two models, given `resampled_aucs` for each seed. None if the rows give no AUC."""
+    """Compares two models, given a `resampled` figure for each seed. None if the rows give none."""
+    ours, theirs = ([figure.compared(values) for values in runs] for runs in (ours, theirs))
     gap = np.mean(ours, axis=0) - np.mean(theirs, axis=0)
-    if users < 2 or np.isfinite(gap).sum() < 3:
+    if users < 2 or np.isnan(gap[0]) or np.isfinite(gap).sum() < 3:
         return None
     parts = [(np.nanvar(gap[1:], ddof=1), users - 1)]
     for runs in (ours, theirs):
         if len(runs) > 1:
-            parts.append((np.var([aucs[0] for aucs in runs], ddof=1) / len(runs), len(runs) - 1))
+            parts.append((np.var([own[0] for own in runs], ddof=1) / len(runs), len(runs) - 1))
     variance, margin = sum(part for part, _ in parts), 0.0
     if variance:
         freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
         margin = student.ppf(0.975, freedom) * np.sqrt(variance)
-    return Difference(float(gap[0]), float(gap[0] - margin), float(gap[0] + margin))
+    gain = figure.sign * gap[0]
+    verdict = "better" if gain > margin else "worse" if gain < -margin else "cannot tell"
+    return Difference(float(gap[0]), float(gap[0] - margin), float(gap[0] + margin), verdict)

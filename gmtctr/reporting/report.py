@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from gmtctr.errors import InputError
-from gmtctr.reporting.comparison import Comparison, compare, delay_command
+from gmtctr.reporting.comparison import Standing, compare, delay_command
 from gmtctr.reporting.page import report_page
 from gmtctr.reporting.text import as_csv, as_markdown
+from gmtctr.reporting.verdicts import limits, verdict
 from gmtctr.storage import staged
 
 _OPENING = 40  # All reports in one file format start with the same bytes, at least this many.
@@ -19,38 +20,59 @@ _OPENING = 40  # All reports in one file format start with the same bytes, at le
 @dataclass(frozen=True)
 class Report:
     table: pd.DataFrame  # a line for each model; only lines of one `contest` share test rows
-    slices: pd.DataFrame  # test AUC by a column or, where `by` is empty, by amount of history
-    delays: pd.DataFrame  # test AUC with late feedback; NaN where `evaluate` has not stored it
+    slices: pd.DataFrame  # test figures by a column or, where `by` is empty, by amount of history
+    delays: pd.DataFrame  # test figures with late feedback; NaN until `evaluate` stores them
     failures: dict[str, str]  # the cause, for each job that left no run
     page: Path  # report.md and report.csv lie beside it
-    summary: str  # the findings in words
+    summary: str  # the findings in words, with any warnings
+    targets: pd.DataFrame  # like `table`, with a line for each further target and model
+    differences: pd.DataFrame  # the paired interval of each target, figure and model
 
 
 def build_report(
-    folder: Path, baseline: str | None = None, by: Sequence[str] = (), out: Path | None = None
+    folder: Path,
+    baseline: str | None = None,
+    by: Sequence[str] = (),
+    out: Path | None = None,
+    metric: str | None = None,
 ) -> Report:
-    comparisons, failures = compare(folder, baseline, by)
-    table, out = _joined(comparisons, "table"), out or folder
+    comparisons, failures = compare(folder, baseline, by, metric)
+    standings = [[comparison.main, *comparison.further] for comparison in comparisons]
+    lines, out = _joined([[one.table for one in own] for own in standings]), out or folder
     forms = {
         out / "report.html": report_page(folder, comparisons, failures),
         out / "report.md": as_markdown(comparisons, failures),
-        out / "report.csv": as_csv(table),
+        out / "report.csv": as_csv(lines),
     }
-    _write({path: text.encode() for path, text in forms.items()})
-    words = [" ".join(comparison.verdict()) for comparison in comparisons]
+    write_pages({path: text.encode() for path, text in forms.items()})
+    words = [sentence for own in standings for one in own for sentence in _findings(one)]
+    words += dict.fromkeys(note for own in standings for note in limits(own[0].contest))
     if any(comparison.lacks_delays for comparison in comparisons):
-        words.append(f"To add AUC with late feedback: {delay_command(folder)}")
-    slices, delays = _joined(comparisons, "slices"), _joined(comparisons, "delays")
-    return Report(table, slices, delays, failures, out / "report.html", "\n".join(words))
+        words.append(f"To add figures with late feedback: {delay_command(folder)}")
+    return Report(
+        table=lines[lines["target"] == ""].reset_index(drop=True),
+        slices=_joined([[comparison.slices] for comparison in comparisons]),
+        delays=_joined([[comparison.delays] for comparison in comparisons]),
+        failures=failures,
+        page=out / "report.html",
+        summary="\n".join(words),
+        targets=lines[lines["target"] != ""].reset_index(drop=True),
+        differences=_joined([[one.differences for one in own] for own in standings]),
+    )
 
 
-def _joined(comparisons: Sequence[Comparison], name: str) -> pd.DataFrame:
-    tables = [getattr(comparison, name) for comparison in comparisons]
-    joined = pd.concat(tables, keys=range(len(tables)), names=["contest", None])
+def _findings(standing: Standing) -> list[str]:
+    target = f"For {standing.contest.target}: " if standing.contest.target else ""
+    return [target + " ".join(verdict(standing.table)), *standing.warnings]
+
+
+def _joined(tables: Sequence[Sequence[pd.DataFrame]]) -> pd.DataFrame:
+    """The tables of each contest in turn, with its number."""
+    joined = pd.concat(map(pd.concat, tables), keys=range(len(tables)), names=["contest", None])
     return joined.reset_index("contest").reset_index(drop=True)
 
 
-def _write(contents: dict[Path, bytes]) -> None:
+def write_pages(contents: dict[Path, bytes]) -> None:
     """Writes the files. It replaces an earlier report, but refuses to replace any other file."""
     for path, content in contents.items():
         if path.parent.is_file():

@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from gmtctr.data.dataset import PARTS, Dataset
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import parse_duration
+from gmtctr.experiments.spans import span_of
 from gmtctr.reporting.collect import Contest
 from gmtctr.runs.folder import Run
 
 
 def setting_of(contest: Contest) -> dict[str, dict[str, list[str]]]:
     """Maps a topic to its descriptions, and each to its models (none if it holds for all)."""
-    datasets = {key: run.dataset() for key, run in {r.data_key: r for r in contest.runs}.items()}
+    datasets = contest.datasets
     described = {key: _data(dataset) for key, dataset in datasets.items()}
     models = contest.models
     topics: dict[str, dict[str, list[str]]] = {}
@@ -30,13 +29,6 @@ def setting_of(contest: Contest) -> dict[str, dict[str, list[str]]]:
     }
 
 
-def moment(dataset: Dataset, time: int) -> str | None:
-    """A time of the log as a date in UTC, or None if the log's times are not dates."""
-    if not dataset.settings.timed or not dataset.clock or dataset.clock.is_ticks:
-        return None
-    return str(np.datetime64(int(time), "us").astype("datetime64[s]")).replace("T", " ")
-
-
 def _split(data: DataSettings) -> str:
     split = data.split
     if split.valid or split.column:
@@ -47,17 +39,20 @@ def _split(data: DataSettings) -> str:
 
 def _data(dataset: Dataset) -> dict[str, str]:
     data, log = dataset.settings, dataset.log
-    label = data.label or "every row is a click, and negatives are sampled"
+    label = data.label or " or ".join(data.positive)
+    label = label or "every row is a click, and negatives are sampled"
     facts = {
         "Data": f"{data.name}, from {'a simulator' if data.simulate else Path(data.path).name}",
         "Label": label if data.threshold is None else f"{label} of {data.threshold:g} or more",
         "Fields": ", ".join(field.name for field in dataset.fields),
         "Split": _split(data),
     }
+    optional = {"Pages": data.page, "Weights": data.weight, "Window": data.window}
+    optional["Targets"] = ", ".join(target.name for target in data.further_targets)
+    facts |= {topic: text for topic, text in optional.items() if text}
     for part, name in zip(range(len(PARTS)), ("Training", "Validation", "Test"), strict=True):
         rows = log.rows_of(part)
-        first, last = (moment(dataset, time) for time in log.time[rows[[0, -1]]])
-        period = f", {first} to {last} UTC" if first else ""
+        period = f", {span}" if (span := span_of(dataset, part)) else ""
         facts[name] = f"{len(rows):,} rows, {log.label[rows].mean():.1%} clicks{period}"
     return facts
 

@@ -6,12 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from gmtctr.reporting.comparison import Comparison
-
-_HEADER = (
-    *("Model", "Seeds", "AUC", "Against baseline (95% interval)", "Verdict", "Log loss", "GAUC"),
-    *("Calibration", "History", "Parameters", "Training"),
-)
+from gmtctr.reporting.comparison import Comparison, Standing
+from gmtctr.reporting.figures import FIGURES, shown
+from gmtctr.reporting.verdicts import limits, verdict
 
 
 def figure(value: Any, form: str = ".4f") -> str:
@@ -31,7 +28,7 @@ def as_csv(table: pd.DataFrame) -> str:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
 
     whole = table.assign(parameters=table["parameters"].round().astype("Int64"))
-    texts = {column: whole[column].map(inert) for column in ("data", "model")}
+    texts = {column: whole[column].map(inert) for column in ("data", "model", "target")}
     return whole.assign(**texts).to_csv(index=False, lineterminator="\n")
 
 
@@ -40,35 +37,45 @@ def _escaped(text: str) -> str:
     return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
 
 
-def _cells(line: Mapping[Any, Any]) -> list[str]:
+def _cells(line: Mapping[Any, Any]) -> dict[str, str]:
+    """By their headings."""
     gap, low, high = (figure(line[key], "+.4f") for key in ("difference", "low", "high"))
+    metric, *others = shown(line)
+    spread = f" ± {figure(line[f'{metric}_sd'])}" * pd.notna(line[f"{metric}_sd"])
+    return {
+        "Model": _escaped(line["model"]),
+        "Seeds": str(line["seeds"] or "–"),
+        FIGURES[metric].heading: figure(line[metric]) + spread,
+        "Against baseline (95% interval)": f"{gap} ({low} to {high})"
+        * pd.notna(line["difference"]),
+        "Verdict": line["verdict"],
+        **{FIGURES[name].heading: figure(line[name], FIGURES[name].form) for name in others},
+        "History": line["history"],
+        "Parameters": figure(line["parameters"], ",.0f"),
+        "Training": duration(line["train_seconds"]),
+    }
+
+
+def _section(standing: Standing) -> list[str]:
+    lines = [_cells(line) for line in standing.table.to_dict("records")]
+    rule = ["---" if name in ("Model", "Verdict", "History") else "--:" for name in lines[0]]
+    rows = [list(lines[0]), rule, *(list(line.values()) for line in lines)]
+    finding, detail = verdict(standing.table)
     return [
-        _escaped(line["model"]),
-        str(line["seeds"] or "–"),
-        figure(line["auc"]) + f" ± {figure(line['auc_sd'])}" * pd.notna(line["auc_sd"]),
-        f"{gap} ({low} to {high})" * pd.notna(line["difference"]),
-        line["verdict"],
-        figure(line["logloss"]),
-        figure(line["gauc"]),
-        figure(line["calibration"], ".3f"),
-        line["history"],
-        figure(line["parameters"], ",.0f"),
-        duration(line["train_seconds"]),
+        f"**{_escaped(finding)}** {_escaped(detail)}",
+        *map(_escaped, standing.warnings),
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
     ]
 
 
 def as_markdown(comparisons: Sequence[Comparison], failures: Mapping[str, str]) -> str:
     parts = ["<!-- Written by gmtctr report, which replaces it. -->"]
     for comparison in comparisons:
-        lines, (verdict, detail) = comparison.table.to_dict("records"), comparison.verdict()
-        rule = ["---" if name in ("Model", "Verdict", "History") else "--:" for name in _HEADER]
-        rows = [_HEADER, rule, *map(_cells, lines)]
-        parts += [
-            f"## {_escaped(comparison.title)}",
-            f"**{_escaped(verdict)}** {_escaped(detail)}",
-            "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        ]
-        if lines[0]["sampled_negatives"]:
+        main = comparison.main
+        parts += [f"## {_escaped(comparison.title)}", *_section(main), *limits(main.contest)]
+        if main.table["sampled_negatives"].any():
             parts.append("Negatives are sampled: scores rank items, and are not probabilities.")
+        for standing in comparison.further:
+            parts += [f"### Target {_escaped(standing.contest.target)}", *_section(standing)]
     parts += [f"Failed: {_escaped(name)}. {_escaped(cause)}" for name, cause in failures.items()]
     return "\n\n".join(parts) + "\n"

@@ -142,7 +142,7 @@ class Run:
             with suppress(ValueError, KeyError, TypeError):
                 stored = read_json(path)
                 if stored["format_version"] <= FORMAT_VERSION:
-                    found.append({key: stored[key] for key in ("visibility", "delay", "auc")})
+                    found.append(stored | {k: stored[k] for k in ("visibility", "delay", "auc")})
         return found
 
     def dataset(self) -> Dataset:

@@ -174,3 +174,43 @@ def test_bad_input_is_named_and_leaves_nothing(folder, capsys, search, change, m
     assert main(["tune", *QUICK, space(folder, search), change, "out=tuned"]) == 1
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not (folder / "tuned").exists()
+
+
+def test_pages_decide_a_search_where_there_are_any(monkeypatch, capsys):
+    def run_job(job, out):
+        rate = job.trainer.learning_rate
+        pages = dict.fromkeys(("page_auc", "page_ndcg", "page_mrr"), 0.5 + rate)
+        return {"valid": {"auc": 0.9 - rate, "logloss": rate, **pages}}
+
+    monkeypatch.setattr(tuning, "run_job", run_job)
+    settings = ["data=simulated_pages", "data.simulate.rows=600", "model=lr", "trials=5"]
+    trials = gmtctr.tune(*settings, out="tuned")
+    best = trials["best"].idxmax()
+    assert best == trials["valid_page_auc"].idxmax() != trials["valid_auc"].idxmax()
+    assert main(["tune", *settings, "out=tuned"]) == 0
+    printed = capsys.readouterr().out
+    assert "best page AUC" in printed
+    assert f"{trials['valid_page_auc'][best]:.4f}" in printed
+
+
+# What the first release wrote for this log.
+FIRST_KEYS = {
+    "gmt": "f16594ea521cbf569510",
+    "lightgbm": "e4ceb7afdabdb57f6f0a",
+    "deepfm": "b6b256bc7c1b1cb8185c",
+}
+
+
+@pytest.mark.parametrize("model", FIRST_KEYS)
+def test_a_search_of_the_first_release_goes_on_with_its_own_settings(folder, jobs, model):
+    lines = (f"u{k % 7},i{k % 5},{1700000000 + k},{k % 3 % 2}\n" for k in range(200))
+    (folder / "log.csv").write_bytes("".join(["user,item,time,click\n", *lines]).encode())
+    trial = {"values": {}, "valid_auc": 0.75, "valid_logloss": 0.5, "error": None}
+    record = {"format_version": 1, "key": FIRST_KEYS[model], "trials": [trial]}
+    (folder / "tuned").mkdir()
+    (folder / "tuned" / f"{model}.trials.json").write_text(json.dumps(record))
+    for trials in (2, 3):
+        assert gmtctr.tune(*LOG, model=model, trials=trials, out="tuned")["valid_auc"][0] == 0.75
+    assert [job.head.calibrate for job in jobs] == [False, False]
+    with pytest.raises(gmtctr.InputError, match="other settings"):
+        gmtctr.tune(*LOG, model=model, seed=1, out="tuned")

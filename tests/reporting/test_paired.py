@@ -1,35 +1,62 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import norm
-from sklearn.metrics import roc_auc_score
 
-from gmtctr.reporting.paired import difference, resampled_aucs
+from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.judged import Judged
+from gmtctr.reporting.paired import difference, resampled
+from tests.reporting.reference import redrawn, slow_figure
+
+AUC = FIGURES["auc"]
 
 
-def test_a_resample_is_the_auc_of_whole_users_drawn_with_replacement():
-    random = np.random.default_rng(1)
-    user, label, score = (
-        np.arange(200) % 25,
-        random.integers(2, size=200),
-        random.random(200).round(1),
-    )
-    copies = np.bincount(np.random.default_rng(0).integers(25, size=25), minlength=25)
-    expected = [
-        roc_auc_score(label, score),
-        roc_auc_score(label, score, sample_weight=copies[user]),
-    ]
-    assert resampled_aucs(label, score, user, resamples=1) == pytest.approx(expected)
+def resampled_aucs(label, score, user, resamples=400):
+    return resampled(Judged(label, user), score, ["auc"], np.unique(user), resamples)["auc"]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_resample_is_the_figure_of_whole_users_drawn_with_replacement(weighted):
+    random, page = np.random.default_rng(1), np.arange(240) % 20
+    rows = pd.DataFrame({"page": page, "user": np.where(page < 3, -1 - page, 1 + page % 6)})
+    rows = rows.assign(label=(random.random(240) < 0.2).astype(int), score=random.random(240))
+    rows["weight"] = random.choice([0.5, 1, 3], 240) if weighted else 1.0
+    weight = rows["weight"].to_numpy() if weighted else None
+    judged = Judged(rows["label"].to_numpy(), rows["user"].to_numpy(), page, weight)
+    found = resampled(judged, rows["score"].to_numpy(), list(FIGURES), np.unique(rows["user"]), 3)
+    samples = [rows, *redrawn(rows, np.random.default_rng(0), 3)]
+    for name in FIGURES:
+        assert found[name] == pytest.approx([slow_figure(name, own) for own in samples]), name
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs", "mean", "verdict"),
+    [
+        ("page_mrr", 0.6, 0.5, 0.1, "better"),
+        ("logloss", 0.6, 0.5, 0.1, "worse"),
+        ("calibration", 0.9, 1.3, -0.2, "better"),
+        ("calibration", 0.5, 1.3, 0.2, "worse"),
+    ],
+)
+def test_each_figure_knows_which_way_is_better(name, ours, theirs, mean, verdict):
+    gap = difference([np.full(9, ours)], [np.full(9, theirs)], 20, FIGURES[name])
+    assert (gap.mean, gap.verdict) == (pytest.approx(mean), verdict)
 
 
 def test_a_model_cannot_be_told_from_itself():
     aucs = resampled_aucs(np.array([0, 1] * 20), np.linspace(0, 1, 40), np.arange(40) // 2)
-    gap = difference([aucs], [aucs], 20)
+    gap = difference([aucs], [aucs], 20, AUC)
     assert (gap.low, gap.mean, gap.high, gap.verdict) == (0, 0, 0, "cannot tell")
 
 
 def test_one_label_gives_no_difference():
     aucs = resampled_aucs(np.ones(10), np.linspace(0, 1, 10), np.arange(10))
-    assert difference([aucs], [aucs], 10) is None
+    assert difference([aucs], [aucs], 10, AUC) is None
+
+
+def test_only_users_with_both_labels_on_a_page_stand_behind_its_figures():
+    rows = Judged(np.array([1, 0, 0, 0, 1, 1]), np.array([1, 1, 2, 2, 2, 3]), np.arange(6) // 2)
+    assert [rows.users_behind(name) for name in ("page_auc", "gauc", "auc")] == [1, 2, 3]
 
 
 def coverage(seed_spread, by_user=True, with_seeds=True, trials=200):
@@ -46,7 +73,7 @@ def coverage(seed_spread, by_user=True, with_seeds=True, trials=200):
             scores = [label * (fit + random.normal(0, seed_spread)) + noise for _ in range(3)]
             aucs = [resampled_aucs(label, score, units, resamples=80) for score in scores]
             models.append(aucs if with_seeds else [np.mean(aucs, axis=0)])
-        gap = difference(*models, units.max() + 1)
+        gap = difference(*models, units.max() + 1, AUC)
         hits += gap.low <= truth <= gap.high
     return hits / trials
 

@@ -11,10 +11,11 @@ import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
 from gmtctr.reporting.collect import contests, find_runs
-from gmtctr.reporting.comparison import Comparison
+from gmtctr.reporting.columns import divide
 from gmtctr.reporting.curves import calibration_curve, sweeps
-from gmtctr.reporting.slices import divide
-from tests.logs import planted, train_on
+from gmtctr.reporting.judged import Judged
+from gmtctr.reporting.verdicts import verdict
+from tests.logs import planted, planted_items, train_on
 from tests.reporting.conftest import HOSTILE
 
 
@@ -151,7 +152,11 @@ def test_a_swept_setting_is_drawn_in_order_of_its_values(trained):
 
 def test_a_calibration_curve_never_divides_equal_scores():
     label, score = np.array([0, 0, 0, 1, 1, 1]), np.array([0.2] * 4 + [0.9] * 2)
-    np.testing.assert_allclose(calibration_curve(label, [score, score]), [(0.2, 0.25), (0.9, 1)])
+    np.testing.assert_allclose(
+        calibration_curve(Judged(label, label), [score, score]), [(0.2, 0.25), (0.9, 1)]
+    )
+    weighed = Judged(label, label, weight=np.array([1, 1, 0, 6, 1, 1]))
+    np.testing.assert_allclose(calibration_curve(weighed, [score]), [(0.2, 0.75), (0.9, 1)])
 
 
 @pytest.mark.parametrize(
@@ -165,9 +170,8 @@ def test_a_calibration_curve_never_divides_equal_scores():
 )
 def test_the_headline_claims_only_what_the_intervals_show(verdicts, sentence):
     table = pd.DataFrame({"model": ["a", "b", "base"], "verdict": [*verdicts, "baseline"]})
-    table = table.assign(auc=0.7, difference=0.0, low=0.0, high=0.0)
-    comparison = Comparison(None, pd.Series(name="base"), "", table, None, None)
-    assert comparison.verdict()[0] == sentence
+    table = table.assign(auc=0.7, difference=0.0, low=0.0, high=0.0, metric="auc", test_rows=9)
+    assert verdict(table)[0] == sentence
 
 
 def test_test_rows_with_one_label_still_give_a_page(tmp_path):
@@ -197,3 +201,34 @@ def test_jobs_that_end_while_a_sweep_is_read_are_no_failures(runs, vanishing):
     vanishing(runs / "ending.failed")
     found, failures = find_runs(runs)
     assert ([run.folder for run in found], failures) == ([r.folder for r in before[0]], before[1])
+
+
+@pytest.mark.parametrize("column", ["tags", "length", "item"])
+def test_slices_by_a_column_of_the_item_table(runs, logged, column):
+    slices = gmtctr.report(runs, by=column).slices.query("model == 'live' and by != ''")
+    test = logged[900:].merge(planted_items())
+    for name, rows, auc in slices[["slice", "rows", "auc"]].to_numpy():
+        if column == "length":
+            own = test[test["length"].between(*map(float, name.split(" to ")))]
+        elif name.endswith("others)"):
+            own = test[~test[column].isin(slices["slice"])]
+        else:
+            own = test[test[column].str.split("|").map({name}.issubset)]
+        assert rows == len(own)
+        if own["click"].nunique() == 2:
+            assert auc == pytest.approx(roc_auc_score(own["click"], own["live"]))
+    assert slices["rows"].sum() == len(test) * (2 if column == "tags" else 1)
+
+
+def test_the_remedy_for_a_column_that_a_run_lacks_works(tmp_path):
+    users = pd.DataFrame({"user": [f"u{k}" for k in range(50)], "tags": "old", "age": range(50)})
+    tables = {"items": planted_items(), "users": {"path": users, "features": ["age"]}}
+    quick = ("model=lr", "trainer.max_steps=1")
+    run, _ = train_on(rows := planted(600), tmp_path / "a", *quick, users=tables["users"])
+    with pytest.raises(InputError, match=r"add it to data.items.features or data.users.features"):
+        gmtctr.report(run, by="tags")
+    tables["users"]["features"].append("tags")
+    run, _ = train_on(rows, tmp_path / "b", *quick, **tables)
+    slices = gmtctr.report(run, by=["user.tags", "age"]).slices.set_index(["by", "slice"])["rows"]
+    listed = rows["user"][540:].isin(users["user"]).sum()
+    assert (slices["user.tags", "old"], slices["age", "(empty)"]) == (listed, 60 - listed)

@@ -9,13 +9,13 @@ import numpy as np
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.errors import InputError
+from gmtctr.experiments.spans import moment
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.cells import LIST_MARK
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.reporting.explain.drawing import explanation_page
 from gmtctr.reporting.explain.field_attention import FieldExplainer
 from gmtctr.reporting.explain.neighbours import NeighbourExplainer
-from gmtctr.reporting.setting import moment
 from gmtctr.runs.fitted import FittedNetwork, score_rows
 from gmtctr.storage import refuse_occupied, staged, write_json
 

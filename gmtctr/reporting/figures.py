@@ -1,0 +1,76 @@
+"""The figures that models are ranked by: what each is called, and which way is better."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gmtctr.errors import InputError, suggest
+from gmtctr.metrics import PAGE_FIGURES
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    sign: int = 1  # -1 where less is better
+    ideal: float | None = None  # if given, models are compared by their distance from this
+    form: str = ".4f"
+
+    @property
+    def heading(self) -> str:
+        return self.title if self.title == "nDCG" else self.title[0].upper() + self.title[1:]
+
+    @property
+    def compared_title(self) -> str:
+        """What a difference between two models is measured in."""
+        ideal = self.ideal
+        return self.title if ideal is None else f"distance of {self.title} from {ideal:g}"
+
+    def compared(self, values: Any) -> Any:
+        return values if self.ideal is None else np.abs(values - self.ideal)
+
+    def merit(self, values: Any) -> float:
+        """One number for a model's values over seeds. Higher is better, and a missing one last."""
+        return float(np.nan_to_num(self.sign * np.mean(self.compared(values)), nan=-np.inf))
+
+
+FIGURES = {
+    "page_auc": Figure("page AUC"),
+    "page_ndcg": Figure("nDCG"),
+    "page_mrr": Figure("MRR"),
+    "auc": Figure("AUC"),
+    "logloss": Figure("log loss", sign=-1),
+    "gauc": Figure("GAUC"),
+    "calibration": Figure("calibration", sign=-1, ideal=1, form=".3f"),
+    "calibration_error": Figure("calibration error", sign=-1),
+}
+OF_PROBABILITIES = ("logloss", "calibration", "calibration_error")  # Other scores have none.
+
+
+def check_metric(metric: str | None) -> None:
+    if metric is not None and metric not in FIGURES:
+        raise InputError(f"metric: there is no figure '{metric}'. {suggest(metric, FIGURES)}")
+
+
+def has_pages(figures: Mapping[Any, Any]) -> bool:
+    """Whether the figures, or a leaderboard's line, count any page with both labels."""
+    return bool(figures.get("pages", 0) > 0)
+
+
+def deciding(figures: Mapping[str, Any], metric: str | None = None) -> str:
+    """The figure that gives the verdict: the `metric` asked for, if these rows can have it."""
+    if metric is None or metric in PAGE_FIGURES:
+        return (metric or "page_auc") if has_pages(figures) else "auc"
+    return metric
+
+
+def shown(line: Mapping[Any, Any]) -> list[str]:
+    """The figures that a leaderboard prints, with the deciding one first."""
+    usual = [*PAGE_FIGURES, "auc", "logloss"] if has_pages(line) else ["auc", "logloss", "gauc"]
+    return list(dict.fromkeys([line["metric"], *usual, "calibration"]))
+
+
+def sliced_by(metric: str) -> str:
+    """The figure of a report's slices. Runs store no GAUC for theirs."""
+    return "auc" if metric == "gauc" else metric

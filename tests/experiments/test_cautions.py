@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy.special import expit, logit
+
+import gmtctr
+from gmtctr.cli import main
+from gmtctr.experiments.cautions import miscalibrated, too_few
+from gmtctr.metrics import summarise
+from tests.logs import planted
+
+
+def warned(change, rows, seed=0):
+    random = np.random.default_rng(seed)
+    truth = expit(random.normal(-2, 1, rows))
+    label = (random.random(rows) < truth).astype(int)
+    return bool(miscalibrated(summarise(label, change(truth)), label, None, "it", ""))
+
+
+@pytest.mark.parametrize("rows", [50, 500, 5000])
+def test_true_probabilities_are_seldom_called_poorly_calibrated(rows):
+    assert sum(warned(lambda p: p, rows, seed) for seed in range(200)) <= 3
+
+
+def test_a_wrong_level_and_a_wrong_slope_are():
+    def steep(truth):
+        score = expit(3 * logit(truth) + 2.5)
+        return score * truth.mean() / score.mean()
+
+    assert warned(lambda p: p / 100, 50)
+    assert warned(lambda p: p * 0.8, 20_000)
+    assert warned(lambda p: steep(p).clip(max=0.999), 20_000)
+    assert not warned(lambda p: p * 0.95, 200_000)
+
+
+@pytest.mark.parametrize(
+    ("clicks", "others", "figures", "words"),
+    [
+        (1, 99, {}, "only 1 click."),
+        (99, 29, {}, "only 29 rows without a click."),
+        (30, 30, {"pages": 4}, "only 4 pages with both labels."),
+        (30, 30, {"pages": 30}, None),
+    ],
+)
+def test_either_label_and_pages_can_be_too_few(clicks, others, figures, words):
+    found = too_few(figures, np.repeat([1, 0], [clicks, others]), "test", "")
+    assert words in found[0] if words else found == []
+
+
+def test_train_prints_the_span_and_warns_as_the_report_does(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = planted(1000)
+    rows.loc[905:, "click"] = 0
+    rows.to_csv("log.csv", index=False)
+    data = ["data.path=log.csv", "data.item=item", "data.label=click", "data.time=time"]
+    assert main(["train", *data, "model=lr", "trainer.max_steps=5", "out=run"]) == 0
+    printed = capsys.readouterr()
+    assert "train: 2023-11-14 22:13:20 to 2023-11-15 11:32:20 UTC" in printed.err
+    assert "test: 2023-11-15 13:13:20 to 2023-11-15 14:52:20 UTC" in printed.err
+    few, poor = (line for line in printed.out.splitlines() if line.startswith("Warning"))
+    assert f"the test rows hold only {rows['click'][900:].sum()} click" in few
+    assert "lr is poorly calibrated" in poor
+    assert {few, poor} < set(gmtctr.report("run").summary.splitlines())

@@ -1,0 +1,122 @@
+"""Pages, weights and further targets, from the log to what each command prints."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gmtctr
+from gmtctr import InputError
+from gmtctr.cli import main
+from tests.logs import train_on
+from tests.reporting.reference import slow_figure, slow_pages
+
+QUICK = ("model=lr", "trainer.max_steps=40", "trainer.learning_rate=0.1")
+PAGED = {"page": "request", "weight": "propensity", "baseline_score": "keen"}
+
+
+def keen_users(pages=1500):
+    """Users differ much in how often they click, and the column `keen` knows only that.
+
+    Even items are clicked more, which a model with no user embedding can learn.
+    """
+    random = np.random.default_rng(0)
+    page = np.repeat(np.arange(pages), 4)
+    user = random.integers(1, 80, size=pages)[page]
+    item = (random.integers(20, size=pages)[page] + np.tile([0, 1, 6, 7], pages)) % 20
+    keen = np.where(user % 2, 0.75, 0.2)
+    click = random.random(len(page)) < keen + np.where(item % 2, -0.15, 0.15)
+    columns = {"user": user, "item": item, "time": 1_700_000_000 + 60 * page, "request": page}
+    return pd.DataFrame(columns).assign(
+        click=click.astype(int),
+        keen=keen + random.normal(0, 0.01, len(page)).round(8),
+        propensity=random.choice([0.5, 1, 2], len(page)),
+    )
+
+
+@pytest.fixture(scope="module")
+def paged(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paged")
+    return train_on(keen_users(), folder, *QUICK, **PAGED, min_count=150)
+
+
+def test_pages_decide_the_verdict_where_pooled_auc_would_mislead(paged):
+    run, metrics = paged
+    report = gmtctr.report(run)
+    assert report.table[["model", "metric", "verdict"]].to_numpy().tolist() == [
+        ["lr", "page_auc", "better"],
+        ["keen", "page_auc", "baseline"],
+    ]
+    assert report.table["pages"].tolist() == [metrics["test"]["pages"]] * 2
+    assert "page AUC (95% interval" in report.summary
+    assert "Pooled AUC" not in report.summary
+    for metric, verdict in (("auc", "worse"), ("logloss", "worse"), ("page_mrr", "better")):
+        table = gmtctr.report(run, metric=metric).table
+        assert (
+            table["verdict"].tolist() == [verdict, "baseline"][:: 1 if verdict == "better" else -1]
+        )
+
+
+@pytest.mark.parametrize("name", ["page_auc", "page_ndcg", "page_mrr"])
+def test_a_page_figure_and_its_interval_match_a_slow_bootstrap_of_users(paged, name):
+    rows = pd.read_parquet(paged[0] / "predictions.parquet")
+    ours, theirs = (
+        slow_pages(name, rows.assign(score=rows[c])) for c in ("score", "baseline_score")
+    )
+    users, random, gaps = rows["user"].unique(), np.random.default_rng(5), []
+    for _ in range(2000):
+        drawn = random.choice(users, len(users))
+        at = np.nonzero(drawn[:, None] == ours["user"].to_numpy())[1]
+        gap, weight = (ours["value"] - theirs["value"]).to_numpy(), ours["weight"].to_numpy()
+        gaps.append(np.average(gap[at], weights=weight[at]))
+    found = gmtctr.report(paged[0]).differences.query("figure == @name").set_index("model")
+    expected = [np.average(own["value"], weights=own["weight"]) for own in (ours, theirs)]
+    assert found["value"][["lr", "keen"]].tolist() == pytest.approx(expected)
+    ends = np.quantile(gaps, [0.025, 0.975])
+    assert found.loc["lr", ["low", "high"]].tolist() == pytest.approx(ends, abs=0.1 * np.ptp(ends))
+
+
+def test_slices_and_every_command_show_the_weighted_page_figures(paged, capsys):
+    run, metrics = paged
+    rows = pd.read_parquet(run / "predictions.parquet")
+    slices = gmtctr.report(run, by="user").slices.query("model == 'lr' and by == 'user'")
+    rest = rows[~rows["user"].astype(str).isin(slices["slice"])]  # every user is rare here
+    assert slices["page_auc"].tolist() == pytest.approx([slow_figure("page_auc", rest)])
+    assert slices["auc"].tolist() == pytest.approx([slow_figure("auc", rest)])
+    data = [f"data.path={run.parent}/log.csv", "data.min_count=150", "data.label=click"]
+    data += [f"data.{key}={key}" for key in ("user", "item", "time")]
+    data += [f"data.{key}={column}" for key, column in PAGED.items()]
+    train = ["train", *QUICK, *data, f"out={run}", "resume=true"]
+    for command in (train, ["evaluate", f"run={run}"], ["report", f"runs={run}"]):
+        assert main(command) == 0
+        printed = capsys.readouterr().out
+        for name in ("page_auc", "page_ndcg", "page_mrr"):
+            assert f"{metrics['test'][name]:.4f}" in printed
+    for name in ("report.md", "report.html"):
+        assert f"{metrics['test']['page_ndcg']:.4f}" in (run / name).read_text(encoding="utf-8")
+
+
+def test_without_pages_the_report_says_what_auc_hides_and_that_gauc_disagrees(tmp_path):
+    run, _ = train_on(keen_users(), tmp_path, *QUICK, baseline_score="keen", min_count=150)
+    report = gmtctr.report(run)
+    for text in (report.summary, report.page.read_text(encoding="utf-8")):
+        assert "Pooled AUC also rewards knowing which users click" in text
+        assert "lr is worse by AUC, but better at +" in text
+    assert "Pooled AUC also" not in gmtctr.report(run, metric="gauc").summary
+    with pytest.raises(InputError, match=r"Train with data.page=COLUMN"):
+        gmtctr.report(run, metric="page_auc")
+    with pytest.raises(InputError, match="Did you mean 'logloss'"):
+        gmtctr.report(run, metric="log_loss")
+
+
+def test_scores_that_are_no_probabilities_are_no_baseline_for_log_loss(tmp_path):
+    rows = keen_users(200).assign(keen=lambda rows: rows["keen"] * 10)
+    run, _ = train_on(rows, tmp_path, *QUICK, baseline_score="keen")
+    assert "Only lr has a log loss." in gmtctr.report(run, metric="logloss").summary
+    with pytest.raises(InputError, match="no probabilities"):
+        gmtctr.report(run, metric="logloss", baseline="keen")
+
+
+def test_runs_that_weigh_the_rows_differently_are_not_ranked_together(tmp_path):
+    for name, weight in (("plain", None), ("weighed", "propensity")):
+        train_on(keen_users(200), tmp_path / name, *QUICK, weight=weight)
+    assert gmtctr.report(tmp_path).table["contest"].tolist() == [0, 1]
