@@ -112,7 +112,8 @@ def print_grid(title: str, table: "pd.DataFrame", metric: str) -> None:
     from gmtctr.reporting.figures import FIGURES
 
     columns = table.drop_duplicates("slice")
-    lines = [["rows", *(f"{rows:,}" for rows in columns["rows"])]] if "rows" in table else []
+    counts = [name for name in ("rows", "pages") if name in table and table[name].notna().all()]
+    lines = [[name, *(f"{count:,.0f}" for count in columns[name])] for name in counts]
     for model, own in table.groupby("model", sort=False):
         values = dict(zip(own["slice"], own[metric], strict=True))
         lines.append([str(model), *(figure(values.get(name)) for name in columns["slice"])])

@@ -37,13 +37,19 @@ class Judged:
         page = None if self.page is None else self.page[rows]
         return type(self)(self.label[rows], self.unit[rows], page, weights_of(self.weight, rows))
 
-    def users_behind(self, name: str) -> int:
-        """How many units count in a figure. A mean over pages or users leaves some out."""
+    def pages(self) -> int:
+        """How many have both labels."""
+        return 0 if self.page is None else len(self._one_row_of_each(self.page))
+
+    def units_behind(self, name: str) -> np.ndarray:
+        """Those that count in a figure. A mean over pages or users leaves some out."""
         group = self.page if name in PAGE_FIGURES else self.unit if name == "gauc" else None
-        if group is None:
-            return len(np.unique(self.unit))
-        unit = self.unit[by_group(name, self.label, np.zeros(len(self)), group, self.weight)[0]]
-        return len(np.unique(unit[unit > 0] if name == "gauc" else unit))
+        unit = self.unit if group is None else self.unit[self._one_row_of_each(group)]
+        return np.unique(unit[unit > 0] if name == "gauc" else unit)
+
+    def _one_row_of_each(self, group: np.ndarray) -> np.ndarray:
+        """Of the groups that have both labels."""
+        return by_group("gauc", self.label, np.zeros(len(self)), group, self.weight)[0]
 
     def figure(self, name: str, score: np.ndarray) -> float:
         return self.measure(name, score, np.zeros(len(self), np.intp))(np.ones(1))

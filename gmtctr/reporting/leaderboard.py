@@ -60,7 +60,7 @@ def differences(contest: Contest, baseline: Contender) -> pd.DataFrame:
     }
     lines = []
     for name in names:
-        users, theirs = contest.rows.users_behind(name), draws[baseline.name].get(name)
+        users, theirs = len(contest.rows.units_behind(name)), draws[baseline.name].get(name)
         for contender in contest.contenders:
             ours = draws[contender.name].get(name)
             gap = difference(ours, theirs, users, FIGURES[name]) if ours and theirs else None

@@ -71,7 +71,7 @@ def _standing(standing: Standing, names: Sequence[str]) -> dict[str, Any]:
 def _part(comparison: Comparison) -> dict[str, Any]:
     contest, delays = comparison.main.contest, comparison.delays
     names, baseline = [c.name for c in contest.contenders], comparison.main.baseline.name
-    late = delays.assign(slice=list(map(heading, delays["visibility"], delays["delay"])), rows=None)
+    late = delays.assign(slice=list(map(heading, delays["visibility"], delays["delay"])))
     return _standing(comparison.main, names) | {
         "title": comparison.title,
         "further": [_standing(standing, names) for standing in comparison.further],
@@ -106,6 +106,6 @@ def grid(table: pd.DataFrame, metric: str, baseline: str | None) -> dict[str, An
     columns = table[table["model"] == table["model"].iloc[0]]
     return {
         "figure": FIGURES[metric],
-        "columns": list(zip(columns["slice"], columns["rows"], strict=True)),
+        "columns": columns.reindex(columns=["slice", "rows", "pages"]).to_dict("records"),
         "lines": {model: list(zip(values[model], gaps[model], strict=True)) for model in values},
     }

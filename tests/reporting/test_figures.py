@@ -81,6 +81,7 @@ def test_slices_and_every_command_show_the_weighted_page_figures(paged, capsys):
     slices = gmtctr.report(run, by="user").slices.query("model == 'lr' and by == 'user'")
     rest = rows[~rows["user"].astype(str).isin(slices["slice"])]  # every user is rare here
     assert slices["page_auc"].tolist() == pytest.approx([slow_figure("page_auc", rest)])
+    assert slices["pages"].tolist() == [len(slow_pages("page_auc", rest))]
     assert slices["auc"].tolist() == pytest.approx([slow_figure("auc", rest)])
     data = [f"data.path={run.parent}/log.csv", "data.min_count=150", "data.label=click"]
     data += [f"data.{key}={key}" for key in ("user", "item", "time")]

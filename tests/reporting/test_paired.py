@@ -56,7 +56,7 @@ def test_one_label_gives_no_difference():
 
 def test_only_users_with_both_labels_on_a_page_stand_behind_its_figures():
     rows = Judged(np.array([1, 0, 0, 0, 1, 1]), np.array([1, 1, 2, 2, 2, 3]), np.arange(6) // 2)
-    assert [rows.users_behind(name) for name in ("page_auc", "gauc", "auc")] == [1, 2, 3]
+    assert [len(rows.units_behind(name)) for name in ("page_auc", "gauc", "auc")] == [1, 2, 3]
 
 
 def coverage(seed_spread, by_user=True, with_seeds=True, trials=200):
