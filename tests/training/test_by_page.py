@@ -54,6 +54,7 @@ def trained(tmp_path_factory):
         if settings not in runs:
             folder, data = tmp_path_factory.mktemp("pages"), {"page": "page", "context": "price"}
             quick = "trainer.max_steps=80", "trainer.learning_rate=0.01", "graph.neighbours=2"
+            quick += "features.blocks=[tally]", "trainer.averaging=0"
             runs[settings] = train_on(second_cheapest(), folder, *quick, *settings, **data)
         return runs[settings]
 
