@@ -122,7 +122,7 @@ def predict(
         frame = input.assign(**{name: scored[name].to_numpy() for name in names})
     else:
         frame = scored.to_pandas()
-    frame.attrs["sampled_negatives"] = scorer.dataset.settings.label is None
+    frame.attrs["sampled_negatives"] = not scorer.dataset.settings.labelled
     return frame
 
 

@@ -31,5 +31,5 @@ def run(arguments: list[str]) -> None:
         predict_rows(scorer, source, output, column, lambda part: sizes.append(len(part)))
     rows = sum(sizes)
     print(f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}")
-    if scorer.dataset.settings.label is None:
+    if not scorer.dataset.settings.labelled:
         print(NOT_PROBABILITIES)

@@ -29,6 +29,7 @@ FORMAT_VERSION = 2
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
+EVENT = "event."  # starts the name of the relation that holds one kind of event
 OPEN = -1  # a further target whose window has not closed
 NOBODY = 0  # in every node type, stands for anonymous and never-seen IDs; it has no history
 
@@ -69,10 +70,21 @@ class Log(Impressions):
     weight: np.ndarray | None = None  # float32
     label_time: np.ndarray | None = None  # the label and the outcomes are visible only after this
     targets: np.ndarray | None = None  # (rows, further targets) int8; -1 while the window is open
+    target_time: np.ndarray | None = None  # likewise: when each turns positive, or LATEST
 
     def labels_of(self, target: int) -> np.ndarray:
         """The label for target 0, or else a further target."""
         return self.targets[:, target - 1] if target and self.targets is not None else self.label
+
+    def take(self, rows: np.ndarray) -> Self:
+        """A copy of the rows at these indices."""
+        columns: dict[str, Any] = {"id_codes": {k: v[rows] for k, v in self.id_codes.items()}}
+        for name, values in vars(self).items():
+            if isinstance(values, FieldArrays):
+                columns[name] = values.take(rows)
+            elif isinstance(values, np.ndarray):
+                columns[name] = taken(values, rows)
+        return type(self)(**columns)
 
     def followed_by(self, other: Self, rows: np.ndarray) -> Self:
         """These `rows` of the two logs end to end."""
@@ -91,7 +103,7 @@ class Log(Impressions):
             return (np.arange(len(other)) if given is None else given) + own.max(initial=-1) + 1
         if given is not None:
             return given
-        blanks = {"position": NO_POSITION, "weight": 1, "targets": OPEN}
+        blanks = {"position": NO_POSITION, "weight": 1, "targets": OPEN, "target_time": LATEST}
         return np.full((len(other), *own.shape[1:]), blanks.get(name, other.time), own.dtype)
 
     def rows_of(self, part: int) -> np.ndarray:
@@ -163,6 +175,12 @@ class Dataset:
         """The fields of a row."""
         owners = [self.entities[role].encoders for role in self.settings.roots] + [self.context]
         return by_kind([own for encoders in owners for own in encoders.fields])
+
+    @property
+    def event_relations(self) -> list[Relation]:
+        """The timed edges from users to items, one relation for each kind of event."""
+        derived = (r for r in self.relations if r.name not in self.settings.relations)
+        return [r for r in derived if r.name.startswith(EVENT) and r.column is None]
 
     @property
     def cutoff(self) -> int:

@@ -22,6 +22,8 @@ from gmtctr.data.dataset import (
     among_pairs,
 )
 from gmtctr.data.encoders import Encoders, blank_column, compacted
+from gmtctr.data.labels.columns import LabelColumns
+from gmtctr.data.labels.events import attributed, read_kinds
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages, read_weights
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
@@ -41,7 +43,8 @@ def read_new_rows(
     if data.query:  # these two describe the query's input, and new rows are like its output
         data = data.model_copy(update={"columns": (), "separator": None})
     # A log with no header is scored without its label as well as with it.
-    unlabelled = tuple(c for c in data.columns if plain_name(c) != plain_name(data.label or ""))
+    labels = set(map(plain_name, data.label_columns))
+    unlabelled = tuple(column for column in data.columns if plain_name(column) not in labels)
     forms = product([data.separator, None], [data.columns, data.columns if also else unlabelled])
     errors = []
     for separator, columns in dict.fromkeys(forms):
@@ -59,12 +62,6 @@ def read_ids(table: Table, dataset: Dataset, role: str) -> pa.Array:
     if role not in (roots := dataset.settings.roots):
         return pa.repeat(pa.scalar("", TEXT), len(table))
     return dataset.codecs.ids[role].decode(table, roots[role])
-
-
-def read_labels(table: Table, dataset: Dataset) -> np.ndarray:
-    """Each row's label. In a log with no label column, every row is a positive."""
-    codec, column = dataset.codecs.label, dataset.settings.label
-    return codec.decode(table, column) if codec and column else np.ones(len(table), np.int8)
 
 
 def read_fields(
@@ -115,8 +112,19 @@ def impressions_of(
     return replace(rows, page=page, page_time=over_page(np.minimum, page, time))
 
 
+def split_lines(table: Table, dataset: Dataset) -> tuple[Table, Table]:
+    """The impressions of a log of events, and its other lines. Other logs have only impressions."""
+    data, shown = dataset.settings, np.ones(len(table), bool)
+    if data.event:
+        shown = read_kinds(table, data, dataset.codecs.events) < 0
+    return table.take(shown), table.take(~shown)
+
+
 def labelled_rows(table: Table, dataset: Dataset) -> Log:
-    """The rows of `table` as events: in no part of the split, and visible to later rows."""
+    """The impressions of `table` as rows in no part of the split, and visible to later rows.
+
+    In a log of events, their labels come from the events of `dataset`.
+    """
     data, codecs = dataset.settings, dataset.codecs
     rows, position, weight = impressions_of(table, dataset, labelled=True), None, None
     if data.page and rows.page is not None:
@@ -125,9 +133,13 @@ def labelled_rows(table: Table, dataset: Dataset) -> Log:
         position = codecs.position.decode(table, data.position)
     if codecs.weight and data.weight and data.weight in table:
         weight = read_weights(table, data.weight, codecs.weight)
+    if data.event:
+        labels = attributed(rows.user, rows.item, rows.time, dataset.event_relations, data)
+    else:
+        labels = LabelColumns.of(dataset).read(table, rows.time)
     return Log(
         **vars(rows),
-        label=read_labels(table, dataset),
+        **labels.arrays,
         outcomes=_encode(table, dataset.outcomes, dataset.codecs.outcomes),
         part=np.full(len(table), UNSCORED, np.int8),
         is_edge=np.ones(len(table), bool),

@@ -11,7 +11,9 @@ from pydantic import (
 )
 
 from gmtctr.data.fields import Kind
+from gmtctr.data.labels.targets import TargetSettings
 from gmtctr.data.times import Duration
+from gmtctr.errors import suggest
 from gmtctr.io.download import DownloadSettings
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
@@ -68,18 +70,6 @@ class NegativeSettings(Settings):
 
     sampler: Literal["popularity", "uniform"] = "popularity"
     per_positive: PositiveInt = 1
-
-
-class TargetSettings(Settings):
-    """A further label."""
-
-    name: str
-    label: str | None = None  # its column; by default, the one that it is named after
-    positive: Names = ()  # or, in a log of events, the kinds of event that make it 1
-    threshold: float | None = None
-    label_time: str | None = None
-    window: Duration | None = None
-    given: str | None = None  # the label or earlier target that must be 1 for this one to be
 
 
 class DataSettings(FileSettings):
@@ -140,15 +130,19 @@ class DataSettings(FileSettings):
         for table, key, role in ((self.users, self.user, USER), (self.items, self.item, ITEM)):
             if table and not key:
                 raise ValueError(f"data.{role}s needs data.{role}, the log's {role} column.")
+        if self.event:
+            self._check_events()
+        elif self.impression or any(target.positive for target in self.all_targets):
+            raise ValueError("impression and positive need data.event, the column of their words.")
         if not self.label and not (self.user and self.item):
             raise ValueError("add data.label=COLUMN, the column that holds 0 or 1.")
         if not self.label and self.threshold is not None:
             raise ValueError("data.threshold needs data.label, the column that it applies to.")
-        if not self.label and self.baseline_score:
+        if not self.labelled and self.baseline_score:
             raise ValueError("data.baseline_score needs data.label: drawn negatives have no score.")
-        if not self.label and self.negative_rate < 1:
+        if not self.labelled and self.negative_rate < 1:
             raise ValueError("data.negative_rate needs data.label: this log has no negatives.")
-        if self.label and self.negatives != NegativeSettings():
+        if self.labelled and self.negatives != NegativeSettings():
             raise ValueError("data.negatives is for a log of positives only: leave data.label out.")
         kinds = [plain_name(c) for c in (*{*self.categorical}, *{*self.numeric}, *self.lists)]
         if twice := next((column for column in kinds if kinds.count(column) > 1), None):
@@ -165,6 +159,43 @@ class DataSettings(FileSettings):
                 raise ValueError(f"give the {name} table as data.{name}s.")
             if not entity.key:
                 raise ValueError(f"add data.entities.{name}.key, the column of its IDs.")
+        return self
+
+    def _check_events(self) -> None:
+        for key in ("user", "item", "time", "impression", "positive"):
+            if not getattr(self, key):
+                raise ValueError(f"data.event needs data.{key}.")
+        shown = set(map(plain_name, self.impression))
+        for target in self.all_targets:
+            if target.label or target.label_time or target.threshold is not None:
+                raise ValueError(
+                    "with data.event, labels and their times come from the events. Leave out "
+                    "label, label_time and threshold, and name the kinds of event in positive."
+                )
+            if both := shown & set(map(plain_name, target.positive)):
+                raise ValueError(f"'{min(both)}' cannot be both an impression and a positive.")
+
+    @model_validator(mode="after")
+    def _sound_targets(self) -> Self:
+        if not self.labelled and (self.targets or self.has_late_labels):
+            raise ValueError("targets, label_time and window need data.label or data.event.")
+        if self.has_late_labels and not self.timed:
+            raise ValueError("label_time, window and event need data.time, and no random split.")
+        names = list(map(plain_name, self.target_names))
+        for number, target in enumerate(self.all_targets):
+            if names[number] in names[:number]:
+                raise ValueError(f"'{target.name}' is a target twice. data.label is the first.")
+            if target.given and plain_name(target.given) not in names[:number]:
+                raise ValueError(
+                    f"'{target.name}' is given '{target.given}', which is not an earlier target. "
+                    + suggest(target.given, self.target_names[:number])
+                )
+            own = {plain_name(column) for column in (target.label, target.label_time) if column}
+            if number in self.timed_targets and own & set(map(plain_name, self.outcomes)):
+                raise ValueError(
+                    f"'{target.name}' arrives at its own time, and an outcome with the label. Take "
+                    "it out of data.outcomes: later rows read it from its time on in any case."
+                )
         return self
 
     @model_validator(mode="after")
@@ -199,7 +230,9 @@ class DataSettings(FileSettings):
         def spellings(name: str) -> set[str]:
             return {plain_name(name), sources.get(plain_name(name), plain_name(name))}
 
-        secrets = [(self.label, "the label"), *((name, "the outcome") for name in self.outcomes)]
+        secrets = [(target.label, "the label") for target in self.all_targets]
+        secrets += [(target.label_time, "the label's time") for target in self.all_targets]
+        secrets += [(name, "the outcome") for name in self.outcomes]
         for name, role in secrets:
             if name and spellings(name) & spellings(column):
                 return f"{role} '{name}'"
@@ -228,6 +261,39 @@ class DataSettings(FileSettings):
         return tuple(TargetSettings(name=t) if isinstance(t, str) else t for t in self.targets)
 
     @property
+    def all_targets(self) -> tuple[TargetSettings, ...]:
+        """The label and then each further target, with their defaults filled in."""
+        shared = {"label", "positive", "threshold", "label_time", "window"}
+        found = [TargetSettings(name=self.target_names[0], **self.model_dump(include=shared))]
+        for target in self.further_targets:
+            own = {"positive": target.positive or (target.name,)} if self.event else {}
+            column = {} if self.event else {"label": target.label or target.name}
+            window = {"window": target.window or self.window}
+            found.append(target.model_copy(update=own | column | window))
+        return tuple(found)
+
+    @property
+    def timed_targets(self) -> list[int]:
+        """The numbers, from 1, of the further targets that do not arrive with the label."""
+        further = enumerate(self.further_targets, start=1)
+        return [k for k, target in further if self.event or target.label_time or target.window]
+
+    @property
+    def labelled(self) -> bool:
+        """False for a log of positives only, whose negatives are sampled."""
+        return bool(self.label or self.event)
+
+    @property
+    def has_late_labels(self) -> bool:
+        return bool(self.label_time or self.window or self.event or self.timed_targets)
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns that the labels and their times are read from."""
+        own = (name for target in self.all_targets for name in (target.label, target.label_time))
+        return list(filter(None, (self.event, *own)))
+
+    @property
     def target_names(self) -> list[str]:
         """What the label and each further target are called."""
         return [
@@ -242,8 +308,10 @@ class DataSettings(FileSettings):
     @property
     def given_targets(self) -> tuple[int | None, ...]:
         """For the label and then each further target, the number of the one that it is `given`."""
-        numbers = {target.name: k for k, target in enumerate(self.further_targets, start=1)}
-        return (None, *(numbers.get(t.given, 0) if t.given else None for t in self.further_targets))
+        names = list(map(plain_name, self.target_names))
+        return tuple(
+            names.index(plain_name(t.given)) if t.given else None for t in self.all_targets
+        )
 
     @property
     def outcome_columns(self) -> list[str]:

@@ -1,5 +1,7 @@
 """Which rows train, validate and test; and the order that stands in for a missing time."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +10,7 @@ from gmtctr.data.codecs.times import TimeCodec, parse_time
 from gmtctr.data.dataset import TEST, TRAIN, UNSCORED, VALID
 from gmtctr.data.pages import varies_in_page
 from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
 from gmtctr.io.cells import by_value, is_in
 from gmtctr.io.chunks import in_chunks, numbered, taken
@@ -54,7 +57,7 @@ def split(
             places = (shares * len(order)).astype(int).clip(max=len(order) - 1)
             ranked = in_chunks(np.copy, order)
             ranked.partition(places)
-            cuts = ranked[places]
+            cuts = _with_room_for_windows(ranked[places], ranked, data)
         # A timestamp is never divided.
         part = in_chunks(lambda at: np.searchsorted(cuts, at, side="right").astype(np.int8), order)
         if data.split.end:  # later rows stay in the log, as history for yet later ones
@@ -68,6 +71,27 @@ def split(
     if time is None:  # held-out rows come after every training row, and all at once
         order = in_chunks(lambda p, at: np.where(p == TRAIN, at, len(table)), part, order)
     return part, order
+
+
+def _with_room_for_windows(cuts: np.ndarray, times: np.ndarray, data: DataSettings) -> np.ndarray:
+    """Starts a held-out part earlier, if windows would leave it less than half of its share.
+
+    This reorders `times`.
+    """
+    if not (windows := [parse_duration(t.window) for t in data.all_targets if t.window]):
+        return cuts
+    end = times.max() + 1
+    for part in (TEST, VALID):
+        closed = np.count_nonzero(times < end - max(windows))
+        place = max(closed - math.ceil(data.split.fractions[part] * len(times) / 2), 0)
+        times.partition(place)
+        cuts[part - 1] = end = min(cuts[part - 1], times[place])
+    if end == times.min():
+        raise InputError(
+            "The log is too short for its windows: validation and test rows each need a whole "
+            "window after them. Give a shorter window, or a longer log."
+        )
+    return cuts
 
 
 def _seeded_order(rows: int, page: np.ndarray | None, seed: int) -> np.ndarray:

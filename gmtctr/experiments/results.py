@@ -36,7 +36,7 @@ def metrics_of(
         "delay": job.delay,
         "reads_history": reads.graph,
         "reads_neighbourhood": reads.neighbourhood,
-        "sampled_negatives": job.data.label is None,
+        "sampled_negatives": not job.data.labelled,
         "parameters": fit.model.parameters,
         "train_seconds": fit.seconds,
         "train_rows_per_second": fit.rows / fit.seconds if fit.rows else 0.0,

@@ -35,12 +35,6 @@ class GraphSettings(Settings):
     metapaths: tuple[Names, ...] = ()  # node types to walk along, each starting at a root's
 
 
-def event_relations(dataset: Dataset) -> list[Relation]:
-    """The timed edges from users to items, one relation for each kind of event."""
-    derived = (r for r in dataset.relations if r.name not in dataset.settings.relations)
-    return [r for r in derived if r.name.startswith("event.") and r.column is None]
-
-
 def chosen_relations(dataset: Dataset, settings: GraphSettings) -> list[Relation]:
     """The relations that the recipe names; or every table, and the columns that group best.
 
@@ -51,7 +45,7 @@ def chosen_relations(dataset: Dataset, settings: GraphSettings) -> list[Relation
         for name in settings.relations:
             if name not in by_name:
                 raise InputError(f"graph.relations: no '{name}'. {suggest(name, by_name)}")
-        events = (relation.name for relation in event_relations(dataset))
+        events = (relation.name for relation in dataset.event_relations)
         return [by_name[name] for name in dict.fromkeys([*settings.relations, *events])]
 
     declared = {*dataset.settings.roots, *dataset.settings.tables}

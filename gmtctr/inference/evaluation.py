@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from gmtctr.data.building.examples import drop_rows, need_rows
-from gmtctr.data.dataset import TEST, Log
-from gmtctr.data.new_rows import labelled_rows, untimed_overlap
+from gmtctr.data.dataset import OPEN, TEST, Dataset, Log
+from gmtctr.data.labels.events import read_kinds
+from gmtctr.data.labels.windows import still_open, without_nameless_rows, without_open_rows
+from gmtctr.data.new_rows import labelled_rows, split_lines, untimed_overlap
+from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.inference.assessment import assess
 from gmtctr.inference.scorer import Scorer, Source
+from gmtctr.io.table import Table
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.runs.fitted import score_rows
 
@@ -22,12 +26,12 @@ def evaluate_run(scorer: Scorer, source: Source | None) -> dict[str, Any]:
         state, log, notes = scorer.trained, scorer.dataset.log, list[str]()
     else:
         state, log, notes = _with_input(scorer, source)
-    rows = log.rows_of(TEST) if source is None else np.arange(len(log))
+    rows = log.rows_of(TEST)
     figures = assess(state.dataset, log, rows, score_rows(*scorer.model_on(state), log, rows))
     figures |= {
         "visibility": scorer.visibility.mode,
         "delay": scorer.setup.delay,
-        "sampled_negatives": scorer.dataset.settings.label is None,
+        "sampled_negatives": not scorer.dataset.settings.labelled,
         "notes": notes,
     }
     if source is None and state.graph:
@@ -41,18 +45,21 @@ def evaluate_run(scorer: Scorer, source: Source | None) -> dict[str, Any]:
 def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str]]:
     """Rows that are later than the log join it, so that they see each other as test rows do."""
     state, data = scorer.trained, scorer.dataset.settings
-    if not data.label:
+    if not data.labelled:
         raise InputError("This run has no data.label, so only its own test rows have labels.")
-    time = [data.time] if data.time and data.timed else []
-    with scorer.reading(source, [data.label, *time, *data.drop]) as table:
+    needed = [data.label or data.event, data.time if data.timed else None, *data.drop]
+    with scorer.reading(source, list(filter(None, needed))) as table:
         table, notes = drop_rows(table, data)
         need_rows(table, notes)
-        rows = labelled_rows(table, state.dataset)
-        later = data.timed & (rows.time > state.dataset.log.time[-1])
-        if later.any():
-            state = state.grown(lambda live: [live.add_rows(table.take(later))])
-            rows = labelled_rows(table, state.dataset)  # new users and items have numbers now
-        rows = replace(rows, page=scorer.paged(rows, table).page)
+        shown, end = split_lines(table, state.dataset)[0], state.dataset.log.time[-1]
+        need_rows(shown, ["Only its impressions can be judged."])
+        if (new := _new_lines(table, state)).any():
+            state = state.grown(lambda live: [live.add_rows(table.take(new))])
+        rows = labelled_rows(shown, state.dataset)  # new users and items have numbers now
+        rows = replace(rows, page=scorer.paged(rows, shown).page)
+    later = data.timed & (rows.time > end)
+    rows, remarks = _judged(rows, state.dataset)
+    notes += remarks
     notes += untimed_overlap(state.dataset, rows)
     if not data.split.hold_out and data.timed and not later.all():
         notes.append(
@@ -60,3 +67,28 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
             "trained on. If they are among those, these figures are too good."
         )
     return state, rows, notes
+
+
+def _new_lines(table: Table, state: Snapshot) -> np.ndarray:
+    """Impressions after the log's last, and other events after its newest."""
+    dataset, data = state.dataset, state.dataset.settings
+    if not (data.timed and data.time and dataset.clock):
+        return np.zeros(len(table), bool)
+    time, ends = dataset.clock.decode(table, data.time), dataset.log.time[-1]
+    if data.event:
+        ends = np.where(read_kinds(table, data, dataset.codecs.events) < 0, ends, state.newest)
+    return time > ends
+
+
+def _judged(rows: Log, dataset: Dataset) -> tuple[Log, list[str]]:
+    """The rows as TEST rows, but for those whose label cannot be known when the input ends."""
+    data, deadline = dataset.settings, np.broadcast_to(LATEST, len(rows))
+    is_open = still_open(data.all_targets[0], rows.time, rows.page, deadline)
+    part, notes = without_open_rows(np.full(len(rows), TEST, np.int8), is_open, data)
+    if data.event:
+        part, remarks = without_nameless_rows(part, rows.user, rows.item)
+        notes += remarks
+    if rows.targets is not None:
+        for k, target in enumerate(data.all_targets[1:]):
+            rows.targets[still_open(target, rows.time, rows.page, deadline), k] = OPEN
+    return replace(rows, part=part), notes

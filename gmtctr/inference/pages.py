@@ -8,12 +8,12 @@ import numpy as np
 from gmtctr.batches.pages import Pages
 from gmtctr.data.dataset import TRAIN, Dataset, Impressions
 from gmtctr.data.new_rows import read_ids
+from gmtctr.data.pages import LARGEST_PAGE
 from gmtctr.errors import InputError
 from gmtctr.io.table import Table, is_empty
 
 log = logging.getLogger(__name__)
 
-MAX_PAGE = 1000
 _SAMPLE = 200_000  # of the latest training rows, whose pages give the usual sizes
 
 
@@ -39,10 +39,10 @@ class PageFinder:
         return rows
 
     def _check(self, sizes: np.ndarray) -> None:
-        if sizes.max() > MAX_PAGE:
+        if sizes.max() > LARGEST_PAGE:
             raise InputError(
-                f"A page has {sizes.max():,} rows, and this model reads at most {MAX_PAGE:,} at "
-                "once. Give each row its page, or use a model such as gmt, which takes any number."
+                f"A page has {sizes.max():,} rows, and this model reads at most {LARGEST_PAGE:,}. "
+                "Give each row its page, or use a model such as gmt, which takes any number."
             )
         size = np.median(sizes)
         if not self._warned and not self._least / 2 < size < 2 * self._most:

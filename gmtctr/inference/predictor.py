@@ -141,7 +141,7 @@ class Predictor:
         with self._locked():
             table = frame_table(self._sql, rows, self._data.derive, *self._to_score)
             # Rows that have a label are from the past.
-            if plain_name(self.columns.label or "") in (plain_name(str(n)) for n in rows.columns):
+            if {*map(plain_name, self.columns.labels)} & {plain_name(str(n)) for n in rows.columns}:
                 self._scorer.warn_if_untimed(table)
             return self._scorer.score(table)
 

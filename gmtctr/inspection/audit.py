@@ -65,7 +65,7 @@ def _unversioned_rows(dataset: Dataset) -> list[str]:
 
 def _click_rate(dataset: Dataset) -> list[str]:
     log = dataset.log
-    if not dataset.settings.label:
+    if not dataset.settings.labelled:
         return []
     rates = f"lick rate: {_shares(dataset, log.label, (TRAIN, VALID, TEST))}."
     counts = np.array([occurrences(log.label, 2, log.part == p) for p in range(3)]) + 0.5

@@ -12,7 +12,9 @@ from gmtctr.data.codecs.fields import Column
 from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
-from gmtctr.data.new_rows import read_fields, read_ids, read_labels
+from gmtctr.data.labels.columns import LabelColumns
+from gmtctr.data.labels.events import read_kinds
+from gmtctr.data.new_rows import read_fields, read_ids
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
@@ -47,6 +49,7 @@ class Columns:
     outcomes: tuple[str, ...]
     scoring: tuple[str, ...]  # what a row needs to be scored
     events: tuple[str, ...]  # and to be added
+    labels: tuple[str, ...] = ()  # all that labels and their times are read from
 
 
 def columns_of(data: DataSettings) -> Columns:
@@ -56,8 +59,8 @@ def columns_of(data: DataSettings) -> Columns:
     roles = data.user, data.item, data.time if data.timed else None, data.label
     user, item, time, label = (name and source_of(name, data.derive) for name in roles)
     scoring = sources(*data.scored_columns)
-    events = sources(*scoring, time, label)
-    taken = "event_id" in map(plain_name, (*events, *sources(*data.outcomes, *data.drop)))
+    events = sources(*_needed_in_events(data))
+    taken = "event_id" in map(plain_name, (*events, *sources(*_optional_in_events(data))))
     return Columns(
         user=user,
         item=item,
@@ -68,7 +71,21 @@ def columns_of(data: DataSettings) -> Columns:
         outcomes=sources(*data.outcomes),
         scoring=scoring,
         events=events,
+        labels=sources(*data.label_columns),
     )
+
+
+def _needed_in_events(data: DataSettings) -> list[str]:
+    """In a log of events, only the impressions need their context."""
+    own = [*data.roots.values(), data.event] if data.event else data.scored_columns
+    return list(filter(None, (*own, data.time if data.timed else None, data.label)))
+
+
+def _optional_in_events(data: DataSettings) -> list[str]:
+    """The page and the weight are only stored, for a later training."""
+    named = (*data.context, *data.label_columns, *data.outcome_columns, *data.drop)
+    needed = _needed_in_events(data)
+    return [name for name in (*named, data.page, data.weight) if name and name not in needed]
 
 
 def scoring_columns(data: DataSettings) -> tuple[list[str], list[str]]:
@@ -78,8 +95,7 @@ def scoring_columns(data: DataSettings) -> tuple[list[str], list[str]]:
 
 def event_columns(data: DataSettings) -> tuple[list[str], list[str]]:
     """Those that an event needs, and the others that are read."""
-    needed = [name for name in (*data.scored_columns, data.time, data.label) if name]
-    return needed, [columns_of(data).event_id, *data.outcomes, *data.drop]
+    return _needed_in_events(data), [columns_of(data).event_id, *_optional_in_events(data)]
 
 
 def entity_columns(dataset: Dataset, kind: str) -> tuple[list[str], list[str]]:
@@ -97,31 +113,52 @@ def read_events(table: Table, dataset: Dataset) -> list[Change]:
     data, count = dataset.settings, len(table)
     if not count:
         return []
-    values = {role: read_ids(table, dataset, role).to_pylist() for role in (USER, ITEM)} | {
-        "time": _event_times(table, dataset).tolist(),
-        "context": _plain(read_fields(table, dataset.context, dataset.codecs.context), count),
-        "label": read_labels(table, dataset).tolist(),
-        "outcomes": _plain(read_fields(table, dataset.outcomes, dataset.codecs.outcomes), count),
-    }
+    assert data.time
+    assert dataset.clock
+    time = dataset.clock.decode(table, data.time)
+    _refuse_far_future(table, data.time, time, dataset)
+    values = {role: read_ids(table, dataset, role).to_pylist() for role in (USER, ITEM)}
+    records = _records(values | {"time": time.tolist()}, count)
+    kind = read_kinds(table, data, dataset.codecs.events) if data.event else np.full(count, -1)
+    for row in np.flatnonzero(kind >= 0):
+        records[row]["kind"] = dataset.codecs.events[kind[row]]
+    if len(shown := np.flatnonzero(kind < 0)):
+        rest = _impressions(table.take(kind < 0), time[shown], dataset)
+        for row, own in zip(shown, rest, strict=True):
+            records[row] |= own
     name = columns_of(data).event_id
     keys = IdCodec().decode(table, name).to_pylist() if name in table else [""] * count
     given = _given(table, data, *event_columns(data))
     return [
         Change(None, key or None, record, own)
-        for key, record, own in zip(keys, _records(values, count), given, strict=True)
+        for key, record, own in zip(keys, records, given, strict=True)
     ]
 
 
-def _event_times(table: Table, dataset: Dataset) -> np.ndarray:
+def _impressions(table: Table, time: np.ndarray, dataset: Dataset) -> list[dict[str, Any]]:
+    """What impressions have beside their user, item and time. Events label them only later."""
+    data, count = dataset.settings, len(table)
+    for column in (column for column in data.context if column not in table):
+        raise InputError(f"{table.where(0)}: an impression needs its context column '{column}'.")
+    values: dict[str, Any] = {
+        "context": _plain(read_fields(table, dataset.context, dataset.codecs.context), count),
+        "outcomes": _plain(read_fields(table, dataset.outcomes, dataset.codecs.outcomes), count),
+    }
+    if not data.event:
+        labels = LabelColumns.of(dataset).read(table, time)
+        for target, found in zip(data.all_targets, labels.targets, strict=True):
+            if target.label_time:
+                arrives = np.where(found.value == 1, found.arrives, time)
+                _refuse_far_future(table, target.label_time, arrives, dataset)
+        values |= {name: array.tolist() for name, array in labels.arrays.items()}
+    return _records(values, count)
+
+
+def _refuse_far_future(table: Table, column: str, times: np.ndarray, dataset: Dataset) -> None:
     """Rows with no time follow the newest event, so one mistyped year would age all history."""
-    data, clock = dataset.settings, dataset.clock
-    assert data.time
-    assert clock
-    times = clock.decode(table, data.time)
     present = max(time_ns() // 1000, int(dataset.log.time[-1]))
-    if not clock.is_ticks and (ahead := times > present + _YEAR).any():
-        table.refuse(ahead, data.time, "which is over a year after both today and the log's end.")
-    return times
+    if dataset.clock and not dataset.clock.is_ticks and (ahead := times > present + _YEAR).any():
+        table.refuse(ahead, column, "which is over a year after both today and the log's end.")
 
 
 def read_entities(table: Table, dataset: Dataset, kind: str) -> list[Change]:

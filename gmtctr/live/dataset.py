@@ -12,14 +12,19 @@ import pyarrow.compute as pc
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.encoders import Encoders
-from gmtctr.data.new_rows import labelled_rows, read_ids
+from gmtctr.data.labels.events import edges_of, event_relation
+from gmtctr.data.labels.history import reconciled, target_relations
+from gmtctr.data.new_rows import labelled_rows, read_ids, split_lines
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
 from gmtctr.io.chunks import Arrays
 from gmtctr.io.table import Table
-from gmtctr.live.changes import Change, as_columns
+from gmtctr.live.attribution import LiveAttribution
+from gmtctr.live.changes import Change, as_columns, read_events
 from gmtctr.live.entities import LiveEntities
-from gmtctr.live.lists import paired
+from gmtctr.live.lists import paired, picked, stacked
+
+_LABELS = {"label": np.int8, "label_time": np.int64, "targets": np.int8, "target_time": np.int64}
 
 
 @dataclass
@@ -33,6 +38,8 @@ class Delta:
     timed: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # edges gone, and come
     events: Log | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of the events, in the log
+    lines: list[Relation] = field(default_factory=list)  # of a log of events, but its impressions
+    positives: Arrays | None = None  # each earlier "row" that they label, with its "label_time"
 
 
 class LiveData:
@@ -52,6 +59,8 @@ class LiveData:
             for name, nodes in stored.entities.items()
         }
         self.view = replace(stored, entities={n: live.view for n, live in self.entities.items()})
+        self._attribution = LiveAttribution(stored) if stored.settings.event else None
+        self._target_times = dict[int, np.ndarray]()  # of the added rows
 
     def add(self, changes: Sequence[Change]) -> Delta:
         """Raises NoRoomError."""
@@ -59,10 +68,13 @@ class LiveData:
         for change in changes:
             latest[change.entity][change.origin] = change.values
         for kind, records in latest.items():
-            if kind is None:
-                self._add_events(list(records), list(records.values()), delta)
-            else:
+            if kind is not None:
                 self._describe(kind, list(records.values()), delta)
+                continue
+            if lines := [record for record in records.values() if "kind" in record]:
+                self._add_lines(lines, delta)
+            if shown := {origin: own for origin, own in records.items() if "kind" not in own}:
+                self._add_events(list(shown), list(shown.values()), delta)
         return delta
 
     def settled(self, deltas: Sequence[Delta]) -> tuple[Dataset, np.ndarray]:
@@ -83,7 +95,14 @@ class LiveData:
             log = log.followed_by(events, source[order])
             merged = np.r_[merged, np.array(list(self._rows.items()), int).reshape(-1, 2)]
             merged[:, 1] = np.argsort(order)[merged[:, 1]]
+        for relation in self.view.event_relations:
+            added = [own for delta in deltas for own in delta.lines if own.name == relation.name]
+            edges = stacked(*map(edges_of, (relation, *added)))
+            relations[relation.name] = replace(relation, **edges)
         stored = replace(self.view, log=log, entities=entities, relations=(*relations.values(),))
+        stored, origin = reconciled(stored)
+        if origin is not None:
+            merged = np.c_[merged[:, 0], np.searchsorted(origin, merged[:, 1])]
         return stored, merged
 
     def _number(self, kind: str, ids: Sequence[str], delta: Delta) -> np.ndarray:
@@ -97,25 +116,49 @@ class LiveData:
         delta, data = Delta(), self.view.settings
         for role in data.roots:
             self._number(role, pc.unique(read_ids(table, self.view, role)).to_pylist(), delta)
-        origins = -1 - len(self._rows) - np.arange(len(table))
-        self._append(labelled_rows(table, self.view), origins.tolist(), delta)
+        table, lines = split_lines(table, self.view)
+        if len(lines):
+            self._add_lines([change.values for change in read_events(lines, self.view)], delta)
+        if len(table):
+            origins = -1 - len(self._rows) - np.arange(len(table))
+            self._append(labelled_rows(table, self.view), origins.tolist(), delta)
         return delta
+
+    def _ends(self, events: list[dict[str, Any]], delta: Delta) -> list[np.ndarray]:
+        """The user, the item and the time of each event."""
+        ends = {role: np.full(len(events), NOBODY, np.int32) for role in (USER, ITEM)}
+        for role in self.view.settings.roots:
+            ends[role] = self._number(role, [event[role] for event in events], delta)
+        return [*ends.values(), np.array([event["time"] for event in events])]
+
+    def _add_lines(self, lines: list[dict[str, Any]], delta: Delta) -> None:
+        """Those of a log of events that are not impressions."""
+        assert self._attribution
+        ends, kinds = self._ends(lines, delta), np.array([line["kind"] for line in lines])
+        for kind in np.unique(kinds).tolist():
+            come = event_relation(kind, *(end[kinds == kind] for end in ends))
+            delta.lines.append(come)
+            delta.timed[come.name] = picked(edges_of(come), np.zeros(0, int)), edges_of(come)
+        delta.positives = self._attribution.follow(delta.lines)
 
     def _add_events(self, origins: list[int], events: list[dict[str, Any]], delta: Delta) -> None:
         dataset, count = self.view, len(events)
-        ends = {role: np.full(count, NOBODY, np.int32) for role in (USER, ITEM)}
-        for role in dataset.settings.roots:
-            ends[role] = self._number(role, [event[role] for event in events], delta)
+        user, item, time = self._ends(events, delta)
+        labels = {"label": np.zeros(count, np.int8)} | {
+            name: np.array([event[name] for event in events], dtype)
+            for name, dtype in _LABELS.items()
+            if name in events[0]
+        }
 
         def encoded(part: str, encoders: Encoders) -> FieldArrays:
             return encoders.encode(as_columns([e[part] for e in events], encoders.fields), count)
 
         rows = Log(
-            np.array([event["time"] for event in events]),
-            ends[USER],
-            ends[ITEM],
+            time,
+            user,
+            item,
             context=encoded("context", dataset.context),
-            label=np.array([event["label"] for event in events], np.int8),
+            **labels,
             outcomes=encoded("outcomes", dataset.outcomes),
             part=np.full(count, UNSCORED, np.int8),
             is_edge=np.ones(count, bool),
@@ -124,7 +167,7 @@ class LiveData:
 
     def _append(self, events: Log, origins: list[int], delta: Delta) -> None:
         """An event whose origin has come before takes the place of that one."""
-        dataset, delta.events = self.view, events
+        dataset = self.view
         for role in dataset.settings.roots:
             np.minimum.at(dataset.entities[role].birth, getattr(events, role), events.time)
             dataset.entities[role].birth[NOBODY] = LATEST
@@ -135,6 +178,23 @@ class LiveData:
             else self._rows.setdefault(origin, len(dataset.log) + len(self._rows))
             for origin, at in zip(origins, places, strict=True)
         ])  # fmt: skip
+        delta.events = self._attribution.label(events, delta.rows) if self._attribution else events
+        if dataset.log.target_time is not None:
+            self._retime_targets(events, delta)
+
+    def _retime_targets(self, events: Log, delta: Delta) -> None:
+        """The edges of timed targets follow their rows."""
+        stored, rows = self.view.log.target_time, delta.rows.tolist()
+        assert stored is not None
+        assert events.target_time is not None
+        never = np.full(stored.shape[1], LATEST)
+        were = [self._target_times.get(k, stored[k] if k < len(stored) else never) for k in rows]
+        self._target_times |= zip(rows, events.target_time, strict=True)
+        before, data = replace(events, target_time=np.array(were)), self.view.settings
+        for gone, come in zip(
+            *(target_relations(own, data) for own in (before, events)), strict=True
+        ):
+            delta.timed[come.name] = edges_of(gone), edges_of(come)
 
     def _describe(self, kind: str, records: list[dict[str, Any]], delta: Delta) -> None:
         live, nodes = self.entities[kind], self._number(kind, [r["id"] for r in records], delta)

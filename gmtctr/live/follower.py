@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gmtctr.data.labels.history import latest_news
 from gmtctr.live.changes import Change
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.graph import LiveGraph
@@ -34,8 +35,9 @@ class LiveState:
     def _follow(self, delta: Delta) -> None:
         if self._graph:
             self._graph.follow(delta)
-        if delta.events:
-            self.newest = max(self.newest, int(delta.events.time.max()))
+        self.newest = max(
+            self.newest, latest_news(delta.events, delta.lines, self.dataset.settings)
+        )
 
 
 class Follower:

@@ -71,11 +71,19 @@ class LiveGraph:
         self._move_births(delta)
         if delta.described:
             self._describe(delta.described)
+        if delta.positives and len(rows := delta.positives["row"]):
+            were = self._rows.label_times(rows)
+            self._rows.turn_positive(rows, delta.positives["label_time"])
+            self._file(rows, np.ones(len(rows), np.int8), were)
         if events := delta.events:
             were = self._rows.label_times(delta.rows)
             self._rows.write(delta.rows, events)
-            self._edges.log(delta.rows, events.label, were, self._recipe.non_clicks)
-            self._history.log(delta.rows, were)
+            self._file(delta.rows, events.label, were)
+
+    def _file(self, rows: np.ndarray, label: np.ndarray, were: np.ndarray) -> None:
+        """Put log rows in place of what they were. `were` are their label times before."""
+        self._edges.log(rows, label, were, self._recipe.non_clicks)
+        self._history.log(rows, were)
 
     def _restate(self, number: int, before: Arrays, after: Arrays) -> None:
         """Some entities' column, as it was and as it is."""

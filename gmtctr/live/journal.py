@@ -14,7 +14,7 @@ from gmtctr.live.changes import Change
 
 FORMAT_VERSION = 1
 _WAIT = 60  # seconds, for another process's write
-_FIXED = ("user", "item", "time", "context")  # what an event's replacement cannot change
+_FIXED = ("user", "item", "kind", "time", "context")  # what a replacement cannot change
 _VERSIONS = 100  # of an event, among which a repeat is looked for
 _PART, _PARTS = 2000, 32  # changes in a part, unless that makes more than so many parts
 _TABLES = (
@@ -174,7 +174,7 @@ def _insert(sql: sqlite3.Connection, change: Change) -> str:
         if any(json.loads(parsed) == values for _, parsed in found):
             return "repeated"
         for part in () if change.entity else _FIXED:
-            if earlier[part] != values[part]:
+            if earlier.get(part) != values.get(part):
                 raise InputError(
                     f"event {change.key[:60]!r} came before with another {part}. Only its label "
                     "and outcomes can change: repeat the rest, or give a new event its own ID. "

@@ -6,7 +6,7 @@ from gmtctr.data.dataset import Dataset, Log
 from gmtctr.data.times import LATEST
 from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.history import Context, History
-from gmtctr.graph.store.signals import Signals, tie_breaks
+from gmtctr.graph.store.signals import Signals, arrival_ties, tie_breaks
 from gmtctr.io.chunks import Arrays, spans
 from gmtctr.live.lists import NoRoomError, with_room
 
@@ -43,6 +43,12 @@ class LiveRows:
         self._identify(rows, events, every, signals)
         self._count(events.time[rows >= self._rows])
         self._rows = max(self._rows, rows.max() + 1)
+
+    def turn_positive(self, rows: np.ndarray, label_time: np.ndarray) -> None:
+        self.columns["row_signal"][rows, 0] = self._signals.positive
+        self.columns["label_time"][rows] = label_time
+        for name, key in arrival_ties(self.columns, rows).items():
+            self._ties[name][rows] = key
 
     def label_times(self, rows: np.ndarray) -> np.ndarray:
         """When the signals of these rows arrive: LATEST if never, or if the row is yet to come."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,8 @@ from typing import Self
 import numpy as np
 
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.labels.events import edges_of
+from gmtctr.data.labels.history import latest_news, reconciled
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.graph.recipe import GraphSettings
@@ -17,7 +20,7 @@ from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import Graph
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.journal import Journal
-from gmtctr.live.lists import NoRoomError
+from gmtctr.live.lists import NoRoomError, picked
 from gmtctr.storage import map_arrays
 
 
@@ -28,14 +31,16 @@ class Snapshot:
     recipe: GraphSettings
     last: int = 0  # the number of the last change of the journal that it holds
     merged: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))  # see `LiveData`
+    end: int = LATEST  # in a rehearsal, labels from this time on are yet to arrive
 
-    @property
+    @cached_property
     def newest(self) -> int:
         """The time of the last event, or of the last row of an untimed log."""
-        log = self.dataset.log
-        if log.is_edge[-1] or not self.dataset.settings.timed:
+        dataset, log = self.dataset, self.dataset.log
+        if not dataset.settings.timed or (log.is_edge[-1] and not dataset.settings.has_late_labels):
             return int(log.time[-1])
-        return int(log.time.max(where=log.is_edge, initial=log.time[0]))
+        lines = dataset.event_relations if dataset.settings.event else []
+        return max(latest_news(log, lines, dataset.settings, self.end), int(log.time[0]))
 
     def grown(self, add: Callable[[LiveData], list[Delta]], folder: Path | None = None) -> Self:
         """The snapshot after `add`, which is called again if it runs out of room.
@@ -79,7 +84,14 @@ class Snapshot:
             birth[node[birth[node] == log.time[gone]]] = LATEST
             entities[role] = replace(entities[role], birth=birth)
         log = replace(log, is_edge=log.is_edge & ~gone)
-        return self._rebuilt(replace(self.dataset, log=log, entities=entities))
+        relations = {relation.name: relation for relation in self.dataset.relations}
+        for relation in self.dataset.event_relations:
+            edges = edges_of(relation)
+            relations[relation.name] = replace(relation, **picked(edges, edges["time"] < until))
+        dataset = replace(
+            self.dataset, log=log, entities=entities, relations=(*relations.values(),)
+        )
+        return replace(self._rebuilt(reconciled(dataset)[0]), end=until)
 
     def _rebuilt(self, dataset: Dataset, folder: Path | None = None) -> Self:
         if not self.graph:

@@ -92,7 +92,7 @@ def name_columns(schemas: dict[str, Any], columns: Columns) -> None:
 
     schemas["Rows"]["properties"]["rows"]["items"] |= row(columns.scoring, columns.time)
     schemas["Events"]["properties"]["rows"]["items"] |= row(
-        columns.events, columns.event_id, *columns.outcomes
+        columns.events, columns.event_id, *columns.context, *columns.labels, *columns.outcomes
     )
     schemas["Candidates"]["properties"]["context"] |= row(columns.context, columns.time)
 

@@ -32,7 +32,7 @@ def test_batches_hold_every_row_once_and_whole_pages(size):
 
 def test_a_value_is_compared_with_those_of_its_own_page():
     values = pd.DataFrame(np.random.default_rng(0).integers(4, size=(9, 11)).astype(np.float32))
-    by_page = values.groupby([0, 0, 0, 0, 1, 2, 2, 2, 2])
+    by_page = values.groupby(np.repeat([0, 1, 2], [4, 1, 4]))
     size = by_page.transform("size").to_numpy()[:, None]
     rank, gap = (2 * by_page.rank() - 1) / size - 1, values - by_page.transform("max")
     found = relative_to_page(values.to_numpy(), np.array([0, 4, 5, 9]))

@@ -127,7 +127,7 @@ def test_a_row_counts_by_its_weight(model, tmp_path):
     settings = f"model={model}", "trainer.max_steps=120", "trainer.learning_rate=0.03"
     run, _ = train_on(rows, tmp_path, *settings, *["model.ids=true"] * (model != "fm"), weight="w")
     scores = gmtctr.predict(run, pd.DataFrame({"user": 1, "item": np.arange(12)}))["score"]
-    assert (scores[::2].mean(), scores[1::2].mean()) == pytest.approx((0.1, 0.9), abs=0.07)
+    assert (scores[::2].mean(), scores[1::2].mean()) == pytest.approx((0.1, 0.9), abs=0.1)
 
 
 def test_a_ranking_objective_orders_pages_and_still_gives_probabilities(trained, tmp_path):

@@ -27,7 +27,12 @@ def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]
         remedy = "For a log of positives only, leave data.label out, and negatives are sampled."
         if data.threshold is not None or not classes[0]:
             remedy = "Check data.label and data.threshold."
-        raise InputError(f"{files}: '{data.label}' is {classes[0]} in every training row. {remedy}")
+        if data.event:
+            remedy = "Check data.impression, data.positive and data.window."
+        elif data.window and not classes[0]:
+            remedy = "Check data.label and data.window."
+        name = data.target_names[0]
+        raise InputError(f"{files}: '{name}' is {classes[0]} in every training row. {remedy}")
     last = time.max(where=train, initial=EARLIEST)
     if data.timed and data.split.hold_out and last >= time.min(where=part > TRAIN, initial=LATEST):
         return ["Some held-out rows are no later than training rows: figures may be optimistic."]
@@ -80,7 +85,7 @@ def check_relations(dataset: Dataset) -> list[str]:
         f"data.relations.{edges.name} ({' to '.join(edges.types)}) meets no user or item of the "
         "log, so it has no effect. Check its types and IDs."
         for edges in apart
-        if edges.column is None
+        if edges.name in dataset.settings.relations
     ]
 
 

@@ -17,6 +17,7 @@ from gmtctr.data.building.checks import (
 )
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
+from gmtctr.data.building.labels import check_targets, label_examples
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
 from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
@@ -28,6 +29,14 @@ from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.dataset import TEST, TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
+from gmtctr.data.labels.history import target_relations
+from gmtctr.data.labels.windows import (
+    arrive_too_late,
+    deadlines,
+    hide_late_labels,
+    note_late_labels,
+    targets_as_known,
+)
 from gmtctr.data.pages import read_weights
 from gmtctr.data.schema import DataSettings
 from gmtctr.io.chunks import taken
@@ -47,7 +56,9 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
 
     ids = gather_ids(logged, sides.tables, sides.relations)
     rows, remarks = arrange(raw, ids, data)
-    notes += remarks + check_parts(rows, data, raw.table.label)
+    labelled = label_examples(raw, rows, ids, data)
+    rows = labelled.rows
+    notes += remarks + labelled.notes + check_parts(rows, data, raw.table.label)
 
     table, train = raw.table.take(rows.source), rows.part == TRAIN
     sources, remarks = context_sources(raw.table, rows, data)
@@ -58,7 +69,9 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     context, known = _encode(columns, train, data)
     tables = dict.fromkeys(data.outcome_columns, table)
     outcome_codecs, results = _read(tables, data, "outcome", early)
-    outcomes, after = _encode(results, train, data)
+    deadline = deadlines(rows.part, rows.as_of) if data.has_late_labels else None
+    late = arrive_too_late(rows.part, labelled.optional.get("label_time"), deadline)
+    outcomes, after = _encode(results, train & ~late, data)
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
             notes += find_twins(field, values)
@@ -73,14 +86,26 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         check_weights(optional["weight"], rows.part, data)
     log = Log(
         rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge,
-        **optional,
+        **optional, **labelled.optional,
     )  # fmt: skip
-    relations = tuple(number_relation(relation, ids, sides.tables) for relation in sides.relations)
+    if deadline is not None and log.targets is not None:
+        log = replace(log, targets=targets_as_known(log, late, deadline, data))
+    if late.any():
+        notes += note_late_labels(log, late)
+        log, source = hide_late_labels(log, late, outcomes)
+        table = table.take(source)
+    if log.targets is not None:
+        notes += check_targets(log.label, log.targets, log.part, data)
+    if data.event:  # whose relations hold those times
+        log = replace(log, target_time=None)
+    listed = (number_relation(relation, ids, sides.tables) for relation in sides.relations)
+    relations = (*listed, *labelled.events, *target_relations(log, data))
     entities = build_entities(data, ids, sides.tables, log, relations)
 
+    values = dict(labelled.columns.values)
     codecs = Codecs(
         time=raw.clock,
-        label=raw.label,
+        label=values.pop(data.target_names[0], None),
         context=context_codecs,
         outcomes=outcome_codecs,
         ids={name: IdCodec.fit(own, data.anonymous) for name, own in ids.items()},
@@ -88,6 +113,9 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         entity_times={n: side.time_codec for n, side in sides.tables.items() if side.time_codec},
         position=position,
         weight=weight,
+        targets=values,
+        label_times=dict(labelled.columns.times),
+        events=raw.events.kinds if raw.events else (),
     )
     dataset = Dataset(data, codecs, log, context, outcomes, entities, relations, notes=())
     notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)

@@ -10,22 +10,30 @@ import pyarrow as pa
 from gmtctr.data.building.negatives import follows_item, sample_negatives
 from gmtctr.data.codecs.categories import among
 from gmtctr.data.codecs.ids import read_training_ids
-from gmtctr.data.codecs.labels import LabelCodec
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.encoders import compacted
+from gmtctr.data.labels.events import find_kinds, read_kinds
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import split
 from gmtctr.errors import InputError
-from gmtctr.io.chunks import Arrays, chunks_of, joined, numbered
+from gmtctr.io.chunks import Arrays, chunks_of, joined, numbered, taken
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.sorting import in_order
 from gmtctr.io.table import Table
 
 _OF_THE_ITEM, _PARTLY = 0.95, 0.5  # on the scale of `follows_item`
+
+
+@dataclass(frozen=True)
+class RawEvents:
+    kinds: tuple[str, ...]
+    kind: np.ndarray  # each line's place among those
+    ids: dict[str, pa.DictionaryArray]  # by role
+    time: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class RawLog:
     ids: dict[str, pa.DictionaryArray]  # by role
     time: np.ndarray
     clock: TimeCodec | None
-    label: LabelCodec | None
+    events: RawEvents | None  # the lines that are not impressions, in a log of events
     part: np.ndarray
     notes: list[str]
     optional: Arrays  # those of the log's optional arrays that the split needs, by name
@@ -68,7 +76,7 @@ class Examples:
 
 
 def read_log(reader: Reader, data: DataSettings) -> RawLog:
-    named = [*data.roots.values(), data.time, data.label, data.split.column, *data.drop]
+    named = [*data.roots.values(), data.time, *data.label_columns, data.split.column, *data.drop]
     named += [data.baseline_score, data.page, data.position, data.weight]
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
     table, file_parts, remarks = _read_files(reader, data, wanted)
@@ -82,17 +90,31 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
         role: compacted(read_training_ids(table, column, data.anonymous))
         for role, column in data.roots.items()
     }
+    events = None
+    if data.event and time is not None:
+        kinds, note = find_kinds(table, data)
+        shown = (kind := read_kinds(table, data, kinds)) < 0
+        events = RawEvents(kinds, taken(kind, ~shown), _ids_of(ids, ~shown), taken(time, ~shown))
+        table, ids, time = table.take(shown), _ids_of(ids, shown), taken(time, shown)
+        notes.append(note)
     time = as_of = time if data.timed else None
     page = None
     if data.page:
         page = read_pages(table, data.page, ids[USER].indices.to_numpy() if data.user else None)
-        check_page_sizes(table, data.page, page, 1 + data.negatives.per_positive * (not data.label))
+        rows_each = 1 if data.labelled else 1 + data.negatives.per_positive
+        check_page_sizes(table, data.page, page, rows_each)
         as_of = None if time is None else over_page(np.minimum, page, time)
     part, as_of = split(table, data, as_of, clock, file_parts, page)
     time = as_of if time is None else time
     optional = {} if page is None else {"page": page, "page_time": as_of}
-    label = LabelCodec.fit(table, data.label, data.threshold, data.decimal) if data.label else None
-    return RawLog(table, ids, time, clock, label, part, notes, optional)
+    return RawLog(table, ids, time, clock, events, part, notes, optional)
+
+
+def _ids_of(ids: dict[str, pa.DictionaryArray], rows: np.ndarray) -> dict[str, pa.DictionaryArray]:
+    return {
+        role: pa.DictionaryArray.from_arrays(taken(own.indices.to_numpy(), rows), own.dictionary)
+        for role, own in ids.items()
+    }
 
 
 def _read_files(
@@ -140,7 +162,10 @@ def need_rows(table: Table, notes: list[str]) -> None:
 def arrange(
     raw: RawLog, ids: Mapping[str, pa.Array], data: DataSettings
 ) -> tuple[Examples, list[str]]:
-    """The examples, with users and items numbered by their place in `ids`, and notes on them."""
+    """The examples, with users and items numbered by their place in `ids`, and notes on them.
+
+    All but the sampled negatives have the label 1 so far.
+    """
     count = len(raw.table)
     user, item = (
         positions_in(raw.ids[role], ids[role])
@@ -148,16 +173,12 @@ def arrange(
         else np.broadcast_to(np.int32(NOBODY), count)
         for role in (USER, ITEM)
     )
-    label = (
-        raw.label.decode(raw.table, data.label)
-        if raw.label and data.label
-        else np.ones(count, np.int8)
-    )
+    label = np.ones(count, np.int8)
     is_edge = data.timed | (raw.part == TRAIN)
     page_time = raw.optional.get("page_time")
     examples = Examples(numbered(count), raw.time, user, item, label, raw.part, is_edge, page_time)
     examples = Examples(**joined(in_order(chunks_of(examples.arrays), "time", "user", "item")))
-    return (examples, []) if data.label else _with_negatives(examples, data)
+    return (examples, []) if data.labelled else _with_negatives(examples, data)
 
 
 def _with_negatives(positives: Examples, data: DataSettings) -> tuple[Examples, list[str]]:
@@ -193,7 +214,7 @@ def context_sources(
     give its label away. It takes such a column from that item's first row.
     """
     sources, notes = dict.fromkeys(data.context, rows.source), list[str]()
-    if data.label:
+    if data.labelled:
         return sources, notes
     named = np.flatnonzero((rows.label == 1) & (rows.item != NOBODY))
     items, firsts, which = np.unique(rows.item[named], return_index=True, return_inverse=True)

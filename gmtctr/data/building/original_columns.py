@@ -17,7 +17,7 @@ def given_test_rows(table: Table, log: Log, data: DataSettings) -> pa.Table:
     test = log.rows_of(TEST)
     test = test[np.lexsort((table.take(test).positions, log.time[test]))]
     columns = given_columns(table.take(test), data)
-    if not data.label:  # a negative's item is spelt as on a row that has it
+    if not data.labelled:  # a negative's item is spelt as on a row that has it
         positives = np.flatnonzero(log.label)
         items, first = np.unique(log.item[positives], return_index=True)
         rows = positives[first[np.searchsorted(items, log.item[test])]]

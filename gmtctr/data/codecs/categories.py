@@ -19,7 +19,7 @@ class CategoryCodec:
     kind: Literal["categorical"] = "categorical"
 
     def decode(self, table: Table, column: str) -> pa.Array:
-        return by_value(_spell_once, table.text(column))
+        return by_value(spell_once, table.text(column))
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ListCodec:
 
     def _lists(self, text: pa.Array) -> pa.Array:
         cells = self._split(text)
-        values = _spell_once(pc.utf8_trim_whitespace(cells.flatten()))
+        values = spell_once(pc.utf8_trim_whitespace(cells.flatten()))
         filled = ~is_empty(values)
         offsets = np.concatenate([[0], np.cumsum(filled)])[cells.offsets.to_numpy()]
         return pa.LargeListArray.from_arrays(offsets, values.filter(filled))
@@ -49,11 +49,11 @@ class ListCodec:
 
 def among(table: Table, column: str, values: Sequence[str]) -> np.ndarray:
     """A mask of the rows whose category is one of `values`."""
-    spelt = _spell_once(pa.array(values, TEXT)).to_pylist()
-    return by_value(lambda text: is_in(_spell_once(text), spelt), table.text(column))
+    spelt = spell_once(pa.array(values, TEXT)).to_pylist()
+    return by_value(lambda text: is_in(spell_once(text), spelt), table.text(column))
 
 
-def _spell_once(text: pa.Array) -> pa.Array:
+def spell_once(text: pa.Array) -> pa.Array:
     """One spelling for a category that tools write in several: 9.0 and 9, TRUE and true."""
     text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")  # not 9,000
     lower = pc.utf8_lower(text)

@@ -24,3 +24,6 @@ class Codecs(BaseModel):
     entity_times: dict[str, TimeCodec]  # by node type, for `created` or `valid_from`
     position: PositionCodec | None = None
     weight: NumberCodec | None = None
+    targets: dict[str, LabelCodec] = {}  # of the further targets, by name
+    label_times: dict[str, TimeCodec] = {}  # by the name of the target
+    events: tuple[str, ...] = ()  # the kinds of line in a log of events, impressions aside

@@ -6,7 +6,6 @@ import numpy as np
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.features.block import ROW_BLOCKS, Block, Source, Subjects, declare
-from gmtctr.graph.recipe import event_relations
 from gmtctr.graph.store.edges import Edges, Nodes, count_edges_to, latest_edge, visible_edges
 from gmtctr.graph.store.history import History, scaled_age, scaled_count
 
@@ -14,7 +13,7 @@ from gmtctr.graph.store.history import History, scaled_age, scaled_count
 @declare(ROW_BLOCKS)
 def events(source: Source) -> Block:
     """The columns of the pair are among the user's."""
-    graph, kinds = source.graph, [relation.name for relation in event_relations(source.dataset)]
+    graph, kinds = source.graph, [relation.name for relation in source.dataset.event_relations]
     if not kinds:
         return Block(lambda subjects, out: None)
     of_side = graph.edges.forward == (source.side == 0)

@@ -34,6 +34,7 @@ class Signals:
         self.spread = np.maximum(np.sqrt(mean((part - centre) ** 2 for part in training())), 0.05)
         empty = dataset.outcomes.encode({f.name: blank_column(f, 1) for f in self._fields}, 1)
         self.blank = self._standardised(np.zeros(1), empty, slice(None))[0]
+        self.positive = self._standardised(np.ones(1), empty, slice(None))[0, 0]  # of the label
 
     def of(self, log: Log) -> Arrays:
         """Each row's "row_signal", and its "label_time" if the log has label times."""
@@ -69,11 +70,14 @@ def tie_breaks(signals: Arrays, context: FieldArrays, rows: np.ndarray | slice) 
     words, categories = signals["row_signal"][rows].view(np.int32), context.categories[rows]
     if "label_time" not in signals:
         return {"content": hash_rows(np.column_stack([words, categories]))}
-    return {
-        "content": hash_rows(np.column_stack([categories, context.numbers[rows].view(np.int32)])),
-        "earliness": -signals["label_time"][rows],
-        "signal_hash": hash_rows(words),
-    }
+    content = hash_rows(np.column_stack([categories, context.numbers[rows].view(np.int32)]))
+    return {"content": content} | arrival_ties(signals, rows)
+
+
+def arrival_ties(signals: Arrays, rows: np.ndarray | slice) -> Arrays:
+    """Those of the `tie_breaks` that change when a label arrives."""
+    words = signals["row_signal"][rows].view(np.int32)
+    return {"earliness": -signals["label_time"][rows], "signal_hash": hash_rows(words)}
 
 
 def waits(label_time: np.ndarray, time: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def build_explanation(
         "model": setup.model.name,
         "data": dataset.settings.name,
         "simulated": dataset.settings.simulate is not None,
-        "sampled_negatives": dataset.settings.label is None,
+        "sampled_negatives": not dataset.settings.labelled,
         "source": "test" if source is None else "input",
         "caveat": CAVEAT,
         "average": {"rows": len(sample), "of": len(rows), **explainer.average(table, sample)},

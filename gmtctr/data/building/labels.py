@@ -1,0 +1,92 @@
+"""Gives the examples their labels, from columns or from events, and leaves out the open ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from gmtctr.data.building.examples import Examples, RawEvents, RawLog
+from gmtctr.data.dataset import TRAIN, UNSCORED, Relation
+from gmtctr.data.labels.columns import LabelColumns
+from gmtctr.data.labels.events import attributed, event_relation
+from gmtctr.data.labels.windows import (
+    deadlines,
+    still_open,
+    without_nameless_rows,
+    without_open_rows,
+)
+from gmtctr.data.lookup import positions_in
+from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.errors import InputError
+from gmtctr.io.chunks import Arrays, taken
+
+
+@dataclass(frozen=True)
+class Labelled:
+    rows: Examples
+    optional: Arrays  # the log's optional arrays of labels, by name
+    columns: LabelColumns
+    events: list[Relation]
+    notes: list[str]
+
+
+def label_examples(
+    raw: RawLog, rows: Examples, ids: Mapping[str, pa.Array], data: DataSettings
+) -> Labelled:
+    columns = LabelColumns.fit(raw.table, data, raw.clock)
+    if not data.labelled:
+        return Labelled(rows, {}, columns, [], [])
+    part, events, notes = rows.part, [], list[str]()
+    if raw.events:
+        events = _event_relations(raw.events, ids)
+        labels = attributed(rows.user, rows.item, rows.time, events, data)
+        part, notes = without_nameless_rows(part, rows.user, rows.item)
+    else:
+        labels = columns.read(raw.table.take(rows.source), rows.time)
+    if data.window:
+        page = taken(raw.optional["page"], rows.source) if data.page else None
+        is_open = still_open(data.all_targets[0], rows.time, page, deadlines(part, rows.as_of))
+        part, remarks = without_open_rows(part, is_open, data)
+        notes += remarks
+    elif data.outcome_columns and "label_time" in labels.arrays:
+        notes.append(
+            "With no data.window, later rows read a negative's outcomes only if it has a label "
+            "time. Otherwise they could tell it from a positive that is yet to arrive."
+        )
+    optional = labels.arrays
+    rows = replace(rows, label=optional.pop("label"), part=part)
+    return Labelled(rows, optional, columns, events, labels.notes + notes)
+
+
+def _event_relations(events: RawEvents, ids: Mapping[str, pa.Array]) -> list[Relation]:
+    user, item = (positions_in(events.ids[role], ids[role]) for role in (USER, ITEM))
+    masks = ((kind, events.kind == number) for number, kind in enumerate(events.kinds))
+    return [event_relation(kind, user[own], item[own], events.time[own]) for kind, own in masks]
+
+
+def check_targets(
+    label: np.ndarray, targets: np.ndarray, part: np.ndarray, data: DataSettings
+) -> list[str]:
+    """Refuses a further target that cannot be learnt, and notes rows that contradict `given`."""
+    columns, notes, train = [label, *targets.T], [], part == TRAIN
+    for number, target in enumerate(data.further_targets, start=1):
+        classes = [n for n in (0, 1) if (columns[number] == n).any(where=train)]
+        if not classes:
+            raise InputError(
+                f"The window of '{target.name}' is still open in every training row when "
+                "validation starts. Give it a shorter window."
+            )
+        if len(classes) == 1:
+            raise InputError(
+                f"The target '{target.name}' is {classes[0]} in every training row. Check its "
+                "column and threshold, or take it out of data.targets."
+            )
+        if (given := data.given_targets[number]) is not None:
+            alone = (columns[number] == 1) & (columns[given] == 0) & (part != UNSCORED)
+            if alone.any():
+                notes.append(
+                    f"Warning: {alone.sum():,} rows have '{target.name}' without '{target.given}', "
+                    "which it is given. Its score can never exceed the other's."
+                )
+    return notes

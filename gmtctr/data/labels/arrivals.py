@@ -1,0 +1,40 @@
+"""The labels of some impressions with the times at which they arrive, however they were found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gmtctr.data.schema import DataSettings
+from gmtctr.io.chunks import Arrays, in_chunks
+
+
+class Target(NamedTuple):
+    value: np.ndarray  # int8
+    arrives: np.ndarray  # when it turns positive; in a log with late labels, LATEST if never
+
+
+@dataclass(frozen=True)
+class Labels:
+    data: DataSettings
+    targets: Sequence[Target]  # the label, and then each further target
+    settled: np.ndarray  # when the outcomes of a negative are known
+    notes: list[str]
+
+    @property
+    def arrays(self) -> Arrays:
+        """Those arrays of a `Log` that these settings need."""
+        (label, arrives), further = self.targets[0], self.targets[1:]
+        arrays = {"label": label}
+        if self.data.label_time or self.data.window or self.data.event:
+            arrays["label_time"] = in_chunks(np.where, label == 1, arrives, self.settled)
+        if further:
+            arrays["targets"] = in_chunks(_side_by_side, *(own.value for own in further))
+        if self.data.timed_targets:
+            arrays["target_time"] = in_chunks(_side_by_side, *(own.arrives for own in further))
+        return arrays
+
+
+def _side_by_side(*columns: np.ndarray) -> np.ndarray:
+    return np.stack(columns, axis=1)

@@ -1,0 +1,117 @@
+"""Reads the labels of a log that holds them in columns, with the times at which they arrive."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.times import TimeCodec, fit_times
+from gmtctr.data.dataset import OPEN, Dataset
+from gmtctr.data.labels.arrivals import Labels, Target
+from gmtctr.data.labels.targets import TargetSettings, window_end
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import LATEST
+from gmtctr.io.cells import is_empty, matches
+from gmtctr.io.chunks import in_chunks
+from gmtctr.io.table import Table
+
+_NO_TIME = r"^(\D*|[-0:./ T]*|-1(\.0)?)$"  # how exports fill the gap: NULL, 0, 0000-00-00, -1
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """The codecs of the label columns and of their times, by the name of the target."""
+
+    data: DataSettings
+    values: Mapping[str, LabelCodec]
+    times: Mapping[str, TimeCodec]
+
+    @classmethod
+    def fit(cls, table: Table, data: DataSettings, clock: TimeCodec | None) -> Self:
+        values, times = {}, {}
+        for target in data.all_targets:
+            if target.label:
+                codec = LabelCodec.fit(table, target.label, target.threshold, data.decimal)
+                values[target.name] = codec
+            if target.label_time and clock:
+                timed = table.take(_has_time(table, target.label_time))
+                times[target.name] = fit_times(timed, target.label_time, data.time_format, clock)[0]
+        return cls(data, values, times)
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        data, codecs = dataset.settings, dataset.codecs
+        first = {data.target_names[0]: codecs.label} if codecs.label else {}
+        return cls(data, first | codecs.targets, codecs.label_times)
+
+    def read(self, table: Table, time: np.ndarray) -> Labels:
+        """For impressions at these times. A further target whose column is absent is OPEN."""
+        data, notes = self.data, list[str]()
+        found = list[Target]()
+        for target, given in zip(data.all_targets, data.given_targets, strict=True):
+            value = self._values(table, target, None if given is None else found[given].value)
+            if not data.has_late_labels:
+                found.append(Target(value, time))
+                continue
+            arrives = self._arrivals(table, target, value == 1, time)
+            if (overdue := (value == 1) & (arrives > window_end(target, time))).any():
+                value, arrives = np.where(overdue, 0, value), np.where(overdue, LATEST, arrives)
+                notes.append(
+                    f"{overdue.sum():,} rows turned positive in '{target.name}' after their window "
+                    f"of {target.window}, and count as negatives."
+                )
+            found.append(Target(value, arrives))
+        return Labels(data, found, self._outcome_times(table, found[0], time), notes)
+
+    def _values(self, table: Table, target: TargetSettings, given: np.ndarray | None) -> np.ndarray:
+        if not target.label:  # a log of positives only
+            return np.ones(len(table), np.int8)
+        if target.label not in table:
+            return np.full(len(table), OPEN, np.int8)
+        codec = self.values[target.name]
+        if given is None:
+            return codec.decode(table, target.label)
+        # Exports leave a purchase empty where there was no click.
+        value, stated = np.zeros(len(table), np.int8), ~is_empty(table.text(target.label))
+        stated |= given == 1
+        value[stated] = codec.decode(table.take(stated), target.label)
+        return value
+
+    def _arrivals(
+        self, table: Table, target: TargetSettings, positive: np.ndarray, time: np.ndarray
+    ) -> np.ndarray:
+        """With no column of times, a positive is known only when its window ends."""
+        if not (column := target.label_time):
+            known = window_end(target, time) if target.window else time
+            return in_chunks(lambda own, at: np.where(own, at, LATEST), positive, known)
+        arrives = np.full(len(table), LATEST)
+        if not positive.any():
+            return arrives
+        assert target.label
+        if column not in table:
+            table.refuse(positive, target.label, f"a positive, which needs its time in '{column}'.")
+        if (lacking := positive & ~_has_time(table, column)).any():
+            remedy = "Fill it in; or give only a window, at whose end every label is then known."
+            table.refuse(lacking, column, f"but a positive '{target.label}' needs a time. {remedy}")
+        arrives[positive] = self.times[target.name].decode(table.take(positive), column)
+        if (early := arrives < time).any():
+            remedy = "Check that both are times, not durations, in one zone and equally precise."
+            table.refuse(early, column, f"which is before the row's '{self.data.time}'. {remedy}")
+        return arrives
+
+    def _outcome_times(self, table: Table, first: Target, time: np.ndarray) -> np.ndarray:
+        """When the outcomes of a negative are known: at its own label time, if it has one."""
+        target = self.data.all_targets[0]
+        known, column = window_end(target, time), target.label_time
+        if not (column and column in table and self.data.outcome_columns):
+            return known
+        known, stated = known.copy(), (first.value == 0) & _has_time(table, column)
+        own = self.times[target.name].decode(table.take(stated), column)
+        known[stated] = np.where(own < time[stated], known[stated], np.minimum(own, known[stated]))
+        return known
+
+
+def _has_time(table: Table, column: str) -> np.ndarray:
+    return ~matches(table.text(column), _NO_TIME)

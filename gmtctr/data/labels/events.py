@@ -1,0 +1,163 @@
+"""A raw event log: the kind of each line, and the events that make an impression positive."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gmtctr.data.codecs.categories import CategoryCodec, spell_once
+from gmtctr.data.dataset import EVENT, NOBODY, Relation
+from gmtctr.data.labels.arrivals import Labels, Target
+from gmtctr.data.labels.targets import TargetSettings, window_end
+from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.data.times import LATEST
+from gmtctr.errors import InputError, suggest
+from gmtctr.io.cells import TEXT, by_value, is_empty, is_in
+from gmtctr.io.chunks import Arrays, each_chunk, in_chunks
+from gmtctr.io.names import plain_name
+from gmtctr.io.table import Table
+
+MOST_KINDS = 50
+
+
+def plain_kinds(words: Iterable[str]) -> list[str]:
+    """Kinds of event without their differences of case and spacing."""
+    return [plain_name(word) for word in spell_once(pa.array(words, TEXT)).to_pylist()]
+
+
+def _words(table: Table, column: str) -> pa.Array:
+    words = CategoryCodec().decode(table, column)
+    if (empty := is_empty(words)).any():
+        table.refuse(empty, column, "but each line needs its kind of event.")
+    return by_value(lambda own: pa.array(plain_kinds(own.to_pylist()), TEXT), words)
+
+
+def _counted(words: pa.Array) -> Counter[str]:
+    counts = Counter[str]()
+    for found in each_chunk(pc.value_counts, words):
+        counts.update({entry["values"]: entry["counts"] for entry in found.to_pylist()})
+    return counts
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{kind[:40]} {count:,}" for kind, count in Counter(counts).most_common(12))
+
+
+def find_kinds(table: Table, data: DataSettings) -> tuple[tuple[str, ...], str]:
+    """The kinds of event in the training files, impressions aside, and a note that counts them."""
+    assert data.event
+    counts = _counted(_words(table, data.event))
+    if len(counts) > MOST_KINDS:
+        raise InputError(
+            f"{table.label}: '{data.event}' has {len(counts):,} different values, and the limit is "
+            f"{MOST_KINDS}. data.event must name the column that says view, cart or buy."
+        )
+    named = {"data.impression": data.impression}
+    named |= {f"The target '{target.name}'": target.positive for target in data.all_targets}
+    for key, kinds in named.items():
+        for kind in (kind for kind in plain_kinds(kinds) if kind not in counts):
+            raise InputError(
+                f"{key}: no line of {table.label} has '{kind}' in '{data.event}'. "
+                f"{suggest(kind, counts)} The lines are: {_listed(counts)}."
+            )
+    others = sorted(counts.keys() - plain_kinds(data.impression))
+    history = set(others) - {kind for kinds in named.values() for kind in plain_kinds(kinds)}
+    note = f"Lines by event: {_listed(counts)}."
+    if history:
+        note += f" No setting names {', '.join(sorted(history))}, so those are only history."
+    return tuple(others), note
+
+
+def read_kinds(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.ndarray:
+    """Each line's place among `kinds`, or -1 for an impression."""
+    assert data.event
+    words, shown = _words(table, data.event), plain_kinds(data.impression)
+    if (unknown := ~is_in(words, [*kinds, *shown])).any():
+        counts = _listed(_counted(words.filter(unknown)))
+        table.refuse(
+            unknown,
+            data.event,
+            f"a kind of event that the run does not know ({counts}). "
+            f"It knows {', '.join([*shown, *kinds])}. Leave those lines out, or train again.",
+        )
+    known = pa.array(kinds, TEXT)
+    return by_value(lambda own: pc.index_in(own, known).fill_null(-1).to_numpy(), words)
+
+
+def event_relation(kind: str, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> Relation:
+    """The events of one kind as edges. One with no user or no item joins nothing."""
+    named = (user != NOBODY) & (item != NOBODY)
+    source, target = (end[named].astype(np.int32) for end in (user, item))
+    return Relation(EVENT + kind, (USER, ITEM), None, source, target, time[named])
+
+
+def pair_keys(user: np.ndarray, item: np.ndarray) -> np.ndarray:
+    return user.astype(np.int64) << 32 | item
+
+
+@dataclass(frozen=True)
+class PositiveEvents:
+    """The events that can make a target positive."""
+
+    target: TargetSettings
+    pair: np.ndarray  # ascending; and within a pair, by time
+    time: np.ndarray
+
+    @classmethod
+    def among(cls, relations: Iterable[Relation], target: TargetSettings) -> Self:
+        names = [EVENT + kind for kind in plain_kinds(target.positive)]
+        own = [(r, r.time) for r in relations if r.name in names and r.time is not None]
+        none = [np.zeros(0, np.int64)]
+        pair = np.concatenate(none + [pair_keys(r.source, r.target) for r, _ in own])
+        time = np.concatenate(none + [time for _, time in own])
+        order = np.lexsort((time, pair))
+        return cls(target, pair[order], time[order])
+
+    @cached_property
+    def _moments(self) -> np.ndarray:
+        return np.unique(self.time)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        return self._key(self.pair, self.time)
+
+    def _key(self, pair: np.ndarray, time: np.ndarray) -> np.ndarray:
+        ranks = np.searchsorted(self.pair, pair), np.searchsorted(self._moments, time)
+        return ranks[0] * (len(self._moments) + 1) + ranks[1]
+
+    def arrivals(self, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """For each impression, its pair's first event from then to its window's end; or LATEST."""
+
+        def first(user: np.ndarray, item: np.ndarray, time: np.ndarray) -> np.ndarray:
+            pair = pair_keys(user, item)
+            at = np.searchsorted(self._keys, self._key(pair, time)).clip(max=len(self.time) - 1)
+            found = self.time[at]
+            fits = (self.pair[at] == pair) & (time <= found)
+            return np.where(fits & (found <= window_end(self.target, time)), found, LATEST)
+
+        return in_chunks(first, user, item, time) if len(self.time) else np.full(len(time), LATEST)
+
+
+def attributed(
+    user: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    relations: Sequence[Relation],
+    data: DataSettings,
+) -> Labels:
+    """The labels that the events among `relations` give these impressions."""
+    found = []
+    for target in data.all_targets:
+        arrives = PositiveEvents.among(relations, target).arrivals(user, item, time)
+        found.append(Target((arrives < LATEST).view(np.int8), arrives))
+    return Labels(data, found, window_end(data.all_targets[0], time), [])
+
+
+def edges_of(relation: Relation) -> Arrays:
+    assert relation.time is not None
+    return {"source": relation.source, "target": relation.target, "time": relation.time}

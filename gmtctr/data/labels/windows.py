@@ -1,0 +1,125 @@
+"""Keeps the weights and the figures from labels that had not arrived in time.
+
+Training may use what had arrived when validation starts. Validation chooses the weights and their
+calibration, so it may use what had arrived when the test starts. The test may use what had arrived
+when the log ends.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gmtctr.data.dataset import NOBODY, OPEN, PARTS, TRAIN, UNSCORED, VALID, Log
+from gmtctr.data.encoders import Encoders, blank_column
+from gmtctr.data.labels.history import with_copies
+from gmtctr.data.labels.targets import TargetSettings, window_end
+from gmtctr.data.pages import over_page
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import LATEST
+from gmtctr.errors import InputError
+from gmtctr.io.chunks import in_chunks, taken, where_true
+
+
+def deadlines(part: np.ndarray, as_of: np.ndarray) -> np.ndarray:
+    """For each row, the time before which a label must arrive for that row's part to use it."""
+    starts = [as_of.min(where=part > own, initial=LATEST) for own in (TRAIN, VALID)]
+    return taken(np.array([*starts, LATEST]), part)  # UNSCORED counts from the end
+
+
+def still_open(
+    target: TargetSettings, time: np.ndarray, page: np.ndarray | None, deadline: np.ndarray
+) -> np.ndarray:
+    """Which rows' windows have not closed by their deadline, or by the last of these times.
+
+    A page is open while any of its rows is.
+    """
+    if target.window is None:
+        return np.zeros(len(time), bool)
+    closes = window_end(target, time if page is None else over_page(np.maximum, page, time))
+    last = time.max()
+    return in_chunks(lambda end, due: (end >= due) | (end > last), closes, deadline)
+
+
+def without_open_rows(
+    part: np.ndarray, is_open: np.ndarray, data: DataSettings
+) -> tuple[np.ndarray, list[str]]:
+    """The parts with the open rows UNSCORED, and a note that counts those."""
+    if not is_open.any():
+        return part, []
+    counts = []
+    for number, name in enumerate(PARTS):
+        rows = part == number
+        if count := int(np.count_nonzero(rows & is_open)):
+            counts.append(f"{count:,} {name}")
+        if count and count == np.count_nonzero(rows):
+            raise InputError(
+                f"data.window={data.window} leaves no {name} rows: each one's window is still open "
+                "when the next part starts, or when the log ends. Give a shorter window, a longer "
+                "log, or a split by time."
+            )
+    note = (
+        f"Left out {np.count_nonzero(is_open & (part != UNSCORED)):,} rows whose window of "
+        f"{data.window} was still open when their part ended ({', '.join(counts)}). "
+        "They stay history."
+    )
+    return in_chunks(lambda own, gone: np.where(gone, UNSCORED, own), part, is_open), [note]
+
+
+def without_nameless_rows(
+    part: np.ndarray, user: np.ndarray, item: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Likewise for the impressions of a log of events that no event can be traced to."""
+    if not (nameless := (user == NOBODY) | (item == NOBODY)).any():
+        return part, []
+    note = (
+        f"Left out {nameless.sum():,} impressions with no user or no item, since no event can be "
+        "traced to them. They stay history."
+    )
+    return np.where(nameless, UNSCORED, part), [note]
+
+
+def targets_as_known(
+    log: Log, late: np.ndarray, deadline: np.ndarray, data: DataSettings
+) -> np.ndarray:
+    """`log.targets` as each row's part may know them."""
+    assert log.targets is not None
+    targets = in_chunks(np.copy, log.targets)
+    for k, target in enumerate(data.all_targets[1:]):
+        if k + 1 in data.timed_targets and log.target_time is not None:
+            targets[log.target_time[:, k] >= deadline, k] = 0
+        else:  # it arrives with the label
+            targets[late, k] = 0
+        targets[still_open(target, log.time, log.page, deadline), k] = OPEN
+    return targets
+
+
+def arrive_too_late(
+    part: np.ndarray, label_time: np.ndarray | None, deadline: np.ndarray | None
+) -> np.ndarray:
+    """Rows whose label or outcomes arrive after their deadline. With a window there are none."""
+    if label_time is None or deadline is None:
+        return np.broadcast_to(False, len(part))
+    return (deadline <= label_time) & (label_time < LATEST)
+
+
+def hide_late_labels(log: Log, late: np.ndarray, outcomes: Encoders) -> tuple[Log, np.ndarray]:
+    """Their parts see the `late` rows as negatives with no outcomes, and history sees them whole.
+
+    Also returns the row of `log` behind each row of the result.
+    """
+    doubled, source, copies = with_copies(log, where_true(late))
+    originals, blank = copies - 1, {f.name: blank_column(f, 1) for f in outcomes.fields}
+    doubled.label[originals] = 0
+    origin = np.arange(len(doubled))
+    origin[originals] = len(doubled)
+    known = doubled.outcomes.followed_by(outcomes.encode(blank, 1)).take(origin)
+    return replace(doubled, outcomes=known), source
+
+
+def note_late_labels(log: Log, late: np.ndarray) -> list[str]:
+    if not (count := np.count_nonzero(late & (log.label == 1))):
+        return []
+    return [
+        f"{count:,} positives arrived after their part had ended, so it counts them as negatives, "
+        "which biases the rate. Give data.window to leave out the rows that are too recent."
+    ]
