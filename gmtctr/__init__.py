@@ -11,6 +11,7 @@ from gmtctr.errors import InputError
 if TYPE_CHECKING:
     from gmtctr.api import (
         Predictor,
+        backtest,
         build_graph,
         evaluate,
         explain,
@@ -28,15 +29,18 @@ if TYPE_CHECKING:
     from gmtctr.graph.export.explorer import GraphExplorer
     from gmtctr.live.changes import Columns
     from gmtctr.live.journal import Added
+    from gmtctr.reporting.backtest.report import Backtest
     from gmtctr.reporting.report import Report
 
 __all__ = [
     "Added",
+    "Backtest",
     "Columns",
     "GraphExplorer",
     "InputError",
     "Predictor",
     "Report",
+    "backtest",
     "build_graph",
     "evaluate",
     "explain",
@@ -53,6 +57,7 @@ __all__ = [
 ]
 _MODULES = {  # Every other name is in gmtctr.api.
     "Added": "gmtctr.live.journal",
+    "Backtest": "gmtctr.reporting.backtest.report",
     "Columns": "gmtctr.live.changes",
     "GraphExplorer": "gmtctr.graph.export.explorer",
     "Report": "gmtctr.reporting.report",

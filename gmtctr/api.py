@@ -15,6 +15,8 @@ from gmtctr.config.launchers import take_launcher
 from gmtctr.config.overrides import GROUPS, parse_overrides, take_resume
 from gmtctr.data.dataset import Dataset
 from gmtctr.errors import InputError, suggest
+from gmtctr.experiments.backtest import run_backtest
+from gmtctr.experiments.backtest_periods import BacktestSettings
 from gmtctr.experiments.job import run_job
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.settings import Job
@@ -32,7 +34,9 @@ from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.infer_config import infer_config
 from gmtctr.io.reader import stored_frame
 from gmtctr.live.journal import Added
+from gmtctr.reporting.backtest.report import Backtest, build_backtest
 from gmtctr.reporting.explain.explanation import build_explanation
+from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings
@@ -98,6 +102,24 @@ def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
     if len(trials) > 1 or type(trials[0]) is not int or trials[0] < 1:
         raise InputError("trials must be one whole number, from 1 up.")
     return run_searches(compose_searches(choices), trials[0], _path(out))
+
+
+def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
+    """Train and test each job of a sweep on `folds` consecutive periods, and compare them.
+
+    It also takes `period`, and a report's `baseline` and `metric`. Call it again to resume.
+    """
+    launch, others = take_launcher(overrides)
+    choices = _choices(others, settings, multirun=True)
+    take_resume(choices)  # a backtest always does
+    given = {key: choices.pop(key) for key in BacktestSettings.model_fields if key in choices}
+    for key, values in given.items():
+        if len(values) > 1:
+            raise InputError(f"{key} takes one value.")
+    own = BacktestSettings.parse({key: values[0] for key, values in given.items()})
+    jobs = compose_sweep(choices)
+    check_metric(own.metric, any(job.data.page for job in jobs.values()))
+    return build_backtest(run_backtest(jobs, own, _path(out), launch), own.baseline, own.metric)
 
 
 def predict(

@@ -12,6 +12,7 @@ COMMANDS = (
     "init",
     "train",
     "tune",
+    "backtest",
     "predict",
     "evaluate",
     "report",

@@ -36,11 +36,7 @@ def print_report(report: "Report") -> None:
     for contest, table in report.table.groupby("contest"):
         first = table.iloc[0]
         print_standing(first["data"], table)
-        targets = report.targets[report.targets["contest"] == contest]
-        # Two targets of one name stand apart if their labels differ.
-        for (target, _), own in targets.groupby(["target", "test_rows"], sort=False):
-            print()
-            print_standing(f"Target {target}", own)
+        print_targets(report.targets[report.targets["contest"] == contest])
         delays = report.delays[report.delays["contest"] == contest].dropna(subset=first["metric"])
         if delays[["visibility", "delay"]].drop_duplicates()[1:].size:
             late = list(map(heading, delays["visibility"], delays["delay"]))
@@ -51,6 +47,13 @@ def print_report(report: "Report") -> None:
     for name, cause in report.failures.items():
         print(f"{name} failed: {cause}")
     print(f"{report.summary}\nThe report is {report.page}")
+
+
+def print_targets(targets: "pd.DataFrame") -> None:
+    """Two targets of one name stand apart if their labels differ, and each has its own baseline."""
+    for (target, _), own in targets.groupby(["target", "test_rows"], sort=False):
+        print()
+        print_standing(f"Target {target}", own)
 
 
 def print_standing(title: str, table: "pd.DataFrame") -> None:

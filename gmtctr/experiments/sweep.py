@@ -41,7 +41,9 @@ def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -
         raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
     left = {name: job for name, job in jobs.items() if not _is_finished(job, out / name)}
     existed, failures = out.exists(), {}
-    out.mkdir(parents=True, exist_ok=True)
+    places = {(out / name).parent for name in jobs}  # A backtest has a folder for each fold.
+    for place in places:
+        place.mkdir(parents=True, exist_ok=True)
     while left:
         for name in left:
             _marker(out / name).write_text("It was stopped, or is yet to end.", encoding="utf-8")
@@ -60,7 +62,8 @@ def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -
             log.info(f"Waiting for {name}, which another process is training.")
             Workspace(out / name).wait()
         left = {name: jobs[name] for name in busy if not _is_finished(jobs[name], out / name)}
-    shutil.rmtree(out / POOL, ignore_errors=True)
+    for place in places:
+        shutil.rmtree(place / POOL, ignore_errors=True)
     if len(failures) == len(jobs) and not existed:
         for name in jobs:
             _marker(out / name).unlink(missing_ok=True)

@@ -20,9 +20,9 @@ from gmtctr.reporting.collect import (
 from gmtctr.reporting.columns import sliceable
 from gmtctr.reporting.delays import USUAL, delay_table
 from gmtctr.reporting.figures import check_metric
-from gmtctr.reporting.leaderboard import choose_baseline, differences, leaderboard
+from gmtctr.reporting.leaderboard import Draws, choose_baseline, differences, leaderboard
 from gmtctr.reporting.slices import slice_table
-from gmtctr.reporting.verdicts import cautions, disagreement
+from gmtctr.reporting.verdicts import cautions, disagreement, verdict
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,12 @@ class Standing:
     @property
     def warnings(self) -> list[str]:
         return disagreement(self.contest.metric, self.differences) + cautions(self.contest)
+
+    @property
+    def findings(self) -> list[str]:
+        """The verdict and the warnings, in words."""
+        target = f"For {self.contest.target}: " if self.contest.target else ""
+        return [target + " ".join(verdict(self.table)), *self.warnings]
 
 
 @dataclass(frozen=True)
@@ -65,11 +71,7 @@ def check_choices(found: Sequence[Contest], baseline: str | None, metric: str | 
     names = dict.fromkeys(c.name for contest in found for c in contest.contenders)
     if baseline is not None and baseline not in names:
         raise InputError(f"baseline: there is no model '{baseline}'. {suggest(baseline, names)}")
-    if metric and all(contest.metric != metric for contest in found):
-        raise InputError(
-            f"metric={metric} needs test pages with both labels, and these runs have none. "
-            "Train with data.page=COLUMN, or leave metric= out."
-        )
+    check_metric(metric, any(contest.metric == metric for contest in found))
 
 
 def compare(
@@ -99,21 +101,26 @@ def compare(
     comparisons = []
     for contest in found:
         data = _data_name(contest, found)
-        main = _standing(contest, data, *choose_baseline(contest, baseline))
-        further = []
-        for other in further_contests(contest, metric):
-            base, reason = choose_baseline(other, main.baseline.name)
-            reason = "as for the label" if base.name == main.baseline.name else reason
-            further.append(_standing(other, data, base, reason))
+        main = standing(contest, data, *choose_baseline(contest, baseline))
+        others = further_contests(contest, metric)
+        further = [standing(other, data, *baseline_for_target(other, main)) for other in others]
         details = slice_table(contest, by), delay_table(contest)
         comparisons.append(Comparison(main, further, *details))
     return comparisons, failures
 
 
-def _standing(contest: Contest, data: str, baseline: Contender, reason: str) -> Standing:
-    table = leaderboard(contest, gaps := differences(contest, baseline))
+def standing(
+    contest: Contest, data: str, baseline: Contender, reason: str, draws: Draws | None = None
+) -> Standing:
+    table = leaderboard(contest, gaps := differences(contest, baseline.name, draws))
     table.insert(0, "data", data)
     return Standing(contest, baseline, reason, table, gaps)
+
+
+def baseline_for_target(contest: Contest, main: Standing) -> tuple[Contender, str]:
+    """That of the label, if it has this further target too."""
+    baseline, reason = choose_baseline(contest, main.baseline.name)
+    return baseline, "as for the label" if baseline.name == main.baseline.name else reason
 
 
 def _data_name(contest: Contest, found: Sequence[Contest]) -> str:

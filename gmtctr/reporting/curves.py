@@ -26,12 +26,22 @@ def finite(points: Iterable[tuple[float, Any]]) -> list[tuple[float, float]]:
 
 
 def line_chart(
-    title: str, note: str, x: Callable[[list[float]], Axis], y: str, series: Sequence[Series]
+    title: str,
+    note: str,
+    x: Callable[[list[float]], Axis],
+    y: str,
+    series: Sequence[Series],
+    level: float | None = None,
 ) -> Chart | None:
+    """None if there are no points. A dashed line is drawn at `level`."""
     if not (series := [one for one in series if one.points]):
         return None
     xs, ys = map(list, zip(*(point for one in series for point in one.points), strict=True))
-    return Chart(title, note, x(xs), linear_axis(y, ys), series)
+    if level is None:
+        return Chart(title, note, x(xs), linear_axis(y, ys), series)
+    axis = x(xs)
+    guide = [(axis.low, level), (axis.high, level)]
+    return Chart(title, note, axis, linear_axis(y, [*ys, level], "+"), series, guide)
 
 
 def _learning(contest: Contest) -> Chart | None:

@@ -48,9 +48,14 @@ FIGURES = {
 OF_PROBABILITIES = ("logloss", "calibration", "calibration_error")  # Other scores have none.
 
 
-def check_metric(metric: str | None) -> None:
+def check_metric(metric: str | None, paged: bool = True) -> None:
     if metric is not None and metric not in FIGURES:
         raise InputError(f"metric: there is no figure '{metric}'. {suggest(metric, FIGURES)}")
+    if metric in PAGE_FIGURES and not paged:
+        raise InputError(
+            f"metric={metric} needs test pages with both labels, and there are none. "
+            "Train with data.page=COLUMN, or leave metric= out."
+        )
 
 
 def has_pages(figures: Mapping[Any, Any]) -> bool:

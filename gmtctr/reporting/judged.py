@@ -1,8 +1,8 @@
 """The rows that models are judged on, and each figure of them when users are drawn again."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,13 @@ class Judged:
         user, page = log.user[rows], None if log.page is None else log.page[rows]
         unit = np.where(user == NOBODY, -1 - (rows if page is None else page), user)
         return cls(log.labels_of(target)[rows], unit, page, weights_of(log.weight, rows))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Rows of one log, end to end."""
+        columns = [[getattr(part, field.name) for part in parts] for field in fields(cls)]
+        arrays: list[Any] = [None if own[0] is None else np.concatenate(own) for own in columns]
+        return cls(*arrays)
 
     def __len__(self) -> int:
         return len(self.label)

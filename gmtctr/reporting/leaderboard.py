@@ -12,6 +12,7 @@ from gmtctr.reporting.collect import Contender, Contest
 from gmtctr.reporting.figures import FIGURES, has_pages
 from gmtctr.reporting.paired import as_columns, difference, resampled
 
+Draws = dict[tuple[str, str], list[np.ndarray]]  # by contender and figure; one for each seed
 _AGAINST = ["difference", "low", "high", "verdict"]
 
 
@@ -42,30 +43,29 @@ def paired_figures(contest: Contest) -> list[str]:
     return list(dict.fromkeys([contest.metric, *pages, "auc", "logloss", *by_user]))
 
 
-def draws_of(
-    contest: Contest, contender: Contender, names: list[str], units: np.ndarray
-) -> dict[str, list[np.ndarray]]:
-    """For each of the named figures that the contender has, its resamples for each seed."""
-    names = [name for name in names if contender.test(name).notna().all()]
-    seeds = [resampled(contest.rows, score, names, units) for score in contender.scores if names]
-    return {name: [own[name] for own in seeds] for name in names}
+def draws_of(contest: Contest, names: list[str], units: np.ndarray) -> Draws:
+    """The resamples of the named figures, for each contender that has them."""
+    draws: Draws = {}
+    for contender in contest.contenders:
+        own = [name for name in names if contender.test(name).notna().all()]
+        for score in contender.scores if own else ():
+            for name, values in resampled(contest.rows, score, own, units).items():
+                draws.setdefault((contender.name, name), []).append(values)
+    return draws
 
 
-def differences(contest: Contest, baseline: Contender) -> pd.DataFrame:
+def differences(contest: Contest, baseline: str, draws: Draws | None = None) -> pd.DataFrame:
     """A line for each figure and contender, with its paired difference from the baseline."""
-    names, units = paired_figures(contest), np.unique(contest.rows.unit)
-    alone = len(contest.contenders) == 1
-    draws = {
-        c.name: draws_of(contest, c, [] if alone else names, units) for c in contest.contenders
-    }
-    lines = []
+    names, alone, lines = paired_figures(contest), len(contest.contenders) == 1, []
+    if draws is None:
+        draws = {} if alone else draws_of(contest, names, np.unique(contest.rows.unit))
     for name in names:
-        users, theirs = len(contest.rows.units_behind(name)), draws[baseline.name].get(name)
+        users, theirs = len(contest.rows.units_behind(name)), draws.get((baseline, name))
         for contender in contest.contenders:
-            ours = draws[contender.name].get(name)
+            ours = draws.get((contender.name, name))
             gap = difference(ours, theirs, users, FIGURES[name]) if ours and theirs else None
             line = {"target": contest.target, "figure": name, "model": contender.name}
-            against = as_columns(gap, contender is baseline and not alone)
+            against = as_columns(None if alone else gap, contender.name == baseline and not alone)
             lines.append(line | {"value": contender.test(name).mean()} | against)
     return pd.DataFrame(lines)
 

@@ -8,7 +8,6 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gmtctr.reporting.charts import linear_axis
-from gmtctr.reporting.collect import Contest
 from gmtctr.reporting.comparison import Comparison, Standing, delay_command
 from gmtctr.reporting.curves import diagnostics, sweeps
 from gmtctr.reporting.delays import heading
@@ -43,28 +42,26 @@ def report_page(
     )
 
 
-def board(table: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
-    """What the template's macro of that name needs. `names` gives each model its colour."""
+def board(standing: Standing, names: Sequence[str]) -> dict[str, Any]:
+    """What the templates need to show a standing. `names` gives each model its colour."""
+    table, gaps = standing.table, standing.differences
     lines, ends = table.to_dict("records"), [0, *table["low"].dropna(), *table["high"].dropna()]
+    others = gaps[gaps["verdict"] != "baseline"].groupby("model", sort=False)
+    rows = standing.contest.rows
     return {
+        "target": standing.contest.target,
         "verdict": verdict(table),
+        "warnings": standing.warnings,
+        "limits": limits(standing.contest),
+        "baseline": standing.baseline.name,
+        "reason": standing.reason,
+        "drawn": "users" if (rows.unit > 0).any() else "rows" if rows.page is None else "pages",
+        "simulated": bool(standing.contest.runs[0].config["data"]["simulate"]),
         "lines": lines,
         "figures": shown(lines[0]),
         "keys": {name: key for key, name in enumerate(names)},
         "gaps": linear_axis("", ends, "+", 4) if len(ends) > 1 else None,
-    }
-
-
-def _standing(standing: Standing, names: Sequence[str]) -> dict[str, Any]:
-    others = standing.differences[standing.differences["verdict"] != "baseline"]
-    return board(standing.table, names) | {
-        "target": standing.contest.target,
-        "baseline": standing.baseline.name,
-        "reason": standing.reason,
-        "warnings": standing.warnings,
-        "differences": {
-            m: own.to_dict("records") for m, own in others.groupby("model", sort=False)
-        },
+        "differences": {model: own.to_dict("records") for model, own in others},
     }
 
 
@@ -72,12 +69,9 @@ def _part(comparison: Comparison) -> dict[str, Any]:
     contest, delays = comparison.main.contest, comparison.delays
     names, baseline = [c.name for c in contest.contenders], comparison.main.baseline.name
     late = delays.assign(slice=list(map(heading, delays["visibility"], delays["delay"])))
-    return _standing(comparison.main, names) | {
+    return board(comparison.main, names) | {
         "title": comparison.title,
-        "further": [_standing(standing, names) for standing in comparison.further],
-        "limits": limits(contest),
-        "simulated": bool(contest.runs[0].config["data"]["simulate"]),
-        "drawn": drawn_in(contest),
+        "further": [board(standing, names) for standing in comparison.further],
         "runs": len(contest.runs),
         "delays": grid(late, contest.metric, None) if len(late) else None,
         "lacks_delays": comparison.lacks_delays,
@@ -89,12 +83,6 @@ def _part(comparison: Comparison) -> dict[str, Any]:
         "sweeps": sweeps(contest),
         "setting": setting_of(contest),
     }
-
-
-def drawn_in(contest: Contest) -> str:
-    """What the intervals resample."""
-    rows = contest.rows
-    return "users" if (rows.unit > 0).any() else "rows" if rows.page is None else "pages"
 
 
 def grid(table: pd.DataFrame, metric: str, baseline: str | None) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from gmtctr.errors import InputError
-from gmtctr.reporting.comparison import Standing, compare, delay_command
+from gmtctr.reporting.comparison import compare, delay_command
 from gmtctr.reporting.page import report_page
 from gmtctr.reporting.text import as_csv, as_markdown
-from gmtctr.reporting.verdicts import limits, verdict
+from gmtctr.reporting.verdicts import limits
 from gmtctr.storage import staged
 
 _OPENING = 40  # All reports in one file format start with the same bytes, at least this many.
@@ -45,7 +45,7 @@ def build_report(
         out / "report.csv": as_csv(lines),
     }
     write_pages({path: text.encode() for path, text in forms.items()})
-    words = [sentence for own in standings for one in own for sentence in _findings(one)]
+    words = [sentence for own in standings for one in own for sentence in one.findings]
     words += dict.fromkeys(note for own in standings for note in limits(own[0].contest))
     if any(comparison.lacks_delays for comparison in comparisons):
         words.append(f"To add figures with late feedback: {delay_command(folder)}")
@@ -59,11 +59,6 @@ def build_report(
         targets=lines[lines["target"] != ""].reset_index(drop=True),
         differences=_joined([[one.differences for one in own] for own in standings]),
     )
-
-
-def _findings(standing: Standing) -> list[str]:
-    target = f"For {standing.contest.target}: " if standing.contest.target else ""
-    return [target + " ".join(verdict(standing.table)), *standing.warnings]
 
 
 def _joined(tables: Sequence[Sequence[pd.DataFrame]]) -> pd.DataFrame:

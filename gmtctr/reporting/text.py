@@ -27,9 +27,10 @@ def as_csv(table: pd.DataFrame) -> str:
     def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
 
-    whole = table.assign(parameters=table["parameters"].round().astype("Int64"))
-    texts = {column: whole[column].map(inert) for column in ("data", "model", "target")}
-    return whole.assign(**texts).to_csv(index=False, lineterminator="\n")
+    if "parameters" in table:
+        table = table.assign(parameters=table["parameters"].round().astype("Int64"))
+    texts = {name: table[name].map(inert) for name in ("data", "model", "target") if name in table}
+    return table.assign(**texts).to_csv(index=False, lineterminator="\n")
 
 
 def _escaped(text: str) -> str:
