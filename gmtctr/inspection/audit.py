@@ -1,25 +1,34 @@
 """What a user should know about a data set before trusting figures from it."""
 
-from collections.abc import Sequence
+import csv
+import io
+import shlex
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import rel_entr
 
-from gmtctr.data.dataset import NOBODY, PARTS, TEST, TRAIN, VALID, Dataset
+from gmtctr.data.dataset import NOBODY, OPEN, PARTS, TEST, TRAIN, VALID, Dataset
 from gmtctr.inspection.leaks import relation_strengths, strengths
+from gmtctr.inspection.repeats import find_echo
 from gmtctr.io.chunks import in_chunks, occurrences, taken
 
 _DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
+_BEYOND_CHANCE = 16  # a G statistic, which is about the square of a number of standard errors
+# An ID dominates with this share of the rows, this many rows, and this many times the others' mean.
+_DOMINANT_SHARE, _DOMINANT_ROWS, _DOMINANT_RATIO = 0.2, 50, 10
 
 
 def audit(dataset: Dataset) -> list[str]:
     """Notes, with the warnings last."""
     if not dataset.settings.split.hold_out:  # the other notes set the parts against each other
-        return [*_undated_tables(dataset), *_leaks(dataset)]
+        return [*_undated_tables(dataset), *_placeholders(dataset), *_leaks(dataset)]
     return [
         *_newcomers(dataset),
         *_undated_tables(dataset),
         *_unversioned_rows(dataset),
-        *_click_rate(dataset),
+        *sorted(_rates(dataset), key=lambda note: note.startswith("Warning")),
+        *_placeholders(dataset),
         *_leaks(dataset),
     ]
 
@@ -63,24 +72,80 @@ def _unversioned_rows(dataset: Dataset) -> list[str]:
     return notes
 
 
-def _click_rate(dataset: Dataset) -> list[str]:
-    log = dataset.log
-    if not dataset.settings.labelled:
-        return []
-    rates = f"lick rate: {_shares(dataset, log.label, (TRAIN, VALID, TEST))}."
-    counts = np.array([occurrences(log.label, 2, log.part == p) for p in range(3)]) + 0.5
-    log_odds, variance = np.log(counts[:, 1] / counts[:, 0]), (1 / counts).sum(axis=1)
-    beyond_chance = 4 * np.sqrt(variance + variance[TRAIN])
-    if (abs(log_odds - log_odds[TRAIN]) > np.maximum(np.log(_DRIFT), beyond_chance)).any():
-        return [
-            f"Warning: drift in the c{rates} Scores may be miscalibrated. Check that the "
-            "latest rows have had time to be clicked."
-        ]
-    return [f"C{rates}"]
+def _rates(dataset: Dataset) -> Iterator[str]:
+    """The rate of the label and of each further target, over the rows whose window has closed."""
+    log, data = dataset.log, dataset.settings
+    for target, name in enumerate(data.target_names):
+        if not target and data.draws_negatives:
+            continue
+        label = log.labels_of(target)
+        judged = {p: (log.part == p) & (label != OPEN) for p in (TRAIN, VALID, TEST)}
+        counts = {p: occurrences(label, 2, rows) for p, rows in judged.items() if rows.any()}
+        subject = f"rate of '{name}'" if target or data.event else "click rate"
+        rates = ", ".join(f"{n[1] / n.sum():.1%} {PARTS[p]}" for p, n in counts.items())
+        if TRAIN in counts and any(_drifts(counts[TRAIN], other) for other in counts.values()):
+            yield (
+                f"Warning: drift in the {subject}: {rates}. Scores may be miscalibrated. Check "
+                "that the latest rows have had time to be clicked."
+            )
+        else:
+            yield f"{subject[0].upper()}{subject[1:]}: {rates}."
+
+
+def _drifts(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two counts of negatives and positives differ. A G-test holds for a count of 0 too."""
+    counts = np.array([one, other], float)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    log_odds = np.log((counts[:, 1] + 0.5) / (counts[:, 0] + 0.5))
+    large = abs(log_odds[0] - log_odds[1]) > np.log(_DRIFT)
+    return bool(large and 2 * rel_entr(counts, expected).sum() > _BEYOND_CHANCE)
+
+
+def dominant_ids(dataset: Dataset) -> Iterator[tuple[str, str, float]]:
+    """The role, the ID and the share of rows of each that is as frequent as a placeholder."""
+    for role in dataset.settings.roots:
+        nodes = getattr(dataset.log, role)
+        counts = occurrences(nodes, nodes.max() + 1, nodes != NOBODY)
+        large = counts >= max(_DOMINANT_SHARE * len(nodes), _DOMINANT_ROWS)
+        if len(others := counts[~large & (counts > 0)]):
+            for node in np.flatnonzero(large & (counts >= _DOMINANT_RATIO * others.mean())):
+                yield role, dataset.entities[role].ids[node].as_py(), counts[node] / len(nodes)
+
+
+def _placeholders(dataset: Dataset) -> list[str]:
+    found = list(dominant_ids(dataset))
+    names = io.StringIO()
+    csv.writer(names).writerow([*dataset.settings.anonymous, *(name for _, name, _ in found)])
+    remedy = shlex.quote(f"data.anonymous=[{names.getvalue().strip()}]")
+    return [
+        f"Warning: the {role} '{name}' has {share:.0%} of the rows. If it stands for nobody in "
+        f"particular, add {remedy}."
+        for role, name, share in found
+    ]
+
+
+def _echoes(dataset: Dataset) -> Iterator[str]:
+    data = dataset.settings
+    if not data.timed or data.draws_negatives or data.event:
+        return
+    label_times = [data.label_time, *(target.label_time for target in data.further_targets)]
+    for target, name in enumerate(data.target_names):
+        if label_times[target] or not (echo := find_echo(dataset.log, target)):
+            continue
+        within = f" within {echo.gap}" if echo.gap else ""
+        remedy = "add data.label_time=COLUMN, which says when, and a window such as data.window=1d"
+        if target:
+            remedy = "give it a label_time and a window in data.targets"
+        yield (
+            f"Warning: an earlier '{name}' gives the next one away. When a user sees an item "
+            f"again{within}, it is 1 in {echo.after_positive:.0%} of rows after a 1, and in "
+            f"{echo.after_negative:.1%} after a 0. If it comes about later than its row, as a "
+            f"purchase does, models read the future and the figures are too good: {remedy}."
+        )
 
 
 def _leaks(dataset: Dataset) -> list[str]:
-    warnings = []
+    warnings = list(_echoes(dataset))
     for strength in strengths(dataset):
         name, owner = strength.field.name, strength.field.owner
         remedy = f"If it was counted from these rows, leave it out of data.{owner}s.features."

@@ -1,15 +1,19 @@
 """A description of a data set in the making, with the reason for each guess."""
 
 import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
 from gmtctr.data.schema import DataSettings
+from gmtctr.io.names import plain_name
 
 _ORDER = (
-    *("path", "user", "item", "time", "label", "threshold", "context", "outcomes", "keep"),
+    *("path", "query", "user", "item", "time", "page", "position", "event", "impression"),
+    *("positive", "label", "threshold", "label_time", "window", "targets"),
+    *("context", "outcomes", "keep"),
     *("users", "items", "entities", "relations"),
 )
 _WIDTH = 100
@@ -20,6 +24,7 @@ class Draft:
     values: dict[str, Any]  # the settings under `data`
     comments: dict[str, list[str]] = field(default_factory=dict)  # by setting
     questions: list[str] = field(default_factory=list)
+    seen: set[str] = field(default_factory=set)  # the plain names of the columns of all files
 
     def guess(self, key: str, value: Any, comment: str) -> None:
         """Set `key`, unless the user has or there is nothing to set it to."""
@@ -34,6 +39,21 @@ class Draft:
         for reason in dict.fromkeys(reasons.values()):
             columns = ", ".join(column for column in reasons if reasons[column] == reason)
             self.comment(key, f"Left out, {reason}: {columns}")
+
+    def unused(self, columns: Iterable[str]) -> list[str]:
+        """The `columns` that no setting has given a role."""
+        keys = "user item time label page position weight event label_time baseline_score"
+        used = [self.values.get(key) for key in keys.split()]
+        for key in ("context", "outcomes", "keep", "targets"):
+            given = self.values.get(key) or []
+            for entry in [given] if isinstance(given, str) else given:
+                if isinstance(entry, dict):  # a target
+                    used += [entry.get("label") or entry.get("name"), entry.get("label_time")]
+                else:
+                    used.append(entry)
+        used.append((self.values.get("split") or {}).get("column"))
+        taken = {plain_name(str(column)) for column in used if column}
+        return [column for column in columns if plain_name(column) not in taken]
 
     def settings(self, **changes: Any) -> DataSettings:
         return DataSettings.parse(self.values | changes, "data")

@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.codecs.fields import header_kind
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
+from gmtctr.inspection.audit import dominant_ids
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.leaks import strengths
 from gmtctr.inspection.log_columns import profile_log
 from gmtctr.inspection.side_tables import profile_tables
+from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files, open_reader
 from gmtctr.storage import refuse_occupied
 
@@ -78,7 +81,7 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
     values, data = draft.values, draft.settings()
     guessed = [] if "outcomes" in given else [c for c in data.outcomes if c != data.label]
     settled = [column for column in data.outcomes if column not in guessed]
-    _forget_unread_lists(draft, given)
+    _forget_unread_kinds(draft)
     trial = draft.settings(context=[*data.context, *guessed], outcomes=settled)
     dataset, _ = build_dataset(reader, trial)
     measured = sorted(strengths(dataset), key=lambda s: (not s.suspicion, -s.auc))
@@ -98,8 +101,13 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
     if after and "outcomes" not in given:
         values["outcomes"] = settled + after[:_OUTCOMES]
         draft.left_out("outcomes", dict.fromkeys(after[_OUTCOMES:], "as weaker outcomes"))
-    _forget_unread_lists(draft, given)
+    _forget_unread_kinds(draft)
     _state_kinds(draft, _fields(dataset))
+    for role, name, share in dominant_ids(dataset):
+        draft.questions.append(
+            f"Does the {role} '{name}' stand for nobody in particular? It has {share:.0%} of the "
+            "rows. If so, add it to anonymous."
+        )
 
 
 def _lists_features(given: Mapping[str, Any], role: str) -> bool:
@@ -115,7 +123,8 @@ def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
     data = draft.settings()
     read = _features(data)
     others = {field.name for field in fields if field.kind != "numeric"}
-    numeric = [f.name for f in fields if f.name in read - others and not data.declared_kind(f.name)]
+    numeric = [f.name for f in fields if f.name in read and f.name not in others]
+    numeric = [name for name in numeric if not (data.declared_kind(name) or header_kind(name))]
     comment = "Guessed to be quantities. Move any that are codes to categorical."
     codes = [name for name in dict.fromkeys(numeric) if roles.mentions(name, roles.CODES)]
     draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)
@@ -126,12 +135,18 @@ def _features(data: DataSettings) -> set[str]:
     return {*data.context, *(c for table in data.tables.values() for c in table.features or ())}
 
 
-def _forget_unread_lists(draft: Draft, given: Mapping[str, Any]) -> None:
+def _forget_unread_kinds(draft: Draft) -> None:
+    """Training refuses a kind for a column that it does not read. A misspelt name is left to it."""
     data = draft.settings()
-    read = {*_features(data), *data.outcomes, *given.get("lists", ())}
-    draft.values.pop("lists", None)
-    if lists := {column: mark for column, mark in data.lists.items() if column in read}:
-        draft.values["lists"] = lists
+    if any(table.features is None for table in data.tables.values()):
+        return
+    unread = draft.seen - set(map(plain_name, (*_features(data), *data.outcome_columns)))
+    for key in ("categorical", "numeric", "lists", "hash"):
+        named = getattr(data, key)
+        if gone := {column for column in named if plain_name(column) in unread}:
+            del draft.values[key]
+            if kept := [column for column in named if column not in gone]:
+                draft.values[key] = {c: named[c] for c in kept} if isinstance(named, dict) else kept
 
 
 def _ask(draft: Draft) -> None:
@@ -140,7 +155,7 @@ def _ask(draft: Draft) -> None:
         draft.questions.append(
             "Is each context column known before the click? Move any that is not to outcomes."
         )
-    if data.timed:
+    if data.timed and not (data.label_time or data.event):
         draft.questions.append(
             "How soon do clicks reach the scorer? Training assumes at once. If it takes an hour, "
             "add delay=1h to gmtctr train."

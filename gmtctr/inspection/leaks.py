@@ -1,12 +1,12 @@
 """How well each column alone predicts the label of the training rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
+from gmtctr.data.dataset import OPEN, TRAIN, Dataset, among_pairs
 from gmtctr.data.fields import PADDING, Field
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import EARLIEST, LATEST
@@ -24,13 +24,16 @@ class Strength:
     field: Field
     auc: float
     sure: float  # the share of rows that it shows to be clicks, as a purchase would
+    target: str | None = None  # the further target that this is about; or else the label
 
     @property
     def suspicion(self) -> str | None:
+        label = f"the target '{self.target}'" if self.target else "the label"
         if self.auc >= _SUSPECT_AUC:
-            return f"alone predicts the label with AUC {self.auc:.2f}"
+            return f"alone predicts {label} with AUC {self.auc:.2f}"
         if self.sure >= 0.01:
-            return f"marks {self.sure:.0%} of rows as all but certain clicks"
+            positives = f"positives of {label}" if self.target else "clicks"
+            return f"marks {self.sure:.0%} of rows as all but certain {positives}"
         return None
 
 
@@ -39,10 +42,21 @@ def strengths(dataset: Dataset) -> list[Strength]:
 
     Click rates by value are learnt on one half of the rows and judged on the other. The halves are
     of the period, or for a feature, of the entities: a column that only names them is no leak.
+    A column is measured against the label, unless only a further target makes it a suspect.
     """
+    found = _strengths(dataset, 0)
+    for number, target in enumerate(dataset.settings.further_targets, start=1):
+        for k, strength in enumerate(_strengths(dataset, number)):
+            if strength.suspicion and not found[k].suspicion:
+                found[k] = replace(strength, target=target.name)
+    return found
+
+
+def _strengths(dataset: Dataset, target: int) -> list[Strength]:
     log = dataset.log
-    rows = _judged_rows(dataset)
-    label = log.label[rows]
+    if not len(rows := _judged_rows(dataset, target)):
+        return []
+    label = log.labels_of(target)[rows]
     owners = [(dataset.context, log.context, rows, np.arange(len(rows)) < len(rows) / 2)]
     for role in dataset.settings.roots:
         entities, nodes = dataset.entities[role], getattr(log, role)[rows]
@@ -73,9 +87,10 @@ def relation_strengths(dataset: Dataset) -> list[Strength]:
     return found
 
 
-def _judged_rows(dataset: Dataset) -> np.ndarray:
+def _judged_rows(dataset: Dataset, target: int = 0) -> np.ndarray:
     rows = dataset.log.rows_of(TRAIN)
-    return rows[:: -(-len(rows) // _ROWS)]
+    rows = rows[:: max(-(-len(rows) // _ROWS), 1)]
+    return rows[dataset.log.labels_of(target)[rows] != OPEN]
 
 
 def _codes(values: FieldArrays, at: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

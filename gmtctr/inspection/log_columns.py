@@ -1,39 +1,42 @@
 """Drafts the description of a log from its columns."""
 
-from contextlib import suppress
+from collections.abc import Mapping
 
-import numpy as np
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.fields import fit_field
-from gmtctr.data.codecs.labels import LabelCodec
-from gmtctr.data.codecs.numbers import NumberCodec, finite
+from gmtctr.data.codecs.fields import fit_field, header_kind
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.events import guess_events
+from gmtctr.inspection.labels import guess_label, guess_label_times
+from gmtctr.inspection.pages import guess_page, guess_position
 from gmtctr.io.cells import holds, is_in
 from gmtctr.io.names import plain_name, words
+from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files, folder_columns
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
 
-_GUESSED = "Guessed from its name."
+_SINGLE_COLUMNS = (USER, ITEM, "time", "label", "page", "position", "event", "label_time")
 
 
 def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: str) -> Table:
-    """A file whose columns are not known yet. `key` is the setting that would name them."""
+    """A file whose columns are not known yet. `key` is its section of settings, as in `items.`."""
     files = find_files(settings.path)
-    table = reader.read(files, settings, [*wanted, *folder_columns(files)])
+    folders = [] if settings.query else folder_columns(files)
+    section = f"data.{key}".rstrip(".")
+    table = read_queried(reader, [files], settings, [*wanted, *folders], section)[0]
     if not len(table):
         raise InputError(f"{table.label} has no rows.")
     numbers = [name for name in table.columns if name.lstrip("-").replace(".", "").isdigit()]
     headless = len(numbers) >= len(table.columns) / 3 or table.columns[0] in numbers
-    if headless and not settings.columns and not wanted:
+    if headless and not (settings.columns or settings.query or wanted):
         raise InputError(
             f"{table.label} seems to have no header: it starts with "
-            f"{', '.join(table.columns[:6])}. Name its columns, as in '{key}=[NAME,NAME,...]'."
+            f"{', '.join(table.columns[:6])}. Name its columns, as in '{key}columns=[NAME,NAME,...]'."
         )
     return table
 
@@ -41,11 +44,11 @@ def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: s
 def profile_log(reader: Reader, draft: Draft) -> Table:
     """Adds the log's columns to `draft`, and returns the log."""
     values = draft.values
-    wanted = [values[key] for key in (USER, ITEM, "time", "label") if values.get(key)]
+    wanted = [values[key] for key in _SINGLE_COLUMNS if values.get(key)]
     file = {key: values[key] for key in FileSettings.model_fields if key in values}
-    log = read_whole(reader, FileSettings.parse(file, "data"), wanted, "columns")
+    log = read_whole(reader, FileSettings.parse(file, "data"), wanted, "")
     for role in (USER, ITEM):
-        draft.guess(role, roles.find_root(_unused(log, draft), role), _GUESSED)
+        draft.guess(role, roles.find_root(draft.unused(log.columns), role), roles.BY_NAME)
         if role not in values:
             draft.questions.append(
                 f"Which column holds the {role}'s ID? Add {role}: COLUMN. Until then, only "
@@ -58,49 +61,17 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
             "Which column says when the item was shown? Add time: COLUMN. Until then, rows are "
             "split at random, and figures will be better than a live system's."
         )
-    _label(log, draft)
+    if (impressions := guess_events(log, draft)) is None:
+        guess_label(log, draft)
     _rows(log, draft)
-    _columns(log, draft, times)
+    shown = log if impressions is None else impressions
+    requests = guess_page(shown, draft)
+    guess_position(shown, draft)
+    late = guess_label_times(shown, draft, times)
+    _keep(shown, draft, requests)
+    hidden = dict.fromkeys(requests, "as IDs of requests") | dict.fromkeys(late, "as known later")
+    _columns(shown, draft, hidden | dict.fromkeys(times, "as times"))
     return log
-
-
-def _unused(log: Table, draft: Draft) -> list[str]:
-    values = draft.values
-    used = [values.get(key) for key in (USER, ITEM, "time", "label")]
-    for key in ("context", "outcomes", "keep", "baseline_score"):
-        given = values.get(key) or []
-        used += [given] if isinstance(given, str) else given
-    used.append((values.get("split") or {}).get("column"))
-    taken = {plain_name(str(column)) for column in used if column}
-    return [column for column in log.columns if plain_name(column) not in taken]
-
-
-def _label(log: Table, draft: Draft) -> None:
-    columns = _unused(log, draft)
-    graded = [c for c in columns if roles.mentions(c, roles.GRADES) and not roles.is_id(c)]
-    found = roles.named(columns, roles.CLICKS) + roles.named(columns, roles.GRADES) + graded
-    draft.guess("label", next(iter(found), None), _GUESSED)
-    if "label" not in draft.values:
-        raise InputError(
-            f"{log.label}: which column says whether the item was clicked? Add label=COLUMN, one "
-            f"of: {', '.join(columns[:30])}. If every row is a click, add label=null."
-        )
-    data = draft.settings()
-    if not data.label or data.threshold is not None:
-        return
-    with suppress(InputError):
-        LabelCodec.fit(log, data.label, None, data.decimal).decode(log, data.label)
-        return
-    with suppress(InputError):  # a label of words is refused later, with its remedy
-        numbers = finite(log, data.label, NumberCodec.fit(log, data.label, data.decimal)[1])
-        if not np.isin(numbers[np.isfinite(numbers)], (0, 1)).all():
-            threshold = roles.even_threshold(numbers)
-            share = f"{(numbers >= threshold).mean():.0%} of rows"
-            even = f"Guessed, as the most even split: from here up is a click, which is {share}."
-            draft.guess("threshold", int(threshold) if threshold % 1 == 0 else threshold, even)
-            draft.questions.append(
-                f"From what '{data.label}' up is a row a success? See threshold."
-            )
 
 
 def _rows(log: Table, draft: Draft) -> None:
@@ -108,7 +79,7 @@ def _rows(log: Table, draft: Draft) -> None:
     anonymous = roles.find_anonymous(log, data.roots.values())
     draft.guess("anonymous", anonymous, "Guessed: IDs that stand for nobody in particular.")
     names = [name for part in PART_NAMES.values() for name in part]
-    for column in _unused(log, draft):
+    for column in draft.unused(log.columns):
         if is_in(pc.utf8_lower(log.text(column)), names).all() and roles.distinct(log, column) == 3:
             draft.guess("split", {"column": column}, "Guessed: this column names each row's part.")
     # Where times are coarse, one user may well be shown one item twice at the same time.
@@ -118,40 +89,73 @@ def _rows(log: Table, draft: Draft) -> None:
         draft.guess("drop_duplicates", True, reason)
 
 
-def _columns(log: Table, draft: Draft, times: list[str]) -> None:
-    scores = [c for c in _unused(log, draft) if roles.mentions(c, roles.SCORES)]
-    comment = "Guessed to be another model's scores: not read. Name one as baseline_score instead, "
-    draft.guess("keep", scores, f"{comment}and reports compare with it.")
-    columns, reasons = usable_columns(log, _unused(log, draft), times, draft)
-    signs = roles.AFTER_CLICK + ("" if draft.values["label"] else " weight count")
-    after = [c for c in columns if roles.mentions(c, signs) and not roles.is_id(c)]
+def _keep(log: Table, draft: Draft, requests: list[str]) -> None:
+    if "keep" in draft.values:
+        return
+    if requests:
+        draft.comment("keep", f"Guessed to name a request, so not read: {', '.join(requests)}.")
+    scores = [c for c in draft.unused(log.columns) if roles.mentions(c, roles.SCORES)]
+    if scores:
+        draft.comment(
+            "keep",
+            f"Guessed to be another model's scores, so not read: {', '.join(scores)}. Name one as "
+            "baseline_score instead, and reports compare with it.",
+        )
+    if requests or scores:
+        draft.values["keep"] = list(dict.fromkeys(requests + scores))
+
+
+def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
+    """`hidden` gives the reason for each column that must be neither context nor an outcome."""
+    signs = roles.AFTER_CLICK + (" weight count" if draft.settings().draws_negatives else "")
+    unused = draft.unused(log.columns)
+    after = {c for c in unused if roles.mentions(c, signs) and not roles.is_id(c)}
+    # A column that no guess could use is not read, so that nothing in it can stop `init`.
+    open_to = [c for c in unused if ("outcomes" if c in after else "context") not in draft.values]
+    columns, reasons = usable_columns(log, open_to, hidden, draft)
     known = [column for column in columns if column not in after]
     draft.guess("context", known, "Guessed to be known before the click.")
     draft.left_out("context", reasons)
     data = draft.settings()
     graded = [data.label] if data.threshold is not None else []
     comment = "Guessed to be known only after the click, so only later rows read them."
-    draft.guess("outcomes", graded + after, comment)
+    draft.guess("outcomes", graded + [column for column in columns if column in after], comment)
 
 
 def usable_columns(
-    table: Table, columns: list[str], times: list[str], draft: Draft
+    table: Table, columns: list[str], barred: Mapping[str, str], draft: Draft
 ) -> tuple[list[str], dict[str, str]]:
     """The `columns` that a model can use, and the reason for each other one."""
-    reasons = {}
+    draft.seen.update(map(plain_name, table.columns))
+    given, marks, reasons = draft.settings(), {}, {}
+    declared = {
+        plain_name(c) for c in (*given.categorical, *given.numeric, *given.lists, *given.hash)
+    }
     for column in columns:
-        _find_list(table, column, draft)
-        if reason := "as times" if column in times else _flaw(table, column, draft.settings()):
+        if reason := barred.get(column):
             reasons[column] = reason
+        elif plain_name(column) not in declared:  # or else the user wants it read
+            mark = _list_mark(table, column)
+            marks |= {column: mark} if mark else {}
+            data = given.model_copy(update={"lists": {column: mark}}) if mark else given
+            try:
+                reason = _flaw(table, column, data)
+            except InputError as error:
+                reason = "as unreadable"
+                draft.questions.append(f"Is '{column}' needed? It is left out. {error}")
+            reasons |= {column: reason} if reason else {}
+    if marks:
+        draft.values["lists"] = (draft.values.get("lists") or {}) | marks
     return [column for column in columns if column not in reasons], reasons
 
 
-def _find_list(table: Table, column: str, draft: Draft) -> None:
-    if roles.mentions(column, roles.LISTS) and not draft.settings().declared_kind(column):
-        text = table.text(column)
-        mark = next((m for m in "|;," if holds(pc.match_substring(text, m)).any()), "|")
-        if mark != "|":
-            draft.values["lists"] = draft.values.get("lists", {}) | {column: mark}
+def _list_mark(table: Table, column: str) -> str | None:
+    """What separates the values of a column that is named like a list, unless `|` does."""
+    if header_kind(column) or not roles.mentions(column, roles.LISTS):
+        return None
+    text = table.text(column)
+    mark = next((m for m in "|;," if holds(pc.match_substring(text, m)).any()), "|")
+    return None if mark == "|" else mark
 
 
 def _flaw(table: Table, column: str, data: DataSettings) -> str | None:

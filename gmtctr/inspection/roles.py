@@ -1,12 +1,13 @@
 """Guesses at what the columns of a table are for, from their names and values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.times import fit_times
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.codecs.times import TimeCodec, fit_times
+from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty, is_in, matches
@@ -19,12 +20,15 @@ ROOTS = {
     ITEM: "item iid product sku video movie article news song track artist book listing offer "
     "post content creative ad doc document job",
 }
-CLICKS = "click clicked clk clicks label target y response converted conversion purchased"
+CLICKS = (
+    "click clicked clk clicks label target y response converted conversion purchased purchase "
+    "bought buy"
+)
 GRADES = "rating stars watch watched play dwell"
 AFTER_CLICK = (
     f"{CLICKS} {GRADES} rated like liked dislike follow followed comment share shared forward hate "
     "played stay view viewed enter skip skipped complete completed completion finish finished "
-    "purchase bought buy order ordered cart revenue spent saved favorite favourite bounce"
+    "order ordered cart carted installed revenue spent saved favorite favourite bounce"
 )
 TALLIES = "ctr cvr click clicks impressions views plays likes sales purchases popularity cnt avg"
 SCORES = "score pctr prediction predicted pred"
@@ -32,7 +36,8 @@ CODES = "type category class cluster segment onehot zipcode postcode region city
 LISTS = "tag tags genre genres categories keywords topics interests"
 CREATION = "created creation published upload uploaded registered signup joined opened release"
 VALIDITY = "from snapshot asof effective"
-_TIMES = "time timestamp ts datetime date dt day at when"
+BY_NAME = "Guessed from its name."
+TIMES = "time timestamp ts datetime date dt day at when"
 _FILLERS = "id is has was token float key no hash uuid"
 _ANONYMOUS = ("guest", "anonymous", "anon", "unknown", "null", "none", "n/a", "(not set)", "-1")
 _YEAR_2100 = 4_102_444_800 * SECOND
@@ -58,8 +63,22 @@ def find_root(columns: Sequence[str], role: str) -> str | None:
     return next(iter(named(columns, ROOTS[role]) + loosely), None)
 
 
+def need(log: Table, values: Mapping[str, Any], keys: Sequence[str], reason: str) -> None:
+    """Asks for those of the settings `keys` that are neither given nor guessed."""
+    if missing := [key for key in keys if not values.get(key)]:
+        raise InputError(
+            f"{log.label}: {reason} needs each row's {' and '.join(missing)}. Add "
+            f"{' '.join(f'{key}=COLUMN' for key in missing)}, from: {', '.join(log.columns[:30])}."
+        )
+
+
 def distinct(table: Table, column: str) -> int:
     return len(pc.unique(table.text(column)))
+
+
+def times_of(log: Table, data: DataSettings) -> tuple[TimeCodec, np.ndarray]:
+    assert data.time
+    return fit_times(log, data.time, data.time_format)
 
 
 def time_columns(table: Table, time_format: str | None = None) -> list[str]:
@@ -71,14 +90,14 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
         dated = matches(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])")
         if len(head) and dated.all():
             found.append(column)
-        elif len(head) and mentions(column, f"{_TIMES} {CREATION} {VALIDITY}"):
+        elif len(head) and mentions(column, f"{TIMES} {CREATION} {VALIDITY}"):
             try:
                 clock = fit_times(head, column, time_format)[0]
             except InputError:
                 continue
             if clock.spelling == "spreadsheet" and mentions(column, AFTER_CLICK):
                 continue
-            if named([column], _TIMES) if clock.is_ticks else 0 < clock.latest < _YEAR_2100:
+            if named([column], TIMES) if clock.is_ticks else 0 < clock.latest < _YEAR_2100:
                 found.append(column)
     return found
 

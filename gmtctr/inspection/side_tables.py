@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from gmtctr.data.codecs.fields import header_kind
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import USER, EntityTable
 from gmtctr.errors import InputError
@@ -24,19 +25,23 @@ def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[st
         if given := draft.values.get(f"{role}s"):
             settings = EntityTable.parse(given, f"data.{role}s")
             wanted = [settings.key] if settings.key else []
-            table = read_whole(reader, settings, wanted, f"{role}s.columns")
+            table = read_whole(reader, settings, wanted, f"{role}s.")
             key = settings.key or _namesake(table, column) or _best_cover(table, log, column)
             draft.values[f"{role}s"] = _entities(table, draft, role, key, given)
     for path in others:
         try:
-            table = read_whole(reader, FileSettings(path=path), [], "items.columns")
+            table = read_whole(reader, FileSettings(path=path), [], "items.")
             _place(table, path, draft, log)
         except InputError as error:
             draft.questions.append(f"What is {Path(path).name}? It is left out. {error}")
 
 
 def _namesake(table: Table, column: str) -> str | None:
-    return next((c for c in table.columns if plain_name(c) == plain_name(column)), None)
+    return next((c for c in table.columns if _bare(c) == _bare(column)), None)
+
+
+def _bare(column: str) -> str:
+    return plain_name(column.rpartition(":")[0] if header_kind(column) else column)
 
 
 def _cover(table: Table, column: str, log: Table, logged: str) -> float:
@@ -108,7 +113,7 @@ def _entities(
     if "features" not in found:
         special = {plain_name(c) for c in (key, found.get("created"), found.get("valid_from")) if c}
         columns = [column for column in table.columns if plain_name(column) not in special]
-        features, reasons = usable_columns(table, columns, times, draft)
+        features, reasons = usable_columns(table, columns, dict.fromkeys(times, "as times"), draft)
         for column in features:
             tally = "valid_from" not in found and roles.mentions(column, roles.TALLIES)
             if tally or data.secret_in(column):

@@ -1,0 +1,147 @@
+"""Guesses a table's label, when that came about, and further labels that have their own times."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.numbers import NumberCodec, finite
+from gmtctr.data.codecs.times import fit_times
+from gmtctr.data.schema import DataSettings
+from gmtctr.data.times import EARLIEST
+from gmtctr.errors import InputError
+from gmtctr.inspection import roles
+from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.windows import propose_window
+from gmtctr.io.table import Table
+
+_LEAST = 30  # positives that make a label worth a target of its own
+
+
+@dataclass(frozen=True, eq=False)
+class _Later:
+    """A column of times that some rows have, mostly after their own time."""
+
+    column: str
+    filled: np.ndarray
+    delays: np.ndarray  # of the filled rows
+
+
+def find_label(columns: list[str]) -> tuple[list[str], list[str]]:
+    """The columns that are named like a click, and those named like a grade."""
+    columns = [column for column in columns if not roles.is_id(column)]
+    graded = [column for column in columns if roles.mentions(column, roles.GRADES)]
+    return roles.named(columns, roles.CLICKS), roles.named(columns, roles.GRADES) + graded
+
+
+def guess_label(log: Table, draft: Draft) -> None:
+    columns = draft.unused(log.columns)
+    clicks, grades = find_label(columns)
+    draft.guess("label", next(iter(clicks + grades), None), roles.BY_NAME)
+    if "label" not in draft.values:
+        raise InputError(
+            f"{log.label}: which column says whether the item was clicked? Add label=COLUMN, one "
+            f"of: {', '.join(columns[:30])}. If every row is a click, add label=null. If each "
+            "line is a view, a purchase or the like, add event=COLUMN."
+        )
+    if not draft.values["label"]:
+        roles.need(log, draft.values, ("user", "item"), "label=null draws negatives, which")
+    data = draft.settings()
+    if not data.label or data.threshold is not None or _labels(log, data.label, data) is not None:
+        return
+    with suppress(InputError):  # a label of words is refused later, with its remedy
+        numbers = finite(log, data.label, NumberCodec.fit(log, data.label, data.decimal)[1])
+        if not np.isin(numbers[np.isfinite(numbers)], (0, 1)).all():
+            threshold = roles.even_threshold(numbers)
+            share = f"{(numbers >= threshold).mean():.0%} of rows"
+            even = f"Guessed, as the most even split: from here up is a click, which is {share}."
+            draft.guess("threshold", int(threshold) if threshold % 1 == 0 else threshold, even)
+            draft.questions.append(
+                f"From what '{data.label}' up is a row a success? See threshold."
+            )
+
+
+def _labels(
+    log: Table, column: str, data: DataSettings, threshold: float | None = None
+) -> np.ndarray | None:
+    """Which rows are positive, if the column can be read as a label."""
+    try:
+        return LabelCodec.fit(log, column, threshold, data.decimal).decode(log, column) == 1
+    except InputError:
+        return None
+
+
+def guess_label_times(log: Table, draft: Draft, times: list[str]) -> list[str]:
+    """Pairs each label with the column of times that is filled just where it is 1.
+
+    Returns the columns that must stay out of sight: later times, and labels that arrive with them.
+    """
+    data = draft.settings()
+    label = _labels(log, data.label, data, data.threshold) if data.label else None
+    if label is None or not data.timed:
+        return []
+    columns = [c for c in draft.unused(log.columns) if c in times or roles.mentions(c, roles.TIMES)]
+    time = roles.times_of(log, data)[1]
+    later = list(_later_times(log, [*filter(None, [data.label_time]), *columns], data))
+    own = [found for found in later if _fits(found, label)]
+    if own:
+        comment = f"Guessed: it is filled just where '{data.label}' is 1. Until then, other rows "
+        draft.guess("label_time", own[0].column, f"{comment}see no label.")
+    if own and draft.values["label_time"] == own[0].column and "window" not in draft.values:
+        window, held = propose_window(own[0].delays, time, 1.0)
+        draft.guess("window", window, f"Guessed: of the positive labels, {held}.")
+        draft.questions.append(f"For how long may '{data.label}' still turn 1? See window.")
+    elif "label_time" not in draft.values:
+        draft.questions += filter(None, (_doubt(found, label, data) for found in later))
+    others = [found for found in later if found not in own]
+    return [found.column for found in later] + _guess_targets(log, draft, others, time)
+
+
+def _later_times(log: Table, columns: list[str], data: DataSettings) -> Iterator[_Later]:
+    clock, time = roles.times_of(log, data)
+    for column in columns:
+        try:
+            at = fit_times(log, column, data.time_format, clock, EARLIEST)[1]
+        except InputError:
+            continue
+        filled = at != EARLIEST
+        if filled.any() and not filled.all() and (at >= time)[filled].mean() >= 0.9:
+            yield _Later(column, filled, at[filled] - time[filled])
+
+
+def _fits(found: _Later, label: np.ndarray) -> bool:
+    return bool(np.array_equal(found.filled, label) and found.delays.min() >= 0)
+
+
+def _doubt(found: _Later, label: np.ndarray, data: DataSettings) -> str | None:
+    """A question about a column that nearly fits the label."""
+    if (found.filled & label).sum() < 0.8 * (found.filled | label).sum():
+        return None
+    faults = {
+        "positive rows lack it": (label & ~found.filled).sum(),
+        "negative rows have it": (found.filled & ~label).sum(),
+        "rows have it before their own time": (found.delays < 0).sum(),
+    }
+    return (
+        f"Is '{found.column}' when '{data.label}' came about? "
+        f"{' and '.join(f'{count:,} {fault}' for fault, count in faults.items() if count)}. "
+        "Mend those, and add it as label_time: otherwise other rows see each label too early."
+    )
+
+
+def _guess_targets(log: Table, draft: Draft, later: list[_Later], time: np.ndarray) -> list[str]:
+    """Returns the further labels that have their own times. An outcome would be seen too early."""
+    data, targets, found_labels, notes = draft.settings(), [], [], []
+    for column in draft.unused(log.columns) if later else ():
+        if roles.distinct(log, column) != 2 or (label := _labels(log, column, data)) is None:
+            continue
+        if found := next((found for found in later if _fits(found, label)), None):
+            found_labels.append(column)
+            if min(label.sum(), (~label).sum()) >= _LEAST:
+                window, held = propose_window(found.delays, time, 1.0)
+                targets.append({"name": column, "label_time": found.column, "window": window})
+                notes.append(f" Of '{column}', {held}.")
+    draft.guess("targets", targets, f"Guessed: further labels with their times.{''.join(notes)}")
+    return found_labels
