@@ -17,4 +17,3 @@ items:
   features: ["release_year:token", "class:token_seq"]
 lists: {"class:token_seq": " "}
 categorical: ["release_year:token"]
-numeric: ["age:token"]

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from gmtctr.data.codecs.categories import CategoryCodec, ListCodec
 from gmtctr.data.codecs.numbers import NumberCodec, finite
-from gmtctr.data.fields import Kind
 from gmtctr.data.schema import DataSettings
 from gmtctr.io.cells import LIST_MARK, as_fractions, matches
 from gmtctr.io.chunks import each_chunk
@@ -20,20 +19,15 @@ from gmtctr.io.table import Table
 FieldCodec: TypeAlias = CategoryCodec | ListCodec | NumberCodec
 Column: TypeAlias = pa.Array | np.ndarray  # text, lists of text, or float64 with NaN for missing
 
-_HEADER_KINDS: dict[str, Kind] = {"token": "categorical", "token_seq": "list", "float": "numeric"}
 _FEW = 20  # whole numbers with no more distinct values than this are categories
 
 
 def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = False) -> FieldCodec:
-    """The kind that the settings or the header name; else a guess from the values.
+    """The kind that the settings name; else a list if it has `|`, or numbers that are no codes.
 
     A few whole numbers look like codes, unless they are known to be `ordered`.
     """
-    declared = data.declared_kind(column)
-    typed = header_kind(column)
-    if kind := declared or (None if typed == "numeric" and data.buckets_of(column) else typed):
-        if kind == "list" and not declared:
-            return ListCodec(" ")
+    if kind := data.declared_kind(column):
         if kind != "numeric":
             return ListCodec(data.list_separator(column)) if kind == "list" else CategoryCodec()
         codec, numbers = NumberCodec.fit(table, column, data.decimal)
@@ -55,12 +49,6 @@ def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = Fal
         remedy = f"Mend it, or add 'data.categorical=[{column}]'."
         table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
     return CategoryCodec()
-
-
-def header_kind(column: str) -> Kind | None:
-    """The kind that a column's name states after a colon, as in RecBole's atomic files."""
-    _, colon, word = column.strip().rpartition(":")
-    return _HEADER_KINDS.get(word) if colon else None
 
 
 def _any_matches(text: pa.Array, pattern: str) -> bool:
