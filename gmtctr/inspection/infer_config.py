@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from gmtctr.data.building.dataset import build_dataset
-from gmtctr.data.codecs.fields import header_kind
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
@@ -124,7 +123,7 @@ def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
     read = _features(data)
     others = {field.name for field in fields if field.kind != "numeric"}
     numeric = [f.name for f in fields if f.name in read and f.name not in others]
-    numeric = [name for name in numeric if not (data.declared_kind(name) or header_kind(name))]
+    numeric = [name for name in numeric if not data.declared_kind(name)]
     comment = "Guessed to be quantities. Move any that are codes to categorical."
     codes = [name for name in dict.fromkeys(numeric) if roles.mentions(name, roles.CODES)]
     draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)

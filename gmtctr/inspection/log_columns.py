@@ -1,10 +1,11 @@
 """Drafts the description of a log from its columns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.fields import fit_field, header_kind
+from gmtctr.data.codecs.fields import fit_field
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
@@ -36,7 +37,8 @@ def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: s
     if headless and not (settings.columns or settings.query or wanted):
         raise InputError(
             f"{table.label} seems to have no header: it starts with "
-            f"{', '.join(table.columns[:6])}. Name its columns, as in '{key}columns=[NAME,NAME,...]'."
+            f"{', '.join(table.columns[:6])}. Name its columns, as in "
+            f"'{key}columns=[NAME,NAME,...]'."
         )
     return table
 
@@ -135,7 +137,7 @@ def usable_columns(
         if reason := barred.get(column):
             reasons[column] = reason
         elif plain_name(column) not in declared:  # or else the user wants it read
-            mark = _list_mark(table, column)
+            mark = _list_mark(table, column, given)
             marks |= {column: mark} if mark else {}
             data = given.model_copy(update={"lists": {column: mark}}) if mark else given
             try:
@@ -149,13 +151,15 @@ def usable_columns(
     return [column for column in columns if column not in reasons], reasons
 
 
-def _list_mark(table: Table, column: str) -> str | None:
-    """What separates the values of a column that is named like a list, unless `|` does."""
-    if header_kind(column) or not roles.mentions(column, roles.LISTS):
+def _list_mark(table: Table, column: str, data: DataSettings) -> str | None:
+    """What separates the values of a column that is named like a list, if that needs saying."""
+    if not roles.mentions(column, roles.LISTS):
         return None
+    with suppress(InputError):
+        if fit_field(table, column, data).kind == "list":
+            return None
     text = table.text(column)
-    mark = next((m for m in "|;," if holds(pc.match_substring(text, m)).any()), "|")
-    return None if mark == "|" else mark
+    return next((mark for mark in ";," if holds(pc.match_substring(text, mark)).any()), None)
 
 
 def _flaw(table: Table, column: str, data: DataSettings) -> str | None:

@@ -94,6 +94,8 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
             try:
                 clock = fit_times(head, column, time_format)[0]
             except InputError:
+                if named([column], TIMES) and matches(head.text(column), r"^\d{6,}$").all():
+                    found.append(column)  # reading it as the time will ask for its format
                 continue
             if clock.spelling == "spreadsheet" and mentions(column, AFTER_CLICK):
                 continue

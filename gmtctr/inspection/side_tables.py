@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.fields import header_kind
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import USER, EntityTable
 from gmtctr.errors import InputError
@@ -37,11 +36,7 @@ def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[st
 
 
 def _namesake(table: Table, column: str) -> str | None:
-    return next((c for c in table.columns if _bare(c) == _bare(column)), None)
-
-
-def _bare(column: str) -> str:
-    return plain_name(column.rpartition(":")[0] if header_kind(column) else column)
+    return next((c for c in table.columns if plain_name(c) == plain_name(column)), None)
 
 
 def _cover(table: Table, column: str, log: Table, logged: str) -> float:

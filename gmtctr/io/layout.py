@@ -84,6 +84,8 @@ def find_layout(
         head = [file.readline(MAX_LINE) for _ in range(HEAD)]
     if MAX_LINE in (sizes := list(map(len, head))):
         raise line_too_long(label, sizes.index(MAX_LINE) + 1)
+    if not names:
+        _refuse_sparse(head, label)
     splits = [
         (number, mark, tuple(value.strip() for value in next(_records([line], mark))[1]))
         for number, line in enumerate(head)
@@ -91,6 +93,21 @@ def find_layout(
         for mark in ([separator] if separator else SEPARATORS)
     ]
     return choose_layout(splits, label, wanted, names)
+
+
+def _refuse_sparse(head: Sequence[str], label: str) -> None:
+    """Refuses lines of a label and its numbered features, which would pass for a header."""
+    lines = [line.partition("#")[0].split()[:20] for line in head]
+    features = [feature for line in lines for feature in line[1:]]
+    if not features or not all(re.fullmatch(r"[-+\d.,]+", line[0]) for line in lines if line):
+        return
+    for name, form in (("LibSVM", "index:value"), ("libFFM", "field:index:value")):
+        pattern = r"(\d+:|qid:)" * form.count(":") + r"[-+\d.eE]+"
+        if all(re.fullmatch(pattern, feature) for feature in features):
+            raise InputError(
+                f"{label} is {name} text: a label, and then features as {form}. It has no "
+                "columns. Give the table that it was made from, with a column for each field."
+            )
 
 
 def choose_layout(

@@ -1,11 +1,17 @@
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from gmtctr.config.compose import compose_job
+from gmtctr.config.overrides import parse_overrides
+from gmtctr.data.dataset import OPEN, UNSCORED, Dataset
+from gmtctr.experiments.prepare import prepare
 from gmtctr.inspection.leaks import strengths
 from gmtctr.metrics import auc
-from tests.data.samples import ten_rows
-from tests.logs import planted
+from tests.data.samples import START, ten_rows
+from tests.logs import hidden_groups, planted, random_labels
 
 
 def warnings(dataset):
@@ -79,3 +85,76 @@ def test_a_relation_that_shows_rows_their_own_clicks_is_caught(load, between, la
     relation = {"path": "likes.csv", "between": between, "time": None if lag is None else "at"}
     dataset = load(rows, {"likes.csv": likes}, relations={"likes": relation})
     assert any("relation 'likes'" in note for note in warnings(dataset)) == leaks
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_test_rows_of_one_class_are_drift(load, label):
+    rows = planted(1000)
+    rows.loc[900:, "click"] = label
+    assert warnings(load(rows))[0].startswith("Warning: drift in the click rate")
+
+
+def test_no_click_among_a_few_rows_is_no_drift(load):
+    assert not warnings(load(planted(1000).assign(click=np.arange(1000) % 100 == 0)[:890]))
+
+
+@pytest.mark.parametrize(("role", "name"), [("user", "NA"), ("item", "not, set"), ("user", "0")])
+def test_an_id_with_most_rows_is_a_warning_whose_remedy_works(load, role, name):
+    rows = planted(600)
+    rows.loc[rows.price > 0.5, role] = name
+    [warning] = warnings(load(rows, anonymous=["guest"]))
+    assert f"the {role} '{name}' has {(rows.price > 0.5).mean():.0%} of the rows" in warning
+    remedy = parse_overrides(shlex.split(warning.split(", add ")[1][:-1]), multirun=False)
+    assert remedy == {"data.anonymous": [["guest", name]]}
+    assert not warnings(load(rows, anonymous=remedy["data.anonymous"][0]))
+
+
+def bursts(visits=600):
+    """A coin decides each purchase, an hour after a burst of three views."""
+    random = np.random.default_rng(0)
+    visit, start = np.arange(visits).repeat(3), START + 4000 * np.arange(visits)
+    buy = (random.random(visits) < 0.3)[visit]
+    rows = {"user": visit % 97, "item": visit % 89, "time": start[visit] + [0, 20, 40] * visits}
+    at = pd.arrays.IntegerArray(start[visit] + 3600, ~buy)
+    return pd.DataFrame(rows | {"click": buy.astype(int), "at": at})
+
+
+def test_a_label_that_gives_the_next_away_is_a_warning_whose_remedy_works(load):
+    [warning] = warnings(load(bursts()))
+    assert "1 in 100% of rows after a 1, and in 0.0% after a 0" in warning
+    assert "data.label_time=COLUMN" in warning
+    dataset = load(bursts(), label_time="at", window="1d")
+    assert (dataset.log.part == UNSCORED).any()
+    assert not warnings(dataset)
+
+
+def test_bursts_are_found_among_repeats_that_tell_nothing(load):
+    rows = bursts(400)
+    later = [rows[::3].assign(time=rows.time + 7200 * k, click=0) for k in (1, 2, 3, 4)]
+    for k, part in enumerate(later):
+        part["click"] = np.random.default_rng(k + 1).random(len(part)) < 0.3
+    [warning] = warnings(load(pd.concat([rows, *later]).astype({"click": int})))
+    assert "again within 1h" in warning
+
+
+@pytest.mark.parametrize("log", [hidden_groups(100), random_labels(3000, page=3), planted(3000)])
+def test_repeats_that_follow_a_taste_or_chance_are_no_warning(load, log):
+    assert not warnings(load(log))
+
+
+def test_the_default_simulated_log_has_no_warning():
+    assert not warnings(Dataset.load(prepare(compose_job({}).data)))
+
+
+def test_further_targets_are_audited(load):
+    rows = bursts().rename(columns={"click": "buy"})
+    rows["click"] = np.random.default_rng(1).integers(2, size=len(rows))
+    rows["paid"], rows["like"] = rows.buy * 5, rows.index % 3 // 2 * (rows.index < 1620)
+    dataset = load(rows, targets=["buy", "like"], context=["paid"])
+    drift, echo, leak = warnings(dataset)
+    assert drift.startswith("Warning: drift in the rate of 'like': 33.3% train")
+    assert "earlier 'buy'" in echo
+    assert "'paid' alone predicts the target 'buy' with AUC 1.00" in leak
+    dataset = load(rows, targets=[{"name": "buy", "label_time": "at", "window": "1d"}])
+    assert (dataset.log.targets == OPEN).any()
+    assert not warnings(dataset)

@@ -2,29 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import gmtctr
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import prepare
 from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.videos import simulate
-from tests.data.samples import ten_rows, write
+from tests.data.samples import ten_rows, vocabulary
 from tests.logs import planted, planted_items
-
-
-@pytest.fixture
-def init(tmp_path):
-    """Writes `files`, describes them, and returns the settings as training reads them back."""
-
-    def run(log, files=None, out="my.yaml", **given):
-        for name, content in {"log.csv": log, **(files or {})}.items():
-            if content is not None:
-                write(tmp_path / name, content)
-        gmtctr.init(out=tmp_path / out, **{"path": "log.csv", "root": str(tmp_path), **given})
-        return compose_job({"data": str(tmp_path / out)}).data
-
-    return run
 
 
 def test_a_warehouse_export(init, tmp_path):
@@ -50,16 +36,16 @@ def test_a_warehouse_export(init, tmp_path):
     assert (data.user, data.item) == ("Customer ID", "productId")
     assert (data.time, data.label, data.threshold) == ("Shown At", "Clicked", None)
     assert (data.context, data.outcomes) == (("Surface", "no"), ("x7", "Liked"))
-    assert (data.keep, data.anonymous, data.numeric) == (("pCTR",), ("guest",), ("no",))
+    assert data.keep == ("Request ID", "pCTR")
+    assert (data.anonymous, data.numeric, data.label_time) == (("guest",), ("no",), "Clicked At")
     assert data.path == "log.csv"
     assert not any("Warning" in note for note in Dataset.load(prepare(data)).notes)
     comments = (tmp_path / "my.yaml").read_text()
     for said in (
         "Request ID",
-        "Day, Clicked At",
+        "as times: Day",
         "constant: Site",
         "x7 alone predicts",
-        "delay=1h",
     ):
         assert said in comments
 
@@ -123,6 +109,10 @@ def test_the_simulators_files_are_placed_as_in_its_preset(init, tmp_path):
         (ten_rows(), {"label": "clik"}, "Did you mean 'click'"),
         (ten_rows(), {"lable": "click"}, "Did you mean 'label'"),
         (ten_rows(), {"tables": "absent.csv"}, "No file at"),
+        (ten_rows().rename(columns={"item": "thing"}), {"label": None}, "Add item=COLUMN, from"),
+        ("1 3:1 10:0.5\n0 2:1\n-1\n", {}, "is LibSVM text"),
+        ("2 qid:1 1:0.5 2:1e-3 # doc 7\n", {"label": "click"}, "is LibSVM text"),
+        ("1\t0:3:1\t1:10:0.5\n0\t0:2:1\n", {}, "is libFFM text"),
         (ten_rows(), {"out": "my.txt"}, "ends in .yaml"),
     ],
 )
@@ -144,3 +134,66 @@ def test_snapshots_are_read_as_of_each_row(init):
     }
     data = init(planted(), days, tables="items")
     assert (data.items.valid_from, data.items.features) == ("dt", ("tags", "length", "views"))
+
+
+def test_a_log_of_positives_takes_the_item_that_init_asked_for(init):
+    log = planted()[["user", "item", "time"]].rename(columns={"item": "thing"})
+    assert init(log, label=None, item="thing").roots == {"user": "user", "item": "thing"}
+
+
+def test_a_column_that_cannot_be_read_stops_nothing(init, said):
+    log = planted(300).assign(invoice=[f"{'C' * (k % 50 == 0)}{k // 3}" for k in range(300)])
+    assert init(log, context=["surface"]).context == ("surface",)
+    assert "invoice" not in said()
+    data = init(None, out="a.yaml", context=["surface"], categorical=["invoice"])
+    assert (data.context, data.categorical) == (("surface",), ())
+    assert init(None, out="b.yaml").context == ("surface", "price")
+    assert "Is 'invoice' needed? It is left out." in said("b.yaml")
+    assert "data.categorical=[invoice]" in said("b.yaml")
+    assert "invoice" in init(None, out="c.yaml", categorical=["invoice"]).context
+    with pytest.raises(InputError, match="'invoce' is not a context"):
+        init(None, out="d.yaml", categorical=["invoce"])
+
+
+def test_init_asks_about_an_id_that_has_most_rows(init, said):
+    log = planted(600)
+    assert init(log.assign(user=log.user.where(log.price < 0.2, "NA"))).anonymous == ()
+    assert "Does the user 'NA' stand for nobody in particular? It has 8" in said()
+
+
+def test_headers_that_state_their_types(init):
+    log = planted(300)[["user", "item", "click"]].rename(columns={"user": "user_id:token"})
+    genres = ["Drama, Old", "War Drama,", "Old"]
+    items = planted_items()[["item"]].add_suffix(":token")
+    items["genre:token_seq"] = [genres[k % 3] for k in items.index]
+    items["shelf:token"], items["type:float"] = 100 + items.index % 21, items.index % 3
+    data = init(log, {"a.item": items.to_csv(index=False, sep="\t")}, items="a.item")
+    dataset = Dataset.load(prepare(data.model_copy(update={"min_count": 1})))
+    encoders = dataset.entities["item"].encoders
+    assert sorted(vocabulary(encoders, "genre:token_seq")) == ["Drama,", "Old", "War"]
+    kinds = {field.name: field.kind for field in encoders.fields}
+    assert (kinds["shelf:token"], kinds["type:float"]) == ("categorical", "numeric")
+
+
+def test_the_result_of_a_query_is_described(init):
+    pages = planted(300).groupby(np.arange(300) // 3).agg({"user": "first", "time": "first"})
+    pages["shown"] = [f"i{k % 5}-{k % 2} i7-0 i8-{k % 3 // 2}" for k in pages.index]
+    query = """SELECT request_id, user, time, slot, split_part(entry, '-', 1) AS item,
+        entry[-1] AS click  -- ${not} a setting: "#"
+        FROM log, unnest(string_split(shown, ' ')) WITH ORDINALITY AS t(entry, slot)"""
+    data = init(pages.assign(request_id=pages.index), query=query)
+    assert (data.query, data.page, data.position) == (query, "request_id", "slot")
+    assert (data.item, data.label, data.context) == ("item", "click", ())
+
+
+def test_the_work_for_a_column_does_not_grow_with_their_number(init, monkeypatch):
+    parse, calls = DataSettings.parse, []
+    monkeypatch.setattr(DataSettings, "parse", lambda *given: calls.append(1) or parse(*given))
+    counts = []
+    for width in (2, 20):
+        columns = pd.DataFrame(np.random.default_rng(0).integers(9, size=(100, width)))
+        log = pd.concat([planted(100), columns.add_prefix("tags ")], axis=1)
+        calls.clear()
+        assert len(init(log, out=f"{width}.yaml").context) >= width
+        counts.append(len(calls))
+    assert counts[0] == counts[1]
