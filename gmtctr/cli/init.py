@@ -9,7 +9,8 @@
   out=              the config, which is never overwritten (default: data.yaml)
 
 Any data setting replaces a guess, with or without its prefix: label=COL, threshold=4,
-'context=[COL,COL]', data.time_format=day_first. label=null is for a log of clicks only.
+'context=[COL,COL]', data.time_format=day_first. label=null is for a log of clicks only, and
+event=COL for one with a line for each view or purchase. query= reshapes the files first.
 """
 
 import shlex

@@ -157,8 +157,8 @@ def test_a_column_that_cannot_be_read_stops_nothing(init, said):
 
 def test_init_asks_about_an_id_that_has_most_rows(init, said):
     log = planted(600)
-    assert init(log.assign(user=log.user.where(log.price < 0.2, "NA"))).anonymous == ()
-    assert "Does the user 'NA' stand for nobody in particular? It has 8" in said()
+    assert init(log.assign(user=log.user.where(log.index % 5 == 0, "NA"))).anonymous == ()
+    assert "Does the user 'NA' stand for nobody in particular? It has 80%" in said()
 
 
 def test_headers_that_state_their_types(init):

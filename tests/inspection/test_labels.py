@@ -93,7 +93,7 @@ def test_events_in_codes_are_asked_about_and_the_answer_works(init):
         init(events)
     data = init(None, impression=["1"], positive=["4"])
     assert (data.event, data.window, data.targets) == ("event", "1d", ())
-    with pytest.raises(InputError, match="events needs each row's time. Add time=COLUMN"):
+    with pytest.raises(InputError, match=r"events needs each row's time. Add time=COLUMN"):
         init(SHOP["events"].drop(columns="time"), out="b.yaml")
 
 
