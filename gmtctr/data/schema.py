@@ -323,11 +323,6 @@ class DataSettings(FileSettings):
         return columns
 
     @property
-    def draws_negatives(self) -> bool:
-        """Whether every row of the log is a positive."""
-        return not (self.label or self.event)
-
-    @property
     def log_paths(self) -> list[str]:
         return [path for path in (self.path, self.split.valid, self.split.test) if path]
 

@@ -12,6 +12,7 @@ from gmtctr.data.dataset import NOBODY, OPEN, PARTS, TEST, TRAIN, VALID, Dataset
 from gmtctr.inspection.leaks import relation_strengths, strengths
 from gmtctr.inspection.repeats import find_echo
 from gmtctr.io.chunks import in_chunks, occurrences, taken
+from gmtctr.io.names import plain_name
 
 _DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
 _BEYOND_CHANCE = 16  # a G statistic, which is about the square of a number of standard errors
@@ -75,9 +76,7 @@ def _unversioned_rows(dataset: Dataset) -> list[str]:
 def _rates(dataset: Dataset) -> Iterator[str]:
     """The rate of the label and of each further target, over the rows whose window has closed."""
     log, data = dataset.log, dataset.settings
-    for target, name in enumerate(data.target_names):
-        if not target and data.draws_negatives:
-            continue
+    for target, name in enumerate(data.target_names if data.labelled else ()):
         label = log.labels_of(target)
         judged = {p: (log.part == p) & (label != OPEN) for p in (TRAIN, VALID, TEST)}
         counts = {p: occurrences(label, 2, rows) for p, rows in judged.items() if rows.any()}
@@ -126,18 +125,20 @@ def _placeholders(dataset: Dataset) -> list[str]:
 
 def _echoes(dataset: Dataset) -> Iterator[str]:
     data = dataset.settings
-    if not data.timed or data.draws_negatives or data.event:
-        return
-    label_times = [data.label_time, *(target.label_time for target in data.further_targets)]
-    for target, name in enumerate(data.target_names):
-        if label_times[target] or not (echo := find_echo(dataset.log, target)):
+    outcomes = set(map(plain_name, data.outcomes))
+    for number, target in enumerate(data.all_targets if data.timed and data.labelled else ()):
+        if number:  # later rows read a further target too early only as an outcome
+            early = plain_name(target.label or "") in outcomes
+        else:
+            early = not (data.label_time or data.window or data.event)
+        if not (early and (echo := find_echo(dataset.log, number))):
             continue
         within = f" within {echo.gap}" if echo.gap else ""
         remedy = "add data.label_time=COLUMN, which says when, and a window such as data.window=1d"
-        if target:
-            remedy = "give it a label_time and a window in data.targets"
+        if number:
+            remedy = "take it out of data.outcomes, and give it a label_time in data.targets"
         yield (
-            f"Warning: an earlier '{name}' gives the next one away. When a user sees an item "
+            f"Warning: an earlier '{target.name}' gives the next one away. When a user sees an item "
             f"again{within}, it is 1 in {echo.after_positive:.0%} of rows after a 1, and in "
             f"{echo.after_negative:.1%} after a 0. If it comes about later than its row, as a "
             f"purchase does, models read the future and the figures are too good: {remedy}."

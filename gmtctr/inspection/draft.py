@@ -11,7 +11,18 @@ from gmtctr.data.schema import DataSettings
 from gmtctr.io.names import plain_name
 
 _ORDER = (
-    *("path", "query", "user", "item", "time", "page", "position", "event", "impression"),
+    *(
+        "simulate",
+        "path",
+        "query",
+        "user",
+        "item",
+        "time",
+        "page",
+        "position",
+        "event",
+        "impression",
+    ),
     *("positive", "label", "threshold", "label_time", "window", "targets"),
     *("context", "outcomes", "keep"),
     *("users", "items", "entities", "relations"),

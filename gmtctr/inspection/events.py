@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.categories import among
+from gmtctr.data.labels.events import MOST_KINDS, plain_kinds
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.labels import find_label
 from gmtctr.inspection.windows import propose_window
+from gmtctr.io.cells import by_value
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
 
@@ -25,7 +26,6 @@ _STEPS = {
 }
 _NO_STEP = "remove removed delete cancel cancelled canceled refund refunded return returned"
 _NAMES = "event action behavior behaviour activity interaction"
-_KINDS = 50  # of event, at most
 _LEAST = 30  # events that make a step worth a target of its own
 _HELD = 0.95  # the share of positive events that a window should hold
 
@@ -35,7 +35,7 @@ def guess_events(log: Table, draft: Draft) -> Table | None:
     values, columns = draft.values, draft.unused(log.columns)
     if "event" not in values and "label" not in values:
         labels = [c for c in find_label(columns)[0] if not _steps(log, c)]
-        if not labels:
+        if not labels or "positive" in values:
             found = _find_column(log, columns, draft)
             draft.guess("event", found, "Guessed from its values: the kind of each line.")
     if not (column := values.get("event")):
@@ -43,7 +43,10 @@ def guess_events(log: Table, draft: Draft) -> Table | None:
     roles.need(log, values, ("user", "item", "time"), "a log of events")
     steps = _steps(log, column)
     taken = _listed(values.get("impression")) + _listed(values.get("positive"))
-    steps = {step: kinds for step, kinds in steps.items() if set(kinds).isdisjoint(taken)}
+    for target in values.get("targets") or ():
+        own = target.get("positive") or target.get("name") if isinstance(target, dict) else target
+        taken += _listed(own)
+    steps = {step: kinds for step, kinds in steps.items() if not _among(kinds, taken).any()}
     if "impression" not in values and (first := next(iter(steps), None)) in ("view", "click"):
         draft.guess("impression", steps.pop(first), "Guessed: these lines are the rows to score.")
     steps.pop("view", None)
@@ -53,20 +56,29 @@ def guess_events(log: Table, draft: Draft) -> Table | None:
         draft.guess("positive", kinds, comment)
         draft.questions.append("Which kinds of event should the model predict? See positive.")
     if not (values.get("impression") and values.get("positive")):
-        counts = pc.value_counts(log.text(column)).to_pylist()[:_KINDS]
+        counts = pc.value_counts(log.text(column)).to_pylist()[:MOST_KINDS]
         raise InputError(
             f"{log.label}: which values of '{column}' are impressions, and which make one "
             "positive? Add 'impression=[VALUE]' and 'positive=[VALUE]', from: "
             + ", ".join(f"{kind['values']} ({kind['counts']:,} lines)" for kind in counts)
             + "."
         )
-    shown = among(log, column, _listed(values["impression"]))
+    shown = _lines(log, column, _listed(values["impression"]))
     _guess_windows(log, draft, shown, steps)
     return log.take(shown) if shown.any() else log
 
 
 def _listed(given: Any) -> list[str]:
     return [str(kind) for kind in (given if isinstance(given, list | tuple) else [given]) if kind]
+
+
+def _among(words: list[str], kinds: list[str]) -> np.ndarray:
+    return np.isin(plain_kinds(words), plain_kinds(kinds))
+
+
+def _lines(log: Table, column: str, kinds: list[str]) -> np.ndarray:
+    """A mask of the lines that are of these kinds."""
+    return by_value(lambda words: _among(words.to_pylist(), kinds), log.text(column))
 
 
 def _find_column(log: Table, columns: list[str], draft: Draft) -> str | None:
@@ -77,7 +89,7 @@ def _find_column(log: Table, columns: list[str], draft: Draft) -> str | None:
         if len(steps) > 1 and next(iter(steps)) in ("view", "click"):
             return column
     named = [c for c in columns if roles.mentions(c, _NAMES) and not roles.is_id(c)]
-    few = (column for column in named if 1 < roles.distinct(log, column) <= _KINDS)
+    few = (column for column in named if 1 < roles.distinct(log, column) <= MOST_KINDS)
     complete = all(draft.values.get(key) for key in ("user", "item", "time"))
     return next(few, None) if complete and not find_label(columns)[1] else None
 
@@ -86,7 +98,7 @@ def _steps(log: Table, column: str) -> dict[str, list[str]]:
     """The column's values, by the step of a funnel that each names."""
     kinds = pc.unique(log.text(column))
     steps: dict[str, list[str]] = {step: [] for step in _STEPS}
-    for kind in sorted(kinds.to_pylist()) if len(kinds) <= _KINDS else ():
+    for kind in sorted(kinds.to_pylist()) if len(kinds) <= MOST_KINDS else ():
         named = [step for step, words in _STEPS.items() if roles.mentions(kind, words)]
         looks_at_cart = named == ["view", "cart"]
         if named and not looks_at_cart and not roles.mentions(kind, _NO_STEP):
@@ -97,15 +109,14 @@ def _steps(log: Table, column: str) -> dict[str, list[str]]:
 def _guess_windows(
     log: Table, draft: Draft, shown: np.ndarray, further: dict[str, list[str]]
 ) -> None:
-    data = draft.settings(window="1d")
-    assert data.event
+    data = draft.settings()
     time = roles.times_of(log, data)[1]
     lines = _pairs(log, data).assign(time=time).sort_values("time", kind="stable")
     impressions = lines[shown[lines.index]].assign(shown=lambda rows: rows.time)
 
     def delays(kinds: list[str]) -> np.ndarray:
         """From the latest impression of its pair to each of these events."""
-        events = lines[among(log, str(data.event), kinds)[lines.index]]
+        events = lines[_lines(log, str(data.event), kinds)[lines.index]]
         met = pd.merge_asof(events, impressions, on="time", by=["user", "item"])
         return (met.time - met.shown).dropna().to_numpy()
 

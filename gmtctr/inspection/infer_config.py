@@ -19,6 +19,7 @@ from gmtctr.inspection.log_columns import profile_log
 from gmtctr.inspection.side_tables import profile_tables
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files, open_reader
+from gmtctr.simulation.files import simulated_files
 from gmtctr.storage import refuse_occupied
 
 _OUTCOMES = 3  # each one widens every counter
@@ -33,10 +34,14 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
     tables = draft.values.pop("tables", None) or []
     tables = [tables] if isinstance(tables, str | Path) else tables
     # Checks the settings that were given, before any file is read.
-    data = DataSettings.parse(
-        {"user": "?u", "item": "?i", "time": "?", "label": "?"} | draft.values, "data"
-    )
-    root = Path(draft.values.pop("root", None) or ".").expanduser()
+    stand_ins: dict[str, Any] = {"label": "?"}
+    if draft.values.keys() & {"event", "impression", "positive"}:
+        stand_ins = {"event": "?", "impression": ["?i"], "positive": ["?p"]}
+    stand_ins |= {"user": "?u", "item": "?i", "time": "?"}
+    data = DataSettings.parse(stand_ins | draft.values, "data")
+    root, home = Path(draft.values.pop("root", None) or ".").expanduser(), out.absolute().parent
+    if data.simulate:
+        root = home = simulated_files(data.simulate, data.seed).absolute()
     _move_paths(draft.values, lambda path: str((root / Path(path).expanduser()).absolute()))
     with open_reader(data.derive, data.encoding) as reader:
         log = profile_log(reader, draft)
@@ -44,7 +49,6 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
         _weigh_columns(reader, draft, given)
     _ask(draft)
 
-    home = out.absolute().parent
     _move_paths(
         draft.values, lambda p: str(Path(p).relative_to(home)) if home in Path(p).parents else p
     )

@@ -9,8 +9,8 @@ import numpy as np
 from gmtctr.data.codecs.labels import LabelCodec
 from gmtctr.data.codecs.numbers import NumberCodec, finite
 from gmtctr.data.codecs.times import fit_times
+from gmtctr.data.labels.columns import has_time
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.draft import Draft
@@ -102,13 +102,14 @@ def guess_label_times(log: Table, draft: Draft, times: list[str]) -> list[str]:
 def _later_times(log: Table, columns: list[str], data: DataSettings) -> Iterator[_Later]:
     clock, time = roles.times_of(log, data)
     for column in columns:
+        if (filled := has_time(log, column)).all() or not filled.any():
+            continue
         try:
-            at = fit_times(log, column, data.time_format, clock, EARLIEST)[1]
+            delays = fit_times(log.take(filled), column, data.time_format, clock)[1] - time[filled]
         except InputError:
             continue
-        filled = at != EARLIEST
-        if filled.any() and not filled.all() and (at >= time)[filled].mean() >= 0.9:
-            yield _Later(column, filled, at[filled] - time[filled])
+        if (delays >= 0).mean() >= 0.9:
+            yield _Later(column, filled, delays)
 
 
 def _fits(found: _Later, label: np.ndarray) -> bool:

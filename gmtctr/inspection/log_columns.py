@@ -109,7 +109,7 @@ def _keep(log: Table, draft: Draft, requests: list[str]) -> None:
 
 def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
     """`hidden` gives the reason for each column that must be neither context nor an outcome."""
-    signs = roles.AFTER_CLICK + (" weight count" if draft.settings().draws_negatives else "")
+    signs = roles.AFTER_CLICK + ("" if draft.settings().labelled else " weight count")
     unused = draft.unused(log.columns)
     after = {c for c in unused if roles.mentions(c, signs) and not roles.is_id(c)}
     # A column that no guess could use is not read, so that nothing in it can stop `init`.

@@ -61,7 +61,7 @@ def _flaw(
                 "Some of its values have several users. If it counts each user's requests, join "
                 "it to the user's ID in a query, and add the result as page."
             )
-    if sizes.max() > LARGEST_PAGE // (1 + data.draws_negatives * data.negatives.per_positive):
+    if sizes.max() > LARGEST_PAGE // (1 + (not data.labelled) * data.negatives.per_positive):
         return f"One of its values has {sizes.max():,} rows, which is more than a page may have."
     if sizes.mean() > _USUAL_SIZE[1]:
         return f"Its values have {sizes.mean():,.0f} rows on average, which is many. {remedy}"
@@ -78,7 +78,7 @@ def _flaw(
 
 def guess_position(log: Table, draft: Draft) -> None:
     data, columns = draft.settings(), draft.unused(log.columns)
-    if "position" in draft.values or data.draws_negatives:
+    if "position" in draft.values or not data.labelled:
         return
     plain = roles.named(columns, _SLOTS)
     likely = [c for c in columns if roles.mentions(c, f"{_SLOTS} rank") and not roles.is_id(c)]

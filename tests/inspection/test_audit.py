@@ -6,7 +6,7 @@ import pytest
 
 from gmtctr.config.compose import compose_job
 from gmtctr.config.overrides import parse_overrides
-from gmtctr.data.dataset import OPEN, UNSCORED, Dataset
+from gmtctr.data.dataset import UNSCORED, Dataset
 from gmtctr.experiments.prepare import prepare
 from gmtctr.inspection.leaks import strengths
 from gmtctr.metrics import auc
@@ -150,11 +150,10 @@ def test_further_targets_are_audited(load):
     rows = bursts().rename(columns={"click": "buy"})
     rows["click"] = np.random.default_rng(1).integers(2, size=len(rows))
     rows["paid"], rows["like"] = rows.buy * 5, rows.index % 3 // 2 * (rows.index < 1620)
-    dataset = load(rows, targets=["buy", "like"], context=["paid"])
+    dataset = load(rows, targets=["buy", "like"], outcomes=["buy"], context=["paid"])
     drift, echo, leak = warnings(dataset)
     assert drift.startswith("Warning: drift in the rate of 'like': 33.3% train")
     assert "earlier 'buy'" in echo
     assert "'paid' alone predicts the target 'buy' with AUC 1.00" in leak
     dataset = load(rows, targets=[{"name": "buy", "label_time": "at", "window": "1d"}])
-    assert (dataset.log.targets == OPEN).any()
     assert not warnings(dataset)

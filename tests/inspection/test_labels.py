@@ -22,7 +22,7 @@ def test_each_label_is_paired_with_its_time(init, dated):
     log = SHOP["views"].rename(columns={"cart_time": "when_added"})
     for column in ("time", "buy_time", "when_added") if dated else ():
         log[column] = pd.to_datetime(log[column], unit="s")
-    data = init(log)
+    data = init(log.to_csv(index=False, na_rep="NULL" * dated))
     assert (data.label, data.label_time, data.window) == ("buy", "buy_time", "1d")
     assert targets(data) == [("cart", "when_added", "1h")]
     assert (data.context, data.outcomes) == (("device",), ())

@@ -36,7 +36,7 @@ class LabelColumns:
                 codec = LabelCodec.fit(table, target.label, target.threshold, data.decimal)
                 values[target.name] = codec
             if target.label_time and clock:
-                timed = table.take(_has_time(table, target.label_time))
+                timed = table.take(has_time(table, target.label_time))
                 times[target.name] = fit_times(timed, target.label_time, data.time_format, clock)[0]
         return cls(data, values, times)
 
@@ -92,7 +92,7 @@ class LabelColumns:
         assert target.label
         if column not in table:
             table.refuse(positive, target.label, f"a positive, which needs its time in '{column}'.")
-        if (lacking := positive & ~_has_time(table, column)).any():
+        if (lacking := positive & ~has_time(table, column)).any():
             remedy = "Fill it in; or give only a window, at whose end every label is then known."
             table.refuse(lacking, column, f"but a positive '{target.label}' needs a time. {remedy}")
         arrives[positive] = self.times[target.name].decode(table.take(positive), column)
@@ -107,11 +107,11 @@ class LabelColumns:
         known, column = window_end(target, time), target.label_time
         if not (column and column in table and self.data.outcome_columns):
             return known
-        known, stated = known.copy(), (first.value == 0) & _has_time(table, column)
+        known, stated = known.copy(), (first.value == 0) & has_time(table, column)
         own = self.times[target.name].decode(table.take(stated), column)
         known[stated] = np.where(own < time[stated], known[stated], np.minimum(own, known[stated]))
         return known
 
 
-def _has_time(table: Table, column: str) -> np.ndarray:
+def has_time(table: Table, column: str) -> np.ndarray:
     return ~matches(table.text(column), _NO_TIME)
