@@ -138,8 +138,8 @@ def _echoes(dataset: Dataset) -> Iterator[str]:
         if number:
             remedy = "take it out of data.outcomes, and give it a label_time in data.targets"
         yield (
-            f"Warning: an earlier '{target.name}' gives the next one away. When a user sees an item "
-            f"again{within}, it is 1 in {echo.after_positive:.0%} of rows after a 1, and in "
+            f"Warning: an earlier '{target.name}' gives the next one away. When a user sees an "
+            f"item again{within}, it is 1 in {echo.after_positive:.0%} of rows after a 1, and in "
             f"{echo.after_negative:.1%} after a 0. If it comes about later than its row, as a "
             f"purchase does, models read the future and the figures are too good: {remedy}."
         )

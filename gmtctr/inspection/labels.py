@@ -15,6 +15,7 @@ from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.windows import propose_window
+from gmtctr.io.cells import is_empty
 from gmtctr.io.table import Table
 
 _LEAST = 30  # positives that make a label worth a target of its own
@@ -96,7 +97,7 @@ def guess_label_times(log: Table, draft: Draft, times: list[str]) -> list[str]:
     elif "label_time" not in draft.values:
         draft.questions += filter(None, (_doubt(found, label, data) for found in later))
     others = [found for found in later if found not in own]
-    return [found.column for found in later] + _guess_targets(log, draft, others, time)
+    return [found.column for found in later] + _guess_targets(log, draft, others, time, label)
 
 
 def _later_times(log: Table, columns: list[str], data: DataSettings) -> Iterator[_Later]:
@@ -132,17 +133,29 @@ def _doubt(found: _Later, label: np.ndarray, data: DataSettings) -> str | None:
     )
 
 
-def _guess_targets(log: Table, draft: Draft, later: list[_Later], time: np.ndarray) -> list[str]:
-    """Returns the further labels that have their own times. An outcome would be seen too early."""
+def _guess_targets(
+    log: Table, draft: Draft, later: list[_Later], time: np.ndarray, first: np.ndarray
+) -> list[str]:
+    """Returns the further labels that have their own times. An outcome would be seen too early.
+
+    `first` is the label. A further one may be empty where that is 0, and is then `given` it.
+    """
     data, targets, found_labels, notes = draft.settings(), [], [], []
     for column in draft.unused(log.columns) if later else ():
-        if roles.distinct(log, column) != 2 or (label := _labels(log, column, data)) is None:
+        stated = ~is_empty(log.text(column))
+        if roles.distinct(log, column) not in (2, 3):
             continue
-        if found := next((found for found in later if _fits(found, label)), None):
-            found_labels.append(column)
-            if min(label.sum(), (~label).sum()) >= _LEAST:
-                window, held = propose_window(found.delays, time, 1.0)
-                targets.append({"name": column, "label_time": found.column, "window": window})
-                notes.append(f" Of '{column}', {held}.")
+        if (values := _labels(log.take(stated), column, data)) is None:
+            continue
+        label = stated.copy()
+        label[stated] = values
+        if not (found := next((found for found in later if _fits(found, label)), None)):
+            continue
+        found_labels.append(column)
+        if min(label.sum(), (~label).sum()) >= _LEAST and stated[first].all():
+            window, held = propose_window(found.delays, time, 1.0)
+            given = {} if stated.all() else {"given": data.label}
+            targets.append({"name": column, "label_time": found.column, "window": window, **given})
+            notes.append(f" Of '{column}', {held}.")
     draft.guess("targets", targets, f"Guessed: further labels with their times.{''.join(notes)}")
     return found_labels

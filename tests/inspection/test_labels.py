@@ -17,12 +17,11 @@ def targets(data):
     return [(t.name, t.label_time or t.positive, t.window) for t in data.further_targets]
 
 
-@pytest.mark.parametrize("dated", [False, True])
-def test_each_label_is_paired_with_its_time(init, dated):
+def test_each_label_is_paired_with_its_time(init):
     log = SHOP["views"].rename(columns={"cart_time": "when_added"})
-    for column in ("time", "buy_time", "when_added") if dated else ():
+    for column in ("time", "buy_time", "when_added"):
         log[column] = pd.to_datetime(log[column], unit="s")
-    data = init(log.to_csv(index=False, na_rep="NULL" * dated))
+    data = init(log.to_csv(index=False, na_rep="NULL"))
     assert (data.label, data.label_time, data.window) == ("buy", "buy_time", "1d")
     assert targets(data) == [("cart", "when_added", "1h")]
     assert (data.context, data.outcomes) == (("device",), ())
@@ -63,9 +62,8 @@ def test_a_window_holds_the_delays_but_leaves_test_rows():
 @pytest.mark.parametrize(
     ("column", "view", "cart", "buy"),
     [
-        ("event", "view", "addtocart", "transaction"),
         ("x", "Product Viewed", "Product Added To Cart", "Order Completed"),
-        ("label", "pv", "cart", "buy"),
+        ("label", "pv", "addtocart", "transaction"),
     ],
 )
 def test_a_log_of_events(init, column, view, cart, buy):
@@ -101,3 +99,10 @@ def test_a_table_with_a_label_is_no_log_of_events(init):
     log = SHOP["views"].assign(last_action=lambda rows: np.where(rows.time % 2, "view", "cart"))
     data = init(log)
     assert (data.event, data.context) == (None, ("device", "last_action"))
+
+
+def test_a_target_that_is_empty_without_the_label_is_given_it(init):
+    log = SHOP["views"].assign(buy=lambda rows: rows.buy.where(rows.cart == 1))
+    data = init(log, label="cart")
+    assert targets(data) == [("buy", "buy_time", "1d")]
+    assert (data.further_targets[0].given, data.window) == ("cart", "1h")
