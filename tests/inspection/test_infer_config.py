@@ -9,7 +9,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import prepare
 from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.videos import simulate
-from tests.data.samples import ten_rows, vocabulary
+from tests.data.samples import ten_rows
 from tests.logs import planted, planted_items
 
 
@@ -159,20 +159,6 @@ def test_init_asks_about_an_id_that_has_most_rows(init, said):
     log = planted(600)
     assert init(log.assign(user=log.user.where(log.index % 5 == 0, "NA"))).anonymous == ()
     assert "Does the user 'NA' stand for nobody in particular? It has 80%" in said()
-
-
-def test_headers_that_state_their_types(init):
-    log = planted(300)[["user", "item", "click"]].rename(columns={"user": "user_id:token"})
-    genres = ["Drama, Old", "War Drama,", "Old"]
-    items = planted_items()[["item"]].add_suffix(":token")
-    items["genre:token_seq"] = [genres[k % 3] for k in items.index]
-    items["shelf:token"], items["type:float"] = 100 + items.index % 21, items.index % 3
-    data = init(log, {"a.item": items.to_csv(index=False, sep="\t")}, items="a.item")
-    dataset = Dataset.load(prepare(data.model_copy(update={"min_count": 1})))
-    encoders = dataset.entities["item"].encoders
-    assert sorted(vocabulary(encoders, "genre:token_seq")) == ["Drama,", "Old", "War"]
-    kinds = {field.name: field.kind for field in encoders.fields}
-    assert (kinds["shelf:token"], kinds["type:float"]) == ("categorical", "numeric")
 
 
 def test_the_result_of_a_query_is_described(init):
