@@ -144,6 +144,7 @@ def predict(
         frame = input.assign(**{name: scored[name].to_numpy() for name in names})
     else:
         frame = scored.to_pandas()
+    frame.attrs["unknown"] = scorer.unknowns.shares
     frame.attrs["sampled_negatives"] = not scorer.dataset.settings.labelled
     return frame
 

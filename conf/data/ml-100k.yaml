@@ -17,3 +17,4 @@ items:
   features: ["release_year:token", "class:token_seq"]
 lists: {"class:token_seq": " "}
 categorical: ["release_year:token"]
+numeric: ["age:token"]

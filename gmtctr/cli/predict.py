@@ -3,7 +3,8 @@
   gmtctr predict run=RUN input=rows.csv output=scores.csv
 
 The input needs the user, item and context columns. The output is its rows and columns, in
-order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name.
+order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name. Either may
+be a pipe, such as /dev/stdin and /dev/stdout.
 
   column=       the name of the score column
   visibility=   rolling or frozen, in place of the run's own
@@ -12,6 +13,7 @@ order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name.
   encoding=     of the input, in place of the log's
 """
 
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from gmtctr.cli.tables import NOT_PROBABILITIES
 def run(arguments: list[str]) -> None:
     from gmtctr.inference.files import predict_rows
     from gmtctr.inference.scorer import Scorer
+    from gmtctr.io.writer import is_stream
 
     places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
     values = exactly(arguments, places, ("column", *optional))
@@ -30,6 +33,6 @@ def run(arguments: list[str]) -> None:
     with closing(Scorer(folder, **{key: values.get(key) for key in optional})) as scorer:
         predict_rows(scorer, source, output, column, lambda part: sizes.append(len(part)))
     rows = sum(sizes)
-    print(f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}")
-    if not scorer.dataset.settings.labelled:
-        print(NOT_PROBABILITIES)
+    lines = [f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}"]
+    lines += scorer.unknowns.notes + [NOT_PROBABILITIES] * (not scorer.dataset.settings.labelled)
+    print(*lines, sep="\n", file=sys.stderr if is_stream(output) else sys.stdout)

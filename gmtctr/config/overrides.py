@@ -39,6 +39,8 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
             ]
         else:
             values = _hydra(key, text)
+        if not values:
+            raise InputError(f"{argument} has no values, so there would be no job.")
         if len(values) > 1 and not multirun:
             raise InputError(f"{argument} has several values. Add -m to run a job for each.")
         choices[key] = values

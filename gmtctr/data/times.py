@@ -15,7 +15,7 @@ def parse_duration(text: str) -> int:
     """`90s`, `5m`, `1h` or `2d`, in microseconds. Raises ValueError."""
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([a-z]*)\s*", text.lower())
     if match and (match[2] in _DURATIONS or float(match[1]) == 0):
-        return min(round(float(match[1]) * _DURATIONS.get(match[2], 0)), LATEST // 2)
+        return round(min(float(match[1]) * _DURATIONS.get(match[2], 0), LATEST // 2))
     raise ValueError(f"'{text}' is not a duration. Give a unit, as in 30s, 5m, 1h or 2d.")
 
 

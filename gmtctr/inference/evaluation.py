@@ -9,7 +9,7 @@ from gmtctr.data.building.examples import drop_rows, need_rows
 from gmtctr.data.dataset import OPEN, TEST, Dataset, Log
 from gmtctr.data.labels.events import read_kinds
 from gmtctr.data.labels.windows import still_open, without_nameless_rows, without_open_rows
-from gmtctr.data.new_rows import labelled_rows, split_lines, untimed_overlap
+from gmtctr.data.new_rows import impressions_of, labelled_rows, split_lines, untimed_overlap
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.inference.assessment import assess
@@ -34,6 +34,8 @@ def evaluate_run(scorer: Scorer, source: Source | None) -> dict[str, Any]:
         "sampled_negatives": not scorer.dataset.settings.labelled,
         "notes": notes,
     }
+    if source is not None:
+        figures["unknown"] = scorer.unknowns.shares
     if source is None and state.graph:
         try:
             scorer.run.store_evaluation(figures)
@@ -53,6 +55,8 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
         need_rows(table, notes)
         shown, end = split_lines(table, state.dataset)[0], state.dataset.log.time[-1]
         need_rows(shown, ["Only its impressions can be judged."])
+        scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown)
+        notes += scorer.unknowns.notes
         if (new := _new_lines(table, state)).any():
             state = state.grown(lambda live: [live.add_rows(table.take(new))])
         rows = labelled_rows(shown, state.dataset)  # new users and items have numbers now

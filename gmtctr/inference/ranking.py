@@ -9,10 +9,8 @@ import pandas as pd
 
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.frames import Shared
+from gmtctr.io.frames import Shared, check_repeated
 from gmtctr.io.names import plain_name
-
-_MAX_REPEATED = 10**8  # characters, of a shared value that is repeated beside items' own
 
 
 class RankRequest:
@@ -71,8 +69,8 @@ class RankRequest:
         if not shared and len(own) < len(rows):
             lacking = next(row for row in rows if row not in own)
             raise InputError(f"items, row {lacking + 1}: no '{name}'. Give it there or in context.")
-        if shared and len(str(shared[0])) * len(rows) > _MAX_REPEATED:
-            raise InputError(f"context has a '{name}' that is too long to repeat for each item.")
+        if shared:
+            check_repeated(name, len(str(shared[0])), len(rows))
         return [own[row] if row in own else shared[0] for row in rows]
 
 

@@ -18,6 +18,7 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.errors import InputError
 from gmtctr.inference.pages import PageFinder
+from gmtctr.inference.unknowns import Unknowns
 from gmtctr.io.chunks import numbered
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
@@ -64,6 +65,7 @@ class Scorer:
         self._model: FittedModel | None = None
         self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
         self._find_pages = PageFinder(self.dataset) if self.setup.reads().page else None
+        self.unknowns = Unknowns()
         self._warned, self._next_merge = graph is None, monotonic()
 
     def close(self) -> None:
@@ -106,6 +108,7 @@ class Scorer:
         rows = self.paged(
             impressions_of(table, state.dataset, newest=state.newest), table, one_page
         )
+        self.unknowns.check(state.dataset, rows, table)
         return score_rows(*self.model_on(state), rows, numbered(len(rows)))
 
     def paged(self, rows: Impressions, table: Table, one_page: bool = False) -> Impressions:

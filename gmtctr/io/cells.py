@@ -14,7 +14,7 @@ from gmtctr.io.chunks import in_chunks
 TEXT = pa.large_string()
 LIST_MARK = "\x1f"  # joins the values of a cell that arrived as a list
 NO_TIME = np.iinfo(np.int64).min
-PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
+PLAIN_NUMBER = r"^[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?$"
 _EMPTY = pa.scalar("", TEXT)
 
 View = Callable[[pa.Array], Any]  # gives an Arrow or a NumPy array, with a value for each cell

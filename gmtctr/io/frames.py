@@ -21,6 +21,9 @@ from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived
 from gmtctr.io.table import Origin, Table
 
+MAX_REPEATED, _ALWAYS_SHARED = 20_000_000, 200  # bytes
+_ABSENT = object()
+
 Named = Iterable[tuple[Any, Any]]  # the name of each column, and its cells
 _Typed = tuple[Any, Any]  # a key that the cells of one type share, and a cell as Arrow takes it
 
@@ -30,6 +33,15 @@ class Shared:
     """The cells of a column that has one value for all its rows."""
 
     cell: Any
+
+
+def check_repeated(column: str, size: int, rows: int) -> None:
+    """A value that rows share is copied for each, so a small request could take much memory."""
+    if size > _ALWAYS_SHARED and size * rows > MAX_REPEATED:
+        raise InputError(
+            f"'{column}' is too long to repeat for each of {rows:,} items; the limit is "
+            f"{MAX_REPEATED:,} bytes in all. Shorten it, or send fewer items at a time."
+        )
 
 
 def source_of(column: str, derived: Mapping[str, Derived]) -> str:
@@ -67,13 +79,17 @@ def cell_table(
     others: Sequence[str],
 ) -> Table:
     read = {plain_name(c) for name in (*needed, *others) for c in (name, source_of(name, derived))}
-    names, headers, held = [], {}, {}
+    names, headers, held, outer = [], {}, {}, {}
     for name, cells in columns:
         names.append(name := str(name).encode(errors="replace").decode())
         if (key := plain_name(name)) in headers:
             raise InputError(f"{origin.label}: two columns are named '{name}'. Rename one.")
         if key in read:
             headers[key], held[key] = name, cells_of(cells, name, origin)
+        outer[key] = cells
+    for key in read - held.keys():
+        if "." in key and (cells := _field(outer, key)) is not None:
+            headers[key], held[key] = key, cells_of(cells, key, origin)
     derive = by_plain_name(derived)
     table = Table(sql, "", {k: k for k in held}, headers, [origin], derive, lambda k: [held[k]])
     for column in needed:
@@ -83,10 +99,33 @@ def cell_table(
     return table
 
 
+def _field(columns: Mapping[str, Any], name: str) -> Any:
+    """The cells of `object.field`, if a column holds mappings and one of them has that key."""
+
+    def inside(cell: Any, rest: str) -> Any:
+        for key, value in cell.items() if isinstance(cell, Mapping) else ():
+            if (key := plain_name(str(key))) == rest:
+                return value
+            if rest.startswith(f"{key}."):
+                return inside(value, rest[len(key) + 1 :])
+        return _ABSENT
+
+    for key, cells in columns.items():
+        if name.startswith(f"{key}."):
+            shared = isinstance(cells, Shared)
+            found = [inside(c, name[len(key) + 1 :]) for c in ([cells.cell] if shared else cells)]
+            if any(cell is not _ABSENT for cell in found):
+                found = [None if cell is _ABSENT else cell for cell in found]
+                return Shared(found[0]) if shared else found
+    return None
+
+
 def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
     """Each cell keeps its own type. One type for all would turn a long ID beside 1.5 to a float."""
     if isinstance(cells, Shared):
-        return Cells(cells_of([cells.cell], column, origin).arrays, np.zeros(origin.rows, np.int64))
+        (one,) = cells_of([cells.cell], column, origin).arrays
+        check_repeated(column, one.nbytes, origin.rows)
+        return Cells([one], np.zeros(origin.rows, np.int64))
     if isinstance(cells, list) and set(map(type, cells)) == {int}:  # as a request's items often are
         with suppress(OverflowError):
             return Cells([pa.array(cells, pa.int64())])

@@ -6,10 +6,17 @@ from typing import TypeVar
 
 Value = TypeVar("Value")
 
+_TYPED = re.compile(r"(?<=.):(token|float)(_seq)?$")  # RecBole's headers, as in item_id:token
+
 
 def plain_name(column: str) -> str:
     """A column's name without the differences of case and spacing that exports introduce."""
-    return re.sub(r"[\s_-]+", "_", column.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", _TYPED.sub("", column.strip().casefold()))
+
+
+def type_suffix(column: str) -> str:
+    """The type that a header gives after the name, such as `:token_seq`; or empty text."""
+    return match[0] if (match := _TYPED.search(column.strip().casefold())) else ""
 
 
 def by_plain_name(by_column: Mapping[str, Value]) -> dict[str, Value]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gmtctr.data.building.negatives import follows_item, sample_negatives
 from gmtctr.data.codecs.categories import among
 from gmtctr.data.codecs.ids import read_training_ids
+from gmtctr.data.codecs.time_checks import stray_times
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.encoders import compacted
@@ -86,6 +87,8 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
+    if data.time and data.timed and time is not None:
+        notes += stray_times(table, data.time, time)
     ids = {
         role: compacted(read_training_ids(table, column, data.anonymous))
         for role, column in data.roots.items()

@@ -19,7 +19,7 @@ from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.io.cells import holds, is_empty
-from gmtctr.io.names import plain_name, tells_expiry
+from gmtctr.io.names import plain_name, tells_expiry, type_suffix
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.table import Table
@@ -74,7 +74,9 @@ def _keys(data: DataSettings) -> dict[str, str]:
 def _type_of(column: str, data: DataSettings) -> str:
     """The node type whose key is named like `column`; or else a type of the column's own."""
     keys, name = _keys(data), plain_name(column)
-    return keys.get(name) or (f"{name}_value" if name in keys.values() else name)
+    return keys.get(name) or (
+        f"{name}_value" if name in keys.values() else name + type_suffix(column)
+    )
 
 
 def _read_entities(

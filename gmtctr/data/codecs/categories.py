@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.io.cells import LIST_MARK, TEXT, by_value, is_empty, is_in
+from gmtctr.data.codecs.brackets import OPENING, CutShortError, parse_list
+from gmtctr.io.cells import LIST_MARK, TEXT, as_text, by_value, is_empty, is_in, matches
 from gmtctr.io.table import Table
 
 MAX_LIST = 1000  # values in one cell
+_CUT = " "  # stands for a list that was cut short; no trimmed cell equals it
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,15 @@ class CategoryCodec:
 class ListCodec:
     separator: str = "|"
     kind: Literal["list"] = "list"
+    brackets: bool = False  # whether ['a', 'b'] and the like are lists; not in earlier data sets
 
     def decode(self, table: Table, column: str) -> pa.Array:
         text = table.text(column)
+        if self.brackets and matches(text, OPENING).any():
+            text = by_value(_unbracketed, text)
+            if (cut := is_in(text, [_CUT])).any():
+                remedy = "Export the table as Parquet or JSON Lines, which keep whole lists."
+                table.refuse(cut, column, f"a list that has been cut short. {remedy}")
         if (pc.max(pc.binary_length(text)).as_py() or 0) >= MAX_LIST:
             long = by_value(lambda t: self._split(t).value_lengths().to_numpy() > MAX_LIST, text)
             if long.any():
@@ -45,6 +53,18 @@ class ListCodec:
         filled = ~is_empty(values)
         offsets = np.concatenate([[0], np.cumsum(filled)])[cells.offsets.to_numpy()]
         return pa.LargeListArray.from_arrays(offsets, values.filter(filled))
+
+
+def _unbracketed(text: pa.Array) -> pa.Array:
+    """Each list in brackets with the text that it would have had as a typed list."""
+    cells, cut = text.to_pylist(), np.zeros(len(text), bool)
+    for row, cell in enumerate(cells):
+        try:
+            if LIST_MARK not in cell and (values := parse_list(cell)) is not None:
+                cells[row] = LIST_MARK.join(values)
+        except CutShortError:
+            cut[row] = True
+    return pc.if_else(cut, pa.scalar(_CUT, TEXT), as_text(pa.array(cells, TEXT)))
 
 
 def among(table: Table, column: str, values: Sequence[str]) -> np.ndarray:

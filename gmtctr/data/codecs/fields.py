@@ -8,34 +8,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.codecs.brackets import OPENING, CutShortError, parse_list
 from gmtctr.data.codecs.categories import CategoryCodec, ListCodec
-from gmtctr.data.codecs.numbers import NumberCodec, finite
+from gmtctr.data.codecs.numbers import NumberCodec, finite, is_missing
+from gmtctr.data.fields import Kind
 from gmtctr.data.schema import DataSettings
-from gmtctr.io.cells import LIST_MARK, as_fractions, matches
+from gmtctr.io.cells import LIST_MARK, PLAIN_NUMBER, as_fractions, by_value, matches
 from gmtctr.io.chunks import each_chunk
-from gmtctr.io.names import plain_name
+from gmtctr.io.names import plain_name, type_suffix
 from gmtctr.io.table import Table
 
 FieldCodec: TypeAlias = CategoryCodec | ListCodec | NumberCodec
 Column: TypeAlias = pa.Array | np.ndarray  # text, lists of text, or float64 with NaN for missing
 
 _FEW = 20  # whole numbers with no more distinct values than this are categories
+_SAMPLE = 1000  # cells
+_OF_HEADERS: dict[str, Kind] = {":token": "categorical", ":token_seq": "list", ":float": "numeric"}
 
 
 def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = False) -> FieldCodec:
-    """The kind that the settings name; else a list if it has `|`, or numbers that are no codes.
+    """The kind that the settings or the header name; else a list, or numbers that are no codes.
 
     A few whole numbers look like codes, unless they are known to be `ordered`.
     """
-    if kind := data.declared_kind(column):
-        if kind != "numeric":
-            return ListCodec(data.list_separator(column)) if kind == "list" else CategoryCodec()
+    kind, separator = data.declared_kind(column), data.list_separator(column)
+    if not kind and not (data.buckets_of(column) and type_suffix(column) == ":float"):
+        kind, separator = _OF_HEADERS.get(type_suffix(table.spelling(column))), " "
+    if kind == "numeric":
         codec, numbers = NumberCodec.fit(table, column, data.decimal)
         finite(table, column, numbers)
         return codec
+    if kind:
+        return ListCodec(separator, brackets=True) if kind == "list" else CategoryCodec()
     text = table.typed(column, as_fractions, np.nan)[0]
-    if _any_matches(text, f"[|{LIST_MARK}]"):
-        return ListCodec()
+    if _any_matches(text, f"[|{LIST_MARK}]") or _are_bracketed(text):
+        return ListCodec(brackets=True)
     named_id = re.search(r"(^|_)(id|code|zip)$", plain_name(column))
     named_id = named_id or re.search(r"[a-z]I[dD]$", column)
     if named_id or data.buckets_of(column) or _any_matches(text, r"^0\d|^\d{17,}$"):
@@ -49,6 +56,27 @@ def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = Fal
         remedy = f"Mend it, or add 'data.categorical=[{column}]'."
         table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
     return CategoryCodec()
+
+
+def _are_bracketed(text: pa.Array) -> bool:
+    """Whether most cells are lists in brackets, and some can be nothing else, as [REC] can."""
+    if not (opens := matches(text, OPENING)).any():
+        return False
+    if 2 * opens.sum() <= len(text) - by_value(is_missing, text).sum():
+        return False
+    lists, plain = 0, False
+    sample = pc.unique(text.filter(opens & (opens.cumsum() <= 100 * _SAMPLE)))[:_SAMPLE]
+    for cell in sample.to_pylist():
+        try:
+            values = parse_list(cell)
+        except CutShortError:
+            values = []
+        numbers = values and all(re.fullmatch(PLAIN_NUMBER, value) for value in values)
+        if numbers and any(float(value) % 1 for value in values or ()):  # a vector or a point
+            return False
+        if values is not None:
+            lists, plain = lists + 1, plain or values != [cell[1:-1]] or cell[1:-1].isdigit()
+    return plain and 2 * lists > len(sample)
 
 
 def _any_matches(text: pa.Array, pattern: str) -> bool:

@@ -72,6 +72,10 @@ def finite(table: Table, column: str, numbers: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def is_missing(text: pa.Array) -> np.ndarray:
+    return is_in(pc.utf8_lower(text), _MISSING)
+
+
 def _undecorated(text: pa.Array) -> pa.Array:
     """The text without currencies, gaps and a ledger's signs. Points and commas stay."""
     text = pc.utf8_lower(text)
@@ -100,14 +104,21 @@ def _find_mark(table: Table, column: str, text: pa.Array) -> Mark | None:
         return "comma" if comma.sum() > point.sum() else "point"
     if separators == {","} or not (point | is_in(text, _MISSING)).all():
         return "point"
-    shown: set[Mark] = set()
-    for other in map(table.text, table.columns):
-        all_point, all_comma = ((form | is_empty(other)).all() for form in _forms(other))
-        if all_point != all_comma:
-            shown.add("comma" if all_comma else "point")
+    shown = set(_marks_of_columns(table))
     if len(shown) == 1 and (semicolons or shown == {"point"}):  # 12,40 may be a list
         return shown.pop()
     if not semicolons or not matches(text, ",").any():
         remedy = "Add data.decimal=point or comma, or write plain numbers."
         table.refuse(open_, column, f"whose mark may set off thousands or decimals. {remedy}")
     return "comma"
+
+
+def _marks_of_columns(table: Table) -> list[Mark]:
+    """The mark of each column that can have only one, in the whole of the files."""
+    if "marks" not in table.memo:
+        table.memo["marks"] = []
+        for other in map(replace(table, picked=None).text, table.columns):
+            all_point, all_comma = ((form | is_empty(other)).all() for form in _forms(other))
+            if all_point != all_comma:
+                table.memo["marks"].append("comma" if all_comma else "point")
+    return table.memo["marks"]

@@ -7,8 +7,10 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection as Connection
 
+from gmtctr.data.codecs.time_checks import ROUNDED, refuse_rounded, refuse_stamps, refuse_unclear
 from gmtctr.data.codecs.time_spellings import (
     COMPACT,
     COMPACT_OR_SHORT,
@@ -16,11 +18,12 @@ from gmtctr.data.codecs.time_spellings import (
     UNITS,
     read_counts,
     read_dates,
+    read_loosely,
     rough_numbers,
 )
 from gmtctr.data.times import EARLIEST, LATEST, SECOND
 from gmtctr.errors import InputError
-from gmtctr.io.cells import NO_TIME, TEXT, as_moments, is_empty, matches
+from gmtctr.io.cells import NO_TIME, TEXT, as_moments, holds, is_empty, matches
 from gmtctr.io.chunks import each_chunk, in_chunks, taken
 from gmtctr.io.table import Table
 
@@ -38,6 +41,8 @@ class TimeCodec:
     time_format: str | None = None  # the unit or pattern that the user gave
     earliest: int = _ERA  # of the training times, not counting zeros
     latest: int = _ERA
+    # Whether it refuses rounded times, unclear zones and 24-03-01. Earlier data sets read them.
+    strict: bool = False
 
     @property
     def is_ticks(self) -> bool:
@@ -62,6 +67,8 @@ class TimeCodec:
         read = partial(self._of_text, table.connection, only)
         times = table.decoded(column, as_moments, NO_TIME, read)
         if (bad := times <= (_EMPTY if missing is None else NO_TIME)).any():
+            if self.strict:
+                refuse_unclear(table, column, bad)
             form = "plain numbers" if self.is_ticks else "dates, such as 2024-03-04T12:00"
             remedy = f"It must have one meaning, and the log's times are {form}."
             if only:
@@ -83,22 +90,28 @@ class TimeCodec:
         if spelling == "number":
             return self._counted(text)
         if spelling == "either order":
-            orders = sorted(_ORDERS, key=lambda order: order != self.spelling)
-            own, other = (read_dates(sql, order, text) for order in orders)
-            if self.spelling not in _ORDERS:
-                clash = (own != other) & (np.minimum(own, other) != NO_TIME)
-                return np.where(clash, NO_TIME, np.maximum(own, other))
-            if ((own == NO_TIME) & (other != NO_TIME)).any():
-                warning = f"Some dates are {orders[1]}. Those that can be are read {orders[0]}."
-                logging.getLogger(__name__).warning(warning)
-            return np.where(own == NO_TIME, other, own)
+            return self._in_either_order(sql, text)
         if spelling != "compact":
-            return read_dates(sql, spelling, text)
+            return (read_dates if self.strict else read_loosely)(sql, spelling, text)
         times, counts = np.full(len(text), NO_TIME), self.spelling in UNITS
         if self.time_format not in UNITS and not (counts and self.earliest < _ERA):
             fits = matches(text, COMPACT if counts else COMPACT_OR_SHORT)
             times[fits] = read_dates(sql, spelling, text.filter(fits))
         return times
+
+    def _in_either_order(self, sql: Connection, text: pa.Array) -> np.ndarray:
+        """Dates such as 03/04/24, in the training files' order, or in the only one possible."""
+        orders = [*_ORDERS, "year first"] if self.strict else _ORDERS
+        readings = {order: self._spelt(sql, order, text) for order in orders}
+        own = readings.pop(self.spelling, np.full(len(text), NO_TIME))
+        others = np.stack(list(readings.values()))
+        latest = others.max(axis=0)
+        other = np.where(((others == latest) | (others == NO_TIME)).all(axis=0), latest, NO_TIME)
+        if self.spelling in orders and (odd := (own == NO_TIME) & (other != NO_TIME)).any():
+            order = next(name for name, times in readings.items() if (times[odd] != NO_TIME).any())
+            warning = f"Some dates are {order}. Those that can be are read {self.spelling}."
+            logging.getLogger(__name__).warning(warning)
+        return np.where(own == NO_TIME, other, own)
 
     def _counted(self, text: pa.Array) -> np.ndarray:
         """Numbers as times. Their size shows their unit, unless the log has times near 1970."""
@@ -112,6 +125,8 @@ class TimeCodec:
             power = np.minimum(power, own)
         rough = size * 10.0**power
         fits = (rough < 1e18) & (rough > 0 if self.earliest < _ERA else rough >= _ERA)
+        if self.strict and not holds(pc.ascii_is_decimal(text)).all():
+            fits &= ~matches(text, ROUNDED)
         for each in UNITS.values():
             if (chosen := fits & (power == each)).any():
                 times[chosen] = read_counts(taken(text, chosen), each)
@@ -148,14 +163,14 @@ def fit_times(
         if "%" not in given and given not in (*PATTERNS, "compact"):
             raise InputError(
                 f"data.time_format: no format '{time_format}'. Give s, ms, us, ns, spreadsheet, "
-                "day_first, month_first, or a pattern such as '%d/%m/%Y %H:%M'."
+                "day_first, month_first, year_first, or a pattern such as '%d/%m/%Y %H:%M'."
             )
     if given and given not in _COUNTS and not (clock and _unread(table, given, text).any()):
         spelling, only = given, [given]
     else:
         spelling = _find_spelling(table, column, text, time_format, clock)
         only = ["number"] if spelling in _COUNTS else list(dict.fromkeys(["iso", spelling]))
-    codec = TimeCodec(spelling, time_format, EARLIEST if spelling in UNITS else _ERA)
+    codec = TimeCodec(spelling, time_format, EARLIEST if spelling in UNITS else _ERA, strict=True)
     times = codec.decode(table, column, missing, only)
     present = times != missing if missing is not None else np.ones(len(times), bool)
     latest = int(times.max(where=present, initial=0))
@@ -168,6 +183,8 @@ def fit_times(
         most = int(times.max(where=small, initial=0))
         if small.any() and most * 100 < times.min(where=times > most, initial=LATEST):
             table.refuse(small, column, "in another unit than the other times. Write them alike.")
+        if not codec.is_ticks and not clock:
+            refuse_rounded(table, column, times, spelling)
     return codec, times
 
 
@@ -189,27 +206,46 @@ def _find_spelling(
         if _are_days(least, most, time_format):
             return "spreadsheet"
         unit = next(name for name, power in UNITS.items() if power == _power_for(most))
-        return time_format if time_format in UNITS else unit
+        if time_format in UNITS:
+            return time_format
+        if not (clock and clock.spelling in UNITS and most >= _ERA / SECOND):
+            refuse_stamps(table, column, text, unit)
+        return unit
     if not len(text := taken(text, ~matches(text, r"^\d{4}[-/.]"))):
         return "iso"
     times = {n: in_chunks(partial(read_dates, table.connection, n), text) for n in PATTERNS}
     best = min(times, key=lambda name: np.count_nonzero(times[name] == NO_TIME))
-    day, month = (times[order] for order in _ORDERS)
-    if best != "day first" or (month == NO_TIME).any() or (day == month).all():
-        return best
-    if not clock or clock.spelling not in _ORDERS:
-        table.refuse(
-            ~is_empty(table.text(column)),
-            column,
-            "and no row shows whether the day or the month comes first. "
-            "Add data.time_format=day_first or month_first, or write dates as 2024-03-04.",
-        )
-    return clock.spelling
+    read = times[best]
+    rivals = [
+        n
+        for n, t in times.items()
+        if ((t != NO_TIME) | (read == NO_TIME)).all() and (t != read).any()
+    ]
+    # Read year first, the days of 25/03/24 to 28/03/24 would be years, and far apart.
+    if "year first" in rivals and 2 * _span(read) < _span(times["year first"]):
+        rivals.remove("year first")
+    if rivals and not (clock and clock.spelling in (best, *rivals)):
+        _refuse_order(table, column, [best, *rivals])
+    return clock.spelling if clock and rivals else best
+
+
+def _refuse_order(table: Table, column: str, orders: Sequence[str]) -> None:
+    units = [name.split()[0] for name in orders]
+    table.refuse(
+        ~is_empty(table.text(column)),
+        column,
+        f"and no row shows whether the {' or the '.join(units)} comes first. Add data.time_format="
+        f"{' or '.join(f'{unit}_first' for unit in units)}, or write dates as 2024-03-04.",
+    )
+
+
+def _span(times: np.ndarray) -> int:
+    return int(times.max()) - int(times.min(where=times != NO_TIME, initial=LATEST))
 
 
 def parse_time(sql: Connection, text: str, key: str, clock: TimeCodec | None) -> int:
     """One time that the user typed as the setting `key`."""
-    codec = replace(clock, time_format=None) if clock else TimeCodec(earliest=EARLIEST)
+    codec = replace(clock, time_format=None) if clock else TimeCodec(earliest=EARLIEST, strict=True)
     if (time := int(codec._of_text(sql, (), pa.array([text], TEXT))[0])) <= _EMPTY:
         form = "a number, like the log's" if codec.is_ticks else "2024-03-04T12:00"
         raise InputError(f"{key}: cannot read '{text}' as one time. Write it as {form}.")

@@ -130,7 +130,7 @@ def _reconcile(
 def _holds_rows(values: Sequence[str], separator: str) -> bool:
     """Whether a value with line breaks is more likely the rows between two stray quotation marks.
 
-    Its lines are rows if they are as wide as a row, and have digits beside it as the first does.
+    Its lines are rows if they are as wide as a row, and look like the row in the other columns.
     """
     for at, value in enumerate(values):
         if "\n" not in value:
@@ -139,10 +139,17 @@ def _holds_rows(values: Sequence[str], separator: str) -> bool:
         rest[-1] += values[at + 1 :]
         rest = [line for line in rest if line != [""]]
         whole = [line for line in rest if len(line) == len(values)]
-        if not whole or at + len(first) < len(values):
+        if len(whole) <= 2 and at + len(first) < len(values):
             continue
-        beside = (line[:at] + line[at + 1 :] for line in ([*values[:at], *first], *whole))
-        numbered, *others = (bool(re.search(r"\d", "".join(line))) for line in beside)
-        if 2 * (sum(others) if numbered else len(others)) >= len(rest):
+        if 2 * sum(_look_alike(values, line, at) for line in whole) >= len(rest) > 0:
             return True
     return False
+
+
+def _look_alike(row: Sequence[str], line: Sequence[str], but_for: int) -> bool:
+    def shape(value: str) -> tuple[bool, ...]:
+        return value.isdigit(), any(map(str.isdigit, value)), " " in value
+
+    pairs = [(a, b) for at, (a, b) in enumerate(zip(row, line, strict=True)) if at != but_for]
+    alike = [shape(a.strip()) == shape(b.strip()) for a, b in pairs if a and b]
+    return 2 * sum(alike) >= len(alike)

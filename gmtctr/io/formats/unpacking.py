@@ -1,4 +1,4 @@
-"""From a file as it was saved to plain bytes, and from those to UTF-8 text."""
+"""Compressed files, and text in other encodings than UTF-8."""
 
 import lzma
 import shutil
@@ -63,6 +63,13 @@ def _only_member(archive: zipfile.ZipFile, label: str) -> str:
             "Unpack it, and name the file or the folder."
         )
     return names[0]
+
+
+def packing(target: Path, suffix: str) -> IO[bytes]:
+    """A new file, which compresses what is written to it if its `suffix` says so."""
+    if suffix == ".xz":
+        return lzma.open(target, "wb")
+    return pa.output_stream(target, COMPRESSIONS.get(suffix), buffer_size=2**16)
 
 
 def decode(source: Path, target: Path, encoding: str, label: str) -> None:

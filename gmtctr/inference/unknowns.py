@@ -1,0 +1,65 @@
+"""How much of the scored rows a run does not know. Rows of unknowns all get much the same score."""
+
+import logging
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gmtctr.data.dataset import NOBODY, Dataset, Impressions
+from gmtctr.data.fields import UNKNOWN
+from gmtctr.io.cells import is_empty, shown
+from gmtctr.io.chunks import each_chunk, spans
+from gmtctr.io.table import Table
+
+log = logging.getLogger(__name__)
+
+_ALIKE = "Values are compared as text: spell them as the log does."
+
+
+class Unknowns:
+    """It warns of each column at most once, so that a server's log stays short."""
+
+    def __init__(self) -> None:
+        self.shares: dict[str, float] = {}  # by column, in the latest rows that were checked
+        self._warned: set[str] = set()
+
+    def check(self, dataset: Dataset, rows: Impressions, table: Table) -> None:
+        """Counts what is unknown in `rows`, which were read from `table`."""
+        self.shares, roots = _shares(dataset, rows), dataset.settings.roots.values()
+        lost = [c for c, share in self.shares.items() if share == 1 and c not in self._warned]
+        # One new user, or one rare value, is ordinary. So is a request that names nobody.
+        strangers = all(self.shares.get(column) == 1 for column in roots)
+        examples = {}
+        for column in lost:
+            values = pc.unique(table.text(column)[spans(len(table))[0]])
+            values = values.filter(~is_empty(values))
+            if len(values) >= (1 if strangers and column in roots else 2):
+                examples[column] = shown(values[0].as_py())
+        if examples:
+            self._warned.update(examples)
+            role = {column: role for role, column in dataset.settings.roots.items()}
+            names = " or ".join(role.get(column, f"value of '{column}'") for column in examples)
+            such = " and ".join(examples.values())
+            log.warning(
+                f"Warning: the run knows no {names} of these rows, such as {such}. {_ALIKE}"
+            )
+
+    @property
+    def notes(self) -> list[str]:
+        shares = [f"{column} {share:.1%}" for column, share in self.shares.items() if share]
+        return [f"Unknown to the run, or empty: {', '.join(shares)}."] if shares else []
+
+
+def _shares(dataset: Dataset, rows: Impressions) -> dict[str, float]:
+    """Of the IDs, those with no node; of the context's values, those with no embedding."""
+    roots, fields = dataset.settings.roots, dataset.context.fields
+    codes = {column: (getattr(rows, role), NOBODY) for role, column in roots.items()}
+    lists = (ragged.codes for ragged in rows.context.lists)
+    for field, own in zip(fields, (*rows.context.categories.T, *lists), strict=False):
+        if field.size > 1:  # or else no value was frequent enough to be known
+            codes.setdefault(field.name, (own, UNKNOWN))
+    return {name: _share(own, unknown) for name, (own, unknown) in codes.items() if len(own)}
+
+
+def _share(codes: np.ndarray, unknown: int) -> float:
+    return int(sum(each_chunk(lambda part: np.count_nonzero(part == unknown), codes))) / len(codes)

@@ -1,0 +1,19 @@
+"""The fuzzer's targets pass on its seeds, and on each input that it has found a fault with."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+FUZZ = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "fuzz.py"))
+FINDS = {
+    "durations": ["9" * 400 + "s"],
+    "overrides": ["seed=range(5,3)"],
+}
+
+
+@pytest.mark.parametrize("name", FUZZ["SEEDS"])
+def test_seeds_and_finds(name):
+    with FUZZ["open_target"](name) as target:
+        for text in FUZZ["SEEDS"][name] + FINDS.get(name, []):
+            target(text)
