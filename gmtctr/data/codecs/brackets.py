@@ -13,7 +13,7 @@ _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+" """.strip()
 _TEXT = re.compile(
     rf"""(?:np\.str_\(|[bu])?({_QUOTED})\)?(?=\s*+(?:,|\Z)|\s++(?:b?['"]|None|nan|\.\.\.))""", re.S
 )
-_BEGUN = re.compile(rf"""\[\s*+(?:(?:{_QUOTED})\s*+[,'"]|\d++,)""", re.S)
+_BEGUN = re.compile(rf"""\[\s*+(?:(?:{_QUOTED})\s*+[,'"]|\d++,\s*+\d++,)""", re.S)
 _SCALAR = re.compile(r"np\.\w+\((.*)\)")
 _NUMBER = r"(?:[-+]?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?|nan|True|False|None|\.\.\.)"
 _SPACED = re.compile(rf"""{_NUMBER}(?=\s++(?:b?['"]|{_NUMBER}(?:\s|\Z)))""")

@@ -95,6 +95,7 @@ def test_particular_spellings(text, values):
         (["[REC]", "[deleted]"], "categorical"),
         (["[a, b]", "Alien", "Brazil"], "categorical"),
         (["(0, 10]", "(10, 20]"], "categorical"),
+        (["[1,5)", "[5,30)", "[30,60]"], "categorical"),
         (["(52.5, 13.4)", "(48.9, 2.4)"], "categorical"),
     ],
 )
