@@ -50,8 +50,7 @@ def print_report(report: "Report") -> None:
 
 
 def print_targets(targets: "pd.DataFrame") -> None:
-    """Two targets of one name stand apart if their labels differ, and each has its own baseline."""
-    for (target, _), own in targets.groupby(["target", "test_rows"], sort=False):
+    for target, own in targets.groupby("target", sort=False):
         print()
         print_standing(f"Target {target}", own)
 

@@ -1,27 +1,27 @@
 """When figures should not be trusted, or scores not be read as probabilities."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from gmtctr.inference.judged import Judged
+from gmtctr.metrics import calibration_error
 from gmtctr.runs.calibration import ENOUGH
 
 _LEVEL = 1.1  # the factor by which predicted clicks may miss the real ones
 _SHAPE = 0.2  # the calibration error that may pass, as a share of the rarer label's rate
-# What chance alone explains, in units of 1 / sqrt(clicks). For the level it is three standard
-# errors. The error over ten bins has a mean of at most 2.5 units, and a deviation of 0.6.
+# What chance alone explains, in relative standard errors of the number of clicks. The calibration
+# error of true probabilities, over ten bins, has a mean of at most 2.5 and a deviation of 0.6.
 _LEVEL_BY_CHANCE, _SHAPE_BY_CHANCE = 3, 5
 
 
-def too_few(figures: Mapping[str, Any], label: np.ndarray, part: str, target: str) -> list[str]:
+def too_few(rows: Judged, part: str, target: str) -> list[str]:
     """A warning if these rows of a `part` cannot judge a model. `target` is "" for the first."""
-    counts = {"click": int((label == 1).sum()), "row without a click": int((label == 0).sum())}
-    if target:
-        counts = dict(zip(("positive", "negative"), counts.values(), strict=True))
-    if "pages" in figures:
-        counts["page with both labels"] = figures["pages"]
+    names = ("positive", "negative") if target else ("click", "row without a click")
+    counts = {name: int((rows.label == k).sum()) for name, k in zip(names, (1, 0), strict=True)}
+    if rows.page is not None:
+        counts["page with both labels"] = rows.pages()
     for name, count in counts.items():
         if count < ENOUGH:
             noun, space, rest = name.partition(" ")
@@ -34,20 +34,25 @@ def too_few(figures: Mapping[str, Any], label: np.ndarray, part: str, target: st
     return []
 
 
-def miscalibrated(
-    figures: Mapping[str, Any], label: np.ndarray, weight: np.ndarray | None, who: str, target: str
-) -> list[str]:
-    """A warning if test scores miss their labels by enough to matter, and more than by chance."""
-    ratio, error = figures["calibration"], figures["calibration_error"]
-    if ratio is None or math.isnan(ratio):
+def miscalibrated(rows: Judged, scores: Sequence[np.ndarray], who: str, target: str) -> list[str]:
+    """A warning if test scores miss their labels by enough to matter, and more than by chance.
+
+    `scores` are probabilities, for each seed.
+    """
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight.astype(np.float64)
+    if not (clicks := weight @ rows.label):
         return []
-    weight = np.ones(len(label)) if weight is None else weight.astype(np.float64)
-    clicks = weight[label == 1]
-    noise, rate = math.sqrt(clicks @ clicks) / clicks.sum(), clicks.sum() / weight.sum()
+    score, rate = np.mean(scores, axis=0), clicks / weight.sum()
+    ratio = weight @ score / clicks
+    error = np.mean([calibration_error(rows.label, own, rows.weight) for own in scores])
+    # The clicks of one user can come together, as when a purchase makes several views positive.
+    misses = weight * (rows.label - score / (ratio or 1))
+    by_user = np.bincount(np.unique(rows.unit, return_inverse=True)[1], misses)
+    noise = math.sqrt(max(by_user @ by_user, weight**2 @ rows.label)) / clicks
     if ratio <= 0 or abs(math.log(ratio)) > max(math.log(_LEVEL), _LEVEL_BY_CHANCE * noise):
         fault = f"its mean score is {ratio:.3g} times the test rows' rate of {rate:.3g}"
     elif error > max(_SHAPE * min(rate, 1 - rate), _SHAPE_BY_CHANCE * noise * rate):
-        fault = f"its scores miss the rate of like rows by {error:.3g} on average, of {rate:.3g}"
+        fault = f"its calibration error is {error:.3g}, where the test rows' rate is {rate:.3g}"
     else:
         return []
     return [

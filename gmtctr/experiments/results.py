@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from gmtctr.data.dataset import PARTS, TEST, TEST_ROWS, VALID, Dataset
 from gmtctr.experiments.cautions import miscalibrated, too_few
 from gmtctr.experiments.settings import Job
-from gmtctr.inference.assessment import assess, columns_of
-from gmtctr.metrics import weights_of
+from gmtctr.inference.assessment import assess, columns_of, comparable
+from gmtctr.inference.judged import Judged
 from gmtctr.training.fit import Fit
 
 
@@ -25,7 +25,7 @@ def metrics_of(
     """`scores` are those of each held-out part."""
     log, reads = dataset.log, job.reads()
     figures = {part: assess(dataset, log, log.rows_of(part), own) for part, own in scores.items()}
-    metrics: dict[str, Any] = {
+    return {
         "model": job.model.name,
         "data": job.data.name,
         "seed": job.seed,
@@ -42,24 +42,20 @@ def metrics_of(
         "train_rows_per_second": fit.rows / fit.seconds if fit.rows else 0.0,
         "best": fit.best,
         "curve": fit.curve,
+        "warnings": _warnings(job, dataset, scores) if scores else [],
     }
-    sampled = metrics["sampled_negatives"]
-    return metrics | {"warnings": _warnings(job, dataset, figures, sampled) if figures else []}
 
 
-def _warnings(
-    job: Job, dataset: Dataset, figures: dict[int, dict[str, Any]], sampled: bool
-) -> list[str]:
-    log, found = dataset.log, []
-    for number, target in enumerate(["", *figures[TEST].get("targets", ())]):
-        for part, name in ((VALID, "validation"), (TEST, "test")):
-            own = figures[part]["targets"][target] if target else figures[part]
-            rows = log.rows_of(part)
-            rows = rows[log.labels_of(number)[rows] >= 0]
-            label, weight = log.labels_of(number)[rows], weights_of(log.weight, rows)
-            found += too_few(own, label, name, target)
-            if part == TEST and not sampled:
-                found += miscalibrated(own, label, weight, job.variant or job.model.name, target)
+def _warnings(job: Job, dataset: Dataset, scores: dict[int, np.ndarray]) -> list[str]:
+    log, data, found = dataset.log, dataset.settings, []
+    for number, score in enumerate(columns_of(scores[TEST])):
+        target = data.target_names[number] if number else ""
+        valid, test = (Judged.of(log, log.rows_of(part), number) for part in (VALID, TEST))
+        score = comparable(score[test.label >= 0], data.negative_rate)
+        valid, test = (rows.take(rows.label >= 0) for rows in (valid, test))
+        found += too_few(valid, "validation", target) + too_few(test, "test", target)
+        if data.labelled:
+            found += miscalibrated(test, [score], job.variant or job.model.name, target)
     return found
 
 

@@ -1,6 +1,6 @@
 """Finds runs and groups them by their test rows. Runs that differ only in seed are merged."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from gmtctr.data.dataset import Dataset
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job, leaves
 from gmtctr.inference.assessment import assess, comparable
+from gmtctr.inference.judged import Judged
 from gmtctr.reporting.figures import FIGURES, OF_PROBABILITIES, deciding
-from gmtctr.reporting.judged import Judged
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import FAILED, MANIFEST
 from gmtctr.settings import defaults_of
@@ -144,7 +144,13 @@ def further_contests(contest: Contest, metric: str | None) -> list[Contest]:
                 validation=[figures["targets"][name] for figures in model.validation],
             )
             members[key].append(own)
-    return [Contest.ranked(rows[k], members[k], metric, contest.datasets, k[0]) for k in rows]
+    found, uses = [], Counter(name for name, _ in members)
+    for key, models in members.items():
+        name = key[0]
+        if uses[name] > 1:  # Targets of one name have other labels, for example by their windows.
+            name += f" (of {', '.join(sorted(model.name for model in models))})"
+        found.append(Contest.ranked(rows[key], models, metric, contest.datasets, name))
+    return found
 
 
 def differing(settings: Mapping[str, Any], others: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gmtctr.inference.judged import Judged
 from gmtctr.metrics import CALIBRATION_BINS, PAGE_FIGURES
 from gmtctr.reporting.charts import Axis, Chart, Series, linear_axis, log_axis, ordinal_axis
 from gmtctr.reporting.collect import Contender, Contest, are_probabilities
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.judged import Judged
 from gmtctr.storage import fingerprint
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import t as student
 
+from gmtctr.inference.judged import Judged
 from gmtctr.reporting.figures import Figure
-from gmtctr.reporting.judged import Judged
 
 RESAMPLES = 400
 

@@ -8,7 +8,7 @@ import pandas as pd
 from gmtctr.experiments.cautions import miscalibrated, too_few
 from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.reporting.collect import Contest
-from gmtctr.reporting.figures import FIGURES, OF_PROBABILITIES
+from gmtctr.reporting.figures import FIGURES
 
 _POOLED = (
     "Pooled AUC also rewards knowing which users click, so it cannot show whether a model orders "
@@ -90,7 +90,7 @@ def disagreement(metric: str, gaps: pd.DataFrame) -> list[str]:
         f"{own['model']} is {words[other['verdict']]} by AUC, but {words[own['verdict']]} at "
         + gap_text(own, "gauc")
         for other, own in zip(pooled, within, strict=False)
-        if own["verdict"] != other["verdict"] and {own["verdict"], other["verdict"]} <= set(words)
+        if {own["verdict"], other["verdict"]} <= set(words) and not _agree(other, own)
     ]
     if metric != "auc" or not found:
         return []
@@ -103,11 +103,18 @@ def disagreement(metric: str, gaps: pd.DataFrame) -> list[str]:
     ]
 
 
+def _agree(pooled: Mapping[Any, Any], within: Mapping[Any, Any]) -> bool:
+    """GAUC also agrees where it keeps half of the difference, and only its interval is wider."""
+    if pooled["verdict"] == within["verdict"]:
+        return True
+    return within["verdict"] == "cannot tell" and within["difference"] / pooled["difference"] >= 0.5
+
+
 def cautions(contest: Contest) -> list[str]:
     """Warnings of too few clicks, and of each contender that is poorly calibrated."""
     rows, target = contest.rows, contest.target
-    found = too_few(contest.contenders[0].figures[0], rows.label, "test", target)
+    found = too_few(rows, "test", target)
     for contender in [] if contest.runs[0].metrics["sampled_negatives"] else contest.contenders:
-        means = {name: contender.test(name).mean() for name in OF_PROBABILITIES}
-        found += miscalibrated(means, rows.label, rows.weight, contender.name, target)
+        if contender.test("logloss").notna().all():
+            found += miscalibrated(rows, contender.scores, contender.name, target)
     return found

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
+from gmtctr.config import launchers
 from gmtctr.experiments import sweep
 from gmtctr.experiments.backtest import LATER_SCORES
 from gmtctr.reporting.backtest.decay import advice
@@ -194,3 +195,40 @@ def test_clicks_alone_with_times_that_are_no_dates_get_equal_periods(tmp_path):
     assert np.ptp(found.periods["rows"]) <= 2
     assert float(found.periods["start"][1]) == predictions(tmp_path / "out", 2)["time"].min()
     assert found.decay["aged"].notna().all()
+
+
+def test_no_fold_uses_a_label_that_arrived_after_its_period_began(tmp_path):
+    """Labels take up to six hours. Those of a further target take longer than the last period."""
+    rows, wait = fashions(), 6 * 3600
+    rows["click_time"] = (rows["time"] + wait - 1).where(rows["click"] == 1).astype("Int64")
+    rows["buy"] = rows["click"] * (rows["item"] % 4 == 0)
+    late = ["data.label_time=click_time", "data.window=6h", "folds=2", "period=1d"]
+    late += ["data.targets=[{name: buy, window: 36h}]", "data.baseline_score=old"]
+    found = gmtctr.backtest(saved(rows, tmp_path), *QUICK, *late, out=tmp_path / "a")
+    assert found.periods["end"].iloc[-1] == "2024-01-08 18:00:00"
+    assert found.table["test_rows"].tolist() == [800, 800]
+    first, last = (predictions(tmp_path / "a", fold) for fold in (1, 2))
+    assert last["label_buy"].isna().all()
+    bought = first.dropna(subset="label_buy")
+    expected = roc_auc_score(bought["label_buy"], bought["score_buy"])
+    assert found.targets["auc"].tolist() == pytest.approx([expected])
+
+    start = pd.Timestamp(found.periods["start"][0]).timestamp()
+    unseen = (rows["click_time"] >= start).fillna(False) & (rows["time"] < start)
+    assert unseen.any()
+    rows.loc[unseen, ["click", "buy", "click_time"]] = 0
+    gmtctr.backtest(saved(rows, tmp_path), *QUICK, *late, out=tmp_path / "b")
+    assert predictions(tmp_path / "b", 1)["score"].equals(first["score"])
+    assert not predictions(tmp_path / "b", 2)["score"].equals(last["score"])
+
+
+def test_a_launcher_is_given_every_fold_at_once(done, tmp_path, monkeypatch):
+    launched = []
+
+    def launch(name, settings, jobs, out):
+        launched.append((name, list(jobs)))
+        return sweep.one_by_one(jobs, out)
+
+    monkeypatch.setattr(launchers, "_launch", launch)
+    gmtctr.backtest(*done[1], "folds=2", "hydra/launcher=joblib", out=tmp_path / "out")
+    assert launched == [("joblib", ["fold-1/lr_seed-0", "fold-2/lr_seed-0"])]

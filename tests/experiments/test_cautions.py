@@ -5,20 +5,21 @@ from scipy.special import expit, logit
 import gmtctr
 from gmtctr.cli import main
 from gmtctr.experiments.cautions import miscalibrated, too_few
-from gmtctr.metrics import summarise
+from gmtctr.inference.judged import Judged
 from tests.logs import planted
 
 
-def warned(change, rows, seed=0):
-    random = np.random.default_rng(seed)
+def warned(change, rows, seed=0, burst=1):
+    """The `burst` rows of each user share their label."""
+    random, user = np.random.default_rng(seed), np.arange(rows) // burst
     truth = expit(random.normal(-2, 1, rows))
     label = (random.random(rows) < truth).astype(int)
-    return bool(miscalibrated(summarise(label, change(truth)), label, None, "it", ""))
+    return bool(miscalibrated(Judged(label[user], user + 1), [change(truth[user])], "it", ""))
 
 
-@pytest.mark.parametrize("rows", [50, 500, 5000])
-def test_true_probabilities_are_seldom_called_poorly_calibrated(rows):
-    assert sum(warned(lambda p: p, rows, seed) for seed in range(200)) <= 3
+@pytest.mark.parametrize(("rows", "burst"), [(50, 1), (500, 1), (5000, 1), (5000, 10)])
+def test_true_probabilities_are_seldom_called_poorly_calibrated(rows, burst):
+    assert sum(warned(lambda p: p, rows, seed, burst) for seed in range(200)) <= 3
 
 
 def test_a_wrong_level_and_a_wrong_slope_are():
@@ -33,16 +34,17 @@ def test_a_wrong_level_and_a_wrong_slope_are():
 
 
 @pytest.mark.parametrize(
-    ("clicks", "others", "figures", "words"),
+    ("clicks", "others", "pages", "words"),
     [
-        (1, 99, {}, "only 1 click."),
-        (99, 29, {}, "only 29 rows without a click."),
-        (30, 30, {"pages": 4}, "only 4 pages with both labels."),
-        (30, 30, {"pages": 30}, None),
+        (1, 99, None, "only 1 click."),
+        (99, 29, None, "only 29 rows without a click."),
+        (30, 30, 4, "only 4 pages with both labels."),
+        (30, 30, 30, None),
     ],
 )
-def test_either_label_and_pages_can_be_too_few(clicks, others, figures, words):
-    found = too_few(figures, np.repeat([1, 0], [clicks, others]), "test", "")
+def test_either_label_and_pages_can_be_too_few(clicks, others, pages, words):
+    label, row = np.repeat([1, 0], [clicks, others]), np.arange(clicks + others)
+    found = too_few(Judged(label, row, pages and row % pages), "test", "")
     assert words in found[0] if words else found == []
 
 

@@ -7,6 +7,7 @@ import pytest
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
+from gmtctr.reporting.verdicts import disagreement
 from tests.logs import train_on
 from tests.reporting.reference import slow_figure, slow_pages
 
@@ -121,3 +122,45 @@ def test_runs_that_weigh_the_rows_differently_are_not_ranked_together(tmp_path):
     for name, weight in (("plain", None), ("weighed", "propensity")):
         train_on(keen_users(200), tmp_path / name, *QUICK, weight=weight)
     assert gmtctr.report(tmp_path).table["contest"].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "gap", "warns"),
+    [("better", 0.001, 0), ("cannot tell", 0.02, 0), ("cannot tell", 0.001, 1), ("worse", -0.1, 1)],
+)
+def test_gauc_does_not_disagree_merely_by_a_wider_interval(verdict, gap, warns):
+    gaps = pd.DataFrame({"figure": ["auc", "auc", "gauc", "gauc"], "model": ["a", "b"] * 2})
+    gaps["verdict"] = ["better", "baseline", verdict, "baseline"]
+    gaps = gaps.assign(difference=[0.02, 0, gap, 0], low=0, high=0, target="")
+    assert len(disagreement("auc", gaps)) == warns
+
+
+def test_a_further_target_is_judged_where_its_window_has_closed(tmp_path, capsys):
+    rows = keen_users(600)
+    rows["buy"] = rows["click"] * (rows["item"] < 10)
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    data = [f"data.{key}={key}" for key in ("user", "item", "time")]
+    data += [f"data.path={tmp_path}/log.csv", "data.label=click", "data.page=request"]
+    data += ["data.weight=propensity", "trainer.max_steps=20"]
+    target = "data.targets=[{name: buy, window: 20m}]"
+    gmtctr.train(*data, "model=lr", out=tmp_path / "plain")
+    gmtctr.train(*data, target, "model=fm", out=tmp_path / "fm")
+    assert main(["train", *data, target, "model=dnn", f"out={tmp_path}/dnn"]) == 0
+    assert main(["evaluate", f"run={tmp_path}/dnn"]) == 0
+    assert main(["report", f"runs={tmp_path}", "baseline=fm"]) == 0
+
+    stored = pd.read_parquet(tmp_path / "dnn" / "predictions.parquet")
+    assert {"page", "weight", "score", "label", "score_buy", "label_buy"} <= set(stored)
+    is_open = stored["time"] > rows["time"].max() - 20 * 60
+    assert stored["label_buy"].isna().equals(is_open)
+    closed = stored[~is_open].assign(label=stored["label_buy"], score=stored["score_buy"])
+    report = gmtctr.report(tmp_path, baseline="fm")
+    assert len(report.table) == 3
+    lines = report.targets.set_index("model")
+    assert (sorted(lines.index), lines.loc["fm", "verdict"]) == (["dnn", "fm"], "baseline")
+    line, expected = lines.loc["dnn"], slow_figure("page_auc", closed)
+    assert (line["test_rows"], line["page_auc"]) == (len(closed), pytest.approx(expected))
+    assert line["difference"] == pytest.approx(expected - lines.loc["fm", "page_auc"])
+    assert capsys.readouterr().out.count(f"{expected:.4f}") >= 3
+    assert "For buy: " in report.summary
+    assert f"{expected:.4f}" in report.page.read_text(encoding="utf-8").partition("For buy: ")[2]

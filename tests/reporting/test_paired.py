@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
+from gmtctr.inference.judged import Judged
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.judged import Judged
 from gmtctr.reporting.paired import difference, resampled
 from tests.reporting.reference import redrawn, slow_figure
 

@@ -10,10 +10,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
+from gmtctr.inference.judged import Judged
 from gmtctr.reporting.collect import contests, find_runs
 from gmtctr.reporting.columns import divide
 from gmtctr.reporting.curves import calibration_curve, sweeps
-from gmtctr.reporting.judged import Judged
 from gmtctr.reporting.verdicts import verdict
 from tests.logs import planted, planted_items, train_on
 from tests.reporting.conftest import HOSTILE

@@ -10,9 +10,9 @@ from gmtctr.data.times import parse_duration
 from gmtctr.experiments.backtest import later_scores
 from gmtctr.experiments.backtest_periods import Period
 from gmtctr.inference.assessment import comparable
+from gmtctr.inference.judged import Judged
 from gmtctr.reporting.backtest.pooling import Pool, named, over_periods
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.judged import Judged
 from gmtctr.reporting.paired import as_columns, difference, resampled
 from gmtctr.reporting.verdicts import gap_text
 

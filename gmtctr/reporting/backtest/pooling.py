@@ -14,9 +14,9 @@ import pandas as pd
 
 from gmtctr.errors import InputError
 from gmtctr.experiments.backtest import Folds, run_name
+from gmtctr.inference.judged import Judged
 from gmtctr.reporting.collect import Contender, Contest, contests, further_contests
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.judged import Judged
 from gmtctr.reporting.leaderboard import Draws, draws_of, paired_figures
 from gmtctr.runs.folder import Run
 
