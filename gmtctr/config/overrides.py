@@ -15,7 +15,8 @@ _TEXT = re.compile(
     rf"data\..*|trainer\.tensorboard|out|init_from|refit|variant|delay|{'|'.join(GROUPS)}"
 )
 _TOP_LEVEL_PARTS = re.compile(
-    r"""(?:^'[^']*'|^"[^"]*"|(?<=,)'[^']*'|(?<=,)"[^"]*"|\[[^\]]*\]|\{.*\}|[^,])+"""
+    r"""(?:^'[^']*'|^"[^"]*"|(?<=,)'[^']*'|(?<=,)"[^"]*"|"""
+    r"""\[(?:[^\[\]]|\[[^\]]*+\])*+\]|\[[^\]]*\]|\{.*\}|[^,])+"""
 )
 
 
@@ -59,6 +60,8 @@ def _text(key: str, text: str) -> Any:
     """Paths and column names as they were typed; Hydra's grammar rejects or rewrites many."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         return text[1:-1]
+    if key == "data.targets" and re.search(r"[\[,]\s*\{", text):  # a target may be a mapping
+        return _hydra(key, text)[0]
     if text.startswith("[") and text.endswith("]"):
         quote = "'" if text[1:].lstrip().startswith("'") else '"'
         items = next(csv.reader([text[1:-1]], quotechar=quote, skipinitialspace=True), [])

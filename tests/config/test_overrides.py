@@ -30,6 +30,10 @@ def test_paths_and_column_names_stay_as_typed(text):
         ("data.context=[]", [[]]),
         ("data.context=[a,b],[c]", [["a", "b"], ["c"]]),
         ("data.path=a.csv,'b,c.csv'", ["a.csv", "b,c.csv"]),
+        (
+            "data.targets=[a,{name: b, positive: [c,d]},e],[a]",
+            [["a", {"name": "b", "positive": ["c", "d"]}, "e"], ["a"]],
+        ),
         ("data.time=null", [None]),
         ("seed=range(0,3)", [0, 1, 2]),
         ("model.hidden=[8],[8,4]", [[8], [8, 4]]),
