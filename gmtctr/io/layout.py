@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +16,7 @@ SEPARATORS = (",", "\t", ";", "::", "|")
 MAX_LINE = 2_000_000  # bytes
 MAX_COLUMNS = 10_000
 MAX_DEPTH = 32  # of lists and objects within each other
+LOOSE = ' "\ufeff'  # characters in which a repeat of the header may differ from it
 HEAD = 50  # lines in which the header is looked for
 _Split = tuple[int, str, tuple[str, ...]]  # a line's number, a separator, and the values it gives
 
@@ -38,18 +40,29 @@ class Layout:
     escape: str = '"'  # what stands before a quotation mark within a value
     keep_blank: bool = False  # whether a line of empty values is a row
 
-    def line_of(self, text: Path, row: int) -> int:
-        """The line on which a row, counted from 0, ends."""
+    @cached_property
+    def header(self) -> str:
+        """What a repeat of the header is known by. With one column, it could be a value."""
+        return _loosely(self.names) if len(self.names) > 1 else ""
+
+    def line_of(self, text: Path, row: int, as_scanned: bool = False) -> int:
+        """The line on which a row, counted from 0, ends. `as_scanned` counts skipped rows too."""
         with text.open(encoding="utf-8") as file:
             rest: Iterable[str] = islice(file, self.skip, None)
             if self.escape == "\\":
                 rest = (re.sub(r"\\.", "_", line) for line in rest)
             records = _records(rest, self.separator, self.quoted)
-            lines = (line for line, values in records if self._is_row(values))
+            lines = (line for line, values in records if self._is_row(values, as_scanned))
             return self.skip + next(islice(lines, row, None), row + 1)
 
-    def _is_row(self, values: list[str]) -> bool:
-        return any(map(str.strip, values)) or (self.keep_blank and len(values) == len(self.names))
+    def _is_row(self, values: list[str], as_scanned: bool) -> bool:
+        if not any(map(str.strip, values)):
+            return (self.keep_blank or as_scanned) and len(values) >= len(self.names)
+        return as_scanned or _loosely(values) != self.header
+
+
+def _loosely(values: Sequence[str]) -> str:
+    return "".join(values).translate(dict.fromkeys(map(ord, LOOSE)))
 
 
 def _records(

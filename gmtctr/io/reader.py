@@ -185,7 +185,8 @@ class Reader:
                 part = self._load_file(source, settings, inside, sought, keep_blank)
         except duckdb.Error as error:
             _name_cause(error)
-            raise InputError(f"{label} cannot be read: {str(error).splitlines()[0]}") from None
+            cause = re.sub(r' in file ".*?"', "", str(error).splitlines()[0])  # our own copy
+            raise InputError(f"{label} cannot be read: {cause}") from None
         present = {plain_name(column.name) for column in part.columns}
         for key, column in {
             plain_name(c): c for c in sought if plain_name(c) not in present

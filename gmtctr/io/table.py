@@ -30,6 +30,7 @@ class Origin:
     layout: Layout | None = None
     blank: int = 0  # rows of empty values that were skipped
     titles: int = 0  # lines with text above the header
+    headers: int = 0  # repeats of the header that were skipped
     lines: Sequence[int] | None = None  # of a sheet: the number that it shows beside each row
 
 
@@ -66,6 +67,7 @@ class Table:
         titles = sum(origin.titles for origin in self.origins)
         blank = sum(origin.blank for origin in self.origins)
         skipped = {"lines above the header": titles, "rows with no values": blank}
+        skipped["repeats of the header"] = sum(origin.headers for origin in self.origins)
         return [f"{self.label}: skipped {n:,} {what}." for what, n in skipped.items() if n]
 
     @property

@@ -288,3 +288,24 @@ def test_parts_with_other_types_in_a_column_are_joined_as_text(reader, tmp_path)
     table = reader.read(find_files(str(tmp_path)), FileSettings(path=""), [])
     assert table.to_arrow()["x"].to_pylist() == ["7", "2024-03-04 00:00:00", "{'a': 1}"]
     assert table.first_of_duplicates().all()
+
+
+def test_files_that_were_joined_end_to_end_have_one_header(read):
+    table = read('\ufeff"id",title\n1,a\n\ufeff"id",title\n2,title\nid,b\n', ["id"])
+    assert rows_of(table, NAMES[:2]) == [["1", "a"], ["2", "title"], ["id", "b"]]
+    assert table.notes[0].endswith("skipped 1 repeats of the header.")
+    assert table.where(1).endswith("line 4")
+
+
+def test_a_quotation_mark_in_a_title_swallows_no_row(read):
+    with pytest.raises(InputError, match=r"2 of its 2 lines .* in the header and above it"):
+        read('"Report\nid,title\n1,a\n2,"b"\n', ["id"])
+    assert len(read('Report\nid,title\n1,a\n2,"b"\n', ["id"])) == 2
+
+
+@pytest.mark.parametrize("orient", ["columns", "split"])
+def test_json_that_holds_columns_is_not_one_row(read, orient):
+    frame = pd.DataFrame({"id": [1, 2], "title": ["a", "b"]})
+    with pytest.raises(InputError, match="orient='records'"):
+        read(frame.to_json(orient=orient), name="a.json")
+    assert len(read(frame.to_json(orient="records"), name="a.json")) == 2

@@ -10,11 +10,12 @@ import numpy as np
 from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.errors import InputError
-from gmtctr.io.layout import MAX_LINE, Layout, line_too_long
+from gmtctr.io.layout import LOOSE, MAX_LINE, Layout, line_too_long
 from gmtctr.io.part import Column, Part
 from gmtctr.io.table import Origin, stream
 
 _BLOCK = 2**22  # bytes
+_HEADER = "Remove any line break or stray quotation mark in the header and above it."
 _QUOTING = "Put the whole value in quotation marks, and write each mark in it twice."
 
 
@@ -36,15 +37,18 @@ def load_delimited(sql: Connection, name: str, text: Path, label: str, layout: L
     else:  # the way that got furthest is likeliest to be the file's own
         line, problem = max(faults, key=lambda fault: fault[0])
         raise InputError(f"{label}{f', line {line}' if line else ''}: {problem}")
-    ((read,),) = sql.execute(f"SELECT count(*) FROM {name}").fetchall()
-    blank = 0
+    blank = headers = 0
     if not layout.keep_blank:
-        empty = (
-            f"DELETE FROM {name} WHERE coalesce(trim(v0), '') = '' AND trim({_all(layout)}) = ''"
-        )
-        ((blank,),) = sql.execute(empty).fetchall()
+        empty = f"coalesce(trim(v0), '') = '' AND trim({_all(layout)}) = ''"
+        ((blank,),) = sql.execute(f"DELETE FROM {name} WHERE {empty}").fetchall()
+    if layout.header:  # as in files that were joined end to end
+        same = f"contains(coalesce(v0, ''), ?) AND translate({_all(layout)}, ?, '') = ?"
+        values = [layout.names[0], LOOSE, layout.header]
+        ((headers,),) = sql.execute(f"DELETE FROM {name} WHERE {same}", values).fetchall()
+    ((rows,),) = sql.execute(f"SELECT count(*) FROM {name}").fetchall()
+    origin = Origin(label, rows, text, layout, blank, layout.titles, headers)
     columns = [Column(header, f"v{position}") for position, header in enumerate(layout.names)]
-    return Part(sql, name, Origin(label, read - blank, text, layout, blank, layout.titles), columns)
+    return Part(sql, name, origin, columns)
 
 
 def _all(layout: Layout) -> str:
@@ -116,14 +120,14 @@ def _reconcile(
             values = [cell or "" for cell in cells]
             left -= sum(len(re.findall("\n+", value)) for value in values)
             if _holds_rows(values, layout.separator):
-                last = replace(layout, keep_blank=True).line_of(text, row)
+                last = layout.line_of(text, row, as_scanned=True)
                 return last - "".join(values).count("\n"), (
                     f"a quotation mark makes one value of the lines from here to line {last}, "
                     f"which look like rows. {_QUOTING} If they are one value, give the table as "
                     "Parquet or JSON Lines."
                 )
     if left > 0:
-        return 0, f"{left:,} of its {lines:,} lines could not be read as rows. {_QUOTING}"
+        return 0, f"{left:,} of its {lines:,} lines could not be read as rows. {_HEADER}"
     return None
 
 

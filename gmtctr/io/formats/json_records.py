@@ -101,7 +101,24 @@ def _records(sql: Connection, text: Path, label: str) -> Iterator[tuple[_Record,
         if type(record) is not dict:
             remedy = "Mend or remove it." if is_array else "Write one whole object on each line."
             raise InputError(f"{label}, {unit} {number}: not a JSON object. {remedy}")
+        if number == 1 and not is_array and _holds_columns(record) and _is_alone(source, text):
+            raise InputError(
+                f"{label} is one object that holds the whole table. Write an object for each row, "
+                "as pandas does with to_json(orient='records')."
+            )
         yield record, len(source)
+
+
+def _holds_columns(record: _Record) -> bool:
+    """Whether each of its values is a list, or an object whose keys number rows."""
+    return bool(record) and all(
+        type(value) is list or (type(value) is dict and "".join(value).isdigit())
+        for value in record.values()
+    )
+
+
+def _is_alone(line: str, text: Path) -> bool:
+    return text.stat().st_size <= len(line.encode()) + 1
 
 
 def _items(sql: Connection, text: Path) -> Iterator[str]:
