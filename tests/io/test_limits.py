@@ -64,6 +64,7 @@ for piece in ["[", "'", "'a' ", "'a'x,", "1 ", "\\'", "(,", " ", "('", "np.a(", 
 STOPPED = """
 try:
     with open_reader({}) as reader:
+        reader.connection.execute("SET threads = 1")  # another might keep this endless task
         print("ready", flush=True)
         reader.connection.execute("SELECT sum(hash(range)) FROM range(1e13::BIGINT)").fetchall()
 except KeyboardInterrupt:
