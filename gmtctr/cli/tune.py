@@ -26,7 +26,7 @@ def run(arguments: list[str]) -> None:
         raise InputError("out is required: add out=...")
     trials = gmtctr.tune(*overrides, out=values["out"])
     paged = "valid_page_auc" in trials and trials["valid_page_auc"].notna().any()
-    metric, *others = [*(PAGE_FIGURES if paged else ()), "auc", "logloss"]
+    metric, *others = [*PAGE_FIGURES, "auc", "logloss"] if paged else ["auc", "logloss"]
     lines, chosen = [], []
     for model, own in trials.groupby("model", sort=False):
         first, best = own.iloc[0], own[own["best"]].iloc[0]

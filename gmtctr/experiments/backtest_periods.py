@@ -82,7 +82,7 @@ def cut_periods(dataset: Dataset, split: SplitSettings, settings: BacktestSettin
 
 def _back(times: np.ndarray, moment: int, rows: int) -> int:
     """The time of the row that lies so many `rows` before `moment`."""
-    return int(times[max(np.searchsorted(times, moment) - max(rows, 1), 0)])
+    return int(times[max(int(times.searchsorted(moment)) - max(rows, 1), 0)])
 
 
 def _check_counts(

@@ -87,7 +87,7 @@ def _history(contender: Contender) -> str:
 
 def _line(contest: Contest, contender: Contender, against: dict[Any, Any]) -> dict[str, Any]:
     """The columns of the first release come first, since report.csv may be read by position."""
-    figures = {}
+    figures: dict[str, float] = {}
     for name in FIGURES:
         figures |= {name: (values := contender.test(name)).mean(), f"{name}_sd": values.std()}
     first = ("auc", "auc_sd", "logloss", "logloss_sd", "gauc", "calibration")

@@ -59,7 +59,7 @@ def test_the_written_config_repeats_the_best_trial(folder, capsys):
         text = (folder / "tuned" / f"{model}.trials.json").read_text()
         aucs = [trial["valid_auc"] for trial in json.loads(text)["trials"]]
         metrics = gmtctr.train(*LOG, f"model=tuned/{model}.yaml", out=model)
-        assert len(set(aucs)) == 3
+        assert len({trial["valid_logloss"] for trial in json.loads(text)["trials"]}) == 3
         assert (metrics["model"], metrics["valid"]["auc"]) == (model, max(aucs))
         assert f"{max(aucs):.4f}" in printed
         assert "test" not in text

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmtctr.data.times import parse_duration
 from gmtctr.experiments.backtest import later_scores
 from gmtctr.experiments.backtest_periods import Period
 from gmtctr.inference.assessment import comparable
@@ -17,7 +16,7 @@ from gmtctr.reporting.paired import as_columns, difference, resampled
 from gmtctr.reporting.verdicts import gap_text
 
 _COLUMNS = ["model", "metric", "periods_old", "age", "periods", "fresh", "aged"]
-_UNITS = {"day": "2d", "hour": "2h", "minute": "2m", "second": "0s"}  # each from that length up
+_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def decay_table(pool: Pool, periods: Sequence[Period]) -> pd.DataFrame:
@@ -54,10 +53,9 @@ def _aged(pool: Pool, name: str, fold: int) -> dict[int, list[np.ndarray]]:
 
 
 def age_text(age: pd.Timedelta) -> str:
-    unit = next(
-        u for u, least in _UNITS.items() if age >= pd.Timedelta(parse_duration(least), "us")
-    )
-    count = f"{float(f'{age / pd.Timedelta(1, unit):.2g}'):g}"
+    seconds = age.total_seconds()
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= 2 * length), "second")
+    count = f"{float(f'{seconds / _UNITS[unit]:.2g}'):g}"
     return f"{count} {unit}{'s' * (count != '1')}"
 
 

@@ -147,7 +147,7 @@ def _decay_chart(main: Standing, decay: pd.DataFrame, names: Sequence[str]) -> C
     if decay.empty:
         return None
     days = decay["age"].max() >= pd.Timedelta(days=2)
-    ages = decay["age"] / pd.Timedelta(1, "D" if days else "h")
+    ages = decay["age"].dt.total_seconds() / (86_400 if days else 3600)
     series = [
         Series(one.name, one.key, [(0, 0), *one.points])
         for one in _series(decay, names, ages, "difference")
