@@ -129,7 +129,7 @@ def usable_columns(
 ) -> tuple[list[str], dict[str, str]]:
     """The `columns` that a model can use, and the reason for each other one."""
     draft.seen.update(map(plain_name, table.columns))
-    given, marks, reasons = draft.settings(), {}, {}
+    given, marks, reasons = draft.settings(), dict[str, str](), {}
     declared = {
         plain_name(c) for c in (*given.categorical, *given.numeric, *given.lists, *given.hash)
     }
@@ -144,7 +144,8 @@ def usable_columns(
                 reason = _flaw(table, column, data)
             except InputError as error:
                 reason = "as unreadable"
-                draft.questions.append(f"Is '{column}' needed? It is left out. {error}")
+                question = f"Is '{column}' needed? It is left out. {error} Then run init again."
+                draft.questions.append(question)
             reasons |= {column: reason} if reason else {}
     if marks:
         draft.values["lists"] = (draft.values.get("lists") or {}) | marks

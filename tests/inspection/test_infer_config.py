@@ -9,7 +9,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import prepare
 from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.videos import simulate
-from tests.data.samples import ten_rows
+from tests.data.samples import ten_rows, vocabulary
 from tests.logs import planted, planted_items
 
 
@@ -161,6 +161,20 @@ def test_init_asks_about_an_id_that_has_most_rows(init, said):
     assert "Does the user 'NA' stand for nobody in particular? It has 80%" in said()
 
 
+def test_headers_that_state_their_types(init):
+    log = planted(300)[["user", "item", "click"]].rename(columns={"user": "user_id:token"})
+    genres = ["Drama, Old", "War Drama,", "Old"]
+    items = planted_items()[["item"]].add_suffix(":token")
+    items["genre:token_seq"] = [genres[k % 3] for k in items.index]
+    items["shelf:token"], items["type:float"] = 100 + items.index % 21, items.index % 3
+    data = init(log, {"a.item": items.to_csv(index=False, sep="\t")}, items="a.item")
+    dataset = Dataset.load(prepare(data.model_copy(update={"min_count": 1})))
+    encoders = dataset.entities["item"].encoders
+    assert sorted(vocabulary(encoders, "genre:token_seq")) == ["Drama,", "Old", "War"]
+    kinds = {field.name: field.kind for field in encoders.fields}
+    assert (kinds["shelf:token"], kinds["type:float"]) == ("categorical", "numeric")
+
+
 def test_the_result_of_a_query_is_described(init):
     pages = planted(300).groupby(np.arange(300) // 3).agg({"user": "first", "time": "first"})
     pages["shown"] = [f"i{k % 5}-{k % 2} i7-0 i8-{k % 3 // 2}" for k in pages.index]
@@ -183,3 +197,11 @@ def test_the_work_for_a_column_does_not_grow_with_their_number(init, monkeypatch
         assert len(init(log, out=f"{width}.yaml").context) >= width
         counts.append(len(calls))
     assert counts[0] == counts[1]
+
+
+def test_times_in_digits_are_asked_about_and_not_made_context(init):
+    log = planted(300).assign(time=pd.date_range("2024-03-01", periods=300, freq="h"))
+    log["time"] = log.time.dt.strftime("%y%m%d%H")
+    with pytest.raises(InputError, match="time_format"):
+        init(log)
+    assert init(None, time_format="%y%m%d%H").time == "time"

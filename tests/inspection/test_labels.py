@@ -89,8 +89,10 @@ def test_events_in_codes_are_asked_about_and_the_answer_works(init):
     events = SHOP["events"].replace({"event": {"view": "1", "cart": "3", "buy": "4"}})
     with pytest.raises(InputError, match=r"which values of 'event' are.* 1 \(1,500 lines\)"):
         init(events)
-    data = init(None, impression=["1"], positive=["4"])
-    assert (data.event, data.window, data.targets) == ("event", "1d", ())
+    with pytest.raises(InputError, match="add event=COLUMN"):
+        init(events.rename(columns={"event": "code"}))
+    data = init(None, event="code", impression=["1"], positive=["4"])
+    assert (data.event, data.window, data.targets) == ("code", "1d", ())
     with pytest.raises(InputError, match=r"events needs each row's time. Add time=COLUMN"):
         init(SHOP["events"].drop(columns="time"), out="b.yaml")
 
