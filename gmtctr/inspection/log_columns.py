@@ -15,7 +15,7 @@ from gmtctr.inspection.events import guess_events
 from gmtctr.inspection.labels import guess_label, guess_label_times
 from gmtctr.inspection.pages import guess_page, guess_position
 from gmtctr.io.cells import holds, is_in
-from gmtctr.io.names import plain_name, words
+from gmtctr.io.names import plain_name, type_suffix, words
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files, folder_columns
 from gmtctr.io.settings import FileSettings
@@ -170,6 +170,8 @@ def _flaw(table: Table, column: str, data: DataSettings) -> str | None:
     if words(column)[:1] in (["unnamed"], ["index"]) and count == len(table):
         return "as row numbers"
     codec = fit_field(table, column, data)
+    if type_suffix(column) == ":token":  # its header declares it a category
+        return None
     total = len(table)
     if codec.kind == "list":
         values = codec.decode(table, column).flatten()

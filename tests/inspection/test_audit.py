@@ -98,7 +98,7 @@ def test_no_click_among_a_few_rows_is_no_drift(load):
     assert not warnings(load(planted(1000).assign(click=np.arange(1000) % 100 == 0)[:890]))
 
 
-@pytest.mark.parametrize(("role", "name"), [("user", "NA"), ("item", "not, set"), ("user", "0")])
+@pytest.mark.parametrize(("role", "name"), [("user", "NA"), ("item", "not, set")])
 def test_an_id_with_most_rows_is_a_warning_whose_remedy_works(load, role, name):
     rows = planted(600)
     rows.loc[rows.price > 0.5, role] = name

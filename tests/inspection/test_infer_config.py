@@ -166,7 +166,7 @@ def test_headers_that_state_their_types(init):
     genres = ["Drama, Old", "War Drama,", "Old"]
     items = planted_items()[["item"]].add_suffix(":token")
     items["genre:token_seq"] = [genres[k % 3] for k in items.index]
-    items["shelf:token"], items["type:float"] = 100 + items.index % 21, items.index % 3
+    items["shelf:token"], items["type:float"] = 100 + items.index, items.index % 3
     data = init(log, {"a.item": items.to_csv(index=False, sep="\t")}, items="a.item")
     dataset = Dataset.load(prepare(data.model_copy(update={"min_count": 1})))
     encoders = dataset.entities["item"].encoders

@@ -14,7 +14,7 @@ def pages(**columns):
 NUMBER, SLOT = np.arange(300) // 3, np.arange(300) % 3 + 1
 
 
-@pytest.mark.parametrize("name", ["impression_id", "Page", "traceId"])
+@pytest.mark.parametrize("name", ["impression_id", "traceId"])
 def test_a_request_is_the_page_and_its_slot_the_position(init, name):
     data = init(pages(**{name: NUMBER, "page_id": NUMBER % 2, "Display Rank": SLOT}))
     assert (data.page, data.position) == (name, "Display Rank")

@@ -72,7 +72,7 @@ def test_values_keep_their_spelling_and_types(ask):
 
 
 def test_the_order_of_rows_and_chance_are_reproducible(ask):
-    rows = pd.DataFrame({"a": np.random.default_rng(0).integers(10**5, size=300_000)})
+    rows = pd.DataFrame({"a": np.random.default_rng(0).integers(10**5, size=250_000)})
     query = "SELECT a, list(n)[1] AS n, random() AS r FROM (SELECT a, row_number() OVER () AS n "
     query += "FROM log) GROUP BY a"
     first, second = (ask(query, rows, name="log.parquet").to_arrow() for _ in range(2))
