@@ -17,7 +17,7 @@ from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.leaks import strengths
 from gmtctr.inspection.log_columns import profile_log
 from gmtctr.inspection.side_tables import profile_tables
-from gmtctr.io.names import plain_name
+from gmtctr.io.names import plain_name, type_suffix
 from gmtctr.io.reader import Reader, find_files, open_reader
 from gmtctr.simulation.files import simulated_files
 from gmtctr.storage import refuse_occupied
@@ -130,6 +130,7 @@ def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
     numeric = [name for name in numeric if not data.declared_kind(name)]
     comment = "Guessed to be quantities. Move any that are codes to categorical."
     codes = [name for name in dict.fromkeys(numeric) if roles.mentions(name, roles.CODES)]
+    codes = [name for name in codes if not type_suffix(name)]
     draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)
     draft.guess("categorical", codes, "Guessed from their names: numbers that are codes.")
 
