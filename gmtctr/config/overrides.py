@@ -31,7 +31,7 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
         if key.startswith(("hydra/", "hydra.")):
             raise InputError(
                 f"{key}: of Hydra's own settings, only hydra/launcher and hydra.launcher.* "
-                "apply, and only to train -m."
+                "apply, and only to train -m and backtest."
             )
         if _TEXT.fullmatch(key):
             swept = (multirun or key in GROUPS) and key != "out" and not key.endswith(".query")

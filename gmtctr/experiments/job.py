@@ -66,6 +66,9 @@ def order_of(job: Job, out: Path, resume: bool, threads: int | None, jobs: int =
         )
     each = threads and max(threads // (jobs * job.processes), 1)
     config, level = job.model_dump(mode="json"), log.getEffectiveLevel()
+    if simulate := job.data.simulate:
+        # Parsing would turn a default of 30 into 30.0, which gives the data another fingerprint.
+        config["data"]["simulate"] = simulate.model_dump(mode="json", exclude_unset=True)
     return Order(config, str(out), resume, job.processes, module, level, each, jobs)
 
 

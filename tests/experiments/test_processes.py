@@ -20,7 +20,10 @@ from sklearn.metrics import roc_auc_score
 
 import gmtctr
 from gmtctr import InputError
+from gmtctr.config.compose import compose_job
 from gmtctr.experiments.job import order_of
+from gmtctr.experiments.prepare import prepare
+from gmtctr.experiments.settings import Job
 from tests.logs import planted
 from tests.training import forked
 
@@ -192,3 +195,11 @@ def test_trees_need_no_further_process(monkeypatch):
 def test_two_gpus_learn_too():
     metrics = gmtctr.train(*LOG, "trainer.processes=2", "trainer.device=cuda", out="run")
     assert metrics["test"]["auc"] > 0.7
+
+
+@pytest.mark.parametrize("given", [{}, {"data.simulate.rows_per_video": 30}])
+def test_another_process_prepares_the_same_simulated_data(tmp_path, given):
+    """Otherwise a sweep that a launcher began would be refused when it is resumed."""
+    job = compose_job({"model": "lr", "data.simulate.rows": 500, **given})
+    theirs = Job.parse(order_of(job, tmp_path, True, 1).job)
+    assert prepare(theirs.data) == prepare(job.data)
