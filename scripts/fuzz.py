@@ -81,10 +81,9 @@ def _columns(stack: ExitStack) -> Callable:
 
 
 def _times(stack: ExitStack) -> Target:
-    """The first line is data.time_format. A codec reads its training times again as they were."""
+    """The first line is data.time_format. A codec never reads its training times as others."""
     from gmtctr.data.codecs.times import TimeCodec, fit_times
     from gmtctr.data.times import EARLIEST, LATEST
-    from gmtctr.errors import InputError
 
     column = _columns(stack)
 
@@ -95,10 +94,7 @@ def _times(stack: ExitStack) -> Target:
             TimeCodec(strict=True).decode(table, "x")
         codec, times = fit_times(table, "x", time_format or None)
         assert ((times > EARLIEST) & (times < LATEST)).all(), times
-        try:
-            assert (codec.decode(table, "x") == times).all()
-        except InputError as error:
-            raise AssertionError(error) from None
+        assert (codec.decode(table, "x") == times).all()
 
     return target
 

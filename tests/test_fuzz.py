@@ -7,6 +7,7 @@ import pytest
 
 FUZZ = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "fuzz.py"))
 FINDS = {
+    "times": ["%y%\u0680\n24030100"],
     "durations": ["9" * 400 + "s"],
     "overrides": ["seed=range(5,3)"],
 }

@@ -135,7 +135,7 @@ class Reader:
                 key = plain_name(column.name)
                 seen.add(key := f"\0{position}" if key in seen else key)
                 places.setdefault(slots.setdefault(key, f"c{len(slots)}"), {})[number] = position
-        headers, fields, objects = {}, {}, set()
+        headers, fields, objects = dict[str, str](), dict[str, str](), set()
         picks: list[list[str]] = [[] for _ in parts]
         for slot, at in places.items():
             columns = {number: parts[number].columns[position] for number, position in at.items()}

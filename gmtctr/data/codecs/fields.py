@@ -32,8 +32,9 @@ def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = Fal
     A few whole numbers look like codes, unless they are known to be `ordered`.
     """
     kind, separator = data.declared_kind(column), data.list_separator(column)
-    if not kind and not (data.buckets_of(column) and type_suffix(column) == ":float"):
+    if not kind:
         kind, separator = _OF_HEADERS.get(type_suffix(table.spelling(column))), " "
+        kind = None if kind == "numeric" and data.buckets_of(column) else kind
     if kind == "numeric":
         codec, numbers = NumberCodec.fit(table, column, data.decimal)
         finite(table, column, numbers)

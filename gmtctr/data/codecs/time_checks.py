@@ -40,8 +40,8 @@ def refuse_stamps(table: Table, column: str, text: pa.Array, unit: str) -> None:
         table.refuse(
             ~is_empty(table.text(column)),
             column,
-            f"whose digits look like a date. If they are one, add {patterns}. "
-            f"If they count time, add their unit, as in data.time_format={unit}.",
+            f"whose digits look like a date. If they are one, add {patterns}, or write dates as "
+            f"2024-03-04T12:00. If they count time, add their unit, as in data.time_format={unit}.",
         )
 
 

@@ -112,6 +112,8 @@ def _query(sql: Connection, expression: str, text: pa.Array, **parameters: Any) 
         duckdb.ConversionException,
     ) as error:
         raise InputError(f"data.time_format: {str(error).splitlines()[0]}") from None
+    except UnicodeDecodeError:  # DuckDB's message quotes the first byte of the character
+        raise InputError("data.time_format: each % must be followed by a code, as in %d.") from None
 
 
 def rough_numbers(text: pa.Array) -> np.ndarray:

@@ -65,9 +65,9 @@ def _survey(text: Path, label: str, skip: int) -> tuple[int, bool]:
             sizes = np.diff(ends, prepend=-1) - 1
             if sizes.max() >= MAX_LINE:
                 raise line_too_long(label, seen + int(np.argmax(sizes >= MAX_LINE)) + 1)
-            filled += np.count_nonzero(sizes[max(skip - seen, 0) :])
+            filled += int(np.count_nonzero(sizes[max(skip - seen, 0) :]))
             seen, backslashes = seen + len(sizes), backslashes or b'\\"' in block
-    return int(filled), backslashes
+    return filled, backslashes
 
 
 def _scan(sql: Connection, name: str, text: Path, layout: Layout) -> tuple[int, str] | None:

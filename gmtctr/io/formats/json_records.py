@@ -41,7 +41,7 @@ class _Key:
 def load_json(sql: Connection, name: str, text: Path, label: str) -> Part:
     """Fills the table `name` from a Parquet file for each batch of records."""
     keys: dict[_Path, _Key] = {}
-    files, rows, width = [], 0, 0
+    files, rows, width = list[Path](), 0, 0
     for records in _batches(_records(sql, text, label)):
         names = dict.fromkeys(chain.from_iterable(records))
         rows, width = rows + len(records), len({path[0] for path in keys}.union(names))
@@ -63,7 +63,7 @@ def load_json(sql: Connection, name: str, text: Path, label: str) -> Part:
         raise InputError(f"{label} is empty.")
     kept = {p: key for p, key in keys.items() if len(p) == 1 or keys[p[:1]].fields <= MAX_FIELDS}
     check_width(label, len(kept))
-    objects, columns, values = {path[:-1] for path in kept}, [], []
+    objects, columns, values = {path[:-1] for path in kept}, [], list[str]()
     for path, key in kept.items():
         n, kind = key.number, "VARCHAR[]" if key.has_lists else "VARCHAR"
         value = f"coalesce(l{n}, if(t{n} IS NULL, NULL, [t{n}]))" if key.has_lists else f"t{n}"
