@@ -1,4 +1,5 @@
-# Each mask alone, and each removed. A removed mask's head takes the complete or the induced one.
+# Each mask alone, each removed, and co-clicks added to the similarity mask. A removed mask's head
+# takes the complete or the induced one.
 variants:
   gmt: []
   only-induced: ["model.masks=[induced]"]
@@ -9,3 +10,4 @@ variants:
   no-similarity: ["model.masks=[induced,complete,cross,complete]"]
   no-cross: ["model.masks=[induced,similarity,complete,complete]"]
   no-complete: ["model.masks=[induced,similarity,cross,induced]"]
+  co-clicks: [graph.similarity.co_clicks=1]

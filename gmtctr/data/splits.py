@@ -82,7 +82,7 @@ def _with_room_for_windows(cuts: np.ndarray, times: np.ndarray, data: DataSettin
         return cuts
     end = times.max() + 1
     for part in (TEST, VALID):
-        closed = np.count_nonzero(times < end - max(windows))
+        closed = int(np.count_nonzero(times < end - max(windows)))
         place = max(closed - math.ceil(data.split.fractions[part] * len(times) / 2), 0)
         times.partition(place)
         cuts[part - 1] = end = min(cuts[part - 1], times[place])

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.encoders import Encoders
-from gmtctr.data.labels.events import edges_of, event_relation
+from gmtctr.data.labels.events import edges_of, event_relation, with_edges
 from gmtctr.data.labels.history import reconciled, target_relations
 from gmtctr.data.new_rows import labelled_rows, read_ids, split_lines
 from gmtctr.data.schema import ITEM, USER
@@ -98,7 +98,7 @@ class LiveData:
         for relation in self.view.event_relations:
             added = [own for delta in deltas for own in delta.lines if own.name == relation.name]
             edges = stacked(*map(edges_of, (relation, *added)))
-            relations[relation.name] = replace(relation, **edges)
+            relations[relation.name] = with_edges(relation, edges)
         stored = replace(self.view, log=log, entities=entities, relations=(*relations.values(),))
         stored, origin = reconciled(stored)
         if origin is not None:
@@ -144,7 +144,7 @@ class LiveData:
     def _add_events(self, origins: list[int], events: list[dict[str, Any]], delta: Delta) -> None:
         dataset, count = self.view, len(events)
         user, item, time = self._ends(events, delta)
-        labels = {"label": np.zeros(count, np.int8)} | {
+        labels: dict[str, Any] = {"label": np.zeros(count, np.int8)} | {
             name: np.array([event[name] for event in events], dtype)
             for name, dtype in _LABELS.items()
             if name in events[0]

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.labels.events import edges_of
+from gmtctr.data.labels.events import edges_of, with_edges
 from gmtctr.data.labels.history import latest_news, reconciled
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
@@ -87,7 +87,7 @@ class Snapshot:
         relations = {relation.name: relation for relation in self.dataset.relations}
         for relation in self.dataset.event_relations:
             edges = edges_of(relation)
-            relations[relation.name] = replace(relation, **picked(edges, edges["time"] < until))
+            relations[relation.name] = with_edges(relation, picked(edges, edges["time"] < until))
         dataset = replace(
             self.dataset, log=log, entities=entities, relations=(*relations.values(),)
         )

@@ -17,7 +17,7 @@ from gmtctr.data.building.checks import (
 )
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
-from gmtctr.data.building.labels import check_targets, label_examples
+from gmtctr.data.building.labels import as_known_in_time, label_examples
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
 from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
@@ -30,13 +30,6 @@ from gmtctr.data.dataset import TEST, TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
 from gmtctr.data.labels.history import target_relations
-from gmtctr.data.labels.windows import (
-    arrive_too_late,
-    deadlines,
-    hide_late_labels,
-    note_late_labels,
-    targets_as_known,
-)
 from gmtctr.data.pages import read_weights
 from gmtctr.data.schema import DataSettings
 from gmtctr.io.chunks import taken
@@ -69,9 +62,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     context, known = _encode(columns, train, data)
     tables = dict.fromkeys(data.outcome_columns, table)
     outcome_codecs, results = _read(tables, data, "outcome", early)
-    deadline = deadlines(rows.part, rows.as_of) if data.has_late_labels else None
-    late = arrive_too_late(rows.part, labelled.optional.get("label_time"), deadline)
-    outcomes, after = _encode(results, train & ~late, data)
+    outcomes, after = _encode(results, train & ~labelled.late, data)
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
             notes += find_twins(field, values)
@@ -88,16 +79,8 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge,
         **optional, **labelled.optional,
     )  # fmt: skip
-    if deadline is not None and log.targets is not None:
-        log = replace(log, targets=targets_as_known(log, late, deadline, data))
-    if late.any():
-        notes += note_late_labels(log, late)
-        log, source = hide_late_labels(log, late, outcomes)
-        table = table.take(source)
-    if log.targets is not None:
-        notes += check_targets(log.label, log.targets, log.part, data)
-    if data.event:  # whose relations hold those times
-        log = replace(log, target_time=None)
+    log, table, remarks = as_known_in_time(log, table, labelled, outcomes, data)
+    notes += remarks
     listed = (number_relation(relation, ids, sides.tables) for relation in sides.relations)
     relations = (*listed, *labelled.events, *target_relations(log, data))
     entities = build_entities(data, ids, sides.tables, log, relations)

@@ -2,33 +2,48 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.building.examples import Examples, RawEvents, RawLog
-from gmtctr.data.dataset import TRAIN, UNSCORED, Relation
+from gmtctr.data.dataset import TRAIN, UNSCORED, Log, Relation
+from gmtctr.data.encoders import Encoders
 from gmtctr.data.labels.columns import LabelColumns
 from gmtctr.data.labels.events import attributed, event_relation
 from gmtctr.data.labels.windows import (
     deadlines,
+    hide_late_labels,
+    note_late_labels,
     still_open,
+    targets_as_known,
     without_nameless_rows,
     without_open_rows,
 )
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
-from gmtctr.io.chunks import Arrays, taken
+from gmtctr.io.chunks import taken
+from gmtctr.io.table import Table
 
 
 @dataclass(frozen=True)
 class Labelled:
     rows: Examples
-    optional: Arrays  # the log's optional arrays of labels, by name
+    optional: dict[str, Any]  # the log's optional arrays of labels, by name
     columns: LabelColumns
     events: list[Relation]
     notes: list[str]
+    deadline: np.ndarray | None = None  # of each row, in a log with late labels
+
+    @property
+    def late(self) -> np.ndarray:
+        """Rows whose label or outcomes arrive after their deadline. With a window, none do."""
+        if self.deadline is None or (label_time := self.optional.get("label_time")) is None:
+            return np.broadcast_to(False, len(self.rows.time))
+        return (self.deadline <= label_time) & (label_time < LATEST)
 
 
 def label_examples(
@@ -56,7 +71,26 @@ def label_examples(
         )
     optional = labels.arrays
     rows = replace(rows, label=optional.pop("label"), part=part)
-    return Labelled(rows, optional, columns, events, labels.notes + notes)
+    deadline = deadlines(part, rows.as_of) if data.has_late_labels else None
+    return Labelled(rows, optional, columns, events, labels.notes + notes, deadline)
+
+
+def as_known_in_time(
+    log: Log, table: Table, labelled: Labelled, outcomes: Encoders, data: DataSettings
+) -> tuple[Log, Table, list[str]]:
+    """The log with each part's labels as that part may know them, its table, and notes."""
+    late, notes = labelled.late, list[str]()
+    if labelled.deadline is not None and log.targets is not None:
+        log = replace(log, targets=targets_as_known(log, late, labelled.deadline, data))
+    if late.any():
+        notes += note_late_labels(log, late)
+        log, source = hide_late_labels(log, late, outcomes)
+        table = table.take(source)
+    if log.targets is not None:
+        notes += _check_targets(log.label, log.targets, log.part, data)
+    if data.event:  # whose relations hold those times
+        log = replace(log, target_time=None)
+    return log, table, notes
 
 
 def _event_relations(events: RawEvents, ids: Mapping[str, pa.Array]) -> list[Relation]:
@@ -65,7 +99,7 @@ def _event_relations(events: RawEvents, ids: Mapping[str, pa.Array]) -> list[Rel
     return [event_relation(kind, user[own], item[own], events.time[own]) for kind, own in masks]
 
 
-def check_targets(
+def _check_targets(
     label: np.ndarray, targets: np.ndarray, part: np.ndarray, data: DataSettings
 ) -> list[str]:
     """Refuses a further target that cannot be learnt, and notes rows that contradict `given`."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gmtctr.data.schema import DataSettings
-from gmtctr.io.chunks import Arrays, in_chunks
+from gmtctr.io.chunks import in_chunks
 
 
 class Target(NamedTuple):
@@ -23,7 +23,7 @@ class Labels:
     notes: list[str]
 
     @property
-    def arrays(self) -> Arrays:
+    def arrays(self) -> dict[str, Any]:
         """Those arrays of a `Log` that these settings need."""
         (label, arrives), further = self.targets[0], self.targets[1:]
         arrays = {"label": label}

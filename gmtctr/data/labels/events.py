@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -161,3 +161,7 @@ def attributed(
 def edges_of(relation: Relation) -> Arrays:
     assert relation.time is not None
     return {"source": relation.source, "target": relation.target, "time": relation.time}
+
+
+def with_edges(relation: Relation, edges: Arrays) -> Relation:
+    return replace(relation, source=edges["source"], target=edges["target"], time=edges["time"])

@@ -62,7 +62,7 @@ def latest_news(
     log: Log | None, events: Sequence[Relation], data: DataSettings, before: int = LATEST
 ) -> int:
     """The time of the latest impression, event or dated label. A window's end is no news."""
-    found = [(relation.time, np.True_) for relation in events]
+    found: list[tuple[np.ndarray | None, np.ndarray | bool]] = [(r.time, True) for r in events]
     if log:
         found.append((log.time, log.is_edge))
         if data.label_time:

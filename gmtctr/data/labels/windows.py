@@ -93,15 +93,6 @@ def targets_as_known(
     return targets
 
 
-def arrive_too_late(
-    part: np.ndarray, label_time: np.ndarray | None, deadline: np.ndarray | None
-) -> np.ndarray:
-    """Rows whose label or outcomes arrive after their deadline. With a window there are none."""
-    if label_time is None or deadline is None:
-        return np.broadcast_to(False, len(part))
-    return (deadline <= label_time) & (label_time < LATEST)
-
-
 def hide_late_labels(log: Log, late: np.ndarray, outcomes: Encoders) -> tuple[Log, np.ndarray]:
     """Their parts see the `late` rows as negatives with no outcomes, and history sees them whole.
 
