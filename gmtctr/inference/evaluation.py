@@ -1,5 +1,6 @@
 """A run's figures on its own test rows, or on a labelled file. The journal plays no part."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -56,7 +57,8 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
         shown, end = split_lines(table, state.dataset)[0], state.dataset.log.time[-1]
         need_rows(shown, ["Only its impressions can be judged."])
         scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown)
-        notes += scorer.unknowns.notes
+        for note in scorer.unknowns.notes:
+            logging.getLogger(__name__).info(note)
         if (new := _new_lines(table, state)).any():
             state = state.grown(lambda live: [live.add_rows(table.take(new))])
         rows = labelled_rows(shown, state.dataset)  # new users and items have numbers now

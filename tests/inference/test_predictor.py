@@ -134,8 +134,7 @@ def test_evaluate_warns_of_an_untimed_runs_own_rows(tmp_path):
     count = json.loads((run / "metrics.json").read_text())["rows"]["train"]
     (note,) = gmtctr.evaluate(run, rows)["notes"]
     assert note.startswith(f"Warning: {count} rows have the user and item of a training row")
-    notes = gmtctr.evaluate(run, rows.assign(user="stranger"))["notes"]
-    assert notes == ["Unknown to the run, or empty: user 100.0%."]
+    assert gmtctr.evaluate(run, rows.assign(user="stranger"))["notes"] == []
 
 
 def test_predict_replaces_only_a_file_of_scores(run, tmp_path):

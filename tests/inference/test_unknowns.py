@@ -20,11 +20,12 @@ def test_the_shares_are_reported(run, caplog):
     rows = KNOWN.assign(
         user=["new"] * 10 + [*KNOWN["user"][10:]], surface=["tv", KNOWN["surface"][0]] * 20
     )
+    caplog.set_level("INFO", "gmtctr")
     shares = {"user": 0.25, "item": 0, "surface": 0.5}
     assert gmtctr.predict(run, rows).attrs["unknown"] == shares
     figures = gmtctr.evaluate(run, rows.assign(time=ROWS["time"].max() + 1))
     assert figures["unknown"] == shares
-    assert "Unknown to the run, or empty: user 25.0%, surface 50.0%." in figures["notes"]
+    assert "Unknown to the run, or empty: user 25.0%, surface 50.0%." in caplog.messages
     assert "knows no" not in caplog.text
 
 
