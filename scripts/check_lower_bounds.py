@@ -54,7 +54,9 @@ def lower_bounds() -> dict[str, str]:
 
 def install(folder: Path, pins: dict[str, str], borrow: bool) -> Path:
     """Returns the new environment's Python."""
-    venv.create(folder / "env", system_site_packages=borrow, with_pip=True)
+    venv.create(
+        folder / "env", system_site_packages=borrow, symlinks=os.name != "nt", with_pip=True
+    )
     python = folder / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
     # From a copy, as setuptools would pack whatever an earlier build left in build/.
     shutil.rmtree(tree := folder / "tree", ignore_errors=True)
@@ -63,8 +65,9 @@ def install(folder: Path, pins: dict[str, str], borrow: bool) -> Path:
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, tree)
     (folder / "pins.txt").write_text("\n".join(pins.values()), encoding="utf-8")
-    pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--prefer-binary"]
-    subprocess.run([*pip, "--constraint", folder / "pins.txt", f"{tree}[all]"], check=True)
+    pip = [python, "-m", "pip", "install", "--no-compile", "--prefer-binary"]
+    if subprocess.run([*pip, "--constraint", folder / "pins.txt", f"{tree}[all]"]).returncode:
+        raise SystemExit("The lower bounds cannot be installed together.")
     return python
 
 
