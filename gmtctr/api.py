@@ -25,7 +25,7 @@ from gmtctr.experiments.tuning import run_searches
 from gmtctr.extras import needs_extra
 from gmtctr.graph.export.explorer import GraphExplorer
 from gmtctr.graph.export.files import read_pyg, write_graphml, write_pyg
-from gmtctr.graph.store.build import cached_graph
+from gmtctr.graph.store.build import cached_graph, need_both_ends
 from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.inference.evaluation import evaluate_run
 from gmtctr.inference.files import add_rows, predict_rows
@@ -246,6 +246,7 @@ def build_graph(
     elif export:
         raise InputError("export= needs out=FOLDER.")
     job = _job(_choices(overrides, settings, multirun=False))
+    need_both_ends(job.data)
     data_folder = prepare(job.data)
     dataset = Dataset.load(data_folder)
     folder = cached_graph(data_folder, dataset, job.graph)

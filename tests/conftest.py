@@ -10,7 +10,13 @@ import pytest
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="let the tests see this machine's GPUs")
+
+
 def pytest_configure(config):
+    if not config.getoption("--gpu"):  # Most tests expect the CPU, where a seed repeats exactly.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     # A script's background job starts with SIGINT ignored, and so would the processes that the
     # tests start and interrupt. A handler, unlike SIG_IGN, is not inherited.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -14,6 +14,7 @@ from gmtctr.graph.sampling.sampler import Sampler
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.history import Context
 from gmtctr.graph.store.traits import first_states
+from gmtctr.memory import check_memory
 
 
 class NeighbourhoodLoader:
@@ -23,12 +24,15 @@ class NeighbourhoodLoader:
         self._sample = Sampler(graph, recipe)
         self._first_states = first_states(dataset, graph.types)
         self._masks = MaskBuilder(graph, reads.masks, recipe.similarity)
+        self._mask_count = len(reads.masks)
         self._features = NodeFeatures(dataset, graph, reads.node_features)
         self.fields = tuple(entities.encoders.fields for entities in self._entities)
         self.width = len(self._features.names)
 
     def __call__(self, roots: Roots, context: Context, dropout: IdDropout | None) -> Neighbourhoods:
         found = self._sample(roots)
+        masks = 4 * self._mask_count * found.link.size
+        check_memory(masks, "The masks of one batch", "Lower graph.neighbours.")
         real = found.node >= 0
         node, offsets = found.node[real], np.r_[0, np.cumsum(found.size)]
         kind = self._nodes.type[node]

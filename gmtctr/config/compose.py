@@ -10,7 +10,6 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
@@ -18,28 +17,20 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gmtctr.config.inheritance import BUILDING, inherited
-from gmtctr.config.overrides import GROUPS, parse_overrides
+from gmtctr.config.overrides import GROUPS, MAX_JOBS, parse_overrides
+from gmtctr.config.yaml_files import is_yaml, read_settings
 from gmtctr.errors import InputError, suggest
+from gmtctr.experiments.limits import check_limits
 from gmtctr.experiments.search import Search
 from gmtctr.experiments.settings import Job, leaves
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.storage import fingerprint
 
-_MAX_JOBS = 10_000
 _DATA_PATH = re.compile(
     r"data\.(path|split\.(valid|test)|(users|items|(entities|relations)\.[^.]+)(\.path)?)"
 )
 _FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
-
-
-class _TextLoader(yaml.SafeLoader):
-    """Leaves 007, no and 2024-01-01 as text; each setting converts its own value."""
-
-    yaml_implicit_resolvers = {
-        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
 
 
 def config_names(group: str) -> list[str]:
@@ -94,7 +85,7 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
     shared = config.pop("search")
     own = config["model"].pop("search", {}) | config["model"].pop(_FILE_SEARCH, {})
     source = config["data"].pop("source", None)
-    if _is_file(chosen["data"]) and (
+    if is_yaml(chosen["data"]) and (
         config["data"].get("root") or not config["data"].get("download")
     ):
         root = config["data"].get("root") or "."
@@ -105,7 +96,7 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
     if earlier:
         config |= earlier
         config["data"].setdefault("split", {})["hold_out"] = not values.get("refit")
-    stored = _is_file(chosen["data"]) or "data" in earlier  # only paths in there follow its root
+    stored = is_yaml(chosen["data"]) or "data" in earlier  # only paths in there follow its root
     for key, value in sorted(values.items()):  # a section before the keys inside it
         follows_root = stored and _DATA_PATH.fullmatch(key) and "data.root" not in values
         if isinstance(value, str) and (follows_root or key in BUILDING):
@@ -117,7 +108,7 @@ def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
         raise InputError(
             f"data={chosen['data']} needs data.root=FOLDER, where its files are.{hint}"
         )
-    job = Job.parse(config)
+    job = check_limits(Job.parse(config))
     return job, shared | own if isinstance(job.model, NetworkSettings) else own
 
 
@@ -165,8 +156,8 @@ def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
     for variant, own in variants.items():
         merged = parse_overrides([*shared, *own], multirun=True) | choices
         swept = [k for k, v in merged.items() if len(v) > 1 and k not in ("model", "seed")]
-        if len(jobs) + math.prod(map(len, merged.values())) > _MAX_JOBS:
-            raise InputError(f"A sweep is limited to {_MAX_JOBS:,} jobs.")
+        if len(jobs) + math.prod(map(len, merged.values())) > MAX_JOBS:
+            raise InputError(f"A sweep is limited to {MAX_JOBS:,} jobs. Give fewer values.")
         for combination in product(*merged.values()):
             values = dict(zip(merged, combination, strict=True))
             job = compose_job({"variant": variant} | values)
@@ -187,10 +178,6 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^\w.+-]+", "-", text).strip("-.")[:150]
 
 
-def _is_file(name: str) -> bool:
-    return name.endswith((".yaml", ".yml"))
-
-
 def _path(name: str) -> Path:
     return Path(name).expanduser().absolute()
 
@@ -199,7 +186,7 @@ def _load(chosen: Mapping[str, str]) -> dict[str, Any]:
     known = {group: _known(group, name) for group, name in chosen.items()}
     try:
         return deepcopy(_composed(*(f"{group}={name}" for group, name in known.items())))
-    except HydraException as error:
+    except (HydraException, ValueError) as error:  # the latter is about a file's `defaults`
         message = " ".join(str(error).split("\n\n")[0].splitlines()[:2])
         for group, name in known.items():
             message = message.replace(f"{group}/{name}", chosen[group])
@@ -215,14 +202,12 @@ def _composed(*overrides: str) -> Any:
 
 def _known(group: str, name: str) -> str:
     """The name under which Hydra finds a config; a user's file is registered first."""
-    if not _is_file(name):
+    if not is_yaml(name):
         if name not in config_names(group):
             raise InputError(f"{group}: no config '{name}'. {suggest(name, config_names(group))}")
         return name
     try:
-        content = yaml.load(_path(name).read_bytes(), _TextLoader) or {}
-        if not isinstance(content, dict):
-            raise InputError(f"{name} must hold settings, as lines of key: value.")
+        content = read_settings(_path(name), name)
         if group == "model" and "search" in content:
             content[_FILE_SEARCH] = content.pop("search") or {}
             if not isinstance(content[_FILE_SEARCH], dict):
@@ -231,7 +216,7 @@ def _known(group: str, name: str) -> str:
         ConfigStore.instance().store(alias, content, group=group)
     except FileNotFoundError:
         raise InputError(f"{group}: there is no file {name}.") from None
-    except (yaml.YAMLError, OmegaConfBaseException) as error:
+    except (OmegaConfBaseException, RecursionError) as error:  # OmegaConf parses each ${...}
         raise InputError(f"{name} cannot be read: {' '.join(str(error).split())}") from None
     return alias
 

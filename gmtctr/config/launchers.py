@@ -4,7 +4,9 @@ The launcher is given jobs that are already composed and checked. Each trains in
 own, so a job that is killed does not end the launcher's worker, or the other jobs in it.
 """
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -101,6 +103,11 @@ def _launch(name: str, settings: Sequence[str], jobs: Mapping[str, Job], out: Pa
     elif name == "submitit_slurm":  # each has what Slurm gives it, wherever it runs
         threads, at_once = config.hydra.launcher.cpus_per_task, 1
     orders = [order_of(job, out / folder, True, threads, at_once) for folder, job in jobs.items()]
+    if at_once > 1:
+        orders = [replace(order, number=number) for number, order in enumerate(orders)]
+    if name == "submitit_local" and config.hydra.launcher.gpus_per_node is None:
+        every = ",".join(map(str, range(torch.cuda.device_count())))  # submitit would hide them all
+        orders = [replace(o, gpus=os.environ.get("CUDA_VISIBLE_DEVICES", every)) for o in orders]
     task = partial(run_numbered, orders)
     numbers = [[f"+number={number}"] for number in range(len(orders))]
     try:

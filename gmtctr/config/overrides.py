@@ -3,14 +3,19 @@
 import csv
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import RangeSweep
 from hydra.errors import HydraException
 
+from gmtctr.config.yaml_files import MAX_DEPTH
 from gmtctr.errors import InputError
 
 GROUPS = ("data", "model", "graph", "trainer", "experiment")
+MAX_JOBS = 10_000
+_MAX_CHARACTERS = 100_000  # of a value that Hydra parses
 _TEXT = re.compile(
     rf"data\..*|trainer\.tensorboard|out|init_from|refit|variant|delay|{'|'.join(GROUPS)}"
 )
@@ -28,6 +33,8 @@ def parse_overrides(arguments: Sequence[str], multirun: bool) -> dict[str, list[
         key = key.lstrip("+")
         if not equals or not key:
             raise InputError(f"Cannot read '{argument}': settings are written as key=value.")
+        if key.count(".") >= MAX_DEPTH:
+            raise InputError(f"{key[:40]}...: settings are limited to {MAX_DEPTH} levels.")
         if key.startswith(("hydra/", "hydra.")):
             raise InputError(
                 f"{key}: of Hydra's own settings, only hydra/launcher and hydra.launcher.* "
@@ -72,10 +79,19 @@ def _text(key: str, text: str) -> Any:
 
 
 def _hydra(key: str, text: str) -> list[Any]:
+    depths = accumulate((mark in "[{(") - (mark in "]})") for mark in text)
+    if len(text) > _MAX_CHARACTERS or max(depths, default=0) > MAX_DEPTH:
+        raise InputError(
+            f"{key}: a value is limited to {_MAX_CHARACTERS:,} characters and {MAX_DEPTH} levels."
+        )
     try:
         override = OverridesParser.create().parse_override(f"key={text}")
         if not override.is_sweep_override():
             return [override.value()]
-        return [_hydra(key, value)[0] for value in override.sweep_string_iterator()]
-    except HydraException:
+        if not isinstance(span := override.value(), RangeSweep):
+            return [_hydra(key, value)[0] for value in override.sweep_string_iterator()]
+        if (span.stop - span.start) / span.step > MAX_JOBS:
+            raise InputError(f"{key}: a sweep is limited to {MAX_JOBS:,} jobs. Give fewer values.")
+        return list(override.sweep_iterator())
+    except (HydraException, ArithmeticError, ValueError, RecursionError):
         raise InputError(f"{key}: cannot read the value '{text}'.") from None

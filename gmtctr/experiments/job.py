@@ -11,6 +11,7 @@ import torch
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
 from gmtctr.errors import InputError
+from gmtctr.experiments.limits import check_machine, less_memory
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.processes import Order, run_processes
 from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
@@ -19,6 +20,7 @@ from gmtctr.experiments.spans import span_of
 from gmtctr.experiments.stages import fit_model
 from gmtctr.graph.store.build import cached_graph
 from gmtctr.graph.store.graph import Graph
+from gmtctr.memory import naming_lack_of_memory
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
@@ -38,13 +40,14 @@ def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
     data_folder = prepare(job.data)
     dataset = Dataset.load(data_folder)
     visibility = job.visibility_in(dataset)  # a mistake in it need not wait for the graph
-    folder = cached_graph(data_folder, dataset, job.graph) if job.reads().graph else None
+    folder = cached_graph(data_folder, dataset, job.graph) if job.needs_graph(job.data) else None
     graph = Graph.load(folder) if folder else None
     return job.loader(dataset, graph, visibility), data_folder, folder
 
 
 def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
     """Train, write the run to `out`, and return its metrics."""
+    check_machine(job)
     if group := torchrun_group():
         if not isinstance(job.model, NetworkSettings):
             raise InputError(f"model={job.model.name} trains in one process: leave torchrun out.")
@@ -92,7 +95,8 @@ def run_rank(
             if (begun := job.begun_as(keys)) != job:
                 log.warning("An earlier release began this job, so newer settings do not apply.")
             job = begun
-        return _train(group, job, workspace, device)
+        with naming_lack_of_memory(less_memory(job)):
+            return _train(group, job, workspace, device)
 
 
 def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
@@ -111,7 +115,7 @@ def _train(
     dataset, identity = loader.dataset, job.identity(key_of(data_folder))
     if group.largest(group.by_leader(lambda: identity) != identity)[0]:
         raise InputError("The machines have different data or settings. Give each the same.")
-    _introduce(job, dataset)
+    _introduce(job, dataset, device)
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
     model = fit.model
@@ -135,9 +139,10 @@ def _train(
     return group.by_leader(write)
 
 
-def _introduce(job: Job, dataset: Dataset) -> None:
+def _introduce(job: Job, dataset: Dataset, device: torch.device) -> None:
     counts = " / ".join(f"{count:,}" for count in row_counts(dataset).values())
     log.info(f"{job.variant or job.model.name} on {job.data.name}, seed {job.seed}: {counts} rows")
+    log.info(f"  device: {device if isinstance(job.model, NetworkSettings) else 'cpu'}")
     for part, name in enumerate(PARTS):
         if span := span_of(dataset, part):
             log.info(f"  {name}: {span}")

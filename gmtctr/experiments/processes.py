@@ -37,6 +37,8 @@ class Order:
     level: int  # of logging
     threads: int | None  # for each process; PyTorch's choice, shared out, when not given
     jobs: int = 1  # that run on the machine at once
+    number: int = 0  # among those jobs
+    gpus: str | None = None  # CUDA_VISIBLE_DEVICES, in place of what a launcher has set
 
 
 def run_processes(order: Order) -> None:
@@ -70,7 +72,7 @@ def _run_once(order: Order, signals: Signals) -> bool:
         for rank in range(order.size):
             command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(folder), str(rank)]
             # A worker ends when its standard input does, that is, when this process dies.
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=_environment())
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=_environment(order))
             ranks.append(stack.enter_context(process))
             stack.callback(process.kill)
         codes = _wait(ranks, signals)
@@ -81,13 +83,12 @@ def _run_once(order: Order, signals: Signals) -> bool:
         raise _cause(codes, folder)
 
 
-def _environment() -> dict[str, str]:
+def _environment(order: Order) -> dict[str, str]:
+    own = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    if order.gpus is not None:
+        own["CUDA_VISIBLE_DEVICES"] = order.gpus
     loopback = next((name for _, name in socket.if_nameindex() if name.startswith("lo")), "lo")
-    return os.environ | {
-        "PYTHONPATH": os.pathsep.join(sys.path),
-        "GLOO_SOCKET_IFNAME": loopback,
-        "NCCL_SOCKET_IFNAME": loopback,
-    }
+    return os.environ | own | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
 
 
 def _wait(ranks: list[subprocess.Popen[bytes]], signals: Signals) -> list[int | None]:

@@ -34,7 +34,7 @@ def metrics_of(
         "test": figures.get(TEST),
         "visibility": job.visibility_in(dataset).mode,
         "delay": job.delay,
-        "reads_history": reads.graph,
+        "reads_history": job.needs_graph(job.data),
         "reads_neighbourhood": reads.neighbourhood,
         "sampled_negatives": not job.data.labelled,
         "parameters": fit.model.parameters,

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from gmtctr.errors import InputError
+from gmtctr.experiments.limits import check_limits
 from gmtctr.experiments.settings import Job
 from gmtctr.settings import Settings
 
@@ -65,7 +66,7 @@ class Search:
                 if not isinstance(inner := inner.setdefault(section, {}), dict):
                     raise InputError(f"there is no setting {key}.")
             inner[last] = value
-        return Job.parse(config)
+        return check_limits(Job.parse(config))
 
     def suggest(self, past: list[tuple[dict[str, Any], float]]) -> dict[str, Any]:
         """The next values to try, which follow from the seed and from `past` alone.

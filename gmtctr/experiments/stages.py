@@ -6,6 +6,7 @@ import torch
 
 from gmtctr.batches.loader import Loader
 from gmtctr.errors import InputError
+from gmtctr.experiments.limits import WeightsWithinMemory, check_step
 from gmtctr.experiments.settings import Job
 from gmtctr.experiments.transfer import carry_over
 from gmtctr.models.base import Network
@@ -28,7 +29,8 @@ def fit_model(
     saved, rank = checkpoints.read(), checkpoints.group.rank
     lengths = _earlier_run(job, "refit").metrics["best"] if job.refit else None
     torch.manual_seed(job.seed)
-    model = build_model(job.model, loader.inputs)
+    with WeightsWithinMemory(job):
+        model = build_model(job.model, loader.inputs)
     if isinstance(model, Trees):
         length = lengths and lengths[0]
         return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, length)
@@ -36,6 +38,8 @@ def fit_model(
     for network in filter(None, (model, first)):
         _fit_scales(network, loader)
         _add_head(network, job, loader)
+    if device.type == "cpu":  # A GPU that runs out of memory fails at once, and harms nothing.
+        check_step(job, model, loader)
     trained = False
     if job.init_from:
         start = _earlier_run(job, "init_from")

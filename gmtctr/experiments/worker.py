@@ -34,7 +34,7 @@ def main(folder: Path, rank: int) -> int:
         handler.setLevel(order.level)
         handler.setFormatter(logging.Formatter(f"{name}%(message)s"))
     torch.set_num_threads(order.threads or max(torch.get_num_threads() // order.size, 1))
-    group = ProcessGroup(rank, order.size, rank, order.size * order.jobs)
+    group = ProcessGroup(rank, order.size, rank, order.size * order.jobs, order.number)
     try:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # drafts are cleaned up
         import_module(order.module)

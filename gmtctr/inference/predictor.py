@@ -19,6 +19,7 @@ from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Origin
 from gmtctr.live.changes import Columns, columns_of, scoring_columns
 from gmtctr.live.journal import Added
+from gmtctr.runs.mapped import MappedFiles
 
 
 class Predictor:
@@ -135,6 +136,7 @@ class Predictor:
         with self._lock:
             if self._closed:
                 raise InputError("This Predictor is closed.")
+            self._scorer.mapped.check()
             yield
 
     def _score(self, rows: pd.DataFrame) -> np.ndarray:
@@ -155,3 +157,8 @@ class Predictor:
                 return result
         scorer.merge()
         return result
+
+
+def mapped_files_of(predictor: Predictor) -> MappedFiles:
+    """For the server, which checks them without waiting for the predictor's lock."""
+    return predictor._scorer.mapped

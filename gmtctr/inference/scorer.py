@@ -52,13 +52,14 @@ class Scorer:
         encoding: str | None = None,
     ) -> None:
         self.run = Run.open(folder)
+        self.mapped = self.run.mapped_files()
         self.setup = self.run.setup(visibility=visibility, delay=delay)
         self.dataset = self.run.dataset()
         self.encoding = encoding or self.dataset.settings.encoding
         self.visibility = self.setup.visibility_in(self.dataset)
         if until is not None:
             self.visibility = replace(self.visibility, until=self._time_of(until))
-        graph = self.run.graph() if self.setup.reads().graph else None
+        graph = self.run.graph() if self.setup.needs_graph(self.dataset.settings) else None
         self.trained = Snapshot(self.dataset, graph, self.setup.graph)
         self._journal = Journal(self.run.folder, self.run.data_key)
         self._follower = Follower(self.trained, self._journal)

@@ -27,7 +27,7 @@ _OUTCOMES = 3  # each one widens every counter
 
 def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str]:
     """Settings that complete the `given` ones, and their text for the config file `out`."""
-    if out.suffix not in (".yaml", ".yml") or out.is_dir():
+    if out.suffix.lower() not in (".yaml", ".yml") or out.is_dir():
         raise InputError(f"out={out} must name a file that ends in .yaml.")
     refuse_occupied(out)
     draft = Draft(deepcopy(dict(given)))

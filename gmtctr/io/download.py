@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -43,8 +44,10 @@ def _fetch(file: RemoteFile, folder: Path) -> None:
     pooch.get_logger().setLevel(logging.WARNING)
     path = folder / PurePosixPath(urlsplit(file.url).path).name
     remedy = "Get the files yourself, and give their folder as data.root=FOLDER."
+    # Zenodo has been reported to refuse the default User-Agent of requests.
+    downloader = pooch.HTTPDownloader(headers={"User-Agent": f"gmtctr/{version('gmtctr')}"})
     try:
-        pooch.retrieve(file.url, file.checksum, path.name, folder)
+        pooch.retrieve(file.url, file.checksum, path.name, folder, downloader=downloader)
     except OSError as error:
         raise InputError(f"Cannot download {file.url} ({error}). {remedy}") from None
     except ValueError:

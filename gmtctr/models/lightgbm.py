@@ -1,5 +1,6 @@
 """Gradient-boosted trees (Ke et al., NeurIPS 2017) on a row's fields and its as-of counters."""
 
+import sys
 from types import ModuleType
 from typing import Annotated, Literal
 
@@ -36,6 +37,10 @@ class TreeSettings(ModelSettings):
 def library() -> ModuleType:
     with needs_extra("lightgbm", "model=lightgbm"):
         import lightgbm
+    if sys.platform == "darwin":
+        # There PyTorch and LightGBM each load their own OpenMP, and threads of both would crash
+        # the process. Unlike `num_threads`, this limit also holds for loading and saving trees.
+        lightgbm.basic._LIB.LGBM_SetMaxThreads(1)
     return lightgbm
 
 

@@ -32,7 +32,9 @@ class Popularity(Network):
             if field.owner == "history" and fnmatchcase(field.name, "item.trend?.share")
         ]
         if not self._shares:
-            raise InputError("model=popularity reads the block 'trend': add it to features.blocks.")
+            raise InputError(
+                "model=popularity needs data.item, and the block 'trend' in features.blocks."
+            )
         self.log_weights = nn.Parameter(torch.full((len(self._shares),), -1.0))
         self.bias = nn.Parameter(torch.zeros(()))
 

@@ -184,7 +184,8 @@ def _softmax(
         allowed = masks != 0
     if links is not None and bias is not None:
         kinds = (links * pairs).long().flatten().expand(heads, -1)
-        added = bias.to(scores.dtype).gather(1, kinds).unflatten(1, links.shape)
+        # Cast last: each cell's gradient sums far too many terms for bfloat16.
+        added = bias.gather(1, kinds).to(scores.dtype).unflatten(1, links.shape)
         scores = scores + added.transpose(0, 1)
     live = allowed.any(dim=3, keepdim=True)
     if masks is not None or not real.all():

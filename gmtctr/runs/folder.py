@@ -17,6 +17,7 @@ from gmtctr.errors import InputError
 from gmtctr.graph.store.graph import Graph
 from gmtctr.runs.fitted import FittedModel
 from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
+from gmtctr.runs.mapped import MappedFiles
 from gmtctr.runs.setup import Setup
 from gmtctr.storage import key_of, read_json, staged, write_json
 from gmtctr.storage.copying import copy_entry
@@ -106,6 +107,10 @@ class Run:
                 f"{self.folder}, from gmtctr {self._manifest.gmtctr}, cannot be opened: {error}"
             ) from None
         return Setup.parse(stored | {k: value for k, value in changes.items() if value is not None})
+
+    def mapped_files(self) -> MappedFiles:
+        folder = self.folder.resolve()
+        return MappedFiles(folder / name for name in self._manifest.files if name.endswith(".npy"))
 
     def refuse_own_file(self, path: Path) -> None:
         names = [MANIFEST, *self._manifest.files]

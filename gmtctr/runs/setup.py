@@ -8,15 +8,17 @@ from pydantic import Field, SerializeAsAny, field_validator
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN, Dataset
+from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import Duration, parse_duration
 from gmtctr.errors import InputError
 from gmtctr.features.block import ROW_BLOCKS
 from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.store.build import need_both_ends
 from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.graph.visibility import Visibility
 from gmtctr.io.settings import Names
-from gmtctr.models.base import ModelSettings
+from gmtctr.models.base import ModelSettings, NetworkSettings
 from gmtctr.models.heads import HeadSettings
 from gmtctr.models.registry import architecture
 from gmtctr.settings import ADDED, Settings
@@ -55,6 +57,15 @@ class Setup(Settings):
         reads, features = self.model.reads(), self.features
         history, page = reads.history or features.history, reads.page or features.page
         return replace(reads, history=history, blocks=features.blocks, page=page)
+
+    def needs_graph(self, data: DataSettings) -> bool:
+        """On a log with neither users nor items, trees read the fields alone."""
+        reads = self.reads()
+        if not (data.roots or isinstance(self.model, NetworkSettings)):
+            return False
+        if reads.neighbourhood or reads.sequence or (reads.history and not data.roots):
+            need_both_ends(data)
+        return reads.graph
 
     def loader(
         self, dataset: Dataset, graph: Graph | None, visibility: Visibility | None = None

@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from gmtctr.errors import InputError
+from gmtctr.runs.mapped import OverwrittenError
 from gmtctr.serving.gate import HEALTH, UPLOAD_SECONDS, Gate, refusal
 from gmtctr.serving.messages import (
     SPARE_KEYS,
@@ -52,6 +53,7 @@ def build_app(service: Service, settings: ServerSettings, token: str | None = No
         lifespan=lifespan,
         exception_handlers={
             InputError: _bad_input,
+            OverwrittenError: _overwritten,
             RequestValidationError: _malformed,
             500: _failed,
         },
@@ -62,9 +64,12 @@ def build_app(service: Service, settings: ServerSettings, token: str | None = No
     routes = _predictor_routes(service, settings, monitor)
     app.include_router(routes, dependencies=guarded, responses=_refusals(settings))
 
-    @app.get(HEALTH, responses={503: {"model": Refusal, "description": "Warming up."}})
+    unready = {"model": Refusal, "description": "Warming up, or the run was overwritten."}
+
+    @app.get(HEALTH, responses={503: unready})
     async def health() -> Health:
         """Whether the server is ready. This needs no token."""
+        service.mapped.check()
         return Health(status="ok")
 
     @app.get("/metrics", dependencies=guarded, response_class=PlainTextResponse)
@@ -155,13 +160,17 @@ def _refusals(settings: ServerSettings) -> dict[int | str, dict[str, Any]]:
         413: f"The body is over {settings.max_bytes} bytes.",
         415: "The Content-Type is not application/json.",
         422: f"A value cannot be used, or there are over {settings.max_rows} rows.",
-        503: f"The server is warming up, or {settings.max_queue} requests are under way.",
+        503: f"Warming up, {settings.max_queue} requests under way, or an overwritten run.",
     }
     return {status: {"model": Refusal, "description": cause} for status, cause in causes.items()}
 
 
 async def _bad_input(request: Request, error: InputError) -> Response:
     return refusal(422, str(error))
+
+
+async def _overwritten(request: Request, error: OverwrittenError) -> Response:
+    return refusal(503, str(error))
 
 
 async def _malformed(request: Request, error: RequestValidationError) -> Response:

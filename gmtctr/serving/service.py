@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 from typing import TypeVar
 
-from gmtctr.inference.predictor import Predictor
+from gmtctr.inference.predictor import Predictor, mapped_files_of
 from gmtctr.serving.messages import as_frame
 
 Result = TypeVar("Result")
@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 class Service:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.warm = predictor, Event()
+        self.mapped = mapped_files_of(predictor)
         self._scoring = ThreadPoolExecutor(1)
         self._updating = ThreadPoolExecutor(2)  # A merge can occupy one of them for minutes.
 

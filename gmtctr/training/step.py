@@ -78,7 +78,9 @@ class Stepper:
 
     def warm_up(self, batch: Batch) -> None:
         """One pass that changes nothing, so that compilation is not timed as training."""
-        self.network.eval()
+        for module in self.network.eval().modules():
+            if isinstance(module, torch.nn.RNNBase):  # cuDNN has no backward pass in eval mode
+                module.train()
         self._differentiate(batch, None, 1.0)
 
     def step(

@@ -28,6 +28,12 @@ def server(tmp_path, monkeypatch):
     planted(50).to_csv(folder / "set" / "data" / "log.csv", index=False)
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["User-Agent"].startswith("gmtctr/"):
+                super().do_GET()
+            else:  # as Zenodo has been reported to answer the default of requests
+                self.send_error(403)
+
         def log_request(self, code="-", size="-"):
             requests.append(self.path)
 

@@ -22,5 +22,5 @@ def test_scores_follow_the_recent_clicks_whoever_asks(tmp_path):
 
 
 def test_it_says_which_block_it_needs(tmp_path):
-    with pytest.raises(gmtctr.InputError, match=r"'trend': add it to features\.blocks"):
+    with pytest.raises(gmtctr.InputError, match=r"'trend' in features\.blocks"):
         train_on(planted(200), tmp_path, "model=popularity", "features.blocks=[tally]")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 
 from gmtctr.serving import gate
@@ -80,9 +81,9 @@ def test_a_full_queue_is_refused_while_health_is_answered(connect):
     def slow(rows):
         begun.set()
         assert release.wait(60)
-        return np.zeros(len(rows))
+        return pd.DataFrame({"score": np.zeros(len(rows))})
 
-    client.service.predictor.score = slow
+    client.service.predictor.score_targets = slow
     with ThreadPoolExecutor() as pool:
         first = pool.submit(client.post, "/v1/score", json=ONE)
         assert begun.wait(60)

@@ -13,7 +13,7 @@ from gmtctr.data.dataset import NOBODY, TRAIN, EntitySet, Log, Relation
 from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks, occurrences, spans
@@ -29,6 +29,8 @@ def gather_ids(
     ends = [(r.types[k], r.ends[k].dictionary) for r in raw for k in (0, 1)]
     for name, ids in (*roots.items(), *listed, *ends):
         found[name].append(ids)
+    if roots:  # A graph has both types. Without its column, a type has NOBODY alone.
+        found |= {role: found[role] for role in (USER, ITEM)}
     return {name: pa.chunked_array(parts).unique().sort() for name, parts in found.items()}
 
 

@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from gmtctr.data.dataset import NOBODY
 from gmtctr.data.schema import DataSettings
+from gmtctr.memory import check_memory
 
 _ATTEMPTS = 100
+_BYTES = 50  # at least, for each negative while they are drawn
 _LEAST_REPEATS = 30  # of items, behind a verdict on a column
 
 
@@ -46,6 +48,8 @@ def sample_negatives(
         scored &= ~_seen_before(owner + item, time, as_of, edges)
 
     generator = np.random.default_rng([data.seed, 1])
+    count = int(scored.sum()) * data.negatives.per_positive
+    check_memory(count * _BYTES, f"{count:,} negatives", "Lower data.negatives.per_positive.")
     positive = np.repeat(np.flatnonzero(scored), data.negatives.per_positive)
     drawn, pending = np.zeros(len(positive), item.dtype), np.arange(len(positive))
     taken = np.unique(owner + item)

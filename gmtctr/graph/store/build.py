@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gmtctr.data.dataset import Dataset, Relation
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError
 from gmtctr.graph.hashing import hash_ids
@@ -29,13 +29,17 @@ def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -
     return cached("graphs", key, lambda at: build_graph(dataset, settings, at).save(at), __file__)
 
 
+def need_both_ends(data: DataSettings) -> None:
+    """Neighbours and clicked items need users and items. Counters need only one of the two."""
+    if len(data.roots) < 2:
+        raise InputError(
+            f"data={data.name} has no user or no item column, so it has no graph. "
+            "Give data.user and data.item, or choose model=lightgbm or model=deepfm."
+        )
+
+
 def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None = None) -> Graph:
     """Given the `folder` that it will be saved in, long arrays go straight to their places."""
-    if len(dataset.settings.roots) < 2:
-        raise InputError(
-            f"data={dataset.settings.name} has no user or no item column, so it has no graph. "
-            "Give data.user and data.item, or choose a tabular model such as model=deepfm."
-        )
     relations = chosen_relations(dataset, settings)
     types = tuple(dict.fromkeys([USER, ITEM, *(name for r in relations for name in r.types)]))
     sizes = [len(dataset.entities[name]) for name in types]

@@ -18,6 +18,8 @@ from torch import distributed
 from gmtctr.errors import InputError
 from gmtctr.storage import fingerprint
 
+log = logging.getLogger("gmtctr")
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
@@ -27,6 +29,7 @@ class ProcessGroup:
     size: int = 1
     local_rank: int = 0
     neighbours: int = 1  # the processes that share this machine's cores, this one among them
+    job: int = 0  # its number in a sweep whose jobs run side by side
 
     @property
     def leads(self) -> bool:
@@ -88,17 +91,29 @@ class ProcessGroup:
         return outcome["result"]
 
     def device(self, name: str) -> torch.device:
-        """With CUDA, each rank on a machine has its own GPU, from the one that is named on."""
-        count = torch.cuda.device_count()
+        """With CUDA, each rank on a machine has its own GPU, from the one that is named on.
+
+        If none is named, the jobs of a sweep take the GPUs in turn.
+        """
+        # The count includes GPUs whose driver is too old for this PyTorch.
+        count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+        if name != "cpu" and not count and torch.cuda.device_count():
+            cause = "PyTorch cannot use this machine's GPU. Update its driver"
+            if name.startswith("cuda"):
+                raise InputError(f"{cause}, or give trainer.device=cpu.")
+            log.warning(f"{cause}. Until then, training uses the CPU.")
         known = ["cpu", *["cuda"] * bool(count), *(f"cuda:{number}" for number in range(count))]
         if name not in ("auto", *known):
             raise InputError(
                 f"trainer.device: there is no '{name}' here. Choose from: {', '.join(known)}."
             )
         device = torch.device(known[bool(count)] if name == "auto" else name)
-        if device.type == "cpu" or self.size == 1:
+        if device.type == "cpu" or (self.size == 1 and not self.job):
             return device
-        if (index := (device.index or 0) + self.local_rank) >= count:
+        first = device.index
+        if first is None:
+            first = self.job % max(count // self.size, 1) * self.size
+        if (index := first + self.local_rank) >= count:
             raise InputError(
                 f"Each process needs its own GPU, and there are {count}. "
                 "Start fewer, or add trainer.device=cpu."
@@ -146,7 +161,6 @@ def joined(
     # Optimisers import this, and its default arguments would keep the connection for ever.
     # Its threads would then race with Python's exit, and abort a process that has finished.
     import_module("torch.distributed.nn")
-    log = logging.getLogger("gmtctr")
     level = log.level
     try:
         log.setLevel(level if group.leads else logging.ERROR)

@@ -1,0 +1,38 @@
+"""Notices that the arrays of an open run have been written to, as by `cp -r OTHER/. RUN/`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from gmtctr.errors import InputError
+
+
+class OverwrittenError(InputError):
+    """The arrays in memory are no longer the run's."""
+
+
+class MappedFiles:
+    """Mapped arrays follow their files, so reading one that was overwritten gives wrong scores.
+
+    A file that is renamed or deleted stays mapped as it was, and does no harm.
+    """
+
+    def __init__(self, arrays: Iterable[Path]) -> None:
+        self._known = {str(path): path.stat() for path in arrays}
+        self._written = False
+
+    def check(self) -> None:
+        self._written = self._written or any(map(self._was_written, self._known))
+        if self._written:
+            raise OverwrittenError(
+                "The run's files were overwritten while it was open. Restart the server, or open "
+                "the run again. To replace a run, copy the new one into a folder of its own."
+            )
+
+    def _was_written(self, path: str) -> bool:
+        try:
+            now, then = os.stat(path), self._known[path]  # noqa: PTH116 (it is done for each request)
+        except OSError:
+            return False
+        changed = (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
+        return changed and os.path.samestat(now, then)
