@@ -22,12 +22,15 @@ from gmtctr.data.dataset import (
     among_pairs,
 )
 from gmtctr.data.encoders import Encoders, blank_column, compacted
+from gmtctr.data.labels.arrivals import Labels, without_outcomes
 from gmtctr.data.labels.columns import LabelColumns
-from gmtctr.data.labels.events import attributed, read_kinds
+from gmtctr.data.labels.events import attributed, event_relations, read_kinds
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages, read_weights
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
-from gmtctr.io.cells import TEXT
+from gmtctr.io.cells import TEXT, is_empty
+from gmtctr.io.chunks import taken
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.settings import FileSettings
@@ -37,9 +40,12 @@ from gmtctr.io.table import Table
 def read_new_rows(
     reader: Reader, source: str | Path | pd.DataFrame, data: DataSettings, also: list[str]
 ) -> Table:
-    """A file in the log's columns. It must have the user, the item, the context and `also`."""
+    """A file in the log's columns. It must have the user, the item, the context and `also`.
+
+    If `also` has the column of events, the lines may all be of kinds that need no context.
+    """
     sources = [source] if isinstance(source, pd.DataFrame) else find_files(str(source), pipes=True)
-    wanted = [*data.scored_columns, *also]
+    wanted = [*(data.roots.values() if data.event in also else data.scored_columns), *also]
     if data.query:  # these two describe the query's input, and new rows are like its output
         data = data.model_copy(update={"columns": (), "separator": None})
     # A log with no header is scored without its label as well as with it.
@@ -120,10 +126,34 @@ def split_lines(table: Table, dataset: Dataset) -> tuple[Table, Table]:
     return table.take(shown), table.take(~shown)
 
 
-def labelled_rows(table: Table, dataset: Dataset) -> Log:
+def own_labels(shown: Table, lines: Table, dataset: Dataset) -> tuple[Labels, np.ndarray]:
+    """The labels that a file's other `lines` give its impressions, and which of those are nameless.
+
+    The data set need not know their users and items.
+    """
+    data, kinds, clock = dataset.settings, dataset.codecs.events, dataset.clock
+    assert data.time
+    assert clock
+    own, ends = [], []
+    for role in (USER, ITEM):
+        ids = compacted(read_ids(shown, dataset, role))
+        # Numbers from 1, so that an empty ID and one that no impression has are NOBODY.
+        numbers = np.where(is_empty(ids.dictionary), NOBODY, 1 + np.arange(len(ids.dictionary)))
+        own.append(taken(numbers, ids.indices.to_numpy()))
+        found = positions_in(read_ids(lines, dataset, role), ids.dictionary)
+        ends.append(taken(np.append(numbers, NOBODY), found))
+    events = []
+    if len(lines):
+        ends.append(clock.decode(lines, data.time))
+        events = event_relations(kinds, read_kinds(lines, data, kinds), *ends)
+    labels = attributed(own[0], own[1], clock.decode(shown, data.time), events, data)
+    return labels, (own[0] == NOBODY) | (own[1] == NOBODY)
+
+
+def labelled_rows(table: Table, dataset: Dataset, also: Labels | None = None) -> Log:
     """The impressions of `table` as rows in no part of the split, and visible to later rows.
 
-    In a log of events, their labels come from the events of `dataset`.
+    In a log of events, their labels come from the events of `dataset`, and from `also`.
     """
     data, codecs = dataset.settings, dataset.codecs
     rows, position, weight = impressions_of(table, dataset, labelled=True), None, None
@@ -134,13 +164,15 @@ def labelled_rows(table: Table, dataset: Dataset) -> Log:
     if codecs.weight and data.weight and data.weight in table:
         weight = read_weights(table, data.weight, codecs.weight)
     if data.event:
-        labels = attributed(rows.user, rows.item, rows.time, dataset.event_relations, data)
+        labels = attributed(rows.user, rows.item, rows.time, dataset.event_relations, data, also)
     else:
         labels = LabelColumns.of(dataset).read(table, rows.time)
+    outcomes = read_fields(table, dataset.outcomes, codecs.outcomes)
+    outcomes = without_outcomes(outcomes, labels.withheld, data)
     return Log(
         **vars(rows),
         **labels.arrays,
-        outcomes=_encode(table, dataset.outcomes, dataset.codecs.outcomes),
+        outcomes=dataset.outcomes.encode(outcomes, len(table)),
         part=np.full(len(table), UNSCORED, np.int8),
         is_edge=np.ones(len(table), bool),
         position=position,

@@ -180,7 +180,11 @@ def _refuse_other_backtest(given: _Description, jobs: Mapping[str, Job], out: Pa
 
 
 def later_scores(run: Path) -> pd.Series:
-    """A fold's scores for the rows after its period, indexed by their places in the log."""
+    """A fold's scores for the rows after its period, indexed by their places in the log.
+
+    Places are negative, and count from the end. Only those are the same in every fold, since a
+    fold has a second copy of each earlier row whose label came too late for its part.
+    """
     return pd.read_parquet(run / LATER_SCORES).set_index("#row")["score"]
 
 
@@ -196,7 +200,8 @@ def _score_later(run: Path, end: int) -> str | None:
             rows = where_true(dataset.log.as_of >= end)
             scores = score_rows(*scorer.model_on(scorer.trained), dataset.log, rows)
         with staged(run / LATER_SCORES) as draft:
-            pd.DataFrame({"#row": rows, "score": scores[:, 0]}).to_parquet(draft, index=False)
+            table = pd.DataFrame({"#row": rows - len(dataset.log), "score": scores[:, 0]})
+            table.to_parquet(draft, index=False)
     except Exception as error:  # As in a sweep, one job's failure costs the others nothing.
         return str(error) if isinstance(error, InputError | OSError) else repr(error)
     return None

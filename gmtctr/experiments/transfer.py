@@ -11,9 +11,9 @@ from torch import Tensor
 
 from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
+from gmtctr.data.labels.history import learnt_until
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER
-from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError
 from gmtctr.models.base import Network
 from gmtctr.nn.embedding import FieldEmbedding
@@ -97,11 +97,11 @@ def _check_held_out(earlier: Dataset, dataset: Dataset, source: str) -> None:
     if not held_out.any():
         return
     if earlier.settings.timed and dataset.settings.timed:
-        last = earlier.log.time.max(where=trained, initial=EARLIEST)
-        if count := int((held_out & (dataset.log.time <= last)).sum()):
+        if count := int((held_out & (dataset.log.time <= learnt_until(earlier))).sum()):
+            known = "labels" if earlier.settings.has_late_labels else "rows"
             raise InputError(
-                f"{count:,} validation or test rows are no later than the rows that {source} was "
-                "trained on, so their figures would be too good. Give newer data, or set "
+                f"{count:,} validation or test rows are no later than the {known} that {source} "
+                "was trained on, so their figures would be too good. Give newer data, or set "
                 "data.split.dates."
             )
         return

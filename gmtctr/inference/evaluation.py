@@ -10,7 +10,14 @@ from gmtctr.data.building.examples import drop_rows, need_rows
 from gmtctr.data.dataset import OPEN, TEST, Dataset, Log
 from gmtctr.data.labels.events import read_kinds
 from gmtctr.data.labels.windows import still_open, without_nameless_rows, without_open_rows
-from gmtctr.data.new_rows import impressions_of, labelled_rows, split_lines, untimed_overlap
+from gmtctr.data.new_rows import (
+    impressions_of,
+    labelled_rows,
+    own_labels,
+    split_lines,
+    untimed_overlap,
+)
+from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.inference.assessment import assess
@@ -54,17 +61,21 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
     with scorer.reading(source, list(filter(None, needed))) as table:
         table, notes = drop_rows(table, data)
         need_rows(table, notes)
-        shown, end = split_lines(table, state.dataset)[0], state.dataset.log.time[-1]
+        (shown, lines), end = split_lines(table, state.dataset), state.dataset.log.time[-1]
         need_rows(shown, ["Only its impressions can be judged."])
+        for column in (column for column in data.context if column not in table):
+            raise InputError(f"{table.label} has no column '{column}', which impressions need.")
+        # Lines that are no later than the log do not join it, but they still give labels.
+        own, nameless = own_labels(shown, lines, state.dataset) if data.event else (None, None)
         scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown)
         for note in scorer.unknowns.notes:
             logging.getLogger(__name__).info(note)
         if (new := _new_lines(table, state)).any():
             state = state.grown(lambda live: [live.add_rows(table.take(new))])
-        rows = labelled_rows(shown, state.dataset)  # new users and items have numbers now
+        rows = labelled_rows(shown, state.dataset, own)  # new users and items have numbers now
         rows = replace(rows, page=scorer.paged(rows, shown).page)
     later = data.timed & (rows.time > end)
-    rows, remarks = _judged(rows, state.dataset)
+    rows, remarks = _judged(rows, nameless, state.dataset)
     notes += remarks
     notes += untimed_overlap(state.dataset, rows)
     if not data.split.hold_out and data.timed and not later.all():
@@ -73,6 +84,17 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
             "trained on. If they are among those, these figures are too good."
         )
     return state, rows, notes
+
+
+def _missing_columns(table: Table, data: DataSettings) -> list[str]:
+    """Notes on the columns without which the figures are not like those of the test rows."""
+    effects = {target.label: f"'{target.name}' is not judged" for target in data.all_targets[1:]}
+    effects |= {data.weight: "all rows weigh the same", data.page: "its pages are not known"}
+    return [
+        f"The input has no '{column}', so {effect}."
+        for column, effect in effects.items()
+        if column and column not in table
+    ]
 
 
 def _new_lines(table: Table, state: Snapshot) -> np.ndarray:
@@ -86,14 +108,21 @@ def _new_lines(table: Table, state: Snapshot) -> np.ndarray:
     return time > ends
 
 
-def _judged(rows: Log, dataset: Dataset) -> tuple[Log, list[str]]:
+def _judged(rows: Log, nameless: np.ndarray | None, dataset: Dataset) -> tuple[Log, list[str]]:
     """The rows as TEST rows, but for those whose label cannot be known when the input ends."""
     data, deadline = dataset.settings, np.broadcast_to(LATEST, len(rows))
     is_open = still_open(data.all_targets[0], rows.time, rows.page, deadline)
+    if is_open.all():
+        raise InputError(
+            f"No row of the input can be judged: each one's window of {data.window} is still open "
+            "at its last impression. Give an input that covers more than a window."
+        )
     part, notes = without_open_rows(np.full(len(rows), TEST, np.int8), is_open, data)
-    if data.event:
-        part, remarks = without_nameless_rows(part, rows.user, rows.item)
+    if nameless is not None:
+        part, remarks = without_nameless_rows(part, nameless)
         notes += remarks
+        if not (part == TEST).any():
+            raise InputError(" ".join(["No row of the input can be judged.", *notes]))
     if rows.targets is not None:
         for k, target in enumerate(data.all_targets[1:]):
             rows.targets[still_open(target, rows.time, rows.page, deadline), k] = OPEN

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -35,13 +36,15 @@ def predict_rows(
             check_column(name, table.columns)
         scorer.warn_if_untimed(table)
         scores = scorer.score(table)
+        if others := np.count_nonzero(np.isnan(scores[:, 0])):
+            log.info(f"{others:,} lines are no impressions, so their scores are empty.")
 
         def parts() -> Iterator[pa.Table]:
             start = 0
             for rows in table.batches():
                 scored, own = rows, scores[start : (start := start + len(rows))]
                 for name, values in zip(names, own.T, strict=True):
-                    scored = scored.append_column(name, pa.array(values))
+                    scored = scored.append_column(name, pa.array(values, from_pandas=True))
                 collect(scored)
                 yield scored
 

@@ -52,7 +52,7 @@ class Predictor:
         self._columns, self._names = columns_of(self._data), self._data.score_columns()
         needed, others = scoring_columns(self._data)
         self._to_score, self._to_rank = (
-            (needed, [*others, *filter(None, [self._data.page])]),
+            (needed, [*others, *filter(None, [self._data.page, self._data.event])]),
             (needed, others),
         )
 

@@ -15,6 +15,7 @@ from gmtctr.batches.loader import Loader
 from gmtctr.data.building.examples import drop_rows
 from gmtctr.data.codecs.times import parse_time
 from gmtctr.data.dataset import Impressions
+from gmtctr.data.labels.events import other_events
 from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.errors import InputError
 from gmtctr.inference.pages import PageFinder
@@ -104,13 +105,24 @@ class Scorer:
         return base.with_journal(self._journal, last)
 
     def score(self, table: Table, one_page: bool = False) -> np.ndarray:
-        """The probabilities, as (rows, targets). With `one_page`, the rows are shown together."""
+        """The probabilities, as (rows, targets). With `one_page`, the rows are shown together.
+
+        A line that is another kind of event gets NaN. On its page, it would give a label away.
+        """
+        if not (shown := self.are_impressions(table)).all():
+            scores = np.full((len(table), len(self.dataset.settings.target_names)), np.nan)
+            if shown.any():
+                scores[shown] = self.score(table.take(shown), one_page)
+            return scores
         state = self.catch_up()
         rows = self.paged(
             impressions_of(table, state.dataset, newest=state.newest), table, one_page
         )
         self.unknowns.check(state.dataset, rows, table)
         return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+
+    def are_impressions(self, table: Table) -> np.ndarray:
+        return ~other_events(table, self.dataset.settings, self.dataset.codecs.events)
 
     def paged(self, rows: Impressions, table: Table, one_page: bool = False) -> Impressions:
         """The `rows` that were read from `table`, with their pages if the model reads those."""

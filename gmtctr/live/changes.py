@@ -12,6 +12,7 @@ from gmtctr.data.codecs.fields import Column
 from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
+from gmtctr.data.labels.arrivals import without_outcomes
 from gmtctr.data.labels.columns import LabelColumns
 from gmtctr.data.labels.events import read_kinds
 from gmtctr.data.new_rows import read_fields, read_ids
@@ -140,10 +141,9 @@ def _impressions(table: Table, time: np.ndarray, dataset: Dataset) -> list[dict[
     data, count = dataset.settings, len(table)
     for column in (column for column in data.context if column not in table):
         raise InputError(f"{table.where(0)}: an impression needs its context column '{column}'.")
-    values: dict[str, Any] = {
-        "context": _plain(read_fields(table, dataset.context, dataset.codecs.context), count),
-        "outcomes": _plain(read_fields(table, dataset.outcomes, dataset.codecs.outcomes), count),
-    }
+    context = read_fields(table, dataset.context, dataset.codecs.context)
+    outcomes = read_fields(table, dataset.outcomes, dataset.codecs.outcomes)
+    values: dict[str, Any] = {}
     if not data.event:
         labels = LabelColumns.of(dataset).read(table, time)
         for target, found in zip(data.all_targets, labels.targets, strict=True):
@@ -151,7 +151,9 @@ def _impressions(table: Table, time: np.ndarray, dataset: Dataset) -> list[dict[
                 arrives = np.where(found.value == 1, found.arrives, time)
                 _refuse_far_future(table, target.label_time, arrives, dataset)
         values |= {name: array.tolist() for name, array in labels.arrays.items()}
-    return _records(values, count)
+        outcomes = without_outcomes(outcomes, labels.withheld, data)
+    fields = {"context": _plain(context, count), "outcomes": _plain(outcomes, count)}
+    return _records(fields | values, count)
 
 
 def _refuse_far_future(table: Table, column: str, times: np.ndarray, dataset: Dataset) -> None:

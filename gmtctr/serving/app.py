@@ -1,5 +1,6 @@
 """The routes."""
 
+import math
 from collections.abc import AsyncIterator, Sized
 from contextlib import asynccontextmanager
 from dataclasses import asdict
@@ -102,7 +103,7 @@ def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monit
             lambda: predictor.score_targets(as_frame(body.rows, columns.scoring))
         )
         monitor.scored.inc(len(scores))
-        return Scores(**_as_lists(scores))
+        return Scores(**_as_lists(scores.replace(math.nan, None)))
 
     @router.post("/rank")
     async def rank(body: Candidates) -> Ranking:

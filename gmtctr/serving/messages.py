@@ -57,7 +57,7 @@ class Scores(BaseModel):
     """Each further target adds its scores under `score_NAME`."""
 
     model_config = ConfigDict(extra="allow")
-    scores: list[float]
+    scores: list[float | None] = Field(description="Null for a line that is no impression.")
 
 
 class Ranking(BaseModel):

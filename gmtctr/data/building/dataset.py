@@ -17,7 +17,7 @@ from gmtctr.data.building.checks import (
 )
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
-from gmtctr.data.building.labels import as_known_in_time, label_examples
+from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
 from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
@@ -29,6 +29,7 @@ from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.dataset import TEST, TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
+from gmtctr.data.labels.arrivals import without_outcomes
 from gmtctr.data.labels.history import target_relations
 from gmtctr.data.pages import read_weights
 from gmtctr.data.schema import DataSettings
@@ -62,7 +63,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     context, known = _encode(columns, train, data)
     tables = dict.fromkeys(data.outcome_columns, table)
     outcome_codecs, results = _read(tables, data, "outcome", early)
-    outcomes, after = _encode(results, train & ~labelled.late, data)
+    outcomes, after, in_time = _encode_outcomes(results, labelled, data)
     for owner in (columns, *(side.columns for side in sides.tables.values())):
         for field, values in owner.items():
             notes += find_twins(field, values)
@@ -79,7 +80,7 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge,
         **optional, **labelled.optional,
     )  # fmt: skip
-    log, table, remarks = as_known_in_time(log, table, labelled, outcomes, data)
+    log, table, remarks = as_known_in_time(log, table, labelled, in_time, data)
     notes += remarks
     listed = (number_relation(relation, ids, sides.tables) for relation in sides.relations)
     relations = (*listed, *labelled.events, *target_relations(log, data))
@@ -130,3 +131,15 @@ def _encode(
     """Encoders fitted on the `train` rows of these columns, and every row encoded."""
     encoders = Encoders.fit(columns, train, data)
     return encoders, encoders.encode({f.name: c for f, c in columns.items()}, len(train))
+
+
+def _encode_outcomes(
+    columns: dict[Field, Column], labelled: Labelled, data: DataSettings
+) -> tuple[Encoders, FieldArrays, FieldArrays]:
+    """Their encoders, the outcomes that history sees, and those that each row's part may know."""
+    whole = without_outcomes({f.name: own for f, own in columns.items()}, labelled.withheld, data)
+    # In a log of events they are on the impression's own line, whatever follows it.
+    known = whole if data.event else without_outcomes(whole, labelled.late, data)
+    train = labelled.rows.part == TRAIN
+    encoders, in_time = _encode({field: known[field.name] for field in columns}, train, data)
+    return encoders, encoders.encode(whole, len(train)) if labelled.late.any() else in_time, in_time

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.building.examples import Examples, RawEvents, RawLog
-from gmtctr.data.dataset import TRAIN, UNSCORED, Log, Relation
-from gmtctr.data.encoders import Encoders
+from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED, Log, Relation
 from gmtctr.data.labels.columns import LabelColumns
-from gmtctr.data.labels.events import attributed, event_relation
+from gmtctr.data.labels.events import attributed, event_relations
 from gmtctr.data.labels.windows import (
     deadlines,
     hide_late_labels,
@@ -37,6 +37,7 @@ class Labelled:
     events: list[Relation]
     notes: list[str]
     deadline: np.ndarray | None = None  # of each row, in a log with late labels
+    withheld: np.ndarray | None = None  # as in `Labels`
 
     @property
     def late(self) -> np.ndarray:
@@ -56,15 +57,15 @@ def label_examples(
     if raw.events:
         events = _event_relations(raw.events, ids)
         labels = attributed(rows.user, rows.item, rows.time, events, data)
-        part, notes = without_nameless_rows(part, rows.user, rows.item)
+        part, notes = without_nameless_rows(part, (rows.user == NOBODY) | (rows.item == NOBODY))
     else:
         labels = columns.read(raw.table.take(rows.source), rows.time)
-    if data.window:
+    if data.window or data.label_time or data.event:
         page = taken(raw.optional["page"], rows.source) if data.page else None
         is_open = still_open(data.all_targets[0], rows.time, page, deadlines(part, rows.as_of))
         part, remarks = without_open_rows(part, is_open, data)
         notes += remarks
-    elif data.outcome_columns and "label_time" in labels.arrays:
+    if not data.window and data.outcome_columns and "label_time" in labels.arrays:
         notes.append(
             "With no data.window, later rows read a negative's outcomes only if it has a label "
             "time. Otherwise they could tell it from a positive that is yet to arrive."
@@ -72,22 +73,32 @@ def label_examples(
     optional = labels.arrays
     rows = replace(rows, label=optional.pop("label"), part=part)
     deadline = deadlines(part, rows.as_of) if data.has_late_labels else None
-    return Labelled(rows, optional, columns, events, labels.notes + notes, deadline)
+    return Labelled(
+        rows, optional, columns, events, labels.notes + notes, deadline, labels.withheld
+    )
 
 
 def as_known_in_time(
-    log: Log, table: Table, labelled: Labelled, outcomes: Encoders, data: DataSettings
+    log: Log, table: Table, labelled: Labelled, in_time: FieldArrays, data: DataSettings
 ) -> tuple[Log, Table, list[str]]:
-    """The log with each part's labels as that part may know them, its table, and notes."""
+    """The log with each part's labels as that part may know them, its table, and notes.
+
+    `in_time` are the outcomes without those of the late rows.
+    """
     late, notes = labelled.late, list[str]()
     if labelled.deadline is not None and log.targets is not None:
         log = replace(log, targets=targets_as_known(log, late, labelled.deadline, data))
-    if late.any():
-        notes += note_late_labels(log, late)
-        log, source = hide_late_labels(log, late, outcomes)
-        table = table.take(source)
     if log.targets is not None:
-        notes += _check_targets(log.label, log.targets, log.part, data)
+        notes += _check_targets(log.label, log.targets, log.part, late, data)
+    if late.any():
+        if not log.label.any(where=(log.part == TRAIN) & ~late):
+            raise InputError(
+                f"No training row had turned positive in '{data.target_names[0]}' when validation "
+                "starts. Check the labels' times, or give a longer log."
+            )
+        notes += note_late_labels(log, late)
+        log, source = hide_late_labels(log, late, in_time)
+        table = table.take(source)
     if data.event:  # whose relations hold those times
         log = replace(log, target_time=None)
     return log, table, notes
@@ -95,21 +106,20 @@ def as_known_in_time(
 
 def _event_relations(events: RawEvents, ids: Mapping[str, pa.Array]) -> list[Relation]:
     user, item = (positions_in(events.ids[role], ids[role]) for role in (USER, ITEM))
-    masks = ((kind, events.kind == number) for number, kind in enumerate(events.kinds))
-    return [event_relation(kind, user[own], item[own], events.time[own]) for kind, own in masks]
+    return event_relations(events.kinds, events.kind, user, item, events.time)
 
 
 def _check_targets(
-    label: np.ndarray, targets: np.ndarray, part: np.ndarray, data: DataSettings
+    label: np.ndarray, targets: np.ndarray, part: np.ndarray, late: np.ndarray, data: DataSettings
 ) -> list[str]:
     """Refuses a further target that cannot be learnt, and notes rows that contradict `given`."""
-    columns, notes, train = [label, *targets.T], [], part == TRAIN
+    columns, notes, train = [label, *targets.T], [], (part == TRAIN) & ~late
     for number, target in enumerate(data.further_targets, start=1):
         classes = [n for n in (0, 1) if (columns[number] == n).any(where=train)]
         if not classes:
             raise InputError(
                 f"The window of '{target.name}' is still open in every training row when "
-                "validation starts. Give it a shorter window."
+                "validation starts. Give it a shorter window, or a split by time."
             )
         if len(classes) == 1:
             raise InputError(

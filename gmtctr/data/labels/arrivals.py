@@ -1,13 +1,17 @@
 """The labels of some impressions with the times at which they arrive, however they were found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from gmtctr.data.codecs.fields import Column
 from gmtctr.data.schema import DataSettings
 from gmtctr.io.chunks import in_chunks
+from gmtctr.io.names import plain_name
 
 
 class Target(NamedTuple):
@@ -21,6 +25,7 @@ class Labels:
     targets: Sequence[Target]  # the label, and then each further target
     settled: np.ndarray  # when the outcomes of a negative are known
     notes: list[str]
+    withheld: np.ndarray | None = None  # rows whose outcomes did not come about in time
 
     @property
     def arrays(self) -> dict[str, Any]:
@@ -34,6 +39,26 @@ class Labels:
         if self.data.timed_targets:
             arrays["target_time"] = in_chunks(_side_by_side, *(own.arrives for own in further))
         return arrays
+
+
+def without_outcomes(
+    outcomes: Mapping[str, Column], rows: np.ndarray | None, data: DataSettings
+) -> dict[str, Column]:
+    """The outcome columns, empty in these `rows`. The slot stays, since no label decides it."""
+
+    def emptied(values: Column, gone: np.ndarray) -> Column:
+        if isinstance(values, np.ndarray):
+            return np.where(gone, np.nan, values)
+        empty = [] if pa.types.is_large_list(values.type) else ""
+        return pc.if_else(gone, pa.scalar(empty, values.type), values)
+
+    if rows is None or not rows.any():
+        return dict(outcomes)
+    slot = plain_name(data.position or "")
+    return {
+        name: values if plain_name(name) == slot else in_chunks(emptied, values, rows)
+        for name, values in outcomes.items()
+    }
 
 
 def _side_by_side(*columns: np.ndarray) -> np.ndarray:

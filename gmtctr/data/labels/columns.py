@@ -17,7 +17,8 @@ from gmtctr.io.cells import is_empty, matches
 from gmtctr.io.chunks import in_chunks
 from gmtctr.io.table import Table
 
-_NO_TIME = r"^(\D*|[-0:./ T]*|-1(\.0)?)$"  # how exports fill the gap: NULL, 0, 0000-00-00, -1
+# How exports fill the gap: NULL, 0, 0000-00-00, -1, 9999-12-31 or 9999999999.
+_NO_TIME = r"^(\D*|[-0:./ T]*|-1(\.0)?|9999-12-31.*|9{10,}(\.0)?)$"
 
 
 @dataclass(frozen=True)
@@ -49,21 +50,28 @@ class LabelColumns:
     def read(self, table: Table, time: np.ndarray) -> Labels:
         """For impressions at these times. A further target whose column is absent is OPEN."""
         data, notes = self.data, list[str]()
-        found = list[Target]()
-        for target, given in zip(data.all_targets, data.given_targets, strict=True):
+        found, news = list[Target](), time
+        for number, target in enumerate(data.all_targets):
+            given = data.given_targets[number]
             value = self._values(table, target, None if given is None else found[given].value)
             if not data.has_late_labels:
                 found.append(Target(value, time))
                 continue
+            end = window_end(target, time)
             arrives = self._arrivals(table, target, value == 1, time)
-            if (overdue := (value == 1) & (arrives > window_end(target, time))).any():
+            if not number:
+                news = self._outcome_times(table, Target(value, arrives), time)
+            comes = arrives if number in data.timed_targets else news
+            if (overdue := (value == 1) & (comes > end)).any():
                 value, arrives = np.where(overdue, 0, value), np.where(overdue, LATEST, arrives)
                 notes.append(
                     f"{overdue.sum():,} rows turned positive in '{target.name}' after their window "
                     f"of {target.window}, and count as negatives."
                 )
             found.append(Target(value, arrives))
-        return Labels(data, found, self._outcome_times(table, found[0], time), notes)
+        end = window_end(data.all_targets[0], time)
+        withheld = in_chunks(lambda at, last: (at > last) | (at == LATEST), news, end)
+        return Labels(data, found, in_chunks(np.minimum, news, end), notes, withheld)
 
     def _values(self, table: Table, target: TargetSettings, given: np.ndarray | None) -> np.ndarray:
         if not target.label:  # a log of positives only
@@ -102,14 +110,20 @@ class LabelColumns:
         return arrives
 
     def _outcome_times(self, table: Table, first: Target, time: np.ndarray) -> np.ndarray:
-        """When the outcomes of a negative are known: at its own label time, if it has one."""
-        target = self.data.all_targets[0]
-        known, column = window_end(target, time), target.label_time
-        if not (column and column in table and self.data.outcome_columns):
+        """When each row's outcomes come about, and the targets that arrive with its label.
+
+        For a negative that is its own label time, if it has one, and else the end of its window.
+        """
+        data, target = self.data, self.data.all_targets[0]
+        if not (target.label_time or target.window):
+            return time
+        known = in_chunks(np.where, first.value == 1, first.arrives, window_end(target, time))
+        is_read = data.outcome_columns or len(data.timed_targets) < len(data.targets)
+        if not ((column := target.label_time) and column in table and is_read):
             return known
         known, stated = known.copy(), (first.value == 0) & has_time(table, column)
         own = self.times[target.name].decode(table.take(stated), column)
-        known[stated] = np.where(own < time[stated], known[stated], np.minimum(own, known[stated]))
+        known[stated] = np.where(own < time[stated], known[stated], own)
         return known
 
 

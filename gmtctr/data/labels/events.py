@@ -30,11 +30,15 @@ def plain_kinds(words: Iterable[str]) -> list[str]:
     return [plain_name(word) for word in spell_once(pa.array(words, TEXT)).to_pylist()]
 
 
-def _words(table: Table, column: str) -> pa.Array:
+def _plain_words(table: Table, column: str) -> pa.Array:
     words = CategoryCodec().decode(table, column)
-    if (empty := is_empty(words)).any():
-        table.refuse(empty, column, "but each line needs its kind of event.")
     return by_value(lambda own: pa.array(plain_kinds(own.to_pylist()), TEXT), words)
+
+
+def _words(table: Table, column: str) -> pa.Array:
+    if (empty := is_empty(table.text(column))).any():
+        table.refuse(empty, column, "but each line needs its kind of event.")
+    return _plain_words(table, column)
 
 
 def _counted(words: pa.Array) -> Counter[str]:
@@ -89,11 +93,24 @@ def read_kinds(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.nda
     return by_value(lambda own: pc.index_in(own, known).fill_null(-1).to_numpy(), words)
 
 
+def other_events(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.ndarray:
+    """Which lines say that they are one of these `kinds`, and so no impression."""
+    if not (data.event and data.event in table and len(table)):
+        return np.zeros(len(table), bool)
+    return is_in(_plain_words(table, data.event), kinds)
+
+
 def event_relation(kind: str, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> Relation:
     """The events of one kind as edges. One with no user or no item joins nothing."""
     named = (user != NOBODY) & (item != NOBODY)
     source, target = (end[named].astype(np.int32) for end in (user, item))
     return Relation(EVENT + kind, (USER, ITEM), None, source, target, time[named])
+
+
+def event_relations(kinds: Sequence[str], kind: np.ndarray, *ends: np.ndarray) -> list[Relation]:
+    """`kind` is each event's place among `kinds`, and `ends` are its user, item and time."""
+    masks = ((name, kind == number) for number, name in enumerate(kinds))
+    return [event_relation(name, *(end[own] for end in ends)) for name, own in masks]
 
 
 def pair_keys(user: np.ndarray, item: np.ndarray) -> np.ndarray:
@@ -149,11 +166,14 @@ def attributed(
     time: np.ndarray,
     relations: Sequence[Relation],
     data: DataSettings,
+    also: Labels | None = None,
 ) -> Labels:
-    """The labels that the events among `relations` give these impressions."""
+    """The labels that the events among `relations` give, with those that other events `also` do."""
     found = []
-    for target in data.all_targets:
+    for number, target in enumerate(data.all_targets):
         arrives = PositiveEvents.among(relations, target).arrivals(user, item, time)
+        if also:
+            arrives = in_chunks(np.minimum, arrives, also.targets[number].arrives)
         found.append(Target((arrives < LATEST).view(np.int8), arrives))
     return Labels(data, found, window_end(data.all_targets[0], time), [])
 

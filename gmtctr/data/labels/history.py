@@ -74,3 +74,14 @@ def latest_news(
         t.max(where=own & (t < before), initial=EARLIEST) for t, own in found if t is not None
     )
     return int(max(latest, default=EARLIEST))
+
+
+def learnt_until(dataset: Dataset) -> int:
+    """The latest time of which the training rows and their labels can tell."""
+    log, data = dataset.log, dataset.settings
+    last = int(log.time.max(where=log.part == TRAIN, initial=EARLIEST))
+    if not data.has_late_labels:
+        return last
+    if data.split.hold_out or all(target.window for target in data.all_targets):
+        return max(last, dataset.cutoff - 1)
+    return latest_news(log, dataset.event_relations if data.event else [], data)

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gmtctr.data.dataset import NOBODY, OPEN, PARTS, TRAIN, UNSCORED, VALID, Log
-from gmtctr.data.encoders import Encoders, blank_column
+from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.dataset import OPEN, PARTS, TRAIN, UNSCORED, VALID, Log
 from gmtctr.data.labels.history import with_copies
 from gmtctr.data.labels.targets import TargetSettings, window_end
 from gmtctr.data.pages import over_page
@@ -31,11 +31,11 @@ def still_open(
 ) -> np.ndarray:
     """Which rows' windows have not closed by their deadline, or by the last of these times.
 
-    A page is open while any of its rows is.
+    A page is open while any of its rows is. With no window, only a row that is shown after its
+    deadline is open: no label of it could count.
     """
-    if target.window is None:
-        return np.zeros(len(time), bool)
-    closes = window_end(target, time if page is None else over_page(np.maximum, page, time))
+    shown = time if page is None else over_page(np.maximum, page, time)
+    closes = window_end(target, shown) if target.window else shown
     last = time.max()
     return in_chunks(lambda end, due: (end >= due) | (end > last), closes, deadline)
 
@@ -52,24 +52,27 @@ def without_open_rows(
         if count := int(np.count_nonzero(rows & is_open)):
             counts.append(f"{count:,} {name}")
         if count and count == np.count_nonzero(rows):
+            if not data.window:
+                raise InputError(
+                    f"Every {name} row is shown after a later part has started, so its label "
+                    "would come too late. Give a split by time: train, then valid, then test."
+                )
             raise InputError(
                 f"data.window={data.window} leaves no {name} rows: each one's window is still open "
                 "when the next part starts, or when the log ends. Give a shorter window, a longer "
                 "log, or a split by time."
             )
-    note = (
-        f"Left out {np.count_nonzero(is_open & (part != UNSCORED)):,} rows whose window of "
-        f"{data.window} was still open when their part ended ({', '.join(counts)}). "
-        "They stay history."
-    )
+    cause = "that were shown after a later part had started"
+    if data.window:
+        cause = f"whose window of {data.window} was still open when their part ended"
+    left_out = np.count_nonzero(is_open & (part != UNSCORED))
+    note = f"Left out {left_out:,} rows {cause} ({', '.join(counts)}). They stay history."
     return in_chunks(lambda own, gone: np.where(gone, UNSCORED, own), part, is_open), [note]
 
 
-def without_nameless_rows(
-    part: np.ndarray, user: np.ndarray, item: np.ndarray
-) -> tuple[np.ndarray, list[str]]:
+def without_nameless_rows(part: np.ndarray, nameless: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Likewise for the impressions of a log of events that no event can be traced to."""
-    if not (nameless := (user == NOBODY) | (item == NOBODY)).any():
+    if not nameless.any():
         return part, []
     note = (
         f"Left out {nameless.sum():,} impressions with no user or no item, since no event can be "
@@ -93,17 +96,16 @@ def targets_as_known(
     return targets
 
 
-def hide_late_labels(log: Log, late: np.ndarray, outcomes: Encoders) -> tuple[Log, np.ndarray]:
-    """Their parts see the `late` rows as negatives with no outcomes, and history sees them whole.
+def hide_late_labels(log: Log, late: np.ndarray, in_time: FieldArrays) -> tuple[Log, np.ndarray]:
+    """Their parts see the `late` rows as negatives, and history sees them whole.
 
-    Also returns the row of `log` behind each row of the result.
+    `in_time` are the outcomes that the parts see. Also returns the old row behind each new one.
     """
     doubled, source, copies = with_copies(log, where_true(late))
-    originals, blank = copies - 1, {f.name: blank_column(f, 1) for f in outcomes.fields}
-    doubled.label[originals] = 0
+    doubled.label[copies - 1] = 0
     origin = np.arange(len(doubled))
-    origin[originals] = len(doubled)
-    known = doubled.outcomes.followed_by(outcomes.encode(blank, 1)).take(origin)
+    origin[copies - 1] = len(doubled) + np.arange(len(copies))
+    known = doubled.outcomes.followed_by(in_time.take(source[copies])).take(origin)
     return replace(doubled, outcomes=known), source
 
 

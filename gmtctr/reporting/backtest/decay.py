@@ -22,8 +22,10 @@ _UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 def decay_table(pool: Pool, periods: Sequence[Period]) -> pd.DataFrame:
     """A line for each model and age, over all the periods in which it has that age."""
     metric, lines = pool.whole.metric, []
+    runs = (period.runs[0] for period in pool.periods)
+    places = [run.test_rows() - len(run.dataset().log) for run in runs]  # as in `later_scores`
     for name in (model.name for model in pool.whole.models):
-        aged = {start: _aged(pool, name, start) for start in range(len(periods) - 1)}
+        aged = {start: _aged(pool, name, start, places) for start in range(len(periods) - 1)}
         for old in range(1, len(periods)):
             later = [k for k in range(old, len(periods)) if k in aged[k - old]]
             if not later:
@@ -39,15 +41,16 @@ def decay_table(pool: Pool, periods: Sequence[Period]) -> pd.DataFrame:
     return pd.DataFrame(lines, columns=[*_COLUMNS, *as_columns(None)])
 
 
-def _aged(pool: Pool, name: str, fold: int) -> dict[int, list[np.ndarray]]:
+def _aged(
+    pool: Pool, name: str, fold: int, places: list[np.ndarray]
+) -> dict[int, list[np.ndarray]]:
     """The resamples of one fold's model, for each later period that gives the figure."""
     metric, model = pool.whole.metric, named(pool.periods[fold], name)
     scores, found = [later_scores(run.folder) for run in model.runs], {}
     for k in range(fold + 1, len(pool.periods)):
         if (name, metric) in pool.draws[k]:
             period, rate = pool.periods[k], model.settings["data.negative_rate"]
-            rows = period.runs[0].test_rows()
-            own = (comparable(score.loc[rows].to_numpy(), rate) for score in scores)
+            own = (comparable(score.loc[places[k]].to_numpy(), rate) for score in scores)
             found[k] = [resampled(period.rows, s, [metric], pool.units)[metric] for s in own]
     return found
 

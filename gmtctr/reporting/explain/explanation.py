@@ -91,8 +91,8 @@ _Selection = tuple[Impressions, np.ndarray, list[dict[str, str]]]  # and the tex
 
 def _input_rows(scorer: Scorer, state: Snapshot, source: Source, shown: int) -> _Selection:
     data = scorer.dataset.settings
-    with scorer.reading(source) as table:
-        if not len(table):
+    with scorer.reading(source) as lines:
+        if not len(table := lines.take(scorer.are_impressions(lines))):
             raise InputError(f"{table.label} has no rows to explain.")
         named = [*data.roots.values(), data.time, *data.context]
         first = table.take(np.arange(len(table))[:shown])

@@ -57,18 +57,32 @@ def test_a_page_is_open_while_any_of_its_rows_is(load):
 
 
 def test_with_no_window_a_part_knows_only_the_labels_that_had_arrived(load):
-    rows = views({1: 5, 70: 10, 85: 5, 95: 50}).assign(spent=np.arange(100.0))
+    rows = views({1: 5, 2: 5, 70: 10, 85: 5, 95: 50}).assign(spent=np.arange(100.0))
     dataset = load(rows, **TIMED, outcomes=["spent"])
     log = dataset.log
     judged, history = log.part != UNSCORED, log.is_edge
-    assert np.flatnonzero(log.label[judged]).tolist() == [1, 95]
-    assert np.flatnonzero(log.outcomes.numbers[judged, 0] == 0).tolist() == [70, 85]
-    assert np.flatnonzero(log.label[history]).tolist() == [1, 70, 85, 95]
+    assert np.flatnonzero(log.label[judged]).tolist() == [1, 2, 95]
+    assert np.flatnonzero(log.outcomes.numbers[judged, 0]).tolist() == [1, 2, 95]
+    assert np.flatnonzero(log.outcomes.numbers[history, 0]).tolist() == [1, 2, 70, 85, 95]
+    assert np.flatnonzero(log.label[history]).tolist() == [1, 2, 70, 85, 95]
     assert seconds(log.label_time[history][[0, 1, 70]]) == [None, 6, 80]
     assert "2 positives arrived after their part had ended" in " ".join(dataset.notes)
 
 
-@pytest.mark.parametrize("gap", ["", "0", "-1", "NULL", "NaT", "\\N", "0000-00-00 00:00:00", "5"])
+def test_with_no_window_a_row_shown_after_a_later_part_starts_is_left_out(load):
+    rows = views({1: 0, 85: 1}).assign(part=np.repeat(["train", "valid", "test"], [80, 10, 10]))
+    rows.loc[85, "part"] = "train"
+    dataset = load(rows, **TIMED, split={"column": "part"})
+    assert np.flatnonzero(dataset.log.part == UNSCORED).tolist() == [85]
+    assert "1 rows that were shown after a later part had started" in " ".join(dataset.notes)
+    rows["part"] = np.repeat(["train", "test", "valid"], [80, 10, 10])
+    with pytest.raises(InputError, match="Every valid row is shown after a later part"):
+        load(rows, **TIMED, split={"column": "part"})
+
+
+@pytest.mark.parametrize(
+    "gap", ["", "0", "-1", "NULL", "NaT", "\\N", "0000-00-00 00:00:00", "5", "9999-12-31"]
+)
 def test_a_negative_s_time_may_be_any_filler(load, gap):
     rows = views({1: 2}).astype({"buy_time": "string"}).fillna(gap).assign(stay=1)
     rows.loc[2, "buy_time"] = str(START + 3)
@@ -106,6 +120,8 @@ def test_a_target_may_be_empty_where_what_it_is_given_is_0(load):
         (views({3: 1}).assign(buy=1), {}, r"line 2: .* \(99 such rows\), but a positive 'buy'"),
         (views({3: 1}), {"window": "60s"}, "too short for its windows"),
         (views({3: 9}), {"window": "2s"}, "0 in every training row. .*data.window"),
+        (views({3: 90}), {}, "No training row had turned positive in 'buy'"),
+        (views({3: 1, 4: 90}).assign(x=1), {"targets": ["x"]}, "'x' is 1 in every training row"),
         (views({3: 1}).assign(x=0), {"targets": ["x"]}, "'x' is 0 in every training row"),
         (
             views({3: 1}),
