@@ -70,6 +70,7 @@ def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str
         scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown)
         for note in scorer.unknowns.notes:
             logging.getLogger(__name__).info(note)
+        notes += _missing_columns(table, data)
         if (new := _new_lines(table, state)).any():
             state = state.grown(lambda live: [live.add_rows(table.take(new))])
         rows = labelled_rows(shown, state.dataset, own)  # new users and items have numbers now
