@@ -205,6 +205,8 @@ class DataSettings(FileSettings):
                 f"'{self.position}' is data.position, which is not known when a page is ordered. "
                 "Take it out of data.context."
             )
+        if plain_name(self.position or "") in map(plain_name, self.label_columns):
+            raise ValueError(f"'{self.position}' holds a label, so it cannot be data.position.")
         for column in filter(None, (*self.context, self.user, self.item)):
             if secret := self.secret_in(column):
                 raise ValueError(

@@ -140,6 +140,7 @@ def test_bad_labels_name_their_fault(load, rows, settings, message):
     [
         ({"context": ["Buy Time"]}, "gives away the label's time 'buy_time'"),
         ({"context": ["cart"], "targets": ["cart"]}, "gives away the label 'cart'"),
+        ({"position": "buy"}, "holds a label"),
         ({"time": None}, "need data.time"),
         ({"label": None}, "need data.label or data.event"),
         ({"targets": ["buy"]}, "'buy' is a target twice"),
