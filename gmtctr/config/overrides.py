@@ -90,7 +90,7 @@ def _hydra(key: str, text: str) -> list[Any]:
             return [override.value()]
         if not isinstance(span := override.value(), RangeSweep):
             return [_hydra(key, value)[0] for value in override.sweep_string_iterator()]
-        if (span.stop - span.start) / span.step > MAX_JOBS:
+        if ((span.stop or 0) - (span.start or 0)) / span.step > MAX_JOBS:
             raise InputError(f"{key}: a sweep is limited to {MAX_JOBS:,} jobs. Give fewer values.")
         return list(override.sweep_iterator())
     except (HydraException, ArithmeticError, ValueError, RecursionError):
