@@ -25,8 +25,8 @@ class MappedFiles:
         self._written = self._written or any(map(self._was_written, self._known))
         if self._written:
             raise OverwrittenError(
-                "The run's files were overwritten while it was open. Copy the new run into a folder "
-                "of its own, and serve or open that."
+                "The run's files were overwritten while it was open. Copy the new run into a "
+                "folder of its own, and serve or open that."
             )
 
     def _was_written(self, path: str) -> bool:
