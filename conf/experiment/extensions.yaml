@@ -5,7 +5,6 @@ variants:
   no-recency: [graph.recency=0]
   no-row-counters: [model.counters=false]
   no-choice-blocks: ["features.blocks=[tally,window]"]
-  no-scales-or-gates: [model.standardise=false, model.gated=0]
   no-roles: ["model.node_features=[counters,edges,grades,context,paths]"]
   no-node-counters: ["model.node_features=[sides,roles,edges,grades,context,paths]"]
   no-edge-features: ["model.node_features=[sides,roles,counters,paths]"]

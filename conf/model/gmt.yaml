@@ -9,8 +9,6 @@ embedding: {dim: 8}
 redraw_share: 0.125
 node_features: [sides, roles, counters, edges, grades, context, paths]
 counters: true
-standardise: true
-gated: 64
 features: {blocks: [tally, window, trend, votes, affinity, events]}
 link_bias: true
 pre_norm: true

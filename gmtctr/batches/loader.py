@@ -24,7 +24,6 @@ from gmtctr.graph.store.graph import GraphView
 from gmtctr.graph.store.history import Context
 
 _FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
-_RUNS, _RUN = 64, 64
 _BATCH = 512  # rows that are scored at a time
 
 
@@ -103,15 +102,6 @@ class Loader:
     def sample(self) -> Batch:
         """A small training batch, on which a network can be sized and its kernels compiled."""
         return self.training(self.dataset.log.rows_of(TRAIN)[-2:], 0, None)
-
-    def sampled_counters(self) -> torch.Tensor:
-        """Those of some short runs of training rows, spread evenly over the log."""
-        log = self.dataset.log
-        train = log.rows_of(TRAIN)
-        starts = np.linspace(0, len(train), _RUNS, endpoint=False).astype(int)
-        rows = train[np.unique((starts[:, None] + np.arange(_RUN)).clip(max=len(train) - 1))]
-        found = (self.scoring(log, batch).counters for batch in self.batches_of(log, rows))
-        return torch.cat([counters for counters in found if counters is not None])
 
     @property
     def by_page(self) -> bool:

@@ -12,7 +12,6 @@ from gmtctr.experiments.transfer import carry_over
 from gmtctr.models.base import Network
 from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees
-from gmtctr.nn.standardise import Standardise
 from gmtctr.runs.fitted import build_model
 from gmtctr.runs.folder import Run
 from gmtctr.training.base_rates import start_head
@@ -36,7 +35,6 @@ def fit_model(
         return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, length)
     first = None if job.init_from else model.pretraining()
     for network in filter(None, (model, first)):
-        _fit_scales(network, loader)
         _add_head(network, job, loader)
     if device.type == "cpu":  # A GPU that runs out of memory fails at once, and harms nothing.
         check_step(job, model, loader)
@@ -66,12 +64,6 @@ def fit_model(
         earlier = stage(first, [], unwatched).best
         model.adopt(first)
     return stage(model, earlier, watch)
-
-
-def _fit_scales(network: Network, loader: Loader) -> None:
-    for module in network.modules():
-        if isinstance(module, Standardise):
-            module.fit(loader.sampled_counters())
 
 
 def _add_head(network: Network, job: Job, loader: Loader) -> None:

@@ -7,7 +7,7 @@ The defaults of `GMTSettings` are the published form. Every other value of an op
 from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -20,9 +20,8 @@ from gmtctr.models.graph.node_input import NodeInput
 from gmtctr.models.registry import register
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.mlp import HiddenSettings
-from gmtctr.nn.standardise import Standardise
 from gmtctr.nn.transformer import MaskedLayer
-from gmtctr.settings import ADDED, Dropout, Share
+from gmtctr.settings import Dropout, Share
 
 ACTIVATIONS = {"prelu": nn.PReLU, "relu": nn.ReLU}
 
@@ -42,8 +41,6 @@ class GMTSettings(NetworkSettings, HiddenSettings):
     redraw_share: Share = 1.0  # of a batch's rows, those that are drawn more than once
     node_features: tuple[NodeFeature, ...] = ()
     counters: bool = False  # the row's as-of counters go to the roots and to the classifier
-    standardise: Annotated[bool, ADDED] = False  # those counters, on a sample of training rows
-    gated: Annotated[NonNegativeInt, ADDED] = 0  # products of the row's fields and counters
     link_bias: bool = False
     pre_norm: bool = False
     readout: Literal["mean", "sides", "roots"] = "mean"
@@ -75,16 +72,9 @@ class GMT(Network):
         self.context = FieldEmbedding(inputs.fields, settings.embedding) if inputs.fields else None
         row_width = len(inputs.fields) * settings.embedding.dim + inputs.counters
         self.to_roots = nn.Linear(row_width, 2 * width) if inputs.counters else None
-        scaled = settings.standardise and inputs.counters
-        self.standardise = Standardise(inputs.counters) if scaled else nn.Identity()
-        self.gates = (
-            nn.Linear(row_width, 2 * settings.gated) if settings.gated and row_width else None
-        )
         self.layers = nn.ModuleList(self._layer(inputs) for _ in range(settings.layers))
         pooled = width * {"mean": 1, "roots": 2, "sides": 4}[settings.readout]
-        self.classifier = settings.mlp(
-            pooled + self.nodes.root_width + row_width + (settings.gated if self.gates else 0)
-        )
+        self.classifier = settings.mlp(pooled + self.nodes.root_width + row_width)
         self.outcomes = None
         if settings.outcome_loss and inputs.outcomes:
             self.outcomes = nn.Linear(self.classifier.body.width, inputs.outcomes)
@@ -108,15 +98,12 @@ class GMT(Network):
         h, root_fields = self.nodes(found)
         row = [self.context(batch.fields).flatten(1)] if self.context else []
         if self.to_roots and batch.counters is not None:
-            row.append(self.standardise(batch.counters))
+            row.append(batch.counters)
             h = h.index_add_(0, roots, self.to_roots(torch.cat(row, dim=1)).view(len(roots), -1))
 
         h, attention = self._encode(h, found, roots, explain)
         g = self._read_out(h, found, roots)
 
-        if self.gates:
-            gate, value = self.gates(torch.cat(row, dim=1)).chunk(2, dim=1)
-            row.append(functional.silu(gate) * value)
         joined = torch.cat([g, root_fields, *row], dim=1)
         hidden = self._hidden(joined, batch)
         loss = None
