@@ -30,8 +30,6 @@ def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: s
     folders = [] if settings.query else folder_columns(files)
     section = f"data.{key}".rstrip(".")
     table = read_queried(reader, [files], settings, [*wanted, *folders], section)[0]
-    if not len(table):
-        raise InputError(f"{table.label} has no rows.")
     numbers = [name for name in table.columns if name.lstrip("-").replace(".", "").isdigit()]
     headless = len(numbers) >= len(table.columns) / 3 or table.columns[0] in numbers
     if headless and not (settings.columns or settings.query or wanted):
@@ -40,6 +38,8 @@ def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: s
             f"{', '.join(table.columns[:6])}. Name its columns, as in "
             f"'{key}columns=[NAME,NAME,...]'."
         )
+    if not len(table):
+        raise InputError(f"{table.label} has no rows.")
     return table
 
 

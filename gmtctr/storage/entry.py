@@ -69,6 +69,9 @@ class Entry:
         return LOSSES.get(self.kind)
 
     def size(self) -> int:
+        """By the record, if there is one: every build adds up the sizes of all the entries."""
+        with suppress(OSError, ValueError, TypeError, LookupError):
+            return sum(stamp[0] for stamp, _ in dict(read_json(self.record)).values())
         return sum(status.st_size for status in self._files().values())
 
     def last_used(self) -> float:

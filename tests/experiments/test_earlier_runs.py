@@ -31,7 +31,7 @@ def rows(tmp_path, monkeypatch):
 @pytest.mark.parametrize("model", ["deepfm", "fnn", "din"])
 def test_each_value_keeps_its_embedding_and_a_new_one_starts_as_unknown(rows, model):
     settings = ["data.context=[surface]", "data.items=items.csv", "trainer.max_steps=30"]
-    gmtctr.train(*OLD, *settings, model=model, out="old")
+    gmtctr.train(*OLD, *settings, "head.calibrate=false", model=model, out="old")
     gmtctr.train("data.path=new.csv", *STILL, init_from="old", out="new")
     vocabularies = [Run.open(Path(run)).dataset().entities["item"] for run in ("old", "new")]
     assert [v.encoders.fitted[0]["value"][0].as_py() == "newcomer" for v in vocabularies] == [0, 1]

@@ -11,6 +11,7 @@ import gmtctr
 from gmtctr.cli import main
 from gmtctr.config.compose import compose_job, compose_searches, config_names
 from gmtctr.experiments import tuning
+from gmtctr.models.base import NetworkSettings
 from tests.logs import planted
 
 LOG = [
@@ -68,7 +69,8 @@ def test_the_written_config_repeats_the_best_trial(folder, capsys):
 @pytest.mark.parametrize("model", config_names("model"))
 def test_every_model_has_a_valid_space_and_a_config_that_reads_back(folder, jobs, model):
     (search,) = compose_searches({"model": [model]}).values()
-    assert any(key.startswith("model.") for key in search.space)
+    has_options = type(search.job.model).model_fields.keys() - NetworkSettings.model_fields.keys()
+    assert any(key.startswith("model.") for key in search.space) or not has_options
     job = search.job_with(search.suggest([]))
     (folder / f"{model}.yaml").write_text(json.dumps(tuning._as_model_config(job)))
     assert compose_job({"model": f"{model}.yaml"}) == job != search.job
@@ -135,7 +137,7 @@ def test_the_trial_of_a_killed_search_is_cleared_from_the_cache(folder, monkeypa
 
 
 def test_a_trial_that_diverges_is_counted_and_never_chosen(folder):
-    model = space(folder, "{trainer.learning_rate: [1e38]}")
+    model = space(folder, "{trainer.learning_rate: [1e36]}")
     trials = gmtctr.tune(*QUICK, model, trials=9, out="tuned")
     assert trials["error"][1:].str.contains("not finite").all()
     assert trials["best"].tolist() == [True] + [False] * 8

@@ -115,7 +115,8 @@ def test_a_model_prefers_blocks_that_the_user_overrules_and_tuning_keeps(package
 
 def test_a_job_stored_without_a_setting_had_its_default():
     default, changed = (
-        compose_job(values).identity("data") for values in ({}, {"features.blocks": "tally"})
+        compose_job({"features.blocks": blocks}).identity("data")
+        for blocks in (["tally", "window"], "tally")
     )
     stored = {key: value for key, value in default.items() if key != "features.blocks"}
     refuse_other_job(stored, default, Path("run"))

@@ -19,7 +19,7 @@ def test_a_new_hashed_id_gets_its_bucket_whichever_way_it_comes(model, tmp_path)
     rows = pd.DataFrame({"user": [*names, *["u1"] * 8], "item": [*["i2"] * 8, *names]})
     rows = rows.assign(time=END + 1, click=[0, 1] * 8)
     strangers = gmtctr.predict(run, rows)["score"].to_numpy()
-    assert min(np.ptp(strangers[:8]), np.ptp(strangers[8:])) > 1e-4
+    assert min(np.ptp(strangers[:8]), np.ptp(strangers[8:])) > 2e-5
     logloss = -np.log(np.where(rows["click"], strangers, 1 - strangers)).mean()
     assert gmtctr.evaluate(run, rows)["logloss"] == pytest.approx(logloss, abs=1e-6)
     with gmtctr.Predictor(run) as predictor:

@@ -16,8 +16,6 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def folder(request, tmp_path):
-    if request.param == 2 and not (FIXTURES / "run-2.zip").exists():
-        pytest.skip("format 2 is not released yet; scripts/make_fixture.py adds its run")
     shutil.unpack_archive(FIXTURES / f"run-{request.param}.zip", tmp_path)
     return tmp_path
 

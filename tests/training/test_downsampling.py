@@ -36,6 +36,7 @@ def test_every_click_is_kept_and_the_same_number_of_others():
 def test_scores_are_the_chances_before_any_thinning(tmp_path, rows, model, theirs, ours):
     kept = (rows["click"] == 1) | (np.random.default_rng(1).random(len(rows)) < theirs)
     settings = "trainer.learning_rate=0.02", "trainer.monitor=logloss", "trainer.embedding_prior=0"
+    settings += ("head.calibrate=false",)  # or the few validation rows would set the level
     own = ["model.counters=false", "model.ids=true"] if model == "lightgbm" else []
     run, metrics = train_on(
         rows[kept],
@@ -51,3 +52,14 @@ def test_scores_are_the_chances_before_any_thinning(tmp_path, rows, model, their
     share = rows[kept].groupby("item")["click"].transform("mean")
     entropy = -(share * np.log(share) + (1 - share) * np.log(1 - share)).mean()
     assert metrics["test"]["logloss"] == pytest.approx(entropy, abs=0.03)
+
+
+def test_calibration_keeps_the_chances_of_a_thinned_log(tmp_path, rows):
+    kept = (rows["click"] == 1) | (np.random.default_rng(1).random(len(rows)) < 0.2)
+    settings = (
+        "model=lightgbm",
+        "model.counters=false",
+        "model.ids=true",
+        "trainer.negative_rate=0.5",
+    )
+    assert_true_chances(train_on(rows[kept], tmp_path, *settings, negative_rate=0.2)[0])

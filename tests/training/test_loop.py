@@ -9,7 +9,9 @@ from tests.logs import planted, random_labels, train_on
 
 def test_training_stops_early_and_restores_the_best_weights(tmp_path):
     overfit = ("trainer.learning_rate=0.01", "trainer.monitor=logloss", "trainer.patience=3")
-    _, metrics = train_on(random_labels(3000), tmp_path, "model=deepfm", *overfit)
+    _, metrics = train_on(
+        random_labels(3000), tmp_path, "model=deepfm", "head.calibrate=false", *overfit
+    )
     losses = [point["logloss"] for point in metrics["curve"]]
     assert int(np.argmin(losses)) == len(losses) - 4
     assert metrics["valid"]["logloss"] == pytest.approx(min(losses))

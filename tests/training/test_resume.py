@@ -61,7 +61,7 @@ def result(run):
 
 
 def crash():
-    raise MemoryError
+    raise ZeroDivisionError
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_a_stop_while_scoring_loses_no_step(call):
 
 def test_a_crash_goes_back_to_the_last_timed_checkpoint():
     gmtctr.train(*FM, out="whole")
-    with interrupted(Stepper, "step", 8, crash), pytest.raises(MemoryError):
+    with interrupted(Stepper, "step", 8, crash), pytest.raises(ZeroDivisionError):
         gmtctr.train(*FM, "trainer.checkpoint_seconds=0", out="run")
     with interrupted(Stepper, "step", 0) as steps:
         gmtctr.train(*FM, "trainer.threads=1", resume=True, out="run")
@@ -112,7 +112,7 @@ def test_a_crash_goes_back_to_the_last_timed_checkpoint():
 @pytest.mark.parametrize("call", [1, 3, 6])
 def test_a_run_that_was_being_moved_into_place_is_completed(call):
     gmtctr.train(*FM, out="whole")
-    with interrupted(Path, "rename", call, crash), pytest.raises(MemoryError):
+    with interrupted(Path, "rename", call, crash), pytest.raises(ZeroDivisionError):
         gmtctr.train(*FM, out="run")
     with pytest.raises(InputError):
         gmtctr.evaluate("run")

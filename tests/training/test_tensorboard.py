@@ -12,7 +12,7 @@ def logged(folder, tag):
 def test_each_job_gets_its_own_curves(tmp_path):
     option = f"trainer.tensorboard={tmp_path / 'my boards'}"
     _, network = train_on(planted(), tmp_path / "a", "model=fm", "trainer.max_steps=90", option)
-    _, trees = train_on(planted(), tmp_path / "b", "model=lightgbm", option)
+    _, trees = train_on(planted(), tmp_path / "b", "model=lightgbm", "head.calibrate=false", option)
     curve = [step["auc"] for step in network["curve"]]
     assert len(curve) == 3
     assert logged(tmp_path / "my boards" / "run", "valid/auc") == pytest.approx(curve)
