@@ -160,9 +160,10 @@ def test_a_backtest_is_never_overwritten(done, change):
 
 def test_a_job_that_fails_is_named_and_left_out(done, tmp_path):
     rates = "trainer.learning_rate=0.1,1e36"
-    found = gmtctr.backtest(*done[1], rates, "folds=2", out=tmp_path / "out")
-    assert sorted(found.failures) == [f"fold-{k}/lr_learning_rate-1e+36_seed-0" for k in (1, 2)]
-    assert sorted(found.table["model"]) == ["lr", "old"]
+    settings = [own for own in done[1] if not own.startswith("model=")]
+    found = gmtctr.backtest(*settings, "model=fm", rates, "folds=2", out=tmp_path / "out")
+    assert sorted(found.failures) == [f"fold-{k}/fm_learning_rate-1e+36_seed-0" for k in (1, 2)]
+    assert sorted(found.table["model"]) == ["fm", "old"]
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,8 @@ def test_each_value_keeps_its_embedding_and_a_new_one_starts_as_unknown(rows, mo
     asked = rows[:600].assign(item=np.where(rows.index[:600] % 9, rows["item"][:600], "newcomer"))
     before, after = (gmtctr.predict(run, asked)["score"] for run in ("old", "new"))
     assert before.std() > 0.005
-    np.testing.assert_allclose(after, before, atol=1e-6)
+    # Even a step that moves no weight moves the running statistics of DIN's activation.
+    np.testing.assert_allclose(after, before, atol=1e-4 if model == "din" else 1e-6)
 
 
 def test_the_weights_that_it_starts_with_are_kept_unless_training_beats_them():
