@@ -17,6 +17,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "baselines.md"
 TABLE = re.compile(r"^\| Config \| Paper \|.*?\n(?!\|)", re.MULTILINE | re.DOTALL)
 WORDS = 3  # the columns that describe a model, and are kept
 COLUMNS = ("AUC", "log loss", "parameters")
+BASIC = ("features.blocks=[tally,window]", "head.base_rate=false", "head.calibrate=false")
 SHORTER = {"gmt_paper": 6}  # its row costs over thirty times as much as GMT's
 
 
@@ -26,7 +27,13 @@ def trained(model: str, data: str, root: str, folder: Path, graph_rows: int | No
         trainer["max_steps"] = graph_rows // SHORTER.get(model, 1) // job.trainer.batch_size
     out = folder / data / f"{model}_seed-0"
     gmtctr.train(
-        f"data={data}", model=model, data={"root": root}, trainer=trainer, resume=True, out=out
+        f"data={data}",
+        *BASIC,
+        model=model,
+        data={"root": root},
+        trainer=trainer,
+        resume=True,
+        out=out,
     )
     return Run.skim(out)
 
@@ -54,15 +61,17 @@ def main() -> None:
     parser.add_argument("data", nargs="+", metavar="PRESET=DIR")
     parser.add_argument("--graph-rows", type=int, help="at which graph models stop training")
     options = parser.parse_args()
+    page = PAGE.read_text(encoding="utf-8")
+    listed = [model for model in config_names("model") if f"| `{model}` |" in TABLE.search(page)[0]]
     runs = {
         name: {
             model: trained(model, name, root, options.folder, options.graph_rows)
-            for model in config_names("model")
+            for model in listed
         }
         for name, root in (text.split("=", 1) for text in options.data)
     }
     blocks = {name: {m: figures(run) for m, run in own.items()} for name, own in runs.items()}
-    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8"), blocks), encoding="utf-8")
+    PAGE.write_text(filled(page, blocks), encoding="utf-8")
 
 
 if __name__ == "__main__":
