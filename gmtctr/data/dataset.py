@@ -18,7 +18,7 @@ from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field, by_kind
 from gmtctr.data.format_1 import recover_codecs
-from gmtctr.data.lookup import Lookup, positions_in
+from gmtctr.data.lookup import Lookup, paired, positions_in
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.data.versions import Versions
@@ -265,7 +265,5 @@ def among_pairs(
     user: np.ndarray, item: np.ndarray, users: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
     """Where each pair first stands among the others, or -1. A pair with NOBODY is nowhere."""
-    wanted, listed = (
-        pa.array(u.astype(np.int64) << 32 | i) for u, i in ((user, item), (users, items))
-    )
+    wanted, listed = pa.array(paired(user, item)), pa.array(paired(users, items))
     return np.where((user == NOBODY) | (item == NOBODY), -1, positions_in(wanted, listed))

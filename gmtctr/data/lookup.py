@@ -50,3 +50,8 @@ class Lookup:
     @cached_property
     def _order(self) -> np.ndarray:
         return pc.sort_indices(self._known).to_numpy().astype(np.int32)
+
+
+def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One number for each pair, which sorts as the pairs do."""
+    return first.astype(np.int64) << 32 | second

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gmtctr.data.dataset import NOBODY, Dataset, Log
+from gmtctr.data.lookup import paired
 from gmtctr.io.chunks import in_chunks, spans
 from gmtctr.metrics import as_sampled, grouped_auc, summarise, summarise_pages, weights_of
 
@@ -20,8 +21,10 @@ def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str
         nodes = logged[span][edges]
         asked = np.flatnonzero((span.start < ends) & (ends <= span.stop) & (node != NOBODY))
         if len(asked):
-            keys, own = np.sort(nodes.astype(np.int64) << 32 | edges), node[asked].astype(np.int64)
-            bounds = np.searchsorted(keys, [own << 32, own << 32 | ends[asked] - span.start])
+            keys, own = np.sort(paired(nodes, edges)), node[asked]
+            bounds = np.searchsorted(
+                keys, [paired(own, np.zeros_like(own)), paired(own, ends[asked] - span.start)]
+            )
             counts[asked] = before[own] + bounds[1] - bounds[0]
         np.add.at(before, nodes, 1)
     return counts

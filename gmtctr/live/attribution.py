@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from gmtctr.data.dataset import Dataset, Log, Relation
-from gmtctr.data.labels.events import PositiveEvents, pair_keys
+from gmtctr.data.labels.events import PositiveEvents
 from gmtctr.data.labels.targets import window_end
+from gmtctr.data.lookup import paired
 from gmtctr.data.times import EARLIEST, LATEST, parse_duration
 from gmtctr.io.chunks import Arrays
 
@@ -24,7 +25,7 @@ class LiveAttribution:
     def label(self, impressions: Log, rows: np.ndarray) -> Log:
         """These new impressions, which become `rows` of the log, with the labels known so far."""
         user, item, time = impressions.user, impressions.item, impressions.time
-        for pair, row, at in zip(*_lists(pair_keys(user, item), rows, time), strict=True):
+        for pair, row, at in zip(*_lists(paired(user, item), rows, time), strict=True):
             self._shown[pair][row] = at
         arrives = self._arrivals(user, item, time)
         label_time = np.minimum(arrives, window_end(self._target, time))
@@ -42,7 +43,7 @@ class LiveAttribution:
         return {"row": row[reached], "label_time": arrives}
 
     def _arrivals(self, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> np.ndarray:
-        pairs = np.unique(pair_keys(user, item)).tolist()
+        pairs = np.unique(paired(user, item)).tolist()
         added = [(pair, at) for pair in pairs for at in sorted(self._events.get(pair, ()))]
         live = PositiveEvents(self._target, *np.array(added, np.int64).reshape(-1, 2).T)
         return np.minimum(self._stored.arrivals(user, item, time), live.arrivals(user, item, time))
@@ -55,7 +56,7 @@ class LiveAttribution:
         since = events.time.min() - parse_duration(window) if window else EARLIEST
         span = slice(*np.searchsorted(log.time, [since, events.time.max() + 1]))
         row = span.start + np.flatnonzero(np.isin(log.user[span], pairs >> 32) & log.is_edge[span])
-        stored = np.c_[row, pair_keys(log.user[row], log.item[row]), log.time[row]]
+        stored = np.c_[row, paired(log.user[row], log.item[row]), log.time[row]]
         added = [
             (row, pair, time)
             for pair in pairs.tolist()

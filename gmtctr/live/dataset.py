@@ -14,6 +14,7 @@ from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.labels.events import edges_of, event_relation, with_edges
 from gmtctr.data.labels.history import reconciled, target_relations
+from gmtctr.data.lookup import paired
 from gmtctr.data.new_rows import labelled_rows, read_ids, split_lines
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
@@ -22,7 +23,7 @@ from gmtctr.io.table import Table
 from gmtctr.live.attribution import LiveAttribution
 from gmtctr.live.changes import Change, as_columns, read_events
 from gmtctr.live.entities import LiveEntities
-from gmtctr.live.lists import paired, picked, stacked
+from gmtctr.live.lists import picked, stacked
 
 _LABELS = {"label": np.int8, "label_time": np.int64, "targets": np.int8, "target_time": np.int64}
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from gmtctr.data.lookup import paired
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.io.chunks import Arrays
-from gmtctr.live.lists import Lists, paired, picked, stacked
+from gmtctr.live.lists import Lists, picked, stacked
 from gmtctr.live.rows import LiveRows
 
 

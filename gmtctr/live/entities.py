@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays, Ragged
 from gmtctr.data.dataset import NOBODY, EntitySet, Relation
+from gmtctr.data.lookup import paired
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
 from gmtctr.io.chunks import Arrays
 from gmtctr.live.changes import as_columns
-from gmtctr.live.lists import Lists, NoRoomError, paired, picked, stacked, with_room
+from gmtctr.live.lists import Lists, NoRoomError, picked, stacked, with_room
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.dataset import Relation
+from gmtctr.data.lookup import paired
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.graph.hashing import hash_ids
 from gmtctr.graph.recipe import GraphSettings
@@ -16,7 +17,7 @@ from gmtctr.io.chunks import Arrays
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.edges import LiveEdges
 from gmtctr.live.history import LiveHistory
-from gmtctr.live.lists import Lists, paired, picked
+from gmtctr.live.lists import Lists, picked
 from gmtctr.live.rows import LiveRows
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from gmtctr.data.lookup import paired
 from gmtctr.data.times import LATEST
 from gmtctr.graph.store.build_history import arrivals_in_order
 from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.history import History, no_label_times, sum_up
 from gmtctr.graph.store.signals import waits
 from gmtctr.io.chunks import Arrays, joined
-from gmtctr.live.lists import Lists, paired, picked, stacked, with_room
+from gmtctr.live.lists import Lists, picked, stacked, with_room
 from gmtctr.live.rows import LiveRows
 
 

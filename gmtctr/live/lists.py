@@ -39,11 +39,6 @@ def stacked(*parts: Arrays) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One number for each pair, which sorts as the pairs do."""
-    return first.astype(np.int64) << 32 | second
-
-
 class Lists:
     """A list that outgrows its place moves to the arrays' unused end, with twice the room.
 

@@ -14,6 +14,7 @@ from gmtctr.data.codecs.categories import CategoryCodec, spell_once
 from gmtctr.data.dataset import EVENT, NOBODY, Relation
 from gmtctr.data.labels.arrivals import Labels, Target
 from gmtctr.data.labels.targets import TargetSettings, window_end
+from gmtctr.data.lookup import paired
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
@@ -113,10 +114,6 @@ def event_relations(kinds: Sequence[str], kind: np.ndarray, *ends: np.ndarray) -
     return [event_relation(name, *(end[own] for end in ends)) for name, own in masks]
 
 
-def pair_keys(user: np.ndarray, item: np.ndarray) -> np.ndarray:
-    return user.astype(np.int64) << 32 | item
-
-
 @dataclass(frozen=True)
 class PositiveEvents:
     """The events that can make a target positive."""
@@ -130,7 +127,7 @@ class PositiveEvents:
         names = [EVENT + kind for kind in plain_kinds(target.positive)]
         own = [(r, r.time) for r in relations if r.name in names and r.time is not None]
         none = [np.zeros(0, np.int64)]
-        pair = np.concatenate(none + [pair_keys(r.source, r.target) for r, _ in own])
+        pair = np.concatenate(none + [paired(r.source, r.target) for r, _ in own])
         time = np.concatenate(none + [time for _, time in own])
         order = np.lexsort((time, pair))
         return cls(target, pair[order], time[order])
@@ -151,7 +148,7 @@ class PositiveEvents:
         """For each impression, its pair's first event from then to its window's end; or LATEST."""
 
         def first(user: np.ndarray, item: np.ndarray, time: np.ndarray) -> np.ndarray:
-            pair = pair_keys(user, item)
+            pair = paired(user, item)
             at = np.searchsorted(self._keys, self._key(pair, time)).clip(max=len(self.time) - 1)
             found = self.time[at]
             fits = (self.pair[at] == pair) & (time <= found)

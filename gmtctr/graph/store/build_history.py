@@ -8,6 +8,7 @@ import numpy as np
 
 from gmtctr.compiled import kernel
 from gmtctr.data.dataset import TRAIN, Dataset
+from gmtctr.data.lookup import paired
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.history import Context, History, no_label_times
@@ -193,7 +194,7 @@ def _shared_entries(impressions: Arrays, groups: Arrays) -> Iterator[Arrays]:
             member = np.repeat(first[low:high].ravel() - (np.cumsum(sizes) - sizes), sizes)
             member += np.arange(len(at))
             known = groups["group_since"][member] <= rows["time"][at]
-            pairs = np.sort(groups["group"][member[known]].astype(np.int64) << 32 | at[known])
+            pairs = np.sort(paired(groups["group"][member[known]], at[known]))
             pairs = pairs[np.diff(pairs, prepend=-1) > 0]
             yield _entries(rows, pairs & 2**32 - 1, (pairs >> 32).astype(np.int32), "user")
 
