@@ -210,6 +210,13 @@ def test_a_full_sheet_may_have_been_cut_off(read, monkeypatch):
         read(as_sheets(rows=[["id"], [1], [2]]), name="a.xlsx")
 
 
+def test_a_sheet_is_measured_by_what_it_unpacks_to(read, monkeypatch):
+    book = as_sheets(rows=[["id"], *[[1]] * 3000])
+    monkeypatch.setattr("gmtctr.io.formats.sheets._UNPACKED", 2 * len(book))
+    with pytest.raises(InputError, match=r"a\.xlsx unpacks to .* Save the table as CSV"):
+        read(book, name="a.xlsx")
+
+
 NESTED = [
     {"id": "1", "props": {"item": "p1", "where": {"slot": 3}}},
     {"id": "2", "props": {"item": "p2", "where": None}},

@@ -1,5 +1,6 @@
 """Loads a spreadsheet. Its numbers and dates keep their types."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from gmtctr.io.table import Origin
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _FULL = (2**16, 2**20)  # the most rows that a sheet can have, in the old format and in the new
 _EXACT = 10**15  # a spreadsheet keeps 15 digits
+_UNPACKED = 2 * 10**9  # bytes; a full sheet of 40 columns has about that many
 
 _Rows = list[list[Any]]
 
@@ -82,6 +84,7 @@ def _choose_sheet(
 def _sheets(file: Path, label: str) -> dict[str, _Rows]:
     """The rows of each visible sheet that has any."""
     try:
+        _check_size(file, label)
         with file.open("rb") as content, CalamineWorkbook.from_filelike(content) as book:
             sheets = {
                 sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
@@ -89,6 +92,19 @@ def _sheets(file: Path, label: str) -> dict[str, _Rows]:
                 if sheet.typ == SheetTypeEnum.WorkSheet
                 and sheet.visible == SheetVisibleEnum.Visible
             }
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{label} cannot be read: {error}.") from None
     return {title: rows for title, rows in sheets.items() if rows}
+
+
+def _check_size(file: Path, label: str) -> None:
+    """All formats but the oldest are archives, which may hold a thousand times their size."""
+    if label.lower().endswith(".xls") or not zipfile.is_zipfile(file):
+        return
+    with zipfile.ZipFile(file) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    if size > _UNPACKED:
+        raise InputError(
+            f"{label} unpacks to {size:,} bytes, and a spreadsheet may have {_UNPACKED:,}. "
+            "Save the table as CSV or Parquet."
+        )
