@@ -20,7 +20,9 @@ from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
 from gmtctr.training.distributed.scoring import score_together
 from gmtctr.training.feed import Feed, RankBatch
-from gmtctr.training.fit import Fit, Length, progress_bar
+from gmtctr.training.fit import Fit, Length
+from gmtctr.training.progress_bar import Outlook, progress_bar
+from gmtctr.training.schedule import Schedule
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.signals import Signals
 from gmtctr.training.step import Stepper
@@ -43,6 +45,7 @@ class Progress:
     stalls: int = 0
     decays: list[float] = field(default_factory=list)
     merit: float | None = None  # the best validation's metric; checkpoints use this name
+    reference: float | None = None  # the metric at the last gain that was large enough to count
     best: Length = field(default_factory=dict)
     curve: list[dict[str, float | None]] = field(default_factory=list)
 
@@ -68,7 +71,8 @@ class Loop:
         self._loader, self._settings, self._device = loader, settings, device
         self._checkpoints, self._group = checkpoints, checkpoints.group
         self._feed = Feed(loader, settings, seed, device, self._group)
-        self._stepper = Stepper(network.to(device), settings, self._feed.epoch_rows, target_weight)
+        rows, schedule = self._feed.epoch_rows, Schedule.of(settings, self._feed.epoch_steps)
+        self._stepper = Stepper(network.to(device), settings, rows, target_weight, schedule)
         self._stepper.warm_up(self._feed.sample())
         self._progress = Progress(list(earlier))
         self._best: dict[str, Tensor] = {}
@@ -80,24 +84,32 @@ class Loop:
         Those that it starts with compete too, if they are `trained`.
         """
         settings, progress, per_epoch = self._settings, self._progress, self._feed.epoch_steps
-        steps = int(min(per_epoch * settings.max_epochs, settings.max_steps or math.inf))
+        steps = settings.last_step(per_epoch)
         interval = max(per_epoch // settings.validations_per_epoch, _MIN_STEPS_BETWEEN_VALIDATIONS)
         pauses = range(0 if trained else interval, steps + interval, interval)
+        # Validations up to this step use up no patience.
+        grace = max(settings.warmup_steps, math.floor(settings.min_epochs * per_epoch))
+        validating = 0.0
         with self._signals:
             for pause in pauses[progress.pauses :]:
                 if progress.stalls >= settings.patience:
                     break
-                self._train_to(min(pause, steps))
-                self._judge(self._validate(watch))
+                counted = max(pause, (grace // interval + 1) * interval)
+                soonest = counted + (settings.patience - progress.stalls - 1) * interval
+                self._train_to(min(pause, steps), Outlook(min(soonest, steps), steps, validating))
+                started = time.perf_counter()
+                self._judge(self._validate(watch), counts=pause > grace)
+                validating = (time.perf_counter() - started) / interval
                 progress.pauses += 1
             return self._finish()
 
     def refit(self, length: Length) -> Fit:
         """Train for as long as another run did, lowering the rate where it did."""
-        progress = self._progress
+        progress, epochs = self._progress, [*length["decays"], length["epochs"]]
+        pauses = [math.ceil(round(each * self._feed.epoch_steps, 6)) for each in epochs]
         with self._signals:
-            for epochs in [*length["decays"], length["epochs"]][progress.pauses :]:
-                self._train_to(math.ceil(round(epochs * self._feed.epoch_steps, 6)))
+            for pause in pauses[progress.pauses :]:
+                self._train_to(pause, Outlook(pauses[-1], pauses[-1]))
                 self._stepper.decay_rate(self._settings.rate_decay)
                 progress.pauses += 1
             log.info(f"  epoch {self._epochs:5.2f}  {progress.speed:,.0f} rows/s")
@@ -108,7 +120,7 @@ class Loop:
     def _epochs(self) -> float:
         return self._progress.rows / self._feed.epoch_rows
 
-    def _train_to(self, last: int) -> None:
+    def _train_to(self, last: int, outlook: Outlook) -> None:
         feed, progress = self._feed, self._progress
         batches = feed.batches(range(self._stepper.steps, last))
         following: RankBatch | None = None
@@ -120,17 +132,14 @@ class Loop:
             stop_flags = self._ask_stop_flags()
             following = next(batches, None)
 
-        with closing(batches), progress_bar(self._group.has_terminal) as bar:
-            task = bar.add_task("", total=feed.epoch_rows, rate=progress.speed)
+        with closing(batches), progress_bar(self._group.has_terminal, outlook) as show:
             started = time.perf_counter()
             following = next(batches, None)
             while rank_batch := following:
                 self._stepper.step(rank_batch.batch, rank_batch.weight, rank_batch.share, meanwhile)
                 progress.rows += rank_batch.rows
                 progress.seconds += time.perf_counter() - started
-                epoch, rows = divmod(progress.rows, feed.epoch_rows)
-                name = f"epoch {epoch + 1}"
-                bar.update(task, description=name, completed=rows, rate=progress.speed)
+                show(self._stepper.steps, self._epochs, progress.rows, progress.seconds)
                 started = time.perf_counter()
                 started += self._attend(stop_flags)
 
@@ -153,11 +162,18 @@ class Loop:
         others = sum(metric_of(each, self._settings.monitor) / len(further) for each in further)
         return metric_of(first, self._settings.monitor) + others
 
-    def _judge(self, metric: float) -> None:
+    def _judge(self, metric: float, counts: bool) -> None:
+        """Keep the weights at any gain. Patience starts again only once gains add up to enough."""
         progress = self._progress
+        # The first release's checkpoints have no reference.
+        reference = progress.merit if progress.reference is None else progress.reference
         if progress.merit is None or metric > progress.merit:
-            progress.merit, progress.stalls = metric, 0
+            progress.merit = metric
             self._keep({"epochs": self._epochs, "decays": list(progress.decays)})
+        if reference is None or metric > reference + self._settings.min_gain:
+            progress.reference, progress.stalls = metric, 0
+            return
+        if not counts:
             return
         progress.stalls += 1
         if self._settings.rate_decay < 1:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gmtctr.settings import ADDED, Dropout, Rate, Settings, Share
 
@@ -15,6 +15,10 @@ class TrainerSettings(Settings):
     max_steps: PositiveInt | None = None
     batch_size: PositiveInt = 512
     learning_rate: PositiveFloat = 2e-3
+    warmup_steps: Annotated[NonNegativeInt, ADDED] = 0  # over which the rate rises from zero
+    schedule: Annotated[Literal["constant", "linear", "cosine"], ADDED] = "constant"  # after those
+    schedule_epochs: Annotated[PositiveFloat | None, ADDED] = None  # by default, up to the limits
+    final_rate: Annotated[Rate, ADDED] = 0.05  # the share of the rate at which a schedule ends
     weight_decay: NonNegativeFloat = 0.0  # AdamW's, on every matrix
     embedding_l2: NonNegativeFloat = 0.0  # λ in the penalty (λ/2)‖table‖² on whole tables
     embedding_prior: NonNegativeFloat = 0.0  # a part of that λ which fades as the log grows
@@ -33,12 +37,19 @@ class TrainerSettings(Settings):
     monitor: Literal["auc", "logloss"] = "auc"  # where there are pages, "auc" is the page AUC
     patience: PositiveInt = 4  # validations with no gain before training stops
     rate_decay: Share = 1.0  # multiplies the learning rate at each of them
+    min_gain: Annotated[NonNegativeFloat, ADDED] = 0.0  # a smaller gain counts as none
+    min_epochs: Annotated[NonNegativeFloat, ADDED] = 0.0  # before which patience does not count
 
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
     processes: PositiveInt = 1  # each takes `batch_size` rows of a step
     threads: PositiveInt | None = None  # of each process; PyTorch's choice when not given
     checkpoint_seconds: NonNegativeFloat = 60.0  # between two checkpoints
     tensorboard: str | None = None  # a folder for the learning curves, written as they come
+
+    def last_step(self, epoch_steps: int) -> int:
+        """The step at which training ends, unless it stops early."""
+        steps = epoch_steps * self.max_epochs
+        return min(steps, self.max_steps or steps)
 
     def penalty(self, rows: int) -> float:
         """λ for a log with so many training rows. More rows outweigh the prior."""

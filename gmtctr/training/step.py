@@ -16,6 +16,7 @@ from gmtctr.nn.attention import using_flex
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import from_all_ranks, sum_dense
 from gmtctr.training.objective import Objective
+from gmtctr.training.schedule import Schedule
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.sparse import SparseTable, StepSettings, by_row
 
@@ -29,10 +30,12 @@ class Stepper:
         settings: TrainerSettings,
         rows: int = 0,
         target_weight: float = 1.0,
+        schedule: Schedule | None = None,
     ) -> None:
         self.network, self._settings, self.steps = network, settings, 0
         self._objective = Objective(settings.page_loss, target_weight)
         self._penalty, self._rate = settings.penalty(rows), settings.learning_rate
+        self._schedule = schedule or Schedule()
         embeddings = {
             f"{name}.table": module
             for name, module in network.named_modules()
@@ -135,6 +138,8 @@ class Stepper:
     @torch.no_grad()
     def _update(self, touched: list[tuple[Tensor, Tensor]]) -> None:
         now = self._step_settings()
+        for group in self._optimiser.param_groups:
+            group["lr"] = now.rate
         self._optimiser.step()
         for table, (rows, gradient) in zip(self._sparse.values(), touched, strict=True):
             table.update(rows, gradient, now)
@@ -144,15 +149,11 @@ class Stepper:
     def _step_settings(self) -> StepSettings:
         settings = self._settings
         averaging = min(settings.averaging, self.steps / (self.steps + 10))  # forget the start
-        return StepSettings(self.steps, self._rate, self._penalty, settings.weight_decay, averaging)
+        rate = self._rate * self._schedule(self.steps)
+        return StepSettings(self.steps, rate, self._penalty, settings.weight_decay, averaging)
 
     def decay_rate(self, factor: float) -> None:
-        self._set_rate(self._rate * factor)
-
-    def _set_rate(self, rate: float) -> None:
-        self._rate = rate
-        for group in self._optimiser.param_groups:
-            group["lr"] = rate
+        self._rate *= factor
 
     def state(self) -> dict[str, Tensor]:
         """A copy, on the CPU, of all that later steps depend on, but for random numbers."""
@@ -173,7 +174,7 @@ class Stepper:
             moments.setdefault(int(number), {})[name] = state[key].clone()
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
         self.steps = int(state["steps"])
-        self._set_rate(float(state["rate"]))
+        self._rate = float(state["rate"])
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}

@@ -22,6 +22,8 @@ LOG += ["data.time=time", "data.context=[surface,price]"]
 FM = [*LOG, "model=fm", "trainer.max_steps=20"]
 NOISY = ["model.hidden=[8]", "model.dropout=0.3", "model.batch_norm=true"]
 STALLING = ["trainer.learning_rate=0.1", "trainer.rate_decay=0.5", "trainer.patience=2"]
+SCHEDULED = ["trainer.warmup_steps=20", "trainer.schedule=cosine", "trainer.schedule_epochs=3"]
+SCHEDULED += ["trainer.min_gain=0.02"]
 CHECKPOINT = Path("run/checkpoint.safetensors")
 
 
@@ -69,10 +71,11 @@ def crash():
     [
         ["model=deepfm", *NOISY, *STALLING, "trainer.recency=1"],
         ["model=deepfm", *NOISY, *STALLING, "trainer.sparse_updates=true"],
+        ["model=deepfm", *NOISY, *STALLING, *SCHEDULED],
         ["model=fnn", *NOISY, "trainer.max_epochs=2"],
         ["model=gmt", "model.layer_dropout=0.2", "trainer.max_steps=45"],
     ],
-    ids=["stalling", "sparse", "pretrained", "graph"],
+    ids=["stalling", "sparse", "scheduled", "pretrained", "graph"],
 )
 def test_a_run_stopped_again_and_again_ends_as_an_unbroken_one(settings):
     with interrupted(Stepper, "step", 0) as steps:
