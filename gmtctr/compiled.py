@@ -1,14 +1,19 @@
 """How numba kernels are compiled and cached."""
 
 import inspect
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core import caching
 
 from gmtctr.storage import cache_root, fingerprint, source_code
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,16 +25,57 @@ def _cache_folder(file: str) -> Path:
     return cache_root() / "kernels" / fingerprint(kernels)
 
 
+class _Locator(caching.UserProvidedCacheLocator):
+    """Takes our folder even if it is read-only. numba's own locators pass over such a folder."""
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> Any:
+        return cls(function, file)
+
+    def get_source_stamp(self) -> int:
+        return 0  # The folder's name covers the source. An image does not keep exact file times.
+
+
+class _Files(caching.CompileResultCacheImpl):
+    _locator_classes = [_Locator]
+
+
+class _Cache(caching.FunctionCache):
+    """A cache that cannot be read or written only costs time."""
+
+    _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _warn_of_unsaved(error.strerror)
+
+
+@cache
+def _warn_of_unsaved(cause: str | None) -> None:
+    log.warning(
+        f"Compiled kernels cannot be kept in {cache_root()}: {cause}. So each start compiles them "
+        "again. Run gmtctr compile while that folder can be written, or set GMTCTR_CACHE."
+    )
+
+
 def compile_with(**options: Any) -> Callable[[Function], Function]:
     """A decorator for serial kernels that release the GIL and are compiled once per machine."""
 
     def decorate(function: Function) -> Function:
+        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
         theirs = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(_cache_folder(inspect.getfile(function)))
         try:
-            return numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function)
+            compiled._cache = _Cache(function)  # as cache=True does, with numba's own class
         finally:
             numba.config.CACHE_DIR = theirs
+        return compiled
 
     return decorate
 

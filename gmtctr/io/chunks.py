@@ -14,7 +14,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.storage import cache_root, naming_full_disk, write_all, write_header
+from gmtctr.storage import naming_full_disk, scratch_root, write_all, write_header
 
 CHUNK = 2**20  # rows
 
@@ -37,7 +37,7 @@ class Spool:
         self._rows, self._dtype, self._shape = self._rows + len(piece), piece.dtype, piece.shape[1:]
         if self._rows <= CHUNK:
             return
-        folder = self._path.parent if self._path else cache_root()
+        folder = self._path.parent if self._path else scratch_root()
         with naming_full_disk(folder):
             if self._file is None:
                 folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,6 @@
 """Folders and files that appear whole or not at all, and the cache made of them."""
 
-from gmtctr.storage.cache import cached, scratch_folder
+from gmtctr.storage.cache import cached, scratch_folder, scratch_root
 from gmtctr.storage.formats import (
     check_format,
     map_arrays,
@@ -34,6 +34,7 @@ __all__ = [
     "refuse_occupied",
     "save_arrays",
     "scratch_folder",
+    "scratch_root",
     "source_code",
     "staged",
     "write_all",

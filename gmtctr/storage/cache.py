@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,10 +12,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from gmtctr.errors import InputError
 from gmtctr.storage.entry import Entry
 from gmtctr.storage.eviction import evict, size_limit
 from gmtctr.storage.keys import cache_root, fingerprint, source_code
-from gmtctr.storage.writing import draft_of, naming_full_disk, staged
+from gmtctr.storage.writing import can_write, draft_of, naming_full_disk, staged
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +54,27 @@ def _build(entry: Entry, build: Callable[[Path], None]) -> None:
     entry.write_record()
 
 
+def scratch_root() -> Path:
+    """Where temporary files go: the cache, or if that is read-only, the system's own folder."""
+    if can_write(cache_root() / SCRATCH / "any"):
+        return cache_root()
+    try:
+        return Path(tempfile.gettempdir())
+    except FileNotFoundError:
+        raise InputError(
+            f"Neither {cache_root()} nor a temporary folder can be written. Set TMPDIR to a folder "
+            "that can, or give a container one with --tmpfs /tmp."
+        ) from None
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """An empty folder in the cache, which is deleted afterwards."""
+    """An empty folder in `scratch_root`, which is deleted afterwards."""
+    if scratch_root() != cache_root():
+        other = tempfile.TemporaryDirectory(prefix="gmtctr-", ignore_cleanup_errors=True)
+        with other, naming_full_disk(Path(other.name)):
+            yield Path(other.name)
+        return
     name = cache_root() / SCRATCH / uuid.uuid4().hex
     folder, lock = draft_of(name), name.with_suffix(".lock")
     with naming_full_disk(folder):

@@ -20,10 +20,20 @@ class FullDiskError(OSError):
         return str(self.strerror)
 
 
+def _nearest_above(target: Path) -> Path:
+    # Unlike `Path.exists`, this does not fail inside a folder that we may not enter.
+    return next(filter(os.path.exists, target.absolute().parents or [target]))
+
+
+def can_write(target: Path) -> bool:
+    above = _nearest_above(target)
+    return above.is_dir() and os.access(above, os.W_OK)
+
+
 def check_writable(target: Path) -> None:
     """Refuses a place that cannot be written, before any long work is done for it."""
-    above = next(path for path in target.absolute().parents or [target] if path.exists())
-    if not above.is_dir() or not os.access(above, os.W_OK):
+    if not can_write(target):
+        above = _nearest_above(target)
         raise InputError(f"Cannot write {target}: {above} is not a folder that you may write to.")
 
 

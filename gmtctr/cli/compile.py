@@ -1,0 +1,39 @@
+"""Compile the kernels ahead, as when an image is built.
+
+  gmtctr compile
+  gmtctr compile run=RUN
+
+  run=    also scores with this run, whose model, sampler or columns may need further kernels
+
+It trains GMT for one step on a small simulated log, adds an event and scores it. The kernels are
+kept under GMTCTR_CACHE, which may be read-only from then on.
+"""
+
+import tempfile
+from pathlib import Path
+
+import gmtctr
+from gmtctr.cli.arguments import exactly
+
+_SMALL = ("model=gmt", "data=simulated", "data.simulate.rows=1000", "trainer.max_steps=1")
+_EVENT = {"user_id": "u", "video_id": "v", "surface": "feed", "click": 1}
+
+
+def run(arguments: list[str]) -> None:
+    import pandas as pd
+
+    from gmtctr.serving.warming import warm_up
+    from gmtctr.storage import cache_root, check_writable
+
+    folder = exactly(arguments, [], ["run"]).get("run")
+    check_writable(kernels := cache_root() / "kernels")
+    if folder:
+        with gmtctr.Predictor(folder) as predictor:
+            warm_up(predictor)
+    with tempfile.TemporaryDirectory() as scratch:
+        gmtctr.train(*_SMALL, out=(small := Path(scratch, "run")))
+        last = pd.read_parquet(small / "predictions.parquet")["time"].max()
+        with gmtctr.Predictor(small) as predictor:
+            predictor.add_events(pd.DataFrame([_EVENT | {"time": last}]))
+            warm_up(predictor)
+    print(f"The kernels are compiled, in {kernels}.")
