@@ -184,6 +184,9 @@ def interhat_explained(w, s, e):
         mixed = [t["merge.weight"] @ x for x in heads]
         if s.literal:
             first = [relu(two_layers(t / "feed_forward", x)) for x in mixed]
+        elif not s.layer_norm:
+            ys = [a + b for a, b in zip(e, mixed, strict=True)]
+            first = [y + two_layers(t / "feed_forward", y) for y in ys]
         else:
             ys = [layer_norm(t / "attention_norm", a + b) for a, b in zip(e, mixed, strict=True)]
             first = [

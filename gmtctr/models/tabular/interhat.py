@@ -1,8 +1,11 @@
 """InterHAt (Li et al., WSDM 2020): a Transformer layer, then attention within and across orders.
 
-By default the Transformer layer has residuals and layer normalisation, as in the authors' code;
-`literal` gives the paper's equation, which has neither. InterHAt-S has no Transformer layer.
+The authors' code adds residuals and layer normalisation to the Transformer layer. `layer_norm`
+can leave out the second, and `literal` gives the paper's equation, which has neither.
+InterHAt-S has no Transformer layer.
 """
+
+from typing import Annotated
 
 import torch
 from pydantic import PositiveInt
@@ -15,12 +18,13 @@ from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.interacting import SelfAttention
 from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.pooling import AttentionPooling
-from gmtctr.settings import Dropout
+from gmtctr.settings import ADDED, Dropout
 
 
 class InterHAtSettings(NetworkSettings, HiddenSettings):
     transformer: bool = True
     literal: bool = False
+    layer_norm: Annotated[bool, ADDED] = True  # after each residual
     heads: PositiveInt = 2
     head_dim: PositiveInt = 8
     feed_forward: PositiveInt = 64
@@ -38,9 +42,8 @@ class FieldTransformer(nn.Module):
         self.merge = nn.Linear(settings.heads * settings.head_dim, dim, bias=False)
         self.feed_forward = nn.Sequential(nn.Linear(dim, inner), nn.ReLU(), nn.Linear(inner, dim))
         self.literal = settings.literal
-        if not self.literal:
-            self.attention_norm = nn.LayerNorm(dim)
-            self.output_norm = nn.LayerNorm(dim)
+        norm = nn.LayerNorm if settings.layer_norm and not self.literal else nn.Identity
+        self.attention_norm, self.output_norm = norm(dim), norm(dim)
 
     def forward(self, e: Tensor) -> Tensor:
         mixed = self.merge(self.attention(e))
