@@ -1,17 +1,18 @@
-"""Show what a model attends to, as a page and as JSON.
+"""Show what makes up a score, and what a model attends to, as a page and as JSON.
 
 gmtctr explain run=RUN input=rows.csv out=FOLDER
 
-run=          a run of gmt, another graph model, interhat or autoint
+run=          a finished run of any model
 input=        rows in the log's columns (default: the run's test rows)
 out=          a new folder for explanation.html and explanation.json
 rows=         how many of the first rows are shown one by one (default: 5)
 encoding=     of the input, in place of the log's
 
-Attention shows salience, not cause.
+An explanation shows what the model relies on, not why anyone clicked.
 """
 
 from pathlib import Path
+from typing import Any
 
 import gmtctr
 from gmtctr.cli.arguments import exactly
@@ -24,5 +25,19 @@ def run(arguments: list[str]) -> None:
     if not rows.isdecimal():
         raise InputError(f"rows={rows}: give a number of rows, such as rows=10.")
     explanation = gmtctr.explain(**values, rows=int(rows))
+    for row in explanation["rows"]:
+        for line in _lines(row, explanation["targets"][0], explanation["item_column"]):
+            print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
     print(explanation["caveat"])
     print(f"The explanation is {Path(values['out'], 'explanation.html')}")
+
+
+def _lines(row: dict[str, Any], target: str, item_column: str | None) -> list[str]:
+    """A row's score, and its three largest parts."""
+    item = f", item {row['given'][item_column]}" if item_column else ""
+    title = f" ({row['title']})" if row["title"] else ""
+    baseline, parts = row["contributions"]["baseline"][target], row["contributions"]["parts"]
+    return [
+        f"Row {row['row']}{item}{title}: score {row['score']:.2%}, baseline {baseline:.2%}",
+        *(f"  {100 * part['effect'][target]:+6.2f} points  {part['label']}" for part in parts[:3]),
+    ]

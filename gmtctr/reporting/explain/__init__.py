@@ -1,1 +1,1 @@
-"""What a model attends to, as a page and as JSON."""
+"""What makes up a score, and what a model attends to, as a page and as JSON."""

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gmtctr.data.schema import ITEM, USER
+from gmtctr.reporting.explain.wording import MASK_RULES, words
 from gmtctr.reporting.page import render
+from gmtctr.reporting.text import figure
 
 _LINE = 21  # pixels from one neighbour to the next
-_LABEL = 14  # characters of an ID
+_LABEL = 30  # characters of an ID and its title
 _RARE = 0.05  # kinds of node with a lower count in a row are left off the page
-_SHADES, _MOVERS = 12, 6
+_SHADES, _MOVERS, _PARTS = 12, 6, 10
 
 
 def explanation_page(explanation: Mapping[str, Any]) -> str:
@@ -26,7 +28,36 @@ def explanation_page(explanation: Mapping[str, Any]) -> str:
         layout=_layout,
         movers=_movers,
         strokes=_strokes,
+        largest=largest,
+        named=named,
+        points=points,
+        words=words,
+        total=_total,
+        mask_rules=MASK_RULES,
     )
+
+
+def named(raw_id: str, title: str | None) -> str:
+    return f"{raw_id} · {title}" if title else raw_id or "(anonymous)"
+
+
+def points(change: float, form: str = "+") -> str:
+    """A change in probability, in percentage points: with two decimals, or more if it is tiny."""
+    size = abs(100 * change)
+    return figure(100 * change, f"{form}.{3 if size < 0.1 else 2}f") if size >= 5e-4 else "0"
+
+
+def largest(
+    parts: Sequence[Mapping[str, Any]], key: str, target: str
+) -> tuple[list[Mapping[str, Any]], list[Mapping[str, Any]]]:
+    """The parts that matter most to a target, and the rest."""
+    ranked = sorted(parts, key=lambda part: -abs(part[key][target]) if part[key] else 0)
+    shown = _PARTS if len(ranked) > _PARTS + 2 else len(ranked)
+    return ranked[:shown], ranked[shown:]
+
+
+def _total(parts: Sequence[Mapping[str, Any]], target: str) -> float:
+    return sum(part["effect"][target] for part in parts)
 
 
 def salience(weights: Mapping[str, Any]) -> list[float]:
@@ -44,10 +75,12 @@ def _headline(average: Mapping[str, Any]) -> list[tuple[str, float]] | None:
     if "kinds" in average:  # node for node, or the most numerous kind would always lead
         even = 1 / sum(line["count"] for line in average["kinds"])
         shares = {
-            line["kind"]: float(np.mean([*line["attention"].values()])) / line["count"]
+            line["label"]: float(np.mean([*line["attention"].values()])) / line["count"]
             for line in average["kinds"]
             if line["attention"] and line["count"] >= _RARE
         }
+    elif "fields" not in average:
+        return None
     else:
         even = 1 / len(average["fields"])
         shares = dict(zip(average["fields"], salience(average), strict=False))
@@ -67,18 +100,18 @@ def _layout(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         for side in (USER, ITEM)
     }
     height = _LINE * max(*map(len, sides.values()), 5)
-    largest = max(abs(node["change_without"] or 0) for node in nodes) or 1
+    most = max(abs(node["change_without"] or 0) for node in nodes) or 1
     places = []
     for i, node in enumerate(nodes):
-        own, reach, y, radius = sides[node["side"]], 8.0, 0.5, 10.0
+        own, reach, y, radius = sides[node["side"]], 6.0, 0.5, 10.0
         if not node["root"]:
             y = (own.index(i) + 0.5) / len(own)
-            reach = 17 + 15 * (1 - (2 * y - 1) ** 2) ** 0.5
-            radius = 3.5 + 6 * (abs(node["change_without"]) / largest) ** 0.5
+            reach = 14 + 14 * (1 - (2 * y - 1) ** 2) ** 0.5
+            radius = 3.5 + 6 * (abs(node["change_without"]) / most) ** 0.5
         x = 50 - reach if node["side"] == USER else 50 + reach
         places.append({"x": round(x, 2), "y": round(y * height), "r": round(radius, 1)})
-    longest = min(max(len(node["id"]) for node in nodes), _LABEL)
-    width = round((7 * longest + 20) / 0.18)  # at which the labels fit beside the arcs
+    longest = min(max(len(named(node["id"], node["title"])) for node in nodes), _LABEL)
+    width = round((7 * longest + 20) / 0.22)  # at which the labels fit beside the arcs
     return {"width": width, "height": height, "label": _LABEL, "places": places}
 
 

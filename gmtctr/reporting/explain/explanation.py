@@ -1,21 +1,27 @@
-"""What a model attends to, for single rows and on average, as JSON and as a page."""
+"""What makes up a score and what a model attends to, for single rows and on average."""
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.new_rows import impressions_of
+from gmtctr.data.schema import ITEM
 from gmtctr.errors import InputError
 from gmtctr.experiments.spans import moment
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.cells import LIST_MARK
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.contributions import ContributionExplainer
 from gmtctr.reporting.explain.drawing import explanation_page
 from gmtctr.reporting.explain.field_attention import FieldExplainer
 from gmtctr.reporting.explain.neighbours import NeighbourExplainer
+from gmtctr.reporting.explain.parts import Parts
+from gmtctr.reporting.explain.titles import Titles, title_column
 from gmtctr.runs.fitted import FittedNetwork, score_rows
 from gmtctr.storage import refuse_occupied, staged, write_json
 
@@ -23,6 +29,10 @@ FORMAT_VERSION = 1
 CAVEAT = (
     "Attention shows salience, not cause: where the model looks, and not whether that raises or "
     "lowers the score, nor why anyone clicked."
+)
+CONTRIBUTION_CAVEAT = (
+    "The parts of a score show what the model relies on, not why anyone clicked. Inputs that say "
+    "the same thing share their credit."
 )
 _MOST_SHOWN, _MOST_AVERAGED = 100, 2000
 
@@ -39,31 +49,41 @@ def build_explanation(
         state = scorer.trained if source is None else scorer.snapshot()  # as `predict` sees it
     setup, dataset = scorer.setup, state.dataset
     model, loader = scorer.model_on(state)
-    on_graph = setup.reads().neighbourhood
-    if loader.reads.page:
-        raise InputError(
-            f"{run} scores each row beside the others of its page, which an explanation cannot "
-            "show. Explain a run of the same model without pages, such as model=gmt."
-        )
-    if not isinstance(model, FittedNetwork) or not (
-        on_graph or setup.model.architecture in FieldExplainer.ARCHITECTURES
-    ):
-        raise InputError(
-            f"{run} is a run of {setup.model.name}, which has no explanation. "
-            "Choose a run of gmt, another graph model, interhat or autoint."
-        )
-    network = model.network.eval()
-    explainer = NeighbourExplainer(model, loader) if on_graph else FieldExplainer(network, loader)
-
     if source is None:
         scorer.run.need_test_rows()
-    table, rows, given = (
+    table, rows, given, titled = (
         _test_rows(dataset, shown) if source is None else _input_rows(scorer, state, source, shown)
     )
-    sample = rows
-    if len(rows) > _MOST_AVERAGED:
-        sample = np.random.default_rng(0).choice(rows, _MOST_AVERAGED, replace=False)
-    scores = score_rows(model, loader, table, rows[:shown])[:, 0].tolist()
+    candidates, titles = (
+        Candidates(table, rows, loader.reads.page),
+        Titles(scorer.run, dataset, titled),
+    )
+    parts = Parts(loader, isinstance(model, FittedNetwork) and setup.model.reads().page)
+    contributions = ContributionExplainer(model, loader, parts)
+    attention: NeighbourExplainer | FieldExplainer | None = None
+    if isinstance(model, FittedNetwork) and loader.reads.neighbourhood:
+        model.network.eval()
+        attention = NeighbourExplainer(model, loader, parts, titles)
+    elif (
+        isinstance(model, FittedNetwork)
+        and setup.model.architecture in FieldExplainer.ARCHITECTURES
+    ):
+        attention = FieldExplainer(model.network.eval(), loader)
+
+    def explained(number: int, row: int, own: dict[str, str]) -> dict[str, Any]:
+        page = np.sort(candidates.page_of(row))
+        (scores,) = score_rows(model, loader, table, page)[page == row]
+        return {
+            "row": number,
+            "score": float(scores[0]),
+            "scores": dict(zip(dataset.settings.target_names, scores.tolist(), strict=True)),
+            "given": own,
+            "title": titles.of(ITEM, own.get(dataset.settings.item or "", "")),
+            **(attention.row(candidates, row, own) if attention else {}),
+            "contributions": contributions.row(candidates, row, own),
+        }
+
+    sample = candidates.sample(_MOST_AVERAGED)
     explanation = {
         "format_version": FORMAT_VERSION,
         "model": setup.model.name,
@@ -71,12 +91,18 @@ def build_explanation(
         "simulated": dataset.settings.simulate is not None,
         "sampled_negatives": not dataset.settings.labelled,
         "source": "test" if source is None else "input",
-        "caveat": CAVEAT,
-        "average": {"rows": len(sample), "of": len(rows), **explainer.average(table, sample)},
-        "rows": [
-            {"row": number, "score": score, "given": own, **explainer.row(table, row, own)}
-            for number, (row, score, own) in enumerate(zip(rows, scores, given, strict=False), 1)
-        ],
+        "caveat": CAVEAT if attention else CONTRIBUTION_CAVEAT,
+        "contribution_caveat": CONTRIBUTION_CAVEAT,
+        "method": contributions.method,
+        "targets": dataset.settings.target_names,
+        "item_column": dataset.settings.item,
+        "average": {
+            "rows": len(sample),
+            "of": len(rows),
+            **(attention.average(candidates, sample) if attention else {}),
+            "contributions": contributions.average(candidates),
+        },
+        "rows": [explained(k + 1, rows[k], own) for k, own in enumerate(given)],
     }
     if out is not None:
         with staged(out) as draft:
@@ -86,7 +112,11 @@ def build_explanation(
     return explanation
 
 
-_Selection = tuple[Impressions, np.ndarray, list[dict[str, str]]]  # and the text of the first few
+class _Selection(NamedTuple):
+    table: Impressions
+    rows: np.ndarray
+    given: list[dict[str, str]]  # the text of the rows that are shown
+    titled: tuple[pa.Array, pa.Array] | None = None  # each row's item and title, if it has one
 
 
 def _input_rows(scorer: Scorer, state: Snapshot, source: Source, shown: int) -> _Selection:
@@ -101,8 +131,11 @@ def _input_rows(scorer: Scorer, state: Snapshot, source: Source, shown: int) -> 
             {name: own[row].replace(LIST_MARK, "|") for name, own in texts.items()}
             for row in range(len(first))
         ]
-        rows = impressions_of(table, state.dataset, newest=state.newest)
-        return rows, np.arange(len(table)), given
+        titled = None
+        if data.item and (column := title_column(data, (c for c in data.keep if c in table))):
+            titled = table.text(data.item), table.text(column)
+        rows = scorer.paged(impressions_of(table, state.dataset, newest=state.newest), table)
+        return _Selection(rows, np.arange(len(table)), given, titled)
 
 
 def _test_rows(dataset: Dataset, shown: int) -> _Selection:
@@ -116,4 +149,4 @@ def _test_rows(dataset: Dataset, shown: int) -> _Selection:
         if data.time and (time := moment(dataset, log.time[row])):
             own[data.time] = time
         given.append(own)
-    return log, rows, given
+    return _Selection(log, rows, given)

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmtctr.batches.loader import Loader, in_batches
-from gmtctr.data.dataset import Impressions
+from gmtctr.batches.loader import Loader
 from gmtctr.models.base import Network
+from gmtctr.reporting.explain.candidates import Candidates
 from gmtctr.reporting.explain.values import Decoder, rounded
+
+_BATCH = 512
 
 
 class FieldExplainer:
@@ -25,24 +27,32 @@ class FieldExplainer:
         ]
 
     @torch.no_grad()
-    def _weights(self, table: Impressions, rows: np.ndarray) -> dict[str, Any]:
+    def _weights(self, candidates: Candidates, rows: np.ndarray) -> dict[str, Any]:
         totals: dict[str, Tensor] = {}
-        for part in in_batches(rows):
-            attention = self._network(self._loader.scoring(table, part), explain=True).attention
-            totals = {key: totals.get(key, 0) + own.sum(0) for key, own in attention.items()}
+        pages = np.unique(np.concatenate([candidates.page_of(row) for row in rows]))
+        for part in candidates.in_batches(pages, _BATCH):
+            batch, wanted = self._loader.scoring(candidates.table, part), np.isin(part, rows)
+            attention = self._network(batch, explain=True).attention
+            totals = {
+                key: totals.get(key, 0) + own[wanted].sum(0) for key, own in attention.items()
+            }
         means = {key: total / len(rows) for key, total in totals.items()}
         if "orders" in means:
             return {"orders": rounded(means["orders"]), "by_order": rounded(means["fields"])}
         return {"by_layer": [rounded(heads.mean(0)) for heads in means.values()]}
 
-    def average(self, table: Impressions, rows: np.ndarray) -> dict[str, Any]:
-        return {"fields": self._names, **self._weights(table, rows)}
+    def average(self, candidates: Candidates, rows: np.ndarray) -> dict[str, Any]:
+        return {"fields": self._names, **self._weights(candidates, rows)}
 
-    def row(self, table: Impressions, row: int, given: Mapping[str, str]) -> dict[str, Any]:
-        rows = np.array([row])
-        decoded = self._decode(self._fields, self._loader.scoring(table, rows).fields, 0)
+    def row(self, candidates: Candidates, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+        rows, page = np.array([row]), candidates.page_of(row)
+        fields = self._loader.scoring(candidates.table, page).fields
+        decoded = self._decode(self._fields, fields, int(np.argmax(page == row)))
         values = [
             given.get(field.name, text) if field.is_id or field.owner == "context" else text
             for field, text in zip(self._fields, decoded, strict=True)
         ]
-        return {"values": dict(zip(self._names, values, strict=True)), **self._weights(table, rows)}
+        return {
+            "values": dict(zip(self._names, values, strict=True)),
+            **self._weights(candidates, rows),
+        }

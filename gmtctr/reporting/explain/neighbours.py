@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from gmtctr.batches.batch import Batch, Neighbourhoods
 from gmtctr.batches.loader import Loader, in_batches
@@ -16,25 +17,34 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.graph.export.formats import neighbourhood_to_networkx
 from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.mixing import Mixer
+from gmtctr.reporting.explain.parts import Parts
+from gmtctr.reporting.explain.titles import Titles
 from gmtctr.reporting.explain.values import Decoder, rounded
+from gmtctr.reporting.explain.wording import neighbour_label
 from gmtctr.runs.fitted import FittedNetwork
 
 _BATCH = 64  # attention takes memory by the square of a neighbourhood's size
 
 
 def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
-    """Each row less one node, which is given by its place in the row and is no root."""
-    kept = torch.ones(len(found.row), dtype=torch.bool)
-    kept[found.offsets[:-1] + nodes] = False
+    """Each row less one node, which is given by its place in the row and is no root.
+
+    A row loses none if the place is the width of the masks.
+    """
+    kept, n = torch.ones(len(found.row), dtype=torch.bool), found.links.shape[-1]
+    loses = nodes < n
+    kept[(found.offsets[:-1] + nodes)[loses]] = False
     by_type = torch.empty_like(kept)
     by_type[found.place] = kept
     parts = by_type.split([len(typed.index) for typed in found.types])
-    n = found.links.shape[-1]
-    others = torch.arange(n - 1) + (torch.arange(n - 1) >= nodes[:, None])
+    masks, links = (functional.pad(square, (0, 1, 0, 1)) for square in (found.masks, found.links))
+    others = torch.arange(n) + (torch.arange(n) >= nodes[:, None])
     row, i, j = torch.arange(len(nodes))[:, None, None], others[:, :, None], others[:, None, :]
     return replace(
         found,
-        offsets=found.offsets - torch.arange(len(found.offsets)),
+        offsets=found.offsets - functional.pad(loses.cumsum(0), (1, 0)),
         row=found.row[kept],
         side=found.side[kept],
         types=tuple(
@@ -42,52 +52,61 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
             for typed, own in zip(found.types, parts, strict=True)
         ),
         place=(by_type.cumsum(0) - 1)[found.place[kept]],
-        masks=found.masks[row, :, i, j].movedim(-1, 1).contiguous(),
-        links=found.links[row, i, j],
+        masks=masks[row, :, i, j].movedim(-1, 1).contiguous(),
+        links=links[row, i, j],
     )
 
 
 class NeighbourExplainer:
     """It reads a row's first draw."""
 
-    def __init__(self, model: FittedNetwork, loader: Loader) -> None:
+    def __init__(self, model: FittedNetwork, loader: Loader, parts: Parts, titles: Titles) -> None:
         assert loader.view
+        self._parts, self._titles = parts, titles
         self._model, self._loader, self._graph = model, loader, loader.view.graph
         self._sample = Sampler(self._graph, loader.view.recipe)
         self._decode, data = Decoder(loader.dataset), loader.dataset.settings
         self._columns = {name: table.key for name, table in data.tables.items()} | data.roots
 
-    def average(self, table: Impressions, rows: np.ndarray) -> dict[str, Any]:
+    def average(self, candidates: Candidates, rows: np.ndarray) -> dict[str, Any]:
         """For each kind of neighbour: how many a row has, and their share of attention."""
         kinds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for part in in_batches(rows, _BATCH):
+        table, labels = candidates.table, {}
+        for part in candidates.in_batches(rows, _BATCH):
             attention = self._attention(self._loader.scoring(table, part))
             shares = {mask: weights[:, :2].mean(1).tolist() for mask, weights in attention.items()}
             for row, sample in enumerate(self._samples(table, part)):
-                for i, kind in enumerate(self._kinds(sample)):
+                for i, (kind, label) in enumerate(self._kinds(sample)):
+                    labels[kind] = label
                     kinds[kind]["count"] += 1 / len(rows)
                     for mask, share in shares.items():
                         kinds[kind][mask] += share[row][i] / len(rows)
         lines: list[dict[str, Any]] = [
             {"kind": kind, "count": round(own.pop("count"), 5), "attention": _rounded(own)}
+            | {"label": labels[kind]}
             for kind, own in kinds.items()
         ]
         return {"kinds": lines[:2] + sorted(lines[2:], key=lambda line: -line["count"])}
 
-    def row(self, table: Impressions, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+    def row(self, candidates: Candidates, row: int, given: Mapping[str, str]) -> dict[str, Any]:
         """Nodes come as the user, the user's side, the item, and the item's side."""
-        batch = self._loader.scoring(table, np.array([row]))
+        table, page = candidates.table, candidates.page_of(row)
+        mixer = Mixer(self._loader.scoring(table, page), self._loader.inputs, self._parts)
+        own = torch.from_numpy(page == row)
+        batch = mixer.copies(own.nonzero()[0])
         found, (sample,) = batch.neighbourhoods, self._samples(table, np.array([row]))
         assert found is not None
         kinds, values = self._kinds(sample), self._values(found)
-        changes = [None, None, *self._removals(table, row, len(sample))]
+        changes = [None, None, *self._removals(mixer, own, len(sample))]
         nodes = []
         for i, (_, node) in enumerate(sample.nodes(data=True)):
             name = self._name(node["type"])
             raw = given.get(name, node["raw_id"]) if i < 2 else node["raw_id"]
+            kind, label = kinds[i]
             nodes.append(
-                {"type": name, "id": raw, "side": node["side"], "root": i < 2, "kind": kinds[i]}
+                {"type": name, "id": raw, "side": node["side"], "root": i < 2, "kind": kind}
                 | {"values": values[i], "change_without": changes[i]}
+                | {"label": label, "title": self._titles.of(node["type"], raw)}
             )
         order = sorted(
             range(len(nodes)), key=lambda i: (nodes[i]["side"] == ITEM, i > 1, nodes[i]["kind"])
@@ -119,19 +138,21 @@ class NeighbourExplainer:
         for row in range(len(rows)):
             yield neighbourhood_to_networkx(self._graph, self._loader.dataset, found, row)
 
-    def _kinds(self, sample: nx.Graph) -> list[str]:
-        """Each node's type, and its edges to the roots."""
+    def _kinds(self, sample: nx.Graph) -> list[tuple[str, str]]:
+        """Each node's type and its edges to the roots: in the graph's names, and in plain words."""
         user, item, *others = sample
-        kinds = ["the user", "the item"]
+        kinds = [("the user", "The user"), ("the item", "The item")]
         for node in others:
             ties = [
-                _tie(sample.edges[node, root]["relation"], role)
+                (role, sample.edges[node, root]["relation"])
                 for role, root in ((USER, user), (ITEM, item))
                 if sample.has_edge(node, root)
             ]
-            own = sample.nodes[node]
-            relation = " and ".join(ties) or f"further out on the {own['side']}'s side"
-            kinds.append(f"{self._name(own['type'])} {relation}")
+            name, side = sample.nodes[node]["type"], sample.nodes[node]["side"]
+            joined = " and ".join(_tie(relation, role) for role, relation in ties)
+            relation = joined or f"further out on the {side}'s side"
+            kind = f"{self._name(name)} {relation}"
+            kinds.append((kind, neighbour_label(self._loader.dataset, name, side, ties)))
         return kinds
 
     def _values(self, found: Neighbourhoods) -> list[dict[str, str]]:
@@ -154,16 +175,24 @@ class NeighbourExplainer:
         return dict(zip(masks, by_mask.unbind(1), strict=True))
 
     @torch.no_grad()
-    def _removals(self, table: Impressions, row: int, size: int) -> list[float]:
-        """How the score changes without each node but the roots. Nothing is drawn in its place."""
-        whole = self._model.probabilities(self._loader.scoring(table, np.array([row])))[:, 0]
-        changes = []
-        for nodes in in_batches(np.arange(2, size), _BATCH):
-            batch = self._loader.scoring(table, np.full(len(nodes), row))
-            assert batch.neighbourhoods
-            fewer = without(batch.neighbourhoods, torch.from_numpy(nodes))
-            scores = self._model.probabilities(replace(batch, neighbourhoods=fewer))[:, 0]
-            changes += (scores - whole).round(7).tolist()
+    def _removals(self, mixer: Mixer, own: Tensor, size: int) -> list[float]:
+        """How the score changes without each node but the roots. Nothing is drawn in its place.
+
+        `mixer` holds the row's page, in which `own` marks the row.
+        """
+
+        def scores(nodes: Tensor | None) -> np.ndarray:
+            copies = 1 if nodes is None else len(nodes)
+            pages = len(own) * torch.arange(copies + 1) if self._loader.reads.page else None
+            batch = mixer.copies(torch.arange(len(own)).repeat(copies), pages)
+            if nodes is not None and (found := batch.neighbourhoods):
+                gone = nodes[:, None].where(own, found.links.shape[-1]).flatten()
+                batch = replace(batch, neighbourhoods=without(found, gone))
+            return self._model.probabilities(batch)[own.repeat(copies).numpy(), 0]
+
+        whole, changes = scores(None), []
+        for nodes in in_batches(np.arange(2, size), max(_BATCH // len(own), 1)):
+            changes += (scores(torch.from_numpy(nodes)) - whole).round(7).tolist()
         return changes
 
 

@@ -134,7 +134,6 @@ def test_a_row_of_strangers_has_a_page_too(trained, logged, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("run={runs}/fm-0", "fm, which has no explanation"),
         ("run={runs}", "It is a sweep"),
         ("rows=101", "from 0 to 100"),
         ("rows=all", "give a number"),

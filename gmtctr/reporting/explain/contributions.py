@@ -1,0 +1,72 @@
+"""What each column and each feature block adds to a score, as the JSON file has it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from gmtctr.batches.loader import Loader
+from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.mixing import Mixer
+from gmtctr.reporting.explain.parts import Part, Parts
+from gmtctr.reporting.explain.shapley import ShapleySplitter
+from gmtctr.reporting.explain.trees import TreeSplitter
+from gmtctr.runs.fitted import FittedModel, FittedNetwork, FittedTrees
+
+
+class ContributionExplainer:
+    def __init__(self, model: FittedModel, loader: Loader, parts: Parts) -> None:
+        self._loader, self._parts = loader, parts
+        self._targets = loader.dataset.settings.target_names
+        self._splitter: ShapleySplitter | TreeSplitter
+        if isinstance(model, FittedTrees):
+            self._splitter = TreeSplitter(model, loader, parts)
+        else:
+            assert isinstance(model, FittedNetwork)
+            self._splitter = ShapleySplitter(model, loader, parts)
+        self.method = self._splitter.METHOD
+
+    def average(self, candidates: Candidates) -> dict[str, Any]:
+        rows, sizes = self._splitter.sizes(candidates)
+        parts = [
+            _named(part) | {"size": self.by_target(size)}
+            for part, size in zip(self._parts.all, sizes, strict=True)
+        ]
+        return {"rows": rows, "parts": self._largest_first(parts, "size")}
+
+    def row(self, candidates: Candidates, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+        baseline, effects = self._splitter.split(candidates, row)
+        page = candidates.page_of(row)
+        mixer = Mixer(
+            self._loader.scoring(candidates.table, page), self._loader.inputs, self._parts
+        )
+        values = self._parts.values(mixer.copies(torch.from_numpy(page == row).nonzero()[0]), given)
+        if self._parts.page is not None:
+            values[self._parts.page] = f"{len(page) - 1} other{'s' * (len(page) != 2)}"
+        parts = []
+        for part, effect in zip(self._parts.all, self._parts.totals(effects), strict=True):
+            counters = [
+                self._counter(k, values[k], effects[k]) for k in part.inputs if part.kind == "block"
+            ]
+            value = "" if counters else values.get(part.inputs[0], "")
+            if self._splitter.splits_blocks:
+                counters = self._largest_first(counters, "effect")
+            own = {"value": value, "effect": self.by_target(effect), "counters": counters}
+            parts.append(_named(part) | own)
+        return {"baseline": self.by_target(baseline), "parts": self._largest_first(parts, "effect")}
+
+    def by_target(self, values: np.ndarray) -> dict[str, float]:
+        return dict(zip(self._targets, values.round(9).tolist(), strict=True))
+
+    def _counter(self, number: int, value: str, effect: np.ndarray) -> dict[str, Any]:
+        counter = self._parts.counter_of[number]
+        own = self.by_target(effect) if self._splitter.splits_blocks else None
+        return {"name": counter.name, "label": counter.label, "value": value, "effect": own}
+
+    def _largest_first(self, lines: list[dict[str, Any]], key: str) -> list[dict[str, Any]]:
+        return sorted(lines, key=lambda line: -abs(line[key][self._targets[0]]))
+
+
+def _named(part: Part) -> dict[str, Any]:
+    return {"kind": part.kind, "owner": part.owner, "name": part.name, "label": part.label}
