@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> None:
     for row in explanation["rows"]:
         for line in _lines(row, explanation["targets"][0], explanation["item_column"]):
             print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
-    print(explanation["caveat"])
+    print(*dict.fromkeys([explanation["contribution_caveat"], explanation["caveat"]]), sep="\n")
     print(f"The explanation is {Path(values['out'], 'explanation.html')}")
 
 

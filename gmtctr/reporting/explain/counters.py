@@ -1,6 +1,6 @@
 """A label for each counter, and the way back from its scaled value to a unit that people know."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,7 @@ from gmtctr.features.rows.trend import _WINDOWS
 from gmtctr.features.rows.window import _DECAYS
 from gmtctr.graph.store.signals import _OUTCOME_VALUES, Signals
 from gmtctr.reporting.explain.wording import column_label, relation_words, words
+from gmtctr.reporting.text import figure
 
 Unit = Callable[[float], str]
 _Entries = Iterator[tuple[str, str, Unit]]  # a column's name within its side, its label, its unit
@@ -63,6 +64,18 @@ def counters_of(loader: Loader) -> list[Counter]:
         relative = zip(relative_names([name for name, _ in compared]), worded, strict=True)
         found += [Counter(name, "page", ITEM, label, unit) for name, (label, unit) in relative]
     return found
+
+
+def in_units(counters: Sequence[Counter], scaled: Sequence[float]) -> list[str]:
+    """Each value as text. A mean over no impressions is only the log's average, so it is left out."""
+    texts = {counter.name: counter.unit(x) for counter, x in zip(counters, scaled, strict=True)}
+    shown = []
+    for counter in counters:
+        pool, _, last = counter.name.rpartition(".")
+        count = f"{counter.role if counter.block == 'tally' else pool}.count"
+        is_mean = counter.block in ("tally", "window", "trend") and (last.isdigit() or last == "rate")
+        shown.append("no impressions" if is_mean and texts[count] == "0" else texts[counter.name])
+    return shown
 
 
 class _Glossary:
@@ -233,7 +246,7 @@ def _rank(x: float) -> str:
 
 def _index(x: float) -> str:
     """For a score with no unit, in which 0 is neutral."""
-    return f"index {x:+.2f}" if round(x, 2) else "index 0"
+    return f"index {figure(x, '+.2f')}" if round(x, 2) else "index 0"
 
 
 def _number(x: float) -> str:

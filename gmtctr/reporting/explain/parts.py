@@ -10,7 +10,7 @@ from gmtctr.batches.batch import Batch
 from gmtctr.batches.loader import Loader
 from gmtctr.data.fields import NUMERIC_BOUND, Field
 from gmtctr.features.node_features import NODE_FEATURES, NodeFeatures
-from gmtctr.reporting.explain.counters import Counter, counters_of
+from gmtctr.reporting.explain.counters import Counter, counters_of, in_units
 from gmtctr.reporting.explain.values import Decoder, field_columns
 from gmtctr.reporting.explain.wording import column_label, node_block_label, row_block_label
 
@@ -103,7 +103,8 @@ class Parts:
             texts[self.clicks] = _several(batch.sequences.steps[0] >= 0, "click")
         if batch.neighbourhoods and self.neighbours is not None:
             texts[self.neighbours] = _several((batch.neighbourhoods.row == 0)[2:], "neighbour")
-        return texts | {number: self.counter_of[number].unit(x) for number, x in scaled.items()}
+        counters = [self.counter_of[number] for number in scaled]
+        return texts | dict(zip(scaled, in_units(counters, [*scaled.values()]), strict=True))
 
     def _column(self, column: Field) -> int:
         return self.add(Part("column", column.owner, column.name, column_label(column)))

@@ -167,6 +167,8 @@ def test_counters_have_plain_labels_and_the_values_that_the_log_gives(run_of, sh
     assert values["Click rate of this item so far"] == f"{100 * smoothed:.3g}%"
     minutes = (last["time"] - seen["time"].max()) // 60
     assert values["Time since this item's last impression"] == f"{minutes} minutes"
+    assert last["user"] not in {*seen["user"]}
+    assert values["Click rate when this user was shown this item before"] == "no impressions"
     windows = [label for label in values if label.startswith("Times this item was shown in")]
     assert len(windows) == 4
     for label in windows:
