@@ -1,5 +1,6 @@
 # RankLens (Metarank Labs; CC BY-SA 4.0, with film details from TMDB): pages of 24 films, on which
 # paid users marked those that they like. Each form of its files is brought to the same columns.
+# Add 'data.text=[title,description]' to read those two as well.
 root: ???
 source: github.com/metarank/ranklens, under dataset/
 page: page
@@ -23,7 +24,7 @@ items:
       [genre ->> 'name' FOR genre IN genres] AS genres,
       [actor ->> 'name' FOR actor IN topActors] AS actors,
       director ->> 'name' AS director, writer ->> 'name' AS writer,
-      year(releaseDate::DATE) AS year
+      year(releaseDate::DATE) AS year, title, overview AS description
     FROM log
   features: [popularity, vote_avg, vote_cnt, budget, runtime, genres, tags, actors, director, writer, year]
 
@@ -53,7 +54,8 @@ if_present:
           f['runtime']::DOUBLE AS runtime, f['genres']::VARCHAR[] AS genres,
           f['tags']::VARCHAR[] AS tags, f['actors']::VARCHAR[] AS actors,
           f['director'] ->> '$' AS director, f['writer'] ->> '$' AS writer,
-          year(to_timestamp(f['release_date']::DOUBLE)) AS year
+          year(to_timestamp(f['release_date']::DOUBLE)) AS year,
+          f['title'] ->> '$' AS title, f['description'] ->> '$' AS description
         FROM films
   # Tables that have those columns already.
   log.csv.gz:

@@ -9,7 +9,7 @@ embedding: {dim: 8}
 redraw_share: 0.125
 node_features: [sides, roles, counters, edges, grades, context, paths]
 counters: true
-features: {blocks: [tally, window, trend, votes, affinity, events]}
+features: {blocks: [tally, window, trend, votes, affinity, events, content]}
 link_bias: true
 pre_norm: true
 readout: roots

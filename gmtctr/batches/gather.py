@@ -39,4 +39,9 @@ def gather(
             torch.from_numpy(r.padded(rows)).long() for values, rows in parts for r in values.lists
         ),
         torch.from_numpy(np.hstack([values.numbers.take(rows, axis=0) for values, rows in parts])),
+        tuple(
+            torch.from_numpy(own.take(rows, axis=0))
+            for values, rows in parts
+            for own in values.vectors
+        ),
     )

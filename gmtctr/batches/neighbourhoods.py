@@ -21,9 +21,9 @@ class NeighbourhoodLoader:
     def __init__(self, dataset: Dataset, graph: Graph, recipe: GraphSettings, reads: Reads) -> None:
         self._nodes = graph.nodes
         self._entities = [dataset.entities[name] for name in graph.types]
-        self._sample = Sampler(graph, recipe)
+        self._sample = Sampler(graph, recipe, dataset)
         self._first_states = first_states(dataset, graph.types)
-        self._masks = MaskBuilder(graph, reads.masks, recipe.similarity)
+        self._masks = MaskBuilder(graph, reads.masks, recipe.similarity, dataset)
         self._mask_count = len(reads.masks)
         self._features = NodeFeatures(dataset, graph, reads.node_features)
         self.fields = tuple(entities.encoders.fields for entities in self._entities)

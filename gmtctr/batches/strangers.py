@@ -27,9 +27,8 @@ def with_id_codes(batch: Batch, fields: Sequence[Field], role: str, codes: Tenso
         types, nodes = list(found.types), found.types[side]
         old, own = nodes.values, len(nodes.values) + torch.arange(len(rows))
         kept = torch.cat([torch.arange(len(old)), nodes.roots[rows]])
-        values = FieldValues(
-            old.categories[kept], tuple(part[kept] for part in old.lists), old.numbers[kept]
-        )
+        lists, vectors = (tuple(part[kept] for part in parts) for parts in (old.lists, old.vectors))
+        values = FieldValues(old.categories[kept], lists, old.numbers[kept], vectors)
         values.categories[own, 0], nodes.roots[rows] = codes[rows], own
         nodes.index[found.place[found.offsets[rows] + side] - side * len(types[0].index)] = own
         types[side] = replace(nodes, values=values)

@@ -45,12 +45,13 @@ class FieldArrays:
     categories: np.ndarray  # (n, categorical fields) int32
     lists: tuple[Ragged, ...]
     numbers: np.ndarray  # (n, numeric fields) float32
+    vectors: tuple[np.ndarray, ...] = ()  # each (n, width) float32; zeros stand for no vector
 
     def named(self, prefix: str) -> dict[str, np.ndarray]:
         arrays = {f"{prefix}categories": self.categories, f"{prefix}numbers": self.numbers}
         for k, ragged in enumerate(self.lists):
             arrays |= {f"{prefix}offsets{k}": ragged.offsets, f"{prefix}codes{k}": ragged.codes}
-        return arrays
+        return arrays | {f"{prefix}vectors{k}": own for k, own in enumerate(self.vectors)}
 
     @classmethod
     def from_named(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> Self:
@@ -58,15 +59,19 @@ class FieldArrays:
         lists = [
             Ragged(arrays[f"{prefix}offsets{k}"], arrays[f"{prefix}codes{k}"]) for k in range(count)
         ]
-        return cls(arrays[f"{prefix}categories"], tuple(lists), arrays[f"{prefix}numbers"])
+        count = sum(name.startswith(f"{prefix}vectors") for name in arrays)
+        vectors = tuple(arrays[f"{prefix}vectors{k}"] for k in range(count))
+        return cls(arrays[f"{prefix}categories"], tuple(lists), arrays[f"{prefix}numbers"], vectors)
 
     def take(self, rows: np.ndarray) -> Self:
         lists = tuple(ragged.take(rows) for ragged in self.lists)
-        return type(self)(taken(self.categories, rows), lists, taken(self.numbers, rows))
+        vectors = tuple(taken(own, rows) for own in self.vectors)
+        return type(self)(taken(self.categories, rows), lists, taken(self.numbers, rows), vectors)
 
     def followed_by(self, other: Self) -> Self:
         return type(self)(
             end_to_end(self.categories, other.categories),
             tuple(a.followed_by(b) for a, b in zip(self.lists, other.lists, strict=True)),
             end_to_end(self.numbers, other.numbers),
+            tuple(end_to_end(a, b) for a, b in zip(self.vectors, other.vectors, strict=True)),
         )

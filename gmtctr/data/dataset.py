@@ -20,13 +20,14 @@ from gmtctr.data.fields import Field, by_kind
 from gmtctr.data.format_1 import recover_codecs
 from gmtctr.data.lookup import Lookup, paired, positions_in
 from gmtctr.data.schema import DataSettings
-from gmtctr.data.times import LATEST
+from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
 from gmtctr.io.chunks import end_to_end, in_chunks, taken, where_true
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 2
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
+_TEXTS = "texts.arrow"
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
 EVENT = "event."  # starts the name of the relation that holds one kind of event
@@ -119,6 +120,7 @@ class EntitySet:
     encoders: Encoders
     values: FieldArrays  # a row for each node, then one for each version: read through `rows_at`
     versions: Versions | None = None  # with these, a node's own row has its ID and no features
+    texts: Mapping[str, pa.Array] = field(default_factory=dict)  # by column; rows as in `values`
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -132,6 +134,20 @@ class EntitySet:
     def rows_at(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The rows of `values` that impressions at these times may read."""
         return self.versions.rows_at(nodes, times, len(self)) if self.versions else nodes
+
+    def versions_of(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The node, the time and the row of `values` of each of their versions, in that order."""
+        if not self.versions:
+            return nodes, np.full(len(nodes), EARLIEST), nodes
+        at = np.flatnonzero(np.isin(self.versions.node, nodes))
+        return self.versions.node[at], self.versions.time[at], len(self) + at
+
+    def text(self, node: int, time: int = LATEST) -> dict[str, str]:
+        """What each text column says of a node, as a row at this time reads it."""
+        return self._text_in(int(self.rows_at(np.array([node]), np.array([time]))[0]))
+
+    def _text_in(self, row: int) -> dict[str, str]:
+        return {column: text[row].as_py() for column, text in self.texts.items()}
 
     def find(self, ids: pa.Array) -> np.ndarray:
         return in_chunks(lambda at: np.maximum(at, NOBODY), self._lookup(ids))
@@ -202,6 +218,7 @@ class Dataset:
             dated = asdict(entities.versions) if entities.versions else {}
             save_arrays(place, {"birth": entities.birth} | entities.values.named("") | dated)
             pq.write_table(pa.table({"id": entities.ids}), place / "ids.parquet")
+            _save_texts(place / _TEXTS, entities.texts)
             entities.encoders.save(folder / "encoders" / str(number))
         for number, edges in enumerate(self.relations):
             arrays = {name: a for name, a in vars(edges).items() if isinstance(a, np.ndarray)}
@@ -241,6 +258,7 @@ class Dataset:
                 Encoders.load(folder / "encoders" / str(number)),
                 FieldArrays.from_named(arrays, ""),
                 Versions(arrays["node"], arrays["time"]) if "node" in arrays else None,
+                _map_texts(place / _TEXTS),
             )
         relations = []
         for number, (name, types, column) in enumerate(description["relations"]):
@@ -259,6 +277,20 @@ class Dataset:
             codecs = Codecs.model_validate(description["codecs"])
         notes = tuple(description["notes"])
         return cls(data, codecs, log, context, outcomes, entities, tuple(relations), notes)
+
+
+def _save_texts(path: Path, texts: Mapping[str, pa.Array]) -> None:
+    if texts:
+        batch = pa.record_batch(texts)
+        with pa.ipc.new_file(str(path), batch.schema) as file:
+            file.write_batch(batch)
+
+
+def _map_texts(path: Path) -> dict[str, pa.Array]:
+    if not path.exists():
+        return {}
+    batch = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+    return dict(zip(batch.column_names, batch.columns, strict=True))
 
 
 def among_pairs(

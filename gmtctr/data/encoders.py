@@ -1,11 +1,11 @@
-"""Vocabularies and scales, fitted on training rows, that turn columns into model input."""
+"""Vocabularies, scales and reductions, fitted on training rows, that encode columns for models."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,35 +14,25 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays, Ragged
 from gmtctr.data.codecs.fields import Column
+from gmtctr.data.content.columns import Content, content_of
+from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
-from gmtctr.data.lookup import LOOKUPS, Lookup
+from gmtctr.data.lookup import Lookup
 from gmtctr.data.schema import DataSettings
 from gmtctr.io.cells import by_value, is_empty
 from gmtctr.io.chunks import (
     Arrays,
-    Spool,
     each_chunk,
     in_chunks,
     joined,
     running_sums,
+    side_by_side,
     spans,
 )
 from gmtctr.io.sorting import in_order
 from gmtctr.storage import read_json, write_json
 
 _KNOTS = 256
-
-
-def compacted(text: pa.Array) -> pa.DictionaryArray:
-    """A column as its distinct values, which alone are held in memory, and a code for each row."""
-    known, numbers, start = text[:0], Spool(), 0
-    while True:
-        part = text[start:][spans(len(text) - start, LOOKUPS * len(known))[0]]
-        encoded = pa.chunked_array([known, part]).dictionary_encode().combine_chunks()
-        numbers.append(encoded.indices.to_numpy()[len(known) :])
-        known, start = encoded.dictionary, start + len(part)
-        if start == len(text):
-            return pa.DictionaryArray.from_arrays(numbers.finish(), known, safe=False)
 
 
 def _hashed(text: pa.Array, buckets: int | None) -> pa.Array:
@@ -111,13 +101,6 @@ def _added(pieces: Iterable[Arrays]) -> Iterator[Arrays]:
     yield {"value": values[-1:], "n": counts[-1:]}
 
 
-def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
-    def stack(*parts: np.ndarray) -> np.ndarray:
-        return np.stack(parts, axis=1, dtype=dtype)
-
-    return in_chunks(stack, *columns) if columns else np.zeros((rows, 0), dtype)
-
-
 def _scaled(numbers: np.ndarray, scale: pa.Table) -> np.ndarray:
     knots = scale["value"].to_numpy(), scale["scaled"].to_numpy()
     return in_chunks(lambda x: np.where(np.isnan(x), 0, np.interp(x, *knots)), numbers)
@@ -137,7 +120,7 @@ class Encoders:
     """The encoders of one owner's fields."""
 
     fields: tuple[Field, ...]
-    fitted: tuple[pa.Table, ...]  # per field, its vocabulary or its scale
+    fitted: tuple[pa.Table, ...]  # per field, its vocabulary, its scale or its `Reduction`
 
     @classmethod
     def fit(cls, columns: Mapping[Field, Column], weights: np.ndarray, data: DataSettings) -> Self:
@@ -148,28 +131,47 @@ class Encoders:
                 fitted.append(_fit_scale(values, weights))
                 fields.append(field)
                 continue
+            if isinstance(values, Content):
+                reduction = Reduction.fit(values, weights > 0, data.vector_width)
+                fitted.append(reduction.to_table())
+                fields.append(replace(field, size=reduction.width))
+                continue
             field = replace(field, buckets=data.buckets_of(field.name))
             fitted.append(_fit_vocabulary(field, values, weights, data.min_count))
             fields.append(replace(field, size=len(fitted[-1]) + 1))
         return cls(tuple(fields), tuple(fitted))
 
     @cached_property
-    def _lookups(self) -> list[Lookup]:
-        return [Lookup(fitted["value"].combine_chunks()) for fitted in self.fitted]
+    def _lookups(self) -> list[Any]:
+        """Per field, a `Reduction` if it is a vector, or else a `Lookup`."""
+        return [
+            Reduction.from_table(fitted)
+            if field.kind == "vector"
+            else Lookup(fitted["value"].combine_chunks())
+            for field, fitted in zip(self.fields, self.fitted, strict=True)
+        ]
+
+    @property
+    def vector_fields(self) -> list[Field]:
+        """Those of `FieldArrays.vectors`."""
+        return [field for field in self.fields if field.kind == "vector"]
 
     def encode(self, columns: Mapping[str, Column], rows: int) -> FieldArrays:
-        categories, lists, numbers = [], [], []
+        categories, lists, numbers, vectors = [], [], [], []
         for field, fitted, find in zip(self.fields, self.fitted, self._lookups, strict=True):
             if isinstance(values := columns[field.name], np.ndarray):
                 numbers.append(_scaled(values, fitted))
+            elif isinstance(values, Content):
+                vectors.append(find(values))
             elif field.kind == "list":
                 lists.append(Ragged(_offsets(values), _codes(values.flatten(), field, find)))
             else:
                 categories.append(_codes(values, field, find))
         return FieldArrays(
-            _side_by_side(categories, rows, np.int32),
+            side_by_side(categories, rows, np.int32),
             tuple(lists),
-            _side_by_side(numbers, rows, np.float32),
+            side_by_side(numbers, rows, np.float32),
+            tuple(vectors),
         )
 
     def id_codes(self, ids: pa.Array) -> np.ndarray:
@@ -192,6 +194,8 @@ class Encoders:
 def blank_column(field: Field, rows: int) -> Column:
     if field.kind == "numeric":
         return np.broadcast_to(np.nan, rows)
+    if field.kind == "vector":
+        return content_of(field, [None] * rows)
     blank = pa.scalar("", pa.large_string())
     if field.kind == "list":
         blank = pa.scalar([], pa.large_list(pa.large_string()))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.io.chunks import in_chunks, taken
+from gmtctr.io.chunks import Spool, in_chunks, spans, taken
 
 LOOKUPS = 8  # for each known value, behind each hash table that is built of them
 
@@ -20,6 +20,18 @@ def positions_in(values: pa.Array, known: pa.Array) -> np.ndarray:
         return pc.index_in(part, value_set=known).fill_null(-1).to_numpy().astype(np.int32)
 
     return in_chunks(find, values, at_least=LOOKUPS * len(known))
+
+
+def compacted(text: pa.Array) -> pa.DictionaryArray:
+    """A column as its distinct values, which alone are held in memory, and a code for each row."""
+    known, numbers, start = text[:0], Spool(), 0
+    while True:
+        part = text[start:][spans(len(text) - start, LOOKUPS * len(known))[0]]
+        encoded = pa.chunked_array([known, part]).dictionary_encode().combine_chunks()
+        numbers.append(encoded.indices.to_numpy()[len(known) :])
+        known, start = encoded.dictionary, start + len(part)
+        if start == len(text):
+            return pa.DictionaryArray.from_arrays(numbers.finish(), known, safe=False)
 
 
 class Lookup:

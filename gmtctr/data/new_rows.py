@@ -21,11 +21,11 @@ from gmtctr.data.dataset import (
     Log,
     among_pairs,
 )
-from gmtctr.data.encoders import Encoders, blank_column, compacted
+from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.labels.arrivals import Labels, without_outcomes
 from gmtctr.data.labels.columns import LabelColumns
 from gmtctr.data.labels.events import attributed, event_relations, read_kinds
-from gmtctr.data.lookup import positions_in
+from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages, read_weights
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
@@ -80,6 +80,8 @@ def read_fields(
         for f in encoders.fields
     }
     for field, fitted in zip(encoders.fields, encoders.fitted, strict=True):
+        if field.kind == "vector":
+            continue
         for note in find_twins(field, columns[field.name], fitted["value"].combine_chunks()):
             logging.getLogger(__name__).warning(note)
     return columns

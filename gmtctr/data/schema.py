@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -11,9 +12,9 @@ from pydantic import (
 )
 
 from gmtctr.data.fields import Kind
+from gmtctr.data.labels.checks import check_label, check_targets
 from gmtctr.data.labels.targets import TargetSettings
 from gmtctr.data.times import Duration
-from gmtctr.errors import suggest
 from gmtctr.io.download import DownloadSettings
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
@@ -21,6 +22,7 @@ from gmtctr.settings import ADDED, Rate, Settings
 from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
+KIND_KEYS = ("categorical", "numeric", "lists", "hash", "vectors", "text")  # how columns are read
 
 
 class EntityTable(FileSettings):
@@ -112,6 +114,10 @@ class DataSettings(FileSettings):
     categorical: Names = ()  # these three overrule the guess at a column's kind
     numeric: Names = ()
     lists: dict[str, str] = {}  # column: the separator of its values
+    vectors: Annotated[Names, ADDED] = ()  # a list of fractions is one without being named
+    text: Annotated[Names, ADDED] = ()
+    text_model: Annotated[str | None, ADDED] = None  # for sentence-transformers: a name or a folder
+    vector_width: Annotated[int, Field(ge=1, le=1024), ADDED] = 64  # both are reduced to this
     decimal: Literal["point", "comma"] | None = None  # found for each column when not given
     derive: dict[str, Derived] = {}
     min_count: PositiveInt = 5  # training rows that a value needs for an embedding of its own
@@ -130,23 +136,13 @@ class DataSettings(FileSettings):
         for table, key, role in ((self.users, self.user, USER), (self.items, self.item, ITEM)):
             if table and not key:
                 raise ValueError(f"data.{role}s needs data.{role}, the log's {role} column.")
-        if self.event:
-            self._check_events()
-        elif self.impression or any(target.positive for target in self.all_targets):
-            raise ValueError("impression and positive need data.event, the column of their words.")
-        if not self.label and not (self.user and self.item):
-            raise ValueError("add data.label=COLUMN, the column that holds 0 or 1.")
-        if not self.label and self.threshold is not None:
-            raise ValueError("data.threshold needs data.label, the column that it applies to.")
-        if not self.labelled and self.baseline_score:
-            raise ValueError("data.baseline_score needs data.label: drawn negatives have no score.")
-        if not self.labelled and self.negative_rate < 1:
-            raise ValueError("data.negative_rate needs data.label: this log has no negatives.")
-        if self.labelled and self.negatives != NegativeSettings():
-            raise ValueError("data.negatives is for a log of positives only: leave data.label out.")
-        kinds = [plain_name(c) for c in (*{*self.categorical}, *{*self.numeric}, *self.lists)]
+        check_label(self)
+        named = (self.categorical, self.numeric, self.lists, self.vectors, self.text)
+        kinds = [plain_name(column) for columns in named for column in set(columns)]
         if twice := next((column for column in kinds if kinds.count(column) > 1), None):
-            raise ValueError(f"name '{twice}' in only one of categorical, numeric and lists.")
+            raise ValueError(
+                f"name '{twice}' in only one of categorical, numeric, lists, vectors and text."
+            )
         if both := {*map(plain_name, self.hash)} & {*map(plain_name, self.numeric)}:
             raise ValueError(f"'{min(both)}' is numeric, and only categories can be hashed.")
         if self.split.dates and not self.time:
@@ -161,41 +157,19 @@ class DataSettings(FileSettings):
                 raise ValueError(f"add data.entities.{name}.key, the column of its IDs.")
         return self
 
-    def _check_events(self) -> None:
-        for key in ("user", "item", "time", "impression", "positive"):
-            if not getattr(self, key):
-                raise ValueError(f"data.event needs data.{key}.")
-        shown = set(map(plain_name, self.impression))
-        for target in self.all_targets:
-            if target.label or target.label_time or target.threshold is not None:
-                raise ValueError(
-                    "with data.event, labels and their times come from the events. Leave out "
-                    "label, label_time and threshold, and name the kinds of event in positive."
-                )
-            if both := shown & set(map(plain_name, target.positive)):
-                raise ValueError(f"'{min(both)}' cannot be both an impression and a positive.")
-
     @model_validator(mode="after")
     def _sound_targets(self) -> Self:
-        if not self.labelled and (self.targets or self.has_late_labels):
-            raise ValueError("targets, label_time and window need data.label or data.event.")
-        if self.has_late_labels and not self.timed:
-            raise ValueError("label_time, window and event need data.time, and no random split.")
-        names = list(map(plain_name, self.target_names))
-        for number, target in enumerate(self.all_targets):
-            if names[number] in names[:number]:
-                raise ValueError(f"'{target.name}' is a target twice. data.label is the first.")
-            if target.given and plain_name(target.given) not in names[:number]:
-                raise ValueError(
-                    f"'{target.name}' is given '{target.given}', which is not an earlier target. "
-                    + suggest(target.given, self.target_names[:number])
-                )
-            own = {plain_name(column) for column in (target.label, target.label_time) if column}
-            if number in self.timed_targets and own & set(map(plain_name, self.outcomes)):
-                raise ValueError(
-                    f"'{target.name}' arrives at its own time, and an outcome with the label. Take "
-                    "it out of data.outcomes: later rows read it from its time on in any case."
-                )
+        check_targets(self)
+        return self
+
+    @model_validator(mode="after")
+    def _sound_content(self) -> Self:
+        if self.text_model and not self.text:
+            raise ValueError("data.text_model needs data.text, the columns that it reads.")
+        for key in ("outcomes", "hash"):
+            for column in getattr(self, key):
+                if self.declared_kind(column) == "vector":
+                    raise ValueError(f"'{column}' is text or a vector. Take it out of data.{key}.")
         return self
 
     @model_validator(mode="after")
@@ -244,9 +218,13 @@ class DataSettings(FileSettings):
         """The kind that the settings give a column, if they do."""
         named: dict[Kind, Iterable[str]] = {"list": [c for c, mark in self.lists.items() if mark]}
         named |= {"categorical": self.categorical, "numeric": self.numeric}
+        named |= {"vector": (*self.vectors, *self.text)}
         if self.position and plain_name(column) == plain_name(self.position):
             return "numeric"
         return next((k for k in named if plain_name(column) in map(plain_name, named[k])), None)
+
+    def is_text(self, column: str) -> bool:
+        return plain_name(column) in map(plain_name, self.text)
 
     def list_separator(self, column: str) -> str:
         return by_plain_name(self.lists).get(plain_name(column)) or "|"

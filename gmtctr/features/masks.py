@@ -6,7 +6,9 @@ from typing import Literal, get_args
 import numpy as np
 
 from gmtctr.compiled import accessor, kernel
+from gmtctr.data.dataset import Dataset
 from gmtctr.features.co_clicks import CoClicks
+from gmtctr.features.content_cosines import ContentCosines
 from gmtctr.graph.recipe import SimilaritySettings
 from gmtctr.graph.sampling.neighbourhood import Subgraphs
 from gmtctr.graph.store.edges import Nodes
@@ -22,7 +24,16 @@ _TIE = 1e-6  # equal cosines differ by up to this much in float32
 class MaskBuilder:
     """Not for several threads at once: it keeps working memory."""
 
-    def __init__(self, graph: Graph, masks: Sequence[Mask], similarity: SimilaritySettings) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        masks: Sequence[Mask],
+        similarity: SimilaritySettings,
+        dataset: Dataset | None = None,  # whose text and vectors are compared too
+    ) -> None:
+        self._content = None
+        if dataset and "similarity" in masks:
+            self._content = ContentCosines(dataset, graph.types, similarity.groups)
         self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks], np.int64)
         self._nearest = similarity.k if similarity.form == "knn" else 0
         self._co_weight = similarity.co_clicks if "similarity" in masks else 0
@@ -45,6 +56,8 @@ class MaskBuilder:
         added = np.zeros((0, n, n), np.float32)
         if self._co_clicks:
             added = self._co_clicks(found, horizon) * np.float32(self._co_weight)
+        if self._content:
+            added = self._content(states, added if len(added) else None)
         kinds, nearest = self._kinds, self._nearest
         _fill(nodes, traits, found, states, kinds, nearest, added, self._line, vectors, out)
         return out

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from gmtctr.data.dataset import Dataset, Relation
 from gmtctr.data.schema import ITEM
@@ -12,6 +12,7 @@ from gmtctr.io.settings import Names
 from gmtctr.settings import ADDED, Settings
 
 _GROUPS = 3  # entity columns that become node types by default
+NEAREST = "nearest items"  # the name of the relation between an item and those that it borrows
 
 
 class SimilaritySettings(Settings):
@@ -21,10 +22,19 @@ class SimilaritySettings(Settings):
     co_clicks: Annotated[NonNegativeFloat, ADDED] = 0  # the weight of the cosine of nodes' clicks
 
 
+class NearestSettings(Settings):
+    """An item with little history gets earlier items with like text or vectors as neighbours."""
+
+    items: Annotated[int, Field(ge=0, le=100)] = 3
+    below: PositiveInt = 5  # impressions; an item that has this many borrows nothing
+    among: PositiveInt = 1024  # the items that were first shown most recently are searched
+
+
 class GraphSettings(Settings):
     relations: Names | None = None  # besides the log; derived from the schema when not given
     non_clicks: bool = True  # whether an impression with no click is an edge too
     similarity: SimilaritySettings = SimilaritySettings()
+    nearest: Annotated[NearestSettings, ADDED] = NearestSettings()
 
     sampler: Literal["greedy", "nodewise", "metapath", "hgsampling"] = "greedy"
     neighbours: NonNegativeInt = 19  # drawn for each root, shared out among the node types
@@ -42,11 +52,12 @@ def chosen_relations(dataset: Dataset, settings: GraphSettings) -> list[Relation
     """
     by_name = {relation.name: relation for relation in dataset.relations}
     if settings.relations is not None:
-        for name in settings.relations:
+        named = [name for name in settings.relations if name != NEAREST]
+        for name in named:
             if name not in by_name:
                 raise InputError(f"graph.relations: no '{name}'. {suggest(name, by_name)}")
         events = (relation.name for relation in dataset.event_relations)
-        return [by_name[name] for name in dict.fromkeys([*settings.relations, *events])]
+        return [by_name[name] for name in dict.fromkeys([*named, *events])]
 
     declared = {*dataset.settings.roots, *dataset.settings.tables}
     declared |= {name for r in dataset.relations if not r.column for name in r.types}

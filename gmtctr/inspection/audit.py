@@ -152,6 +152,8 @@ def _leaks(dataset: Dataset) -> list[str]:
         remedy = f"If it was counted from these rows, leave it out of data.{owner}s.features."
         if owner == "context":
             remedy = "If it is known only after the click, move it to data.outcomes."
+            if strength.field.kind == "vector":
+                remedy = "If it is written after the click, take it out of data.context."
         if strength.suspicion:
             warnings.append(f"Warning: {owner} column '{name}' {strength.suspicion}. {remedy}")
     for strength in relation_strengths(dataset):

@@ -9,7 +9,7 @@ from typing import Any
 from gmtctr.data.building.dataset import build_dataset
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.schema import KIND_KEYS, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.audit import dominant_ids
@@ -95,7 +95,10 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
             after.append(name)
         elif owner == "context" and strength.suspicion and "context" not in given:
             values["context"].remove(name)
-            after.append(name)
+            if strength.field.kind == "vector":  # which no outcome can be
+                draft.comment("context", f"Left out {name}: it {strength.suspicion}.")
+            else:
+                after.append(name)
         elif owner != "context" and strength.suspicion and not _lists_features(given, owner):
             values[f"{owner}s"]["features"].remove(name)
             draft.comment(f"{owner}s", f"Left out {name}: it {strength.suspicion}.")
@@ -133,6 +136,8 @@ def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
     codes = [name for name in codes if not type_suffix(name)]
     draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)
     draft.guess("categorical", codes, "Guessed from their names: numbers that are codes.")
+    vectors = (f.name for f in fields if f.kind == "vector" and not f.is_text and f.name in read)
+    draft.guess("vectors", list(dict.fromkeys(vectors)), "Guessed: lists of numbers of one length.")
 
 
 def _features(data: DataSettings) -> set[str]:
@@ -145,12 +150,14 @@ def _forget_unread_kinds(draft: Draft) -> None:
     if any(table.features is None for table in data.tables.values()):
         return
     unread = draft.seen - set(map(plain_name, (*_features(data), *data.outcome_columns)))
-    for key in ("categorical", "numeric", "lists", "hash"):
+    for key in KIND_KEYS:
         named = getattr(data, key)
         if gone := {column for column in named if plain_name(column) in unread}:
             del draft.values[key]
             if kept := [column for column in named if column not in gone]:
                 draft.values[key] = {c: named[c] for c in kept} if isinstance(named, dict) else kept
+    if not draft.values.get("text"):
+        draft.values.pop("text_model", None)
 
 
 def _ask(draft: Draft) -> None:

@@ -63,12 +63,14 @@ def _strengths(dataset: Dataset, target: int) -> list[Strength]:
         halves = np.random.default_rng(0).permutation(len(entities)) % 2 == 0
         known = entities.rows_at(nodes, log.time[rows])
         owners.append((entities.encoders, entities.values, known, halves[nodes]))
-    return [
-        _strength(field, row, code, label, half)
-        for encoders, values, at, half in owners
-        for field, (row, code) in zip(encoders.fields, _codes(values, at), strict=True)
-        if not field.is_id
-    ]
+    found = []
+    for encoders, values, at, half in owners:
+        coded = [field for field in encoders.fields if field.kind != "vector"]
+        for field, (row, code) in zip(coded, _codes(values, at), strict=True):
+            found += [] if field.is_id else [_strength(field, row, code, label, half)]
+        for field, vectors in zip(encoders.vector_fields, values.vectors, strict=True):
+            found.append(_linear_strength(field, vectors[at], label, half))
+    return found
 
 
 def relation_strengths(dataset: Dataset) -> list[Strength]:
@@ -109,6 +111,21 @@ def _codes(values: FieldArrays, at: np.ndarray) -> Iterator[tuple[np.ndarray, np
         x = numbers[at]
         edges = np.unique(np.r_[np.quantile(x, np.linspace(0, 1, _BINS), method="lower"), 0])
         yield each, np.searchsorted(edges, x) + np.searchsorted(edges, x, side="right")
+
+
+def _linear_strength(
+    field: Field, vectors: np.ndarray, label: np.ndarray, half: np.ndarray
+) -> Strength:
+    """By ridge regression. Having a vector is an input too: only a buyer writes a review."""
+    inputs, areas = np.column_stack([vectors, vectors.any(axis=1), np.ones(len(label))]), []
+    for learnt in (half, ~half):
+        judged, known = label[~learnt], inputs[learnt]
+        if min(judged.sum(), (1 - judged).sum()) < _LEAST / 2:
+            return Strength(field, 0.5, 0)
+        gram = known.T @ known + np.eye(known.shape[1])
+        areas.append(auc(judged, inputs[~learnt] @ np.linalg.solve(gram, label[learnt] @ known)))
+    present = _strength(field, np.arange(len(label)), inputs[:, -2].astype(int), label, half)
+    return Strength(field, float(np.array(areas).mean()), present.sure)
 
 
 def _strength(

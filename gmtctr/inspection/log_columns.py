@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow.compute as pc
 
-from gmtctr.data.codecs.fields import fit_field
-from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.data.codecs.fields import fit_field, is_vector
+from gmtctr.data.schema import ITEM, KIND_KEYS, USER, DataSettings
 from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
+from gmtctr.inspection.content import holds_text, without_vectors
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.events import guess_events
 from gmtctr.inspection.labels import guess_label, guess_label_times
@@ -22,6 +24,7 @@ from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
 
 _SINGLE_COLUMNS = (USER, ITEM, "time", "label", "page", "position", "event", "label_time")
+AS_TEXT = "as text"
 
 
 def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: str) -> Table:
@@ -48,7 +51,8 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
     values = draft.values
     wanted = [values[key] for key in _SINGLE_COLUMNS if values.get(key)]
     file = {key: values[key] for key in FileSettings.model_fields if key in values}
-    log = read_whole(reader, FileSettings.parse(file, "data"), wanted, "")
+    whole = read_whole(reader, FileSettings.parse(file, "data"), wanted, "")
+    log = without_vectors(whole)
     for role in (USER, ITEM):
         draft.guess(role, roles.find_root(draft.unused(log.columns), role), roles.BY_NAME)
         if role not in values:
@@ -72,7 +76,7 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
     late = guess_label_times(shown, draft, times)
     _keep(shown, draft, requests)
     hidden = dict.fromkeys(requests, "as IDs of requests") | dict.fromkeys(late, "as known later")
-    _columns(shown, draft, hidden | dict.fromkeys(times, "as times"))
+    _columns(replace(shown, slots=whole.slots), draft, hidden | dict.fromkeys(times, "as times"))
     return log
 
 
@@ -115,10 +119,21 @@ def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
     # A column that no guess could use is not read, so that nothing in it can stop `init`.
     open_to = [c for c in unused if ("outcomes" if c in after else "context") not in draft.values]
     columns, reasons = usable_columns(log, open_to, hidden, draft)
+    data = draft.settings()
+    for column in [c for c in columns if c in after]:  # no outcome is text or a vector
+        if data.declared_kind(column) == "vector":
+            after.remove(column)
+        elif is_vector(log, column, data):
+            columns.remove(column)
+            reasons[column] = "as vectors that may be known only after the click"
+    for column in (column for column, reason in reasons.items() if reason == AS_TEXT):
+        draft.questions.append(
+            f"Is the text in '{column}' known before the click, as a query or a title is? If so, "
+            "add it to context and to text. It is left out, since a review is written afterwards."
+        )
     known = [column for column in columns if column not in after]
     draft.guess("context", known, "Guessed to be known before the click.")
     draft.left_out("context", reasons)
-    data = draft.settings()
     graded = [data.label] if data.threshold is not None else []
     comment = "Guessed to be known only after the click, so only later rows read them."
     draft.guess("outcomes", graded + [column for column in columns if column in after], comment)
@@ -130,9 +145,7 @@ def usable_columns(
     """The `columns` that a model can use, and the reason for each other one."""
     draft.seen.update(map(plain_name, table.columns))
     given, marks, reasons = draft.settings(), dict[str, str](), {}
-    declared = {
-        plain_name(c) for c in (*given.categorical, *given.numeric, *given.lists, *given.hash)
-    }
+    declared = {plain_name(column) for key in KIND_KEYS for column in getattr(given, key)}
     for column in columns:
         if reason := barred.get(column):
             reasons[column] = reason
@@ -164,6 +177,11 @@ def _list_mark(table: Table, column: str, data: DataSettings) -> str | None:
 
 
 def _flaw(table: Table, column: str, data: DataSettings) -> str | None:
+    if is_vector(table, column, data):
+        fit_field(table, column, data).decode(table, column)  # which refuses a faulty one
+        return None
+    if holds_text(table, column):
+        return AS_TEXT
     count = roles.distinct(table, column)
     if count == 1:
         return "as constant"

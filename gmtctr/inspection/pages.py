@@ -4,7 +4,7 @@ import numpy as np
 
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.numbers import NumberCodec
-from gmtctr.data.encoders import compacted
+from gmtctr.data.lookup import compacted
 from gmtctr.data.pages import LARGEST_PAGE, over_page, read_pages, varies_in_page
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import SECOND

@@ -10,8 +10,9 @@ from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import USER, EntityTable
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
+from gmtctr.inspection.content import without_vectors
 from gmtctr.inspection.draft import Draft
-from gmtctr.inspection.log_columns import read_whole, usable_columns
+from gmtctr.inspection.log_columns import AS_TEXT, read_whole, usable_columns
 from gmtctr.io.names import plain_name, tells_expiry, words
 from gmtctr.io.reader import Reader
 from gmtctr.io.settings import FileSettings
@@ -45,7 +46,9 @@ def _cover(table: Table, column: str, log: Table, logged: str) -> float:
 
 
 def _best_cover(table: Table, log: Table, logged: str) -> str:
-    return max(table.columns, key=lambda column: _cover(table, column, log, logged))
+    return max(
+        without_vectors(table).columns, key=lambda column: _cover(table, column, log, logged)
+    )
 
 
 def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
@@ -56,7 +59,7 @@ def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
         about = roles.mentions(stem.rstrip("s"), roles.ROOTS[role])
         if column := _namesake(table, logged) or (about and _namesake(table, "id")):
             keys[column] = role
-    times = roles.time_columns(table, data.time_format)
+    times = roles.time_columns(without_vectors(table), data.time_format)
     rest = [column for column in table.columns if column not in times]
     ids = [*keys, *(column for column in rest if roles.is_id(column) and column not in keys)]
     single = [column for column in ids if roles.distinct(table, column) == len(table)]
@@ -97,7 +100,7 @@ def _entities(
     section = f"{name}s" if name in data.roots else "entities"
     if plain_name(key) != plain_name(data.roots.get(name, "")):
         found["key"] = key
-    times = roles.time_columns(table, data.time_format)
+    times = roles.time_columns(without_vectors(table), data.time_format)
     if data.timed and not {"created", "valid_from"} & set(found):
         found |= _time_column(table, key, times)
         if "valid_from" in found:
@@ -109,13 +112,19 @@ def _entities(
         special = {plain_name(c) for c in (key, found.get("created"), found.get("valid_from")) if c}
         columns = [column for column in table.columns if plain_name(column) not in special]
         features, reasons = usable_columns(table, columns, dict.fromkeys(times, "as times"), draft)
-        for column in features:
+        texts = [column for column, reason in reasons.items() if reason == AS_TEXT]
+        texts = [column for column in texts if column not in (*data.context, *data.outcomes)]
+        reasons = {column: reason for column, reason in reasons.items() if column not in texts}
+        for column in (features := [*features, *texts]):
             tally = "valid_from" not in found and roles.mentions(column, roles.TALLIES)
             if tally or data.secret_in(column):
                 reasons[column] = "as they may count the log's own clicks"
             if "valid_from" in found and tells_expiry(column):
                 reasons[column] = "as written by later versions"
         found["features"] = [column for column in features if column not in reasons]
+        if texts := [column for column in texts if column not in reasons]:
+            draft.values["text"] = [*data.text, *texts]
+            draft.comment("text", f"Guessed to be free text: {', '.join(texts)}.")
         draft.left_out(section, reasons)
     return found
 

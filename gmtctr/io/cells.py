@@ -27,6 +27,19 @@ class Cells:
     arrays: Sequence[pa.Array]
     places: np.ndarray | None = None  # of each row in the arrays end to end; None for one array
 
+    def __len__(self) -> int:
+        return len(self.arrays[0] if self.places is None else self.places)
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        if self.places is None:
+            return Cells([self.arrays[0].take(rows)])
+        wanted, places = np.unique(self.places[rows], return_inverse=True)
+        ends = np.cumsum([len(array) for array in self.arrays])
+        parts = zip(
+            self.arrays, np.split(wanted, wanted.searchsorted(ends[:-1])), ends, strict=True
+        )
+        return Cells([array.take(at - end + len(array)) for array, at, end in parts], places)
+
     def viewed(self, view: View) -> Any:
         parts = [view(array) for array in self.arrays]
         if self.places is None:

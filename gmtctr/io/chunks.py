@@ -6,7 +6,7 @@ a full disk raises an error from `write`. Writing to a mapped page would kill th
 
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -147,6 +147,15 @@ def end_to_end(*arrays: np.ndarray) -> np.ndarray:
         return np.concatenate(arrays)
     dtype = np.result_type(*arrays)
     return joined(a[span].astype(dtype, copy=False) for a in arrays for span in spans(len(a)))
+
+
+def side_by_side(columns: Sequence[np.ndarray], rows: int, dtype: type) -> np.ndarray:
+    """The columns as a matrix. It has `rows` rows even if there is no column."""
+
+    def stack(*parts: np.ndarray) -> np.ndarray:
+        return np.stack(parts, axis=1, dtype=dtype)
+
+    return in_chunks(stack, *columns) if columns else np.zeros((rows, 0), dtype)
 
 
 def taken(values: Any, rows: np.ndarray) -> Any:

@@ -23,6 +23,7 @@ from gmtctr.io.table import Origin, Table
 
 MAX_REPEATED, _ALWAYS_SHARED = 20_000_000, 200  # bytes
 _ABSENT = object()
+_LISTS = (list, tuple, np.ndarray)
 
 Named = Iterable[tuple[Any, Any]]  # the name of each column, and its cells
 _Typed = tuple[Any, Any]  # a key that the cells of one type share, and a cell as Arrow takes it
@@ -91,7 +92,7 @@ def cell_table(
         if "." in key and (cells := _field(outer, key)) is not None:
             headers[key], held[key] = key, cells_of(cells, key, origin)
     derive = by_plain_name(derived)
-    table = Table(sql, "", {k: k for k in held}, headers, [origin], derive, lambda k: [held[k]])
+    table = Table(sql, "", {k: k for k in held}, headers, [origin], derive, lambda k, _: [held[k]])
     for column in needed:
         if column not in table:
             name = source_of(column, derived)
@@ -138,14 +139,22 @@ def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
     typed: list[_Typed] = []
     try:
         for cell in cells:
-            many = isinstance(cell, list | tuple | np.ndarray)
-            typed.append(("list", list(map(_typed, cell))) if many else _typed(cell))
+            typed.append(_listed(cell) if isinstance(cell, _LISTS) else _typed(cell))
     except (ValueError, TypeError):
         raise InputError(
             f"{origin.label}, row {len(typed) + 1}: column '{column}' has a value that is not "
             "valid text, a number, or a list of those."
         ) from None
     return _grouped(typed)
+
+
+def _listed(cell: Any) -> _Typed:
+    """A list that has only floats keeps their type, which spares a vector its trip through text."""
+    if not isinstance(cell, np.ndarray) and set(map(type, cell)) == {float}:
+        cell = np.array(cell)
+    if isinstance(cell, np.ndarray) and cell.ndim == 1 and cell.dtype in (np.float32, np.float64):
+        return pa.list_(pa.from_numpy_dtype(cell.dtype)), np.ascontiguousarray(cell)
+    return "list", list(map(_typed, cell))
 
 
 def _typed(cell: Any) -> _Typed:
@@ -179,6 +188,8 @@ def _grouped(typed: Sequence[_Typed]) -> Cells:
         if kind == "list":
             text = _grouped(list(chain(*values))).viewed(as_text)
             arrays.append(pa.ListArray.from_arrays(np.cumsum([0, *map(len, values)]), text))
+        elif isinstance(kind, pa.ListType):
+            arrays.append(pa.array(values, kind))
         else:
             arrays.append(pa.array(values, TEXT if kind == "text" else None))
     return Cells(arrays, np.argsort(list(chain(*rows.values()))) if len(rows) > 1 else None)

@@ -53,12 +53,12 @@ class Part:
     held: Callable[[str], Cells | None] = lambda value: None  # cells that are in memory already
     _band: dict[int, Cells] = field(default_factory=dict)
 
-    def cells(self, at: int | None) -> Iterator[Cells]:
-        """The column at a position, or empty cells for None."""
+    def cells(self, at: int | None, rows: int) -> Iterator[Cells]:
+        """The column at a position, or empty cells for None. A query gives `rows` at a time."""
         if at is None:
             spans = chunks.spans(self.origin.rows)
             yield from (Cells([pa.nulls(span.stop - span.start)]) for span in spans)
-        elif cells := self.held(self.columns[at].value):
+        elif (cells := self.held(self.columns[at].value)) is not None:
             yield cells
         elif len(self.columns) > _WIDE and (size := chunks.CHUNK // max(self.origin.rows, 1)) > 1:
             # A query takes time for each column of the table, so it brings several at once.
@@ -67,12 +67,12 @@ class Part:
                 self._band = dict(zip(band, next(self._select(band)), strict=True))
             yield self._band[at]
         else:
-            yield from (cells for (cells,) in self._select([at]))
+            yield from (cells for (cells,) in self._select([at], rows))
 
-    def _select(self, positions: Sequence[int]) -> Iterator[list[Cells]]:
+    def _select(self, positions: Sequence[int], size: int = 0) -> Iterator[list[Cells]]:
         groups = [self.columns[at].expressions for at in positions]
         values = ", ".join(value for group in groups for value in group)
-        for batch in stream(self.connection, f"SELECT {values} FROM {self.name}"):
+        for batch in stream(self.connection, f"SELECT {values} FROM {self.name}", size):
             arrays, rows = iter(batch.columns), len(batch)
             yield [
                 Cells(own, np.arange(rows) + rows * holds(own[1].is_valid()) if own[1:] else None)

@@ -152,10 +152,10 @@ class Reader:
         )
         self.connection.execute(f"CREATE VIEW {name} AS {' UNION ALL BY NAME '.join(selects)}")
 
-        def cells(slot: str) -> Iterator[Cells]:
+        def cells(slot: str, size: int) -> Iterator[Cells]:
             """Each source is read apart, as the view would give a column one type for all."""
             for number, part in enumerate(parts):
-                yield from part.cells(places[slot].get(number))
+                yield from part.cells(places[slot].get(number), size)
 
         origins = [part.origin for part in parts]
         table = Table(self.connection, name, slots, headers, origins, self._derive, cells)

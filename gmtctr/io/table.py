@@ -19,6 +19,8 @@ from gmtctr.io.names import plain_name
 from gmtctr.io.settings import Derived
 from gmtctr.io.sorting import recurring
 
+_PIECE = 4096  # rows
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -42,7 +44,8 @@ class Table:
     headers: Mapping[str, str]  # name in queries: the column name as the file spells it
     origins: Sequence[Origin]
     derive: Mapping[str, Derived]  # by plain name
-    cells: Callable[[str], Iterable[Cells]]  # all the rows of a column, by its name in queries
+    # All the rows of a column, by its name in queries, in batches of a size; 0 is a chunk.
+    cells: Callable[[str, int], Iterable[Cells]]
     picked: np.ndarray | None = None  # the rows in view, in order; all of them when None
     fields: Mapping[str, str] = field(default_factory=dict)  # like `headers`, within objects
     objects: frozenset[str] = frozenset()  # the columns that hold those fields
@@ -141,8 +144,17 @@ class Table:
         if (slot := self.slots[plain_name(column)]) not in self._latest:
             self._latest.clear()
         if key not in (views := self._latest.setdefault(slot, {})):
-            views[key] = joined(cells.viewed(view) for cells in self.cells(slot))
+            views[key] = joined(cells.viewed(view) for cells in self.cells(slot, 0))
         return views[key] if self.picked is None else taken(views[key], self.picked)
+
+    def pieces(self, column: str) -> Iterable[Cells]:
+        """All the rows of the files, a few at a time, for a column whose cells are large.
+
+        Ask for nothing else meanwhile.
+        """
+        if slot := self.slots.get(plain_name(column)):
+            return self.cells(slot, _PIECE)
+        return [Cells([replace(self, picked=None).text(column)])]
 
     def given(self, column: str) -> pa.Array:
         """A column as the file has it. The rows in view are held in memory."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gmtctr.data.codecs.fields import Column
 from gmtctr.data.codecs.ids import IdCodec
+from gmtctr.data.content.columns import Content, content_of
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.labels.arrivals import without_outcomes
@@ -196,6 +197,8 @@ def as_columns(records: Sequence[Mapping[str, Any]], fields: Sequence[Field]) ->
         cells = [record.get(field.name) for record in records]
         if field.kind == "numeric":
             columns[field.name] = np.array(cells, float)
+        elif field.kind == "vector":
+            columns[field.name] = content_of(field, cells)
         elif field.kind == "list":
             lists = [cell or [] for cell in cells]
             columns[field.name] = pa.array(lists, pa.large_list(pa.large_string()))
@@ -205,8 +208,12 @@ def as_columns(records: Sequence[Mapping[str, Any]], fields: Sequence[Field]) ->
 
 
 def _plain(columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
-    cells = {name: pa.array(values, from_pandas=True) for name, values in columns.items()}
-    return _records({name: values.to_pylist() for name, values in cells.items()}, count)
+    def cells(values: Column) -> list[Any]:
+        if isinstance(values, Content):
+            return values.cells()
+        return pa.array(values, from_pandas=True).to_pylist()
+
+    return _records({name: cells(values) for name, values in columns.items()}, count)
 
 
 def _given(table: Table, data: DataSettings, *groups: Sequence[str]) -> list[dict[str, str]]:

@@ -35,6 +35,7 @@ class Delta:
     newcomers: dict[str, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))
     touched: list[tuple[str, np.ndarray]] = field(default_factory=list)  # births may have moved
     described: dict[str, np.ndarray] = field(default_factory=dict)  # new rows of `values`
+    described_items: list[np.ndarray] = field(default_factory=list)  # the items that got those
     edges: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # before, and after
     timed: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # edges gone, and come
     events: Log | None = None
@@ -200,6 +201,7 @@ class LiveData:
     def _describe(self, kind: str, records: list[dict[str, Any]], delta: Delta) -> None:
         live, nodes = self.entities[kind], self._number(kind, [r["id"] for r in records], delta)
         distinct = np.unique(nodes)
+        delta.described_items += [distinct] * (kind == ITEM)
         before = {name: live.edges(name, distinct) for name in live.stated}
         rows = delta.described[kind] = live.describe(nodes, records)
         for relation in self._columns[kind]:

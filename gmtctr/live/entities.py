@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gmtctr.data.arrays import FieldArrays, Ragged
+from gmtctr.data.content.columns import Texts
 from gmtctr.data.dataset import NOBODY, EntitySet, Relation
 from gmtctr.data.lookup import paired
 from gmtctr.data.times import EARLIEST, LATEST
@@ -23,10 +25,28 @@ class _Padded(EntitySet):
 
     dated: Lists  # per node: "time", and the "row" of `values` that is valid after it
     newcomers: dict[str, int] = field(default_factory=dict)
+    added_texts: dict[int, dict[str, str]] = field(default_factory=dict)  # by row of `values`
 
     def rows_at(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         end = self.dated.search(nodes, times)
         return np.where(end > self.dated.start[nodes], self.dated["row"][end - 1], nodes)
+
+    def versions_of(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        which, at = self.dated.positions(nodes)
+        return nodes[which], self.dated["time"][at], self.dated["row"][at]
+
+    def _text_in(self, row: int) -> dict[str, str]:
+        return self.added_texts.get(row) or super()._text_in(row)
+
+    def texts_in(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        added = np.isin(rows, list(self.added_texts))
+        cells = [self.added_texts[row] for row in rows[added].tolist()]
+        return {
+            name: pc.replace_with_mask(
+                text.take(rows), added, pa.array([own[name] for own in cells], text.type)
+            )
+            for name, text in self.texts.items()
+        }
 
     def find(self, ids: pa.Array) -> np.ndarray:
         nodes = np.array(super().find(ids))
@@ -59,6 +79,7 @@ class LiveEntities:
             np.r_[stored.birth, np.full(len(spare), LATEST if root else EARLIEST)],
             stored.encoders,
             replace(values, lists=lists),
+            texts={name: text.take(np.r_[rows, spare]) for name, text in stored.texts.items()},
             dated=Lists(np.bincount(node, minlength=size), room, time=time, row=row),
         )
         self.stated = {}  # for each relation, the targets that each row of `values` states
@@ -94,6 +115,12 @@ class LiveEntities:
         if rows[-1] >= len(view.values.categories):
             raise NoRoomError
         view.values.categories[rows], view.values.numbers[rows] = new.categories, new.numbers
+        for vectors, added in zip(view.values.vectors, new.vectors, strict=True):
+            vectors[rows] = added
+        for name in view.texts:
+            texts = Texts.of([record["fields"][name] for record in records]).text.to_pylist()
+            for row, text in zip(rows.tolist(), texts, strict=True):
+                view.added_texts.setdefault(row, {})[name] = text
         for ragged, more in zip(view.values.lists, new.lists, strict=True):
             start = ragged.offsets[self._rows]
             if start + len(more.codes) > len(ragged.codes):
@@ -143,8 +170,8 @@ class LiveEntities:
                 stated = np.c_[version, self.stated[old.name]["target"][place]]
                 relations[-1] = replace(relations[-1], since=edges["since"], by_version=stated)
         ids = pa.concat_arrays([self._stored.ids, pa.array(view.newcomers, pa.large_string())])
-        values = view.values.take(rows)
-        return EntitySet(ids, view.birth[nodes], view.encoders, values, versions), relations
+        values, texts = view.values.take(rows), view.texts_in(rows)
+        return EntitySet(ids, view.birth[nodes], view.encoders, values, versions, texts), relations
 
     def _encode(self, records: Sequence[Mapping[str, Any]]) -> FieldArrays:
         cells = [record["fields"] | {self._key: record["id"]} for record in records]

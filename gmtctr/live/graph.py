@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from gmtctr.data.dataset import Relation
 from gmtctr.data.lookup import paired
+from gmtctr.data.schema import ITEM
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.graph.hashing import hash_ids
-from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.recipe import NEAREST, GraphSettings
 from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.traits import build_traits, first_states
@@ -19,6 +20,7 @@ from gmtctr.live.edges import LiveEdges
 from gmtctr.live.history import LiveHistory
 from gmtctr.live.lists import Lists, picked
 from gmtctr.live.rows import LiveRows
+from gmtctr.live.timeline import LiveTimeline
 
 
 class LiveGraph:
@@ -27,7 +29,8 @@ class LiveGraph:
     def __init__(self, stored: Graph, data: LiveData, recipe: GraphSettings, room: int) -> None:
         self._data, self._recipe, self._types = data, recipe, stored.types
         by_name = {relation.name: relation for relation in data.view.relations}
-        self._relations = dict(enumerate((by_name[name] for name in stored.relations), 1))
+        listed = (by_name[name] for name in stored.relations if name != NEAREST)
+        self._relations = dict(enumerate(listed, 1))
         sizes = [len(data.view.entities[name]) for name in stored.types]
         first, old = np.r_[0, np.cumsum(sizes)], stored.nodes
         self._first = dict(zip(stored.types, first.tolist(), strict=False))
@@ -46,11 +49,15 @@ class LiveGraph:
         self._traits = lists = Lists(
             np.diff(traits.start), room, axis=traits.axis, value=traits.value
         )
+        self._timeline = stored.timeline and LiveTimeline(
+            stored.timeline, data.view.entities[ITEM], nodes, self._history.view
+        )
         self.view = replace(
             stored,
             nodes=nodes,
             edges=self._edges.view,
             history=self._history.view,
+            timeline=self._timeline.view if self._timeline else None,
             traits=traits._replace(
                 start=lists.bounds, to_end=len(lists), axis=lists["axis"], value=lists["value"]
             ),
@@ -80,6 +87,8 @@ class LiveGraph:
             were = self._rows.label_times(delta.rows)
             self._rows.write(delta.rows, events)
             self._file(delta.rows, events.label, were)
+        if self._timeline:
+            self._timeline.follow([events.item] if events else [], delta.described_items)
 
     def _file(self, rows: np.ndarray, label: np.ndarray, were: np.ndarray) -> None:
         """Put log rows in place of what they were. `were` are their label times before."""

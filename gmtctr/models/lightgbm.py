@@ -63,5 +63,6 @@ class Trees:
             (codes.numpy()[:, :, None] == np.arange(size)).any(axis=1)
             for codes, size in zip(values.lists, self._list_sizes, strict=True)
         ]
-        columns = [values.categories.numpy()[:, self._kept], *lists, values.numbers.numpy()]
+        floats = (part.numpy() for part in (*values.vectors, values.numbers))
+        columns = [values.categories.numpy()[:, self._kept], *lists, *floats]
         return np.hstack(columns, dtype=np.float32)

@@ -23,6 +23,7 @@ class FieldValues:
     categories: Tensor  # (n, categorical fields), integer codes
     lists: tuple[Tensor, ...]  # one (n, longest) of codes per list field, filled with PADDING
     numbers: Tensor  # (n, numeric fields)
+    vectors: tuple[Tensor, ...] = ()  # one (n, width) per text or vector field
 
     def __len__(self) -> int:
         return len(self.categories)
@@ -53,7 +54,10 @@ class AutoDis(nn.Module):
 
 
 class FieldEmbedding(nn.Module):
-    """One vector per field, from a single table. `fields` are in the order of `by_kind`."""
+    """One vector per field, from a single table. `fields` are in the order of `by_kind`.
+
+    A text or vector field has no rows there. It is multiplied by a matrix of its own.
+    """
 
     offsets: Tensor
     lookup: Callable[[Tensor], Tensor] | None = None  # the trainer's, during a sparse update
@@ -62,10 +66,16 @@ class FieldEmbedding(nn.Module):
         super().__init__()
         self.fields, self.encoder = tuple(fields), settings.numeric
         self.buckets = 1 if self.encoder == "linear" else settings.buckets
-        sizes = (self.buckets if field.kind == "numeric" else field.size for field in fields)
+        listed = (field for field in fields if field.kind != "vector")
+        sizes = (self.buckets if field.kind == "numeric" else field.size for field in listed)
         *offsets, rows = accumulate(sizes, initial=0)
         self.register_buffer("offsets", torch.tensor(offsets, dtype=torch.long), persistent=False)
         self.table = nn.Parameter(torch.randn(rows, settings.dim) * settings.init_std)
+        self.projections = nn.ParameterList(
+            torch.randn(field.size, settings.dim) * settings.init_std
+            for field in fields
+            if field.kind == "vector"
+        )
         numeric = sum(field.kind == "numeric" for field in fields)
         if numeric and self.encoder == "autodis":
             self.autodis = AutoDis(numeric, self.buckets, settings.temperature)
@@ -77,7 +87,7 @@ class FieldEmbedding(nn.Module):
         wanted = [values.categories + categorical]
         wanted += [codes.clamp(min=0) + at for codes, at in zip(values.lists, listed, strict=True)]
         wanted += [self._numeric_rows(values.numbers, numeric)] if len(numeric) else []
-        if len(wanted) == 1:
+        if len(wanted) == 1 and not values.vectors:
             return self._rows(wanted[0])
         # One look-up, since the gradient of each is as large as the table.
         found = self._rows(torch.cat(wanted, dim=1)).split([w.shape[1] for w in wanted], dim=1)
@@ -86,6 +96,9 @@ class FieldEmbedding(nn.Module):
             real = (codes != PADDING).unsqueeze(-1)
             total = (rows * real).sum(1, keepdim=True)
             parts.append(total / real.sum(1, keepdim=True).clamp(min=1))
+        if values.vectors:
+            pairs = zip(values.vectors, self.projections, strict=True)
+            parts += [(vectors @ projection).unsqueeze(1) for vectors, projection in pairs]
         if len(numeric):
             parts.append(self._numbers(values.numbers, found[-1]))
         return torch.cat(parts, dim=1)

@@ -77,7 +77,7 @@ class _ByField(nn.Module):
         self.scores = model.scores
 
     def forward(self, columns: list[Tensor]) -> tuple[Tensor, ...]:
-        categories, lists, numbers = (
+        categories, lists, vectors, numbers = (
             [column for column, own in zip(columns, self.kinds, strict=True) if own == kind]
             for kind in KINDS
         )
@@ -86,6 +86,7 @@ class _ByField(nn.Module):
             torch.stack(categories, 1) if categories else torch.zeros(none, dtype=torch.long),
             tuple(lists),
             torch.stack(numbers, 1) if numbers else torch.zeros(none),
+            tuple(vectors),
         )
         return self.scores(Batch(values)).float().unbind(1)
 
@@ -96,8 +97,9 @@ def write_onnx(
     rows, example, shapes = torch.export.Dim("rows"), [], []
     for number, field in enumerate(fields):
         lengths = {1: torch.export.Dim(f"length_{number}")} if field.kind == "list" else {}
-        kind = torch.float32 if field.kind == "numeric" else torch.long
-        example.append(torch.zeros(_TRACED_ROWS, *[3] * len(lengths), dtype=kind))
+        kind = torch.float32 if field.kind in ("numeric", "vector") else torch.long
+        shape = {"list": [3], "vector": [field.size]}.get(field.kind, [])
+        example.append(torch.zeros(_TRACED_ROWS, *shape, dtype=kind))
         shapes.append({0: rows} | lengths)
     logging.disable(logging.WARNING)  # the exporter's remarks are for its own developers
     try:
@@ -122,7 +124,7 @@ def write_onnx(
 
 def feed(values: FieldValues, fields: Sequence[Field]) -> dict[str, np.ndarray]:
     lists = (nn.functional.pad(codes, (0, 1), value=PADDING) for codes in values.lists)
-    columns = [*values.categories.T, *lists, *values.numbers.T]
+    columns = [*values.categories.T, *lists, *values.vectors, *values.numbers.T]
     return {input_name(f): column.numpy() for f, column in zip(fields, columns, strict=True)}
 
 

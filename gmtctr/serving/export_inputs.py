@@ -1,5 +1,6 @@
 """What a program needs, beside an exported model, to turn raw rows into its inputs."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,18 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
     inputs = []
     for number, field in enumerate(dataset.fields):
         encoder, file = fitted[field], f"encoders/{number}.parquet"
-        if field.kind != "numeric":
+        if field.kind in ("categorical", "list"):
             encoder = encoder.append_column("code", pa.array(np.arange(UNKNOWN + 1, field.size)))
         pq.write_table(encoder, folder / file)
         about = {"name": input_name(field), "kind": field.kind, "owner": field.owner}
         about |= read_from(field.name) | {"encoder": file}
         if field.kind == "list":
             about["separator"] = data.list_separator(field.name)
+        if field.kind == "vector":
+            about["width"] = field.size
+        if field.is_text:
+            codecs = dataset.codecs.features.get(field.owner, dataset.codecs.context)
+            about["text_model"] = asdict(codecs[field.name])["model"]
         inputs.append(about)
     tables = {}
     for role, column in data.roots.items():
@@ -54,7 +60,8 @@ def _encoded(entities: EntitySet) -> pa.Table:
     """A row for each user or item, and one for each of its versions."""
     values, versions = entities.values, entities.versions
     lists = (pa.LargeListArray.from_arrays(r.offsets, r.codes) for r in values.lists)
-    columns = [*values.categories.T, *lists, *values.numbers.T]
+    vectors = (pa.FixedSizeListArray.from_arrays(v.ravel(), v.shape[1]) for v in values.vectors)
+    columns = [*values.categories.T, *lists, *vectors, *values.numbers.T]
     table = {"id": entities.ids.take(entities.owners)}
     if versions:
         table["valid_from"] = pa.concat_arrays(

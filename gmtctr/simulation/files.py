@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from gmtctr.simulation.articles import article_tables
 from gmtctr.simulation.pages import page_tables
 from gmtctr.simulation.positions import position_tables
 from gmtctr.simulation.rules import rule_rows
@@ -10,7 +11,12 @@ from gmtctr.simulation.shop import shop_tables
 from gmtctr.simulation.videos import simulate
 from gmtctr.storage import cached, fingerprint
 
-_TABLES = {"pages": page_tables, "positions": position_tables, "shop": shop_tables}
+_TABLES = {
+    "articles": article_tables,
+    "pages": page_tables,
+    "positions": position_tables,
+    "shop": shop_tables,
+}
 
 
 def simulated_files(settings: SimulatorSettings, seed: int) -> Path:

@@ -17,9 +17,9 @@ class SimulatorSettings(Settings):
     days: PositiveInt = 28
     rule: Annotated[int, Field(ge=1, le=3)] | None = None  # InterHAt's check, in place of videos
     match: Share = 0.5  # how often each of its fields has the value that a rule asks for
-    world: Annotated[Literal["videos", "pages", "positions", "shop"], ADDED] = "videos"
+    world: Annotated[Literal["videos", "pages", "positions", "shop", "articles"], ADDED] = "videos"
     page_column: Annotated[bool, ADDED] = False  # give the log of videos a column page_id
-    products: Annotated[PositiveInt, ADDED] = 200  # in the worlds other than videos
+    products: Annotated[PositiveInt, ADDED] = 200  # in the worlds of pages, positions and shop
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

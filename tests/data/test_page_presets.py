@@ -46,6 +46,7 @@ def ranklens_repository():
         {"id": k, "budget": 0, "runtime": 90, "releaseDate": f"199{k}-10-30", "tags": ["a b", "c"]}
         | {"tmdbPopularity": k + 0.5, "tmdbVoteAverage": 7.5, "tmdbVoteCount": 3}
         | {"genres": [{"id": 5, "name": "war"}, {"id": 6, "name": f"g{k}"}], "title": "T"}
+        | {"overview": f"Film {k}."}
         | {"topActors": [{"name": "Al"}, {"name": "Bo"}], "director": {"id": 2, "name": "Di"}}
         | {"writer": {"id": 3, "name": "Wu"} if k == 1 else None}
         for k in (1, 2, 3)
@@ -62,6 +63,7 @@ def ranklens_events():
             "release_date": pd.Timestamp(f"199{k}-10-30").timestamp(),
             "actors": ["Al", "Bo"],
         }
+        fields |= {"description": f"Film {k}."}
         fields |= {"director": "Di"} | ({"writer": "Wu"} if k == 1 else {})
         fields = [{"name": name, "value": value} for name, value in fields.items()]
         events.append({"event": "item", "id": f"i{k}", "item": str(k), "fields": fields})
@@ -85,6 +87,8 @@ def test_ranklens(tmp_path, files):
     assert edges(dataset, "item.writer") == [("1", "Wu")]
     assert edges(dataset, "item.actors")[:2] == [("1", "Al"), ("1", "Bo")]
     assert kinds(dataset)["list"] == ["genres", "tags", "actors"]
+    items = preset("ranklens", tmp_path, text=["title", "description"]).entities["item"]
+    assert items.text(2) == {"title": "T", "description": "Film 2."}
 
 
 def test_real_ranklens(real_data):

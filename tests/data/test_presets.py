@@ -14,8 +14,9 @@ KUAIRAND_USER = [
 ]
 
 
-def preset(name, root, files=None):
+def preset(name, root, files=None, **settings):
     small = {"data.min_count": 1} if files else {}
+    small |= {f"data.{key}": value for key, value in settings.items()}
     for file, content in (files or {}).items():
         write(root / file, content)
     return Dataset.load(prepare(compose_job({"data": name, "data.root": str(root), **small}).data))

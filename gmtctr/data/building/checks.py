@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.building.examples import Examples
+from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.dataset import NOBODY, PARTS, TRAIN, Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.schema import KIND_KEYS, DataSettings
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import plain_name
@@ -98,14 +99,30 @@ def check_fields(dataset: Dataset) -> list[str]:
     owners = [dataset.context, dataset.outcomes, *(e.encoders for e in dataset.entities.values())]
     fields = [field for owner in owners for field in owner.fields]
     names = {plain_name(field.name): field.name for field in fields}
-    for key in ("categorical", "numeric", "lists", "hash"):
+    for key in KIND_KEYS:
         for column in getattr(data, key):
             if plain_name(column) not in names:
                 raise InputError(
                     f"data.{key}: '{column}' is not a context, outcome or entity column. "
                     + suggest(column, names.values())
                 )
-    return _guesses(fields, data)
+    return _guesses(fields, data) + [
+        _content_note(field, fitted, data)
+        for owner in owners
+        for field, fitted in zip(owner.fields, owner.fitted, strict=True)
+        if field.kind == "vector"
+    ]
+
+
+def _content_note(field: Field, fitted: pa.Table, data: DataSettings) -> str:
+    if not Reduction.from_table(fitted).axes.any():
+        return (
+            f"Warning: '{field.name}' is empty or the same in all training rows, so it is unread."
+        )
+    read = f"a vector of {len(fitted):,}"
+    if field.is_text:
+        read = f"text, by {data.text_model or 'its words and n-grams'}"
+    return f"Read '{field.name}' as {read}. Models get {field.size} principal components."
 
 
 def _guesses(fields: list[Field], data: DataSettings) -> list[str]:

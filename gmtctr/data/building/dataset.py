@@ -20,7 +20,7 @@ from gmtctr.data.building.examples import Examples, arrange, context_sources, re
 from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
-from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
+from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field
 from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.positions import PositionCodec
@@ -121,7 +121,7 @@ def _read(
         seen = table if early is None else table.take(early)
         # The order of an outcome's values matters even when they are few, as with stars.
         codec = codecs[name] = fit_field(seen, name, data, ordered=owner == "outcome")
-        columns[Field(name, codec.kind, owner)] = codec.decode(table, name)
+        columns[field_of(name, codec, owner)] = codec.decode(table, name)
     return codecs, columns
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gmtctr.data.building.side_tables import RawEntities, RawRelation
 from gmtctr.data.codecs.fields import Column
+from gmtctr.data.content.columns import Content, Texts
 from gmtctr.data.dataset import NOBODY, TRAIN, EntitySet, Log, Relation
 from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.fields import Field
@@ -127,7 +128,8 @@ def build_entities(
         birth[NOBODY] = LATEST
         encoders = Encoders.fit(columns, counts, data)
         values = encoders.encode({f.name: column for f, column in columns.items()}, len(node))
-        entities[name] = EntitySet(known, birth, encoders, values, versions)
+        texts = {f.name: own.text for f, own in features.items() if isinstance(own, Texts)}
+        entities[name] = EntitySet(known, birth, encoders, values, versions, texts)
     return entities
 
 
@@ -143,5 +145,7 @@ def _readings(versions: Versions, weights: np.ndarray, log: Log, role: str | Non
 
 
 def _append_blank(field: Field, values: Column) -> Column:
+    if isinstance(values, Content):
+        return values.with_blank()
     blank = blank_column(field, 1)
     return np.r_[values, blank] if field.kind == "numeric" else pa.concat_arrays([values, blank])

@@ -13,9 +13,8 @@ from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.time_checks import stray_times
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
-from gmtctr.data.encoders import compacted
 from gmtctr.data.labels.events import find_kinds, read_kinds
-from gmtctr.data.lookup import positions_in
+from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import split

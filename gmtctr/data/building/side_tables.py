@@ -1,7 +1,7 @@
 """Reads entity and relation tables, still in raw IDs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.categories import CategoryCodec
-from gmtctr.data.codecs.fields import Column, FieldCodec, fit_field
+from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, is_vector
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.times import TimeCodec, fit_times
-from gmtctr.data.encoders import compacted
+from gmtctr.data.codecs.vectors import VectorCodec
+from gmtctr.data.content.columns import Content, Vectors
 from gmtctr.data.fields import Field
-from gmtctr.data.lookup import positions_in
+from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
@@ -23,6 +24,8 @@ from gmtctr.io.names import plain_name, tells_expiry, type_suffix
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.table import Table
+
+_Cells = Callable[[Table, str], pa.Array]
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ def _read_entities(
             notes.append(
                 f"{table.label}: left out {', '.join(later)}, as written by later versions."
             )
+    features = (*features, *_unplaced_content(table, data, [*special, *features]))
     for column in features:
         if secret := data.secret_in(column):
             key = data.key_of(name)
@@ -112,25 +116,34 @@ def _read_entities(
         raise InputError(f"{table.label} has no rows with an ID in '{settings.key}'.")
     notes += _left_out(table, (~named).sum(), "have no ID")
     table, valid_from, created, time_codec = table.take(named), None, None, None
+    vectors = {c: _vectors(table, c) for c in features if is_vector(table, c, data)}
+
+    def cells(rows: Table, column: str) -> pa.Array:
+        """Values that are equal where the cells are. A vector's text would be far too long."""
+        if column in vectors:
+            return pa.array(vectors[column].hashes[rows.positions])
+        return rows.text(column)
+
     if settings.valid_from:
         time_codec, times = fit_times(table, settings.valid_from, data.time_format, clock)
-        table, valid_from = _changes(table, ids_of(table), times, features)
+        table, valid_from = _changes(table, ids_of(table), times, features, cells)
     else:
         remedy = f"Keep one row for each ID, or add {data.key_of(name)}.valid_from=COLUMN."
         ids = ids_of(table)
         first = positions_in(ids, ids)
-        _refuse_conflicts(table, ids, first, [*special[1:], *features], remedy)
+        _refuse_conflicts(table, ids, first, [*special[1:], *features], cells, remedy)
         table = table.take(first == np.arange(len(ids)))
     notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
     codecs, columns = {}, {}
     for column in dict.fromkeys(features):
+        if (whole := vectors.get(column)) is not None:
+            codecs[column] = VectorCodec(whole.length)
+            columns[Field(column, "vector", name)] = replace(whole, source=table.positions)
+            continue
         codec = fit_field(table, column, data)
         if codec.kind == "numeric" and plain_name(column) in _keys(data):
             codec = CategoryCodec()
-        codecs[column], columns[Field(column, codec.kind, name)] = (
-            codec,
-            codec.decode(table, column),
-        )
+        codecs[column], columns[field_of(column, codec, name)] = codec, codec.decode(table, column)
     if settings.created and data.timed:
         time_codec, created = fit_times(table, settings.created, data.time_format, clock, LATEST)
     return RawEntities(
@@ -138,16 +151,32 @@ def _read_entities(
     ), notes
 
 
+def _unplaced_content(table: Table, data: DataSettings, own: Sequence[str]) -> list[str]:
+    """The table's columns that data.text or data.vectors names, and no list of columns does."""
+    listed = (column for other in data.tables.values() for column in other.features or ())
+    placed = set(map(plain_name, (*own, *data.context, *listed)))
+    return [c for c in (*data.text, *data.vectors) if c in table and plain_name(c) not in placed]
+
+
+def _vectors(table: Table, column: str) -> Vectors:
+    return VectorCodec.fit(table, column).decode(table, column)
+
+
 def _left_out(table: Table, count: int, reason: str) -> list[str]:
     return [f"{table.label}: left out {count:,} rows that {reason}."] if count else []
 
 
 def _refuse_conflicts(
-    table: Table, ids: pa.Array, first: np.ndarray, columns: Sequence[str], remedy: str
+    table: Table,
+    ids: pa.Array,
+    first: np.ndarray,
+    columns: Sequence[str],
+    cells: _Cells,
+    remedy: str,
 ) -> None:
     """Each row must agree with the row that `first` gives for it."""
     for column in columns if (first != np.arange(len(first))).any() else ():
-        text = table.text(column)
+        text = cells(table, column)
         if len(differs := np.flatnonzero(holds(pc.not_equal(text, text.take(first))))):
             row = int(differs[0])
             raise InputError(
@@ -157,7 +186,7 @@ def _refuse_conflicts(
 
 
 def _changes(
-    table: Table, ids: pa.Array, times: np.ndarray, features: Sequence[str]
+    table: Table, ids: pa.Array, times: np.ndarray, features: Sequence[str], cells: _Cells
 ) -> tuple[Table, np.ndarray]:
     """The rows that differ from their ID's previous version, by ID and time; and their times."""
     owner = pc.rank(ids, tiebreaker="dense").to_numpy()
@@ -166,8 +195,8 @@ def _changes(
     changed = np.r_[True, owner[1:] != owner[:-1]]
     later = changed | np.r_[True, times[1:] != times[:-1]]
     first = np.flatnonzero(later)[later.cumsum() - 1]
-    _refuse_conflicts(table, ids, first, features, "Keep one row for each ID and time.")
-    for text in map(table.text, features):
+    _refuse_conflicts(table, ids, first, features, cells, "Keep one row for each ID and time.")
+    for text in (cells(table, column) for column in features):
         changed[1:] |= holds(pc.not_equal(text[1:], text[:-1]))
     return table.take(changed), times[changed]
 
@@ -176,7 +205,7 @@ def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> lis
     """Edges from each entity to the values of its categorical and list columns."""
     relations = []
     for field, values in raw.columns.items():
-        if not isinstance(values, np.ndarray):
+        if not isinstance(values, np.ndarray | Content):
             rows = np.arange(len(raw.ids))
             if field.kind == "list":
                 rows, values = pc.list_parent_indices(values).to_numpy(), values.flatten()

@@ -11,26 +11,48 @@ import pyarrow.compute as pc
 from gmtctr.data.codecs.brackets import OPENING, CutShortError, parse_list
 from gmtctr.data.codecs.categories import CategoryCodec, ListCodec
 from gmtctr.data.codecs.numbers import NumberCodec, finite, is_missing
-from gmtctr.data.fields import Kind
+from gmtctr.data.codecs.texts import TextCodec
+from gmtctr.data.codecs.vectors import VectorCodec, holds_vectors
+from gmtctr.data.content.columns import Content
+from gmtctr.data.content.text_model import TextModel
+from gmtctr.data.fields import Field, Kind
 from gmtctr.data.schema import DataSettings
-from gmtctr.io.cells import LIST_MARK, PLAIN_NUMBER, as_fractions, by_value, matches
+from gmtctr.io.cells import LIST_MARK, as_fractions, by_value, matches
 from gmtctr.io.chunks import each_chunk
 from gmtctr.io.names import plain_name, type_suffix
 from gmtctr.io.table import Table
 
-FieldCodec: TypeAlias = CategoryCodec | ListCodec | NumberCodec
-Column: TypeAlias = pa.Array | np.ndarray  # text, lists of text, or float64 with NaN for missing
+FieldCodec: TypeAlias = CategoryCodec | ListCodec | NumberCodec | VectorCodec | TextCodec
+# An Arrow array has text or lists of text, and a NumPy array has float64 with NaN for missing.
+Column: TypeAlias = pa.Array | np.ndarray | Content
 
 _FEW = 20  # whole numbers with no more distinct values than this are categories
 _SAMPLE = 1000  # cells
 _OF_HEADERS: dict[str, Kind] = {":token": "categorical", ":token_seq": "list", ":float": "numeric"}
 
 
-def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = False) -> FieldCodec:
-    """The kind that the settings or the header name; else a list, or numbers that are no codes.
+def field_of(column: str, codec: FieldCodec, owner: str) -> Field:
+    return Field(column, codec.kind, owner, is_text=isinstance(codec, TextCodec))
 
-    A few whole numbers look like codes, unless they are known to be `ordered`.
+
+def is_vector(table: Table, column: str, data: DataSettings) -> bool:
+    """Whether a column is named in data.vectors, or has vectors and is not named otherwise."""
+    if kind := data.declared_kind(column):
+        return kind == "vector" and not data.is_text(column)
+    named = data.buckets_of(column) or type_suffix(table.spelling(column)) in _OF_HEADERS
+    return not named and holds_vectors(table, column)
+
+
+def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = False) -> FieldCodec:
+    """The kind that the settings or the header name; else a vector, a list, or true numbers.
+
+    A few whole numbers look like codes, unless they are known to be `ordered`, as an outcome's
+    are. Such a column is never a vector.
     """
+    if data.is_text(column):
+        return TextCodec(TextModel.find(data.text_model, data.root) if data.text_model else None)
+    if not ordered and is_vector(table, column, data):
+        return VectorCodec.fit(table, column)
     kind, separator = data.declared_kind(column), data.list_separator(column)
     if not kind:
         kind, separator = _OF_HEADERS.get(type_suffix(table.spelling(column))), " "
@@ -72,9 +94,6 @@ def _are_bracketed(text: pa.Array) -> bool:
             values = parse_list(cell)
         except CutShortError:
             values = []
-        numbers = values and all(re.fullmatch(PLAIN_NUMBER, value) for value in values)
-        if numbers and any(float(value) % 1 for value in values or ()):  # a vector or a point
-            return False
         if values is not None:
             lists, plain = lists + 1, plain or values != [cell[1:-1]] or cell[1:-1].isdigit()
     return plain and 2 * lists > len(sample)

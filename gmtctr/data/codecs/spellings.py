@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.fields import Column
+from gmtctr.data.content.columns import Content
 from gmtctr.data.fields import Field
 from gmtctr.io.chunks import spans
 
@@ -19,7 +20,7 @@ _SPELLINGS = (
 
 def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> list[str]:
     """A note on the first of `values` that is another, or a `known` one, but for its spelling."""
-    if isinstance(values, np.ndarray) or field.buckets:
+    if isinstance(values, np.ndarray | Content) or field.buckets:
         return []
     values = values.flatten() if field.kind == "list" else values
     found = values[:0]

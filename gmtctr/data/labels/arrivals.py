@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gmtctr.data.codecs.fields import Column
 from gmtctr.data.schema import DataSettings
-from gmtctr.io.chunks import in_chunks
+from gmtctr.io.chunks import in_chunks, side_by_side
 from gmtctr.io.names import plain_name
 
 
@@ -35,9 +35,10 @@ class Labels:
         if self.data.label_time or self.data.window or self.data.event:
             arrays["label_time"] = in_chunks(np.where, label == 1, arrives, self.settled)
         if further:
-            arrays["targets"] = in_chunks(_side_by_side, *(own.value for own in further))
+            arrays["targets"] = side_by_side([own.value for own in further], len(label), np.int8)
         if self.data.timed_targets:
-            arrays["target_time"] = in_chunks(_side_by_side, *(own.arrives for own in further))
+            times = [own.arrives for own in further]
+            arrays["target_time"] = side_by_side(times, len(label), np.int64)
         return arrays
 
 
@@ -59,7 +60,3 @@ def without_outcomes(
         name: values if plain_name(name) == slot else in_chunks(emptied, values, rows)
         for name, values in outcomes.items()
     }
-
-
-def _side_by_side(*columns: np.ndarray) -> np.ndarray:
-    return np.stack(columns, axis=1)

@@ -26,7 +26,7 @@ def affinity(source: Source) -> Block:
     if source.side == 0:
         return NO_COLUMNS
     items = source.dataset.entities[ITEM]
-    fields = [field for field in items.encoders.fields if not field.is_id]
+    fields = [f for f in items.encoders.fields if not f.is_id and f.kind != "vector"]
     groups = {kind: [f"affinity.{f.name}" for f in fields if f.kind == kind] for kind in KINDS}
     # Codes are in order of frequency on the training rows, so the log of a code stands in for its
     # inverse document frequency, and no later row can change it.

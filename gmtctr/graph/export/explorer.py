@@ -48,5 +48,5 @@ class GraphExplorer:
             table = reader.read([pd.DataFrame(row)], FileSettings(path=""), [])
             rows = impressions_of(table, self._dataset)
         roots = roots_of(view.graph, view.visibility, rows.user, rows.item, rows.time, self._seed)
-        found = Sampler(view.graph, view.recipe)(roots)
+        found = Sampler(view.graph, view.recipe, self._dataset)(roots)
         return formats.neighbourhood_to_networkx(view.graph, self._dataset, found, 0)

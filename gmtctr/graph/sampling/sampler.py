@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.schema import ITEM
 from gmtctr.graph.hashing import hash_rows
 from gmtctr.graph.node_map import node_map
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.sampling.frontier import sample_frontier
+from gmtctr.graph.sampling.nearest import NearestItems
 from gmtctr.graph.sampling.neighbourhood import Subgraphs, empty_subgraphs, join
 from gmtctr.graph.sampling.plan import Roots, Samples, make_plan, new_scratch
 from gmtctr.graph.sampling.walks import sample_metapaths, sample_nodewise
@@ -33,13 +36,22 @@ def roots_of(
 
 
 class Sampler:
-    """Not for several threads at once: it keeps working memory."""
+    """Not for several threads at once: it keeps working memory.
 
-    def __init__(self, graph: Graph, settings: GraphSettings) -> None:
+    It needs the `dataset` if the items have text or vectors.
+    """
+
+    def __init__(
+        self, graph: Graph, settings: GraphSettings, dataset: Dataset | None = None
+    ) -> None:
         self._graph, self._method = graph, settings.sampler
         self._plan, self._scratch = make_plan(graph, settings), new_scratch(graph)
         self._size = 1 + int(self._plan.budget.sum(axis=1).max())
         self._places = node_map(2 * self._size)
+        self._nearest = None
+        if graph.timeline:
+            assert dataset, "Pass the data set: nearest items are found by its vectors."
+            self._nearest = NearestItems(graph, dataset.entities[ITEM], settings.nearest)
 
     def draw(self, roots: Roots) -> Samples:
         rows, graph = len(roots.node), self._graph
@@ -57,7 +69,10 @@ class Sampler:
     def __call__(self, roots: Roots) -> Subgraphs:
         found = empty_subgraphs(len(roots.node), 2 * self._size)
         graph, samples = self._graph, self.draw(roots)
+        borrowed = self._nearest and self._nearest.add_to(samples, roots)
         join(
             graph.nodes, graph.edges, graph.history.label_time, roots, samples, self._places, found
         )
+        if borrowed:
+            borrowed.link(found)
         return found

@@ -10,12 +10,13 @@ from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError
 from gmtctr.graph.hashing import hash_ids
-from gmtctr.graph.recipe import GraphSettings, chosen_relations
+from gmtctr.graph.recipe import NEAREST, GraphSettings, chosen_relations
 from gmtctr.graph.store.build_edges import EdgeList, index_edges
 from gmtctr.graph.store.build_history import build_history, ordered_impressions
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.signals import Signals
+from gmtctr.graph.store.timeline import build_timeline
 from gmtctr.graph.store.traits import build_traits
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
 from gmtctr.storage import cached, fingerprint
@@ -25,8 +26,12 @@ def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -
     """The folder of the graph. Recipes that differ only in how they sample share it."""
     relations = [relation.name for relation in chosen_relations(dataset, settings)]
     recipe = (relations, settings.non_clicks, settings.similarity.groups)
-    key = fingerprint(data_folder.name, recipe)
+    key = fingerprint(data_folder.name, recipe, *[NEAREST] * _borrows(dataset, settings))
     return cached("graphs", key, lambda at: build_graph(dataset, settings, at).save(at), __file__)
+
+
+def _borrows(dataset: Dataset, settings: GraphSettings) -> bool:
+    return bool(settings.nearest.items and dataset.entities[ITEM].values.vectors)
 
 
 def need_both_ends(data: DataSettings) -> None:
@@ -61,14 +66,17 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
     ]
     members = [_members(relation, edges.types, nodes) for relation, edges in groupings]
     place = folder and folder / "history"
+    history = build_history(dataset, nodes, signals, scale.blank, impressions, members, place)
+    borrows = _borrows(dataset, settings)
     return Graph(
         types,
-        tuple(relation.name for relation in relations),
+        (*(relation.name for relation in relations), *[NEAREST] * borrows),
         tuple((relation.name, min(edges.types)) for relation, edges in groupings),
         nodes,
         index_edges(nodes, [logged, *others], folder and folder / "edges"),
-        build_history(dataset, nodes, signals, scale.blank, impressions, members, place),
+        history,
         build_traits(dataset, types, settings.similarity.groups),
+        build_timeline(dataset.entities[ITEM], nodes, history) if borrows else None,
     )
 
 

@@ -10,6 +10,7 @@ from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.edges import Edges, Nodes
 from gmtctr.graph.store.history import History, no_label_times
 from gmtctr.graph.store.huge_pages import ask_for_huge_pages
+from gmtctr.graph.store.timeline import Timeline
 from gmtctr.graph.store.traits import Traits
 from gmtctr.graph.visibility import Visibility
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
@@ -27,6 +28,7 @@ class Graph:
     edges: Edges
     history: History
     traits: Traits
+    timeline: Timeline | None = None  # with this, the last of the `relations` is NEAREST
 
     def type_of(self, channel: int) -> int:
         """The node type that a channel leaves."""
@@ -42,12 +44,16 @@ class Graph:
             return value
 
         parts = {name: part(*map(locked, getattr(self, name))) for name, part in _PARTS.items()}
-        return replace(self, **parts)
+        return replace(
+            self, **parts, timeline=self.timeline and Timeline(*map(locked, self.timeline))
+        )
 
     def save(self, folder: Path) -> None:
         for name in _PARTS:
             part = getattr(self, name)._asdict()
             save_arrays(folder / name, {k: a for k, a in part.items() if isinstance(a, np.ndarray)})
+        if self.timeline:
+            save_arrays(folder / "timeline", self.timeline._asdict())
         names = {"types": self.types, "relations": self.relations, "groupings": self.groupings}
         write_json(folder / "graph.json", {"format_version": FORMAT_VERSION, **names})
 
@@ -62,11 +68,13 @@ class Graph:
         if is_first:  # it has no label times, and its runs have no block that reads the log's times
             no_times = {"log_time": np.zeros(0, np.int64), "log_size": np.zeros(1, np.int64)}
             arrays["history"] |= no_label_times() | no_times
+        timeline = map_arrays(folder / "timeline")
         return cls(
             tuple(names["types"]),
             tuple(names["relations"]),
             tuple((name, root) for name, root in names["groupings"]),
             **{name: part(**arrays[name]) for name, part in _PARTS.items()},
+            timeline=Timeline(**timeline) if timeline else None,
         ).read_only()
 
 

@@ -29,7 +29,10 @@ def first_states(dataset: Dataset, types: Sequence[str]) -> np.ndarray:
 
 
 def build_traits(dataset: Dataset, types: Sequence[str], wanted: Sequence[str] | None) -> Traits:
-    """Columns of one name are one group, whichever types have them. IDs are no group."""
+    """Columns of one name are one group, whichever types have them. IDs are no group.
+
+    Text and vectors are dense, so the mask reads them from the data set instead.
+    """
     first = first_states(dataset, types)
     found = []  # type, group, its width, and the state, axis and value of each entry
     for kind, name in enumerate(types):
@@ -49,9 +52,10 @@ def build_traits(dataset: Dataset, types: Sequence[str], wanted: Sequence[str] |
             )
 
     names = list(dict.fromkeys(entry[1] for entry in found))
+    dense = [f.name for name in types for f in dataset.entities[name].encoders.vector_fields]
     for name in wanted or ():
-        if plain_name(name) not in names:
-            raise InputError(f"graph.similarity.groups: no '{name}'. {suggest(name, names)}")
+        if plain_name(name) not in (known := [*names, *map(plain_name, dense)]):
+            raise InputError(f"graph.similarity.groups: no '{name}'. {suggest(name, known)}")
     if wanted is not None:
         names = [name for name in names if name in map(plain_name, wanted)]
     widths = [max(entry[2] for entry in found if entry[1] == name) for name in names]

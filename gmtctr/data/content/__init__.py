@@ -1,0 +1,1 @@
+"""Text and vector columns, from their cells to the short vectors that models read."""
