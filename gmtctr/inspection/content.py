@@ -27,7 +27,7 @@ def holds_text(table: Table, column: str) -> bool:
     sample = distinct[:: len(distinct) // _SAMPLE + 1]
     if len(distinct) <= _FEW or matches(sample, rf"{OPENING}|\S\|\S|{LIST_MARK}|://").mean() > 0.5:
         return False
-    spaced = pc.count_substring_regex(sample, r"(?:^|\s)\pL").to_numpy()
+    spaced = 1 + pc.count_substring_regex(sample, r"\s\pL").to_numpy()
     words = np.mean(np.maximum(spaced, pc.count_substring_regex(sample, _UNSPACED).to_numpy() / 2))
     if roles.mentions(column, _NAMES):
         return bool(words > 1.2 and len(distinct) > len(text) / 100)

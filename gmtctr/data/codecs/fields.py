@@ -17,7 +17,7 @@ from gmtctr.data.content.columns import Content
 from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.fields import Field, Kind
 from gmtctr.data.schema import DataSettings
-from gmtctr.io.cells import LIST_MARK, as_fractions, by_value, matches
+from gmtctr.io.cells import LIST_MARK, PLAIN_NUMBER, as_fractions, by_value, matches
 from gmtctr.io.chunks import each_chunk
 from gmtctr.io.names import plain_name, type_suffix
 from gmtctr.io.table import Table
@@ -94,6 +94,9 @@ def _are_bracketed(text: pa.Array) -> bool:
             values = parse_list(cell)
         except CutShortError:
             values = []
+        numbers = values and all(re.fullmatch(PLAIN_NUMBER, value) for value in values)
+        if numbers and any(float(value) % 1 for value in values or ()):  # a point or a range
+            return False
         if values is not None:
             lists, plain = lists + 1, plain or values != [cell[1:-1]] or cell[1:-1].isdigit()
     return plain and 2 * lists > len(sample)

@@ -24,6 +24,7 @@ _SAMPLE = 200  # the first cells that are not empty decide the kind and the leng
 # What tools print around and between the numbers, as in array([np.float32(0.5)], dtype=float32).
 _WRAPPING = rf"dtype=[\w.']+|[A-Za-z][\w.]*\(|[][(){{}},;|\"'{LIST_MARK}]"
 _NUMBERS = rf"^(?:(?:{OPENING[1:]})[^\d]*?)?[-+]?\.?\d"  # how the text of a list of numbers starts
+_PAIR = r"\([^,]*,[^,]*$|\[[^,]*,[^,]*\)$"  # a point, or a range such as pandas.cut writes
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def holds_vectors(table: Table, column: str) -> bool:
     """
     sample = _sample(table, column)
     listed = [cell for cell in sample if LIST_MARK in cell or re.match(OPENING, cell)]
-    if 2 * len(listed := [cell for cell in listed if re.match(_NUMBERS, cell)]) <= len(sample):
+    listed = [cell for cell in listed if re.match(_NUMBERS, cell) and not re.match(_PAIR, cell)]
+    if 2 * len(listed) <= len(sample):
         return False
     lists = _parsed(pa.array(listed, TEXT))
     numbers = lists.flatten().to_numpy(zero_copy_only=False)
