@@ -6,7 +6,7 @@ These names are the public API (docs/api.md). Each is imported on first use, so 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gmtctr.errors import InputError
+from gmtctr.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from gmtctr.api import (
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     )
     from gmtctr.graph.export.explorer import GraphExplorer
     from gmtctr.live.changes import Columns
-    from gmtctr.live.journal import Added
+    from gmtctr.live.store.ledger import Added
     from gmtctr.reporting.backtest.report import Backtest
     from gmtctr.reporting.report import Report
 
@@ -40,6 +40,7 @@ __all__ = [
     "InputError",
     "Predictor",
     "Report",
+    "StoreError",
     "backtest",
     "build_graph",
     "evaluate",
@@ -56,7 +57,7 @@ __all__ = [
     "update",
 ]
 _MODULES = {  # Every other name is in gmtctr.api.
-    "Added": "gmtctr.live.journal",
+    "Added": "gmtctr.live.store.ledger",
     "Backtest": "gmtctr.reporting.backtest.report",
     "Columns": "gmtctr.live.changes",
     "GraphExplorer": "gmtctr.graph.export.explorer",

@@ -33,7 +33,7 @@ from gmtctr.inference.predictor import Predictor as Predictor
 from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.infer_config import infer_config
 from gmtctr.io.reader import stored_frame
-from gmtctr.live.journal import Added
+from gmtctr.live.store.ledger import Added
 from gmtctr.reporting.backtest.report import Backtest, build_backtest
 from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.figures import check_metric
@@ -132,10 +132,11 @@ def predict(
     delay: str | None = None,
     until: str | None = None,
     encoding: str | None = None,
+    events: StrPath | None = None,
 ) -> pd.DataFrame:
     """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
     parts: list[pa.Table] = []
-    with closing(Scorer(_path(run), visibility, delay, until, encoding)) as scorer:
+    with closing(Scorer(_path(run), visibility, delay, until, encoding, events=events)) as scorer:
         target = None if output is None else _path(output)
         predict_rows(scorer, _source(input), target, column, parts.append)
     scored = pa.concat_tables(parts)
@@ -156,10 +157,17 @@ def evaluate(
     visibility: str | None = None,
     delay: str | None = None,
     encoding: str | None = None,
+    events: StrPath | None = None,
 ) -> dict[str, Any]:
-    """The figures of a run on its test rows, or on the labelled rows of `input`."""
-    scorer = Scorer(_path(run), visibility, delay, encoding=encoding)
-    return evaluate_run(scorer, None if input is None else _source(input))
+    """The figures of a run on its test rows, or on the labelled rows of `input`.
+
+    With `events`, the rows of `input` also see the events of that store that came before them.
+    """
+    if events is not None and input is None:
+        raise InputError("events= needs input=FILE: the test rows are judged as they were trained.")
+    with closing(Scorer(_path(run), visibility, delay, encoding=encoding, events=events)) as scorer:
+        state = scorer.trained if events is None else scorer.snapshot()
+        return evaluate_run(scorer, None if input is None else _source(input), state)
 
 
 def serve(
@@ -195,9 +203,17 @@ def update(
     kind: str | None = None,
     visibility: str | None = None,
     encoding: str | None = None,
+    events: StrPath | None = None,
+    skew: str | None = None,
 ) -> Added:
-    """Add the events in `input` to a run's journal; or, given their `kind`, its entities."""
-    with closing(Scorer(_path(run), visibility, encoding=encoding)) as scorer:
+    """Add the events in `input` to a run's journal, or to the store `events`.
+
+    Given their `kind`, the rows are those of a table of entities or of a relation.
+    """
+    scorer = Scorer(
+        _path(run), visibility, encoding=encoding, events=events, skew=skew, create=True
+    )
+    with closing(scorer):
         return add_rows(scorer, _source(input), kind)
 
 

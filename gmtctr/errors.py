@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exceptions that stand for a user's mistake, and for a store of events that has failed."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,18 @@ from difflib import get_close_matches
 
 class InputError(Exception):
     """A file or setting cannot be used. The message names the cause and the remedy."""
+
+
+class StoreError(OSError):
+    """The event store or the journal is gone, cannot be written, or cannot be reached.
+
+    The rows that were being added may or may not be stored. With event IDs, sending them again is
+    safe.
+    """
+
+
+class UnusableStoreError(StoreError, InputError):
+    """A failure of a file, for which the first release raised InputError."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -27,6 +27,7 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     config.pluginmanager.import_plugin("tests.data.fixtures")
     config.pluginmanager.import_plugin("tests.own_package")
+    config.pluginmanager.import_plugin("tests.postgres")
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,7 @@ COMMANDS = (
     "export",
     "update",
     "cache",
+    "compile",
 )
 
 

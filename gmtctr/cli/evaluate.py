@@ -5,6 +5,7 @@ gmtctr evaluate run=SWEEP delay=1m,1h,1d
 
 run=          a run, or a folder of them
 input=        labelled rows in the log's columns; those after the log's end see each other
+events=       with input=: an event store, whose earlier events those rows see too
 delay=        how late feedback arrives, in place of the run's own; several are tried in turn
 visibility=   rolling or frozen, in place of the run's own
 encoding=     of the input, in place of the log's
@@ -26,7 +27,7 @@ def run(arguments: list[str]) -> None:
     from gmtctr.reporting.collect import find_runs
     from gmtctr.reporting.delays import feels_delay
 
-    values = exactly(arguments, ("run",), ("input", "visibility", "delay", "encoding"))
+    values = exactly(arguments, ("run",), ("input", "events", "visibility", "delay", "encoding"))
     folder = Path(values.pop("run")).expanduser()
     delays: Sequence[str | None] = listed(values.pop("delay", "")) or [None]
     runs, failures = find_runs(folder)

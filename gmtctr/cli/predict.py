@@ -7,6 +7,7 @@ order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name. Eith
 be a pipe, such as /dev/stdin and /dev/stdout.
 
   column=       the name of the score column
+  events=       an event store to read, in place of the run's journal
   visibility=   rolling or frozen, in place of the run's own
   delay=        how late feedback arrives, in place of the run's own
   until=        hide edges from this time on
@@ -27,10 +28,12 @@ def run(arguments: list[str]) -> None:
     from gmtctr.io.writer import is_stream
 
     places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
-    values = exactly(arguments, places, ("column", *optional))
+    values = exactly(arguments, places, ("column", "events", *optional))
     folder, source, output = (Path(values[place]).expanduser() for place in places)
     column, sizes = values.get("column", "score"), list[int]()
-    with closing(Scorer(folder, **{key: values.get(key) for key in optional})) as scorer:
+    visibility, delay, until, encoding = map(values.get, optional)
+    scorer = Scorer(folder, visibility, delay, until, encoding, events=values.get("events"))
+    with closing(scorer):
         predict_rows(scorer, source, output, column, lambda part: sizes.append(len(part)))
     rows = sum(sizes)
     lines = [f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}"]

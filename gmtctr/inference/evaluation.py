@@ -1,4 +1,4 @@
-"""A run's figures on its own test rows, or on a labelled file. The journal plays no part."""
+"""A run's figures on its own test rows, or on a labelled file."""
 
 import logging
 from dataclasses import replace
@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 
 from gmtctr.data.building.examples import drop_rows, need_rows
-from gmtctr.data.dataset import OPEN, TEST, Dataset, Log
+from gmtctr.data.dataset import TEST, Dataset, Log
 from gmtctr.data.labels.events import read_kinds
-from gmtctr.data.labels.windows import still_open, without_nameless_rows, without_open_rows
+from gmtctr.data.labels.windows import (
+    mark_open_targets,
+    still_open,
+    without_nameless_rows,
+    without_open_rows,
+)
 from gmtctr.data.new_rows import (
     impressions_of,
     labelled_rows,
@@ -27,13 +32,13 @@ from gmtctr.live.snapshot import Snapshot
 from gmtctr.runs.fitted import score_rows
 
 
-def evaluate_run(scorer: Scorer, source: Source | None) -> dict[str, Any]:
-    """The figures of the test rows are also stored in the run, for reports."""
+def evaluate_run(scorer: Scorer, source: Source | None, state: Snapshot) -> dict[str, Any]:
+    """`state` is the history. The figures of the test rows are also stored, for reports."""
     if source is None:
         scorer.run.need_test_rows()
-        state, log, notes = scorer.trained, scorer.dataset.log, list[str]()
+        log, notes = scorer.dataset.log, list[str]()
     else:
-        state, log, notes = _with_input(scorer, source)
+        state, log, notes = with_input(scorer, source, state)
     rows = log.rows_of(TEST)
     figures = assess(state.dataset, log, rows, score_rows(*scorer.model_on(state), log, rows))
     figures |= {
@@ -52,16 +57,16 @@ def evaluate_run(scorer: Scorer, source: Source | None) -> dict[str, Any]:
     return figures
 
 
-def _with_input(scorer: Scorer, source: Source) -> tuple[Snapshot, Log, list[str]]:
+def with_input(scorer: Scorer, source: Source, state: Snapshot) -> tuple[Snapshot, Log, list[str]]:
     """Rows that are later than the log join it, so that they see each other as test rows do."""
-    state, data = scorer.trained, scorer.dataset.settings
+    data = scorer.dataset.settings
     if not data.labelled:
         raise InputError("This run has no data.label, so only its own test rows have labels.")
     needed = [data.label or data.event, data.time if data.timed else None, *data.drop]
     with scorer.reading(source, list(filter(None, needed))) as table:
         table, notes = drop_rows(table, data)
         need_rows(table, notes)
-        (shown, lines), end = split_lines(table, state.dataset), state.dataset.log.time[-1]
+        (shown, lines), end = split_lines(table, state.dataset), scorer.dataset.log.time[-1]
         need_rows(shown, ["Only its impressions can be judged."])
         for column in (column for column in data.context if column not in table):
             raise InputError(f"{table.label} has no column '{column}', which impressions need.")
@@ -125,6 +130,5 @@ def _judged(rows: Log, nameless: np.ndarray | None, dataset: Dataset) -> tuple[L
         if not (part == TEST).any():
             raise InputError(" ".join(["No row of the input can be judged.", *notes]))
     if rows.targets is not None:
-        for k, target in enumerate(data.all_targets[1:]):
-            rows.targets[still_open(target, rows.time, rows.page, deadline), k] = OPEN
+        mark_open_targets(rows.targets, rows, deadline, data)
     return replace(rows, part=part), notes

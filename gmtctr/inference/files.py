@@ -14,7 +14,8 @@ from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.frames import frame_table
 from gmtctr.io.reader import find_files, open_reader
 from gmtctr.io.writer import check_column, check_output, write_parts
-from gmtctr.live.journal import Added
+from gmtctr.live.changes import RELATION
+from gmtctr.live.store.ledger import Added
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def predict_rows(
 
 
 def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:
-    """Add events to the run's journal; or, given their node type `kind`, entities."""
+    """Add events to the run's journal or its store; or, given their `kind`, rows of a table."""
     (needed, others), data = scorer.columns_to_add(kind), scorer.dataset.settings
     with open_reader(data.derive, scorer.encoding) as reader:
         if isinstance(source, pd.DataFrame):
@@ -62,11 +63,11 @@ def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:
             for name in (name for name in data.outcomes if name not in table):
                 log.warning(f"The input has no '{name}', so its events have no such outcome.")
         else:
-            settings = data.tables[kind].model_copy(update={"separator": None})
+            own = data.tables.get(kind) or data.relations[kind.removeprefix(RELATION)]
+            settings = own.model_copy(update={"separator": None})
             if settings.query:  # new rows have the columns of its output
                 settings = settings.model_copy(update={"columns": ()})
             table = reader.read(find_files(str(source), pipes=True), settings, needed)
         result = scorer.add(table, kind)
-    if scorer.merge_is_due():
-        scorer.merge()
+    scorer.merge_if_due()
     return result

@@ -1,24 +1,26 @@
 """The public way to score with a run, and to tell it what has happened since."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
-from threading import Lock
-from typing import Any, Self
+from threading import Condition
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from duckdb import DuckDBPyConnection as Connection
 
+from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
+from gmtctr.inference.gathering import add_frames
 from gmtctr.inference.ranking import RankRequest, weights_of
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import cell_table, frame_table, source_of
 from gmtctr.io.names import plain_name
-from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Origin
 from gmtctr.live.changes import Columns, columns_of, scoring_columns
-from gmtctr.live.journal import Added
+from gmtctr.live.store.ledger import Added
 from gmtctr.runs.mapped import MappedFiles
 
 
@@ -27,6 +29,9 @@ class Predictor:
 
     `visibility` and `delay` replace the run's own. `until` starts a rehearsal: the log ends before
     that time, and what is added stays in memory, apart from the run's journal.
+
+    `events` is a store to use in place of the journal: an SQLite file or a `postgresql://` URL.
+    `skew` is how far ahead of the clock an event may be dated.
 
     Threads may share a predictor. A score sees all of an addition, or none of it.
     """
@@ -38,17 +43,22 @@ class Predictor:
         visibility: str | None = None,
         delay: str | None = None,
         until: object = None,
+        events: str | PathLike[str] | None = None,
+        skew: str | None = None,
     ) -> None:
         with ExitStack() as stack:
             folder = Path(run).expanduser().absolute()
-            self._scorer = scorer = stack.enter_context(closing(Scorer(folder, visibility, delay)))
+            scorer = Scorer(
+                folder, visibility, delay, events=events, skew=skew, create=until is None
+            )
+            self._scorer = stack.enter_context(closing(scorer))
             if until is not None:
                 scorer.rehearse(until)
-            scorer.model_on(scorer.catch_up())  # so that a damaged run is refused here
-            self._sql = stack.enter_context(open_reader({})).connection
-            self._sql.execute("SET threads = 1")  # quicker, for a few rows
+            with scorer.follower.state() as state, scorer.feed.reader.connection():
+                scorer.model_on(state)  # so that a damaged run is refused here
             self._resources = stack.pop_all()
-        self._data, self._lock, self._closed = scorer.dataset.settings, Lock(), False
+        self._data, self._closed = scorer.dataset.settings, False
+        self._calls, self._call_ended = 0, Condition()
         self._columns, self._names = columns_of(self._data), self._data.score_columns()
         needed, others = scoring_columns(self._data)
         self._to_score, self._to_rank = (
@@ -96,8 +106,8 @@ class Predictor:
         read = [name for own in (*needed, *others) for name in (own, source_of(own, data.derive))]
         columns = request.columns(list(map(plain_name, read)))
         origin = Origin("context and items", len(request.ids))
-        with self._locked():
-            table = cell_table(self._sql, origin, columns, data.derive, needed, others)
+        with self._scoring() as sql:
+            table = cell_table(sql, origin, columns, data.derive, needed, others)
             scores = self._scorer.score(table, one_page=True)
         utility = scores @ mix * values
         best = np.argsort(-utility, kind="stable")[:top]
@@ -115,13 +125,14 @@ class Predictor:
         return self._add(rows, None)
 
     def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
-        """Likewise add rows to the table of "user", of "item", or of another node type."""
+        """Likewise add rows to the table of "user", "item", another node type or a relation."""
         return self._add(rows, str(kind))
 
     def close(self) -> None:
-        with self._lock:
-            if not self._closed:
-                self._closed = True
+        with self._call_ended:
+            was_closed, self._closed = self._closed, True
+            self._call_ended.wait_for(lambda: not self._calls)
+            if not was_closed:
                 self._resources.close()
                 del self._scorer
 
@@ -132,33 +143,90 @@ class Predictor:
         self.close()
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with self._lock:
+    def _open(self) -> Iterator[Scorer]:
+        """Goes around each call, so that `close` can wait for it."""
+        with self._call_ended:
             if self._closed:
                 raise InputError("This Predictor is closed.")
-            self._scorer.mapped.check()
-            yield
+            self._calls += 1
+        try:
+            yield self._scorer
+        finally:
+            with self._call_ended:
+                self._calls -= 1
+                self._call_ended.notify_all()
+
+    @contextmanager
+    def _scoring(self) -> Iterator[Connection]:
+        with self._open() as scorer, scorer.feed.reader.connection() as sql:
+            scorer.mapped.check()
+            scorer.follower.refresh()
+            yield sql
 
     def _score(self, rows: pd.DataFrame) -> np.ndarray:
-        with self._locked():
-            table = frame_table(self._sql, rows, self._data.derive, *self._to_score)
+        with self._scoring() as sql:
+            table = frame_table(sql, rows, self._data.derive, *self._to_score)
             # Rows that have a label are from the past.
             if {*map(plain_name, self.columns.labels)} & {plain_name(str(n)) for n in rows.columns}:
                 self._scorer.warn_if_untimed(table)
             return self._scorer.score(table)
 
     def _add(self, rows: pd.DataFrame, kind: str | None) -> Added:
-        with self._locked():
-            scorer, derive = self._scorer, self._data.derive
-            table = frame_table(self._sql, rows, derive, *scorer.columns_to_add(kind))
-            result = scorer.add(table, kind)
-            if not scorer.merge_is_due():
-                scorer.catch_up()
-                return result
-        scorer.merge()
+        (result,) = add_many(self, [rows], kind)
+        if isinstance(result, InputError):
+            raise result
         return result
 
 
+# The rest is for the server, and is not public.
+
+
+class Status(NamedTuple):
+    run_id: str
+    store_error: str | None  # why the store or the journal could not be read, the last time
+    lag_events: int  # stored changes that scores do not see yet
+    newest_time: float | None  # of an event, in seconds since 1970; None if times are not dates
+
+
 def mapped_files_of(predictor: Predictor) -> MappedFiles:
-    """For the server, which checks them without waiting for the predictor's lock."""
     return predictor._scorer.mapped
+
+
+def status_of(predictor: Predictor) -> Status:
+    """As of the last `follow` or score. It waits for nothing."""
+    with predictor._open() as scorer:
+        follower, clock = scorer.follower, scorer.dataset.clock
+        dated = clock and not clock.is_ticks and scorer.dataset.settings.timed
+        newest = follower.newest / SECOND if dated and follower.newest is not None else None
+        return Status(scorer.run.id, follower.error, follower.lag, newest)
+
+
+def unknowns_of(predictor: Predictor) -> dict[str, int]:
+    """How many "rows" it has scored, and how many of them had an unknown "user" or "item"."""
+    with predictor._open() as scorer:
+        return {name: scorer.unknowns.totals[name] for name in ("rows", "user", "item")}
+
+
+def follow(predictor: Predictor) -> None:
+    """Apply what others have written, and merge if that is due. It raises no StoreError.
+
+    A call can take long, but holds up scoring only for a bounded number of changes. From the first
+    call on, a score catches up on few changes, and leaves many to the next call.
+    """
+    with predictor._open() as scorer:
+        scorer.follower.in_background = True
+        scorer.follower.keep_up()
+        if scorer.merge_if_due():
+            scorer.follower.keep_up()
+
+
+def add_many(
+    predictor: Predictor, frames: Sequence[pd.DataFrame], kind: str | None = None
+) -> list[Added | InputError]:
+    """Like `add_events` or `add_entities` for each frame, with one commit. Raises StoreError."""
+    with predictor._open() as scorer:
+        scorer.mapped.check()
+        results = add_frames(scorer, frames, kind)
+        if not scorer.follower.in_background and scorer.merge_if_due():
+            scorer.follower.keep_up()
+        return results

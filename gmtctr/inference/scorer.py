@@ -23,11 +23,14 @@ from gmtctr.inference.unknowns import Unknowns
 from gmtctr.io.chunks import numbered
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
-from gmtctr.live.changes import entity_columns, event_columns, read_entities, read_events
+from gmtctr.live.changes import columns_to_add, read_changes
+from gmtctr.live.feed import Feed
 from gmtctr.live.follower import Follower, LiveState
-from gmtctr.live.journal import Added, Journal
-from gmtctr.live.merging import is_due, merge
+from gmtctr.live.merging import merges_of
+from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.live.store.event_store import Address
+from gmtctr.live.store.ledger import Added, Batch
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
 
@@ -38,10 +41,12 @@ _RETRY = 600  # seconds from a failed merge to the next
 
 
 class Scorer:
-    """A run with its model and its journal. It is not for several threads at once.
+    """A run with its model, and its journal or the store `events`.
 
     `visibility`, `delay` and `encoding` replace the run's own. `until` hides every edge from that
-    time on, whenever it is added.
+    time on, whenever it is added. `create` allows a new store.
+
+    Threads may share it to `score`, `parse`, `add` and `merge`.
     """
 
     def __init__(
@@ -51,8 +56,13 @@ class Scorer:
         delay: str | None = None,
         until: object = None,
         encoding: str | None = None,
+        *,
+        events: Address | None = None,
+        skew: str | None = None,
+        create: bool = False,
     ) -> None:
-        self.run = Run.open(folder)
+        # A link may be repointed while the run is open, and its journal must not follow.
+        self.run = Run.open(folder.resolve() if folder.exists() else folder)
         self.mapped = self.run.mapped_files()
         self.setup = self.run.setup(visibility=visibility, delay=delay)
         self.dataset = self.run.dataset()
@@ -61,9 +71,12 @@ class Scorer:
         if until is not None:
             self.visibility = replace(self.visibility, until=self._time_of(until))
         graph = self.run.graph() if self.setup.needs_graph(self.dataset.settings) else None
-        self.trained = Snapshot(self.dataset, graph, self.setup.graph)
-        self._journal = Journal(self.run.folder, self.run.data_key)
-        self._follower = Follower(self.trained, self._journal)
+        self._skew = Skew(self.dataset, skew)
+        self.feed = feed = Feed(self.run, self.dataset, events, create)
+        self.trained = Snapshot(
+            self.dataset, graph, self.setup.graph, feed.start, feed.holdings.rows
+        )
+        self._follow(self.trained)
         self._model: FittedModel | None = None
         self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
         self._find_pages = PageFinder(self.dataset) if self.setup.reads().page else None
@@ -71,14 +84,17 @@ class Scorer:
         self._warned, self._next_merge = graph is None, monotonic()
 
     def close(self) -> None:
-        self._journal.close()
+        self.follower.close()
+        self.feed.close()
 
     def rehearse(self, until: object) -> None:
         """End the log before `until`, and from now on keep additions in memory only."""
-        limit, stored = self._time_of(until), self._journal
-        self._journal = stored.rehearsal(limit)
-        self._follower = Follower(self.trained.ended(limit), self._journal)
-        stored.close()
+        self.feed.rehearse(limit := self._time_of(until))
+        self._follow(self.trained.ended(limit))
+
+    def _follow(self, start: Snapshot) -> None:
+        self._merges = merges_of(start, self.feed, self.run.id)
+        self.follower = Follower(self.feed, self._merges, self._skew)
 
     def _time_of(self, until: object) -> int:
         if not self.dataset.settings.timed:
@@ -94,15 +110,12 @@ class Scorer:
         self._model = self._model or load_fitted(self.run.folder, self.setup, loader)
         return self._model, loader
 
-    def catch_up(self) -> LiveState:
-        """The data set and graph with all that any process has added to the journal."""
-        return self._follower.catch_up()
-
-    def snapshot(self) -> Snapshot:
-        """Like `catch_up`, in stored form, which has the IDs of all nodes."""
-        with self._journal.reading() as (last, merged):
-            base = self.trained.or_merged(self._journal, merged)
-        return base.with_journal(self._journal, last)
+    def snapshot(self, last: int | None = None) -> Snapshot:
+        """The data set and graph with all changes, or those up to `last`, in stored form."""
+        head = self._merges.head()
+        if last is not None:
+            head = head._replace(last=last, merged=head.merged * (head.merged <= last))
+        return self._merges.base(head).with_changes(self.feed, head.last)
 
     def score(self, table: Table, one_page: bool = False) -> np.ndarray:
         """The probabilities, as (rows, targets). With `one_page`, the rows are shown together.
@@ -114,12 +127,12 @@ class Scorer:
             if shown.any():
                 scores[shown] = self.score(table.take(shown), one_page)
             return scores
-        state = self.catch_up()
-        rows = self.paged(
-            impressions_of(table, state.dataset, newest=state.newest), table, one_page
-        )
-        self.unknowns.check(state.dataset, rows, table)
-        return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+        with self.follower.state() as state:
+            rows = self.paged(
+                impressions_of(table, state.dataset, newest=state.newest), table, one_page
+            )
+            self.unknowns.check(state.dataset, rows, table)
+            return score_rows(*self.model_on(state), rows, numbered(len(rows)))
 
     def are_impressions(self, table: Table) -> np.ndarray:
         return ~other_events(table, self.dataset.settings, self.dataset.codecs.events)
@@ -150,23 +163,31 @@ class Scorer:
             raise InputError(f"Nothing can be added to an untimed run. Train it with {remedy}.")
         if mode == "frozen":
             raise InputError("Nothing can be added to a frozen run. Give visibility=rolling.")
-        return event_columns(data) if kind is None else entity_columns(self.dataset, kind)
+        return columns_to_add(self.dataset, kind)
+
+    def parse(self, table: Table, kind: str | None) -> tuple[Batch, np.ndarray]:
+        """The rows as events, or as rows of the table of this `kind`; and which were kept."""
+        kept = table if kind else drop_rows(table, self.dataset.settings, repeats=False)[0]
+        if self._skew.needs_newest and self.follower.newest is None:
+            self.follower.catch_up()
+        changes = read_changes(kept, self.dataset, kind, self._skew.horizon(self.follower.newest))
+        return Batch(changes, kept.where), kept.positions
 
     def add(self, table: Table, kind: str | None) -> Added:
-        """Write events to the journal; or, given their node type `kind`, entities."""
-        if kind is not None:
-            return self._journal.append(read_entities(table, self.dataset, kind), table.where)
-        kept = drop_rows(table, self.dataset.settings, repeats=False)[0]
-        result = self._journal.append(read_events(kept, self.dataset), kept.where)
-        return replace(result, dropped=len(table) - len(kept))
+        """Store all the rows, or none."""
+        batch, kept = self.parse(table, kind)
+        (result,) = self.follower.append([batch])
+        if isinstance(result, InputError):
+            raise result
+        return replace(result, dropped=result.dropped + len(table) - len(kept))
 
-    def merge_is_due(self) -> bool:
-        return monotonic() >= self._next_merge and is_due(self._journal, len(self.dataset.log))
-
-    def merge(self) -> None:
-        """Another thread may score meanwhile. A failure only warns, as the rows are stored."""
+    def merge_if_due(self) -> bool:
+        """Other threads go on meanwhile. A failure only warns, as the rows are stored."""
         try:
-            merge(self.run, self.trained)
+            if monotonic() >= self._next_merge and self.follower.merge_is_due():
+                self._merges.merge()
+                return True
         except (OSError, InputError) as error:
             self._next_merge = monotonic() + _RETRY
-            log.warning(f"The journal could not be merged: {error}")
+            log.warning(f"The added rows could not be merged: {error}")
+        return False

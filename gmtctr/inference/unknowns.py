@@ -1,6 +1,7 @@
 """How much of the scored rows a run does not know. Rows of unknowns all get much the same score."""
 
 import logging
+from collections import Counter
 
 import numpy as np
 import pyarrow.compute as pc
@@ -21,11 +22,17 @@ class Unknowns:
 
     def __init__(self) -> None:
         self.shares: dict[str, float] = {}  # by column, in the latest rows that were checked
+        self.totals = Counter[
+            str
+        ]()  # in all so far: "rows", and those with an unknown "user" or "item"
         self._warned: set[str] = set()
 
     def check(self, dataset: Dataset, rows: Impressions, table: Table) -> None:
         """Counts what is unknown in `rows`, which were read from `table`."""
         self.shares, roots = _shares(dataset, rows), dataset.settings.roots.values()
+        self.totals["rows"] += len(rows)
+        for role, column in dataset.settings.roots.items():
+            self.totals[role] += round(self.shares.get(column, 0) * len(rows))
         lost = [c for c, share in self.shares.items() if share == 1 and c not in self._warned]
         # One new user, or one rare value, is ordinary. So is a request that names nobody.
         strangers = all(self.shares.get(column) == 1 for column in roots)

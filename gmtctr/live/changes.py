@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from time import time_ns
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,21 +19,23 @@ from gmtctr.data.new_rows import read_fields, read_ids
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.cells import LIST_MARK
+from gmtctr.io.cells import LIST_MARK, as_fractions
 from gmtctr.io.frames import source_of
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
+from gmtctr.live.skew import Horizon
 
-_YEAR = 366 * 86_400 * 10**6  # microseconds
+RELATION = "relations."  # starts the kind of a row of a relation table
+_ANY_TIME = Horizon(LATEST)
 
 
 class Change(NamedTuple):
     """An event, or a row of an entity table."""
 
-    entity: str | None  # the node type; None for an event
+    entity: str | None  # the node type, or RELATION and a name; None for an event
     key: str | None  # a later change with the same key replaces this one
     values: dict[str, Any]  # as they were read, so that no later reading can differ
-    given: dict[str, str]
+    given: dict[str, Any]  # by column: text; or a fraction or a list, where text could mislead
     origin: int = 0  # in a journal, the number of the first change with its key
 
 
@@ -100,44 +101,78 @@ def event_columns(data: DataSettings) -> tuple[list[str], list[str]]:
     return _needed_in_events(data), [columns_of(data).event_id, *_optional_in_events(data)]
 
 
-def entity_columns(dataset: Dataset, kind: str) -> tuple[list[str], list[str]]:
-    """Those that a row of this entity table needs, and the others that are read."""
-    tables = dataset.settings.tables
-    if not isinstance(kind, str) or kind not in tables:
-        raise InputError(f"This run has no table of '{kind}'. {suggest(str(kind), tables)}")
-    table = tables[kind]
+def is_relation(kind: str | None) -> bool:
+    return bool(kind and kind.startswith(RELATION))
+
+
+def checked_kind(data: DataSettings, kind: str) -> str:
+    """A node type that has a table, or a relation. A relation may go by its bare name."""
+    if kind in data.tables:
+        return kind
+    if (name := str(kind).removeprefix(RELATION)) in data.relations:
+        return RELATION + name
+    known = [*data.tables, *data.relations]
+    raise InputError(f"This run has no table of '{kind}'. {suggest(str(kind), known)}")
+
+
+def columns_to_add(dataset: Dataset, kind: str | None) -> tuple[list[str], list[str]]:
+    """Those that an event or a row of this table needs, and the others that are read."""
+    data = dataset.settings
+    if kind is None:
+        return event_columns(data)
+    if is_relation(kind := checked_kind(data, kind)):
+        edges = data.relations[kind.removeprefix(RELATION)]
+        return [*edges.between, *filter(None, [edges.time])], []
+    table = data.tables[kind]
     features = [field.name for field in dataset.entities[kind].encoders.fields if not field.is_id]
     needed = [name for name in (table.key, table.valid_from, *features) if name]
     return needed, [table.created] if table.created else []
 
 
-def read_events(table: Table, dataset: Dataset) -> list[Change]:
+def read_changes(
+    table: Table,
+    dataset: Dataset,
+    kind: str | None,
+    horizon: Horizon = _ANY_TIME,
+    keep_given: bool = True,
+) -> list[Change]:
+    """The rows as events, or as rows of the table of this `kind`."""
+    if kind is None:
+        changes = read_events(table, dataset, horizon)
+    else:
+        kind = checked_kind(dataset.settings, kind)
+        changes = (_read_edges if is_relation(kind) else read_entities)(table, dataset, kind)
+    if not (keep_given and changes):
+        return changes
+    given = _given(table, dataset, kind)
+    return [change._replace(given=own) for change, own in zip(changes, given, strict=True)]
+
+
+def read_events(table: Table, dataset: Dataset, horizon: Horizon = _ANY_TIME) -> list[Change]:
     data, count = dataset.settings, len(table)
     if not count:
         return []
     assert data.time
     assert dataset.clock
     time = dataset.clock.decode(table, data.time)
-    _refuse_far_future(table, data.time, time, dataset)
+    horizon.refuse_later(table, data.time, time)
     values = {role: read_ids(table, dataset, role).to_pylist() for role in (USER, ITEM)}
     records = _records(values | {"time": time.tolist()}, count)
     kind = read_kinds(table, data, dataset.codecs.events) if data.event else np.full(count, -1)
     for row in np.flatnonzero(kind >= 0):
         records[row]["kind"] = dataset.codecs.events[kind[row]]
     if len(shown := np.flatnonzero(kind < 0)):
-        rest = _impressions(table.take(kind < 0), time[shown], dataset)
+        rest = _impressions(table.take(kind < 0), time[shown], dataset, horizon)
         for row, own in zip(shown, rest, strict=True):
             records[row] |= own
     name = columns_of(data).event_id
     keys = IdCodec().decode(table, name).to_pylist() if name in table else [""] * count
-    given = _given(table, data, *event_columns(data))
-    return [
-        Change(None, key or None, record, own)
-        for key, record, own in zip(keys, records, given, strict=True)
-    ]
+    return [Change(None, key or None, own, {}) for key, own in zip(keys, records, strict=True)]
 
 
-def _impressions(table: Table, time: np.ndarray, dataset: Dataset) -> list[dict[str, Any]]:
+def _impressions(
+    table: Table, time: np.ndarray, dataset: Dataset, horizon: Horizon
+) -> list[dict[str, Any]]:
     """What impressions have beside their user, item and time. Events label them only later."""
     data, count = dataset.settings, len(table)
     for column in (column for column in data.context if column not in table):
@@ -150,18 +185,11 @@ def _impressions(table: Table, time: np.ndarray, dataset: Dataset) -> list[dict[
         for target, found in zip(data.all_targets, labels.targets, strict=True):
             if target.label_time:
                 arrives = np.where(found.value == 1, found.arrives, time)
-                _refuse_far_future(table, target.label_time, arrives, dataset)
+                horizon.refuse_later(table, target.label_time, arrives)
         values |= {name: array.tolist() for name, array in labels.arrays.items()}
         outcomes = without_outcomes(outcomes, labels.withheld, data)
     fields = {"context": _plain(context, count), "outcomes": _plain(outcomes, count)}
     return _records(fields | values, count)
-
-
-def _refuse_far_future(table: Table, column: str, times: np.ndarray, dataset: Dataset) -> None:
-    """Rows with no time follow the newest event, so one mistyped year would age all history."""
-    present = max(time_ns() // 1000, int(dataset.log.time[-1]))
-    if dataset.clock and not dataset.clock.is_ticks and (ahead := times > present + _YEAR).any():
-        table.refuse(ahead, column, "which is over a year after both today and the log's end.")
 
 
 def read_entities(table: Table, dataset: Dataset, kind: str) -> list[Change]:
@@ -186,8 +214,25 @@ def read_entities(table: Table, dataset: Dataset, kind: str) -> list[Change]:
         if settings.created in table:
             created = codecs.entity_times[kind].decode(table, settings.created, LATEST)
         values["created"] = [None if time == LATEST else time for time in created.tolist()]
-    given = _given(table, data, *entity_columns(dataset, kind))
-    return [Change(kind, *rest) for rest in zip(keys, _records(values, count), given, strict=True)]
+    records = _records(values, count)
+    return [Change(kind, key, own, {}) for key, own in zip(keys, records, strict=True)]
+
+
+def _read_edges(table: Table, dataset: Dataset, kind: str) -> list[Change]:
+    """An edge is its own key, so one that is sent again counts once."""
+    name, values = kind.removeprefix(RELATION), dict[str, list[Any]]()
+    settings = dataset.settings.relations[name]
+    types = next(relation.types for relation in dataset.relations if relation.name == name)
+    if not len(table):
+        return []
+    for end, node_type, column in zip(("source", "target"), types, settings.between, strict=True):
+        ids = values[end] = dataset.codecs.ids[node_type].decode(table, column).to_pylist()
+        if not all(ids):
+            table.refuse(np.array([not raw for raw in ids]), column, "but an edge needs two IDs.")
+    if settings.time and dataset.clock:
+        values["time"] = dataset.clock.decode(table, settings.time).tolist()
+    records = _records(values, len(table))
+    return [Change(kind, LIST_MARK.join(map(str, own.values())), own, {}) for own in records]
 
 
 def as_columns(records: Sequence[Mapping[str, Any]], fields: Sequence[Field]) -> dict[str, Column]:
@@ -216,19 +261,39 @@ def _plain(columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
     return _records({name: cells(values) for name, values in columns.items()}, count)
 
 
-def _given(table: Table, data: DataSettings, *groups: Sequence[str]) -> list[dict[str, str]]:
-    held = set(map(plain_name, table.columns))
-    named = [name for group in groups for name in group if name in table]
-    cells = {
-        name: [
-            text.replace(LIST_MARK, data.list_separator(name))
-            for text in table.text(name).to_pylist()
+def _given(table: Table, dataset: Dataset, kind: str | None) -> list[dict[str, Any]]:
+    data, held = dataset.settings, set(map(plain_name, table.columns))
+    named = [name for group in columns_to_add(dataset, kind) for name in group if name in table]
+    # Only these are read as numbers, whose text might be taken to have a decimal comma.
+    numeric = {name for name, _ in number_codecs(dataset, kind)}
+    cells: dict[str, list[Any]] = {}
+    for name in dict.fromkeys(
+        n if plain_name(n) in held else source_of(n, data.derive) for n in named
+    ):
+        mark, texts = data.list_separator(name), table.text(name).to_pylist()
+        cells[name] = [
+            text.split(LIST_MARK)
+            if LIST_MARK in text and mark in text
+            else text.replace(LIST_MARK, mark)
+            for text in texts
         ]
-        for name in dict.fromkeys(
-            n if plain_name(n) in held else source_of(n, data.derive) for n in named
-        )
-    }
+        if name in numeric and any("." in text for text in texts):
+            numbers = table.typed(name, as_fractions, np.nan)[1]
+            for row in np.flatnonzero(np.isfinite(numbers) & (numbers != np.floor(numbers))):
+                cells[name][row] = float(numbers[row])
     return _records(cells, len(table))
+
+
+def number_codecs(dataset: Dataset, kind: str | None) -> list[tuple[str, Any]]:
+    """The columns of events, or of a table, that hold numbers; each with its codec."""
+    data, codecs = dataset.settings, dataset.codecs
+    fields = codecs.features.get(kind, {}) if kind else codecs.context | codecs.outcomes
+    found: list[tuple[str, Any]] = [(n, own) for n, own in fields.items() if own.kind == "numeric"]
+    if not kind:
+        found += [(data.weight, codecs.weight)] if data.weight else []
+        labels = LabelColumns.of(dataset).values
+        found += [(t.label, labels[t.name]) for t in data.all_targets if t.label and t.threshold]
+    return found
 
 
 def _records(columns: Mapping[str, Sequence[Any]], count: int) -> list[dict[str, Any]]:

@@ -104,7 +104,7 @@ class LiveData:
         stored = replace(self.view, log=log, entities=entities, relations=(*relations.values(),))
         stored, origin = reconciled(stored)
         if origin is not None:
-            merged = np.c_[merged[:, 0], np.searchsorted(origin, merged[:, 1])]
+            merged = np.c_[merged[:, 0], np.searchsorted(origin, merged[:, 1], "right") - 1]
         return stored, merged
 
     def _number(self, kind: str, ids: Sequence[str], delta: Delta) -> np.ndarray:
@@ -176,7 +176,7 @@ class LiveData:
         places = np.searchsorted(self._merged[:, 0], origins).tolist()
         delta.rows = np.array([
             self._merged[at, 1]
-            if at < len(self._merged) and origin > 0
+            if at < len(self._merged) and self._merged[at, 0] == origin
             else self._rows.setdefault(origin, len(dataset.log) + len(self._rows))
             for origin, at in zip(origins, places, strict=True)
         ])  # fmt: skip

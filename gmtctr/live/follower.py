@@ -1,14 +1,28 @@
-"""Keeps a data set and its graph up to date with a journal, in memory."""
+"""Keeps a data set and its graph up to date with a journal or a store, in memory."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from threading import Event, Lock, RLock, Thread
 
 from gmtctr.data.labels.history import latest_news
-from gmtctr.live.changes import Change
+from gmtctr.errors import InputError, StoreError, UnusableStoreError
+from gmtctr.live.changes import Change, is_relation
 from gmtctr.live.dataset import Delta, LiveData
+from gmtctr.live.feed import Feed
 from gmtctr.live.graph import LiveGraph
-from gmtctr.live.journal import Journal
 from gmtctr.live.lists import NoRoomError
+from gmtctr.live.merging import Merges
+from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.live.store.ledger import Added, Batch, Head, Written
+
+log = logging.getLogger(__name__)
+
+IN_PLACE = 2000  # changes; more are applied to a second state, while scoring goes on with the first
+# Seconds that a score waits for news: as a rule; if another thread is sure to apply it; and while
+# the store is failing.
+_PATIENCE, _SHORT_PATIENCE, _NO_PATIENCE = 2.0, 0.25, 0.05
 
 
 class LiveState:
@@ -17,8 +31,9 @@ class LiveState:
     With no first `changes`, it reads the stored files, and can take no change later.
     """
 
-    def __init__(self, base: Snapshot, changes: Sequence[Change], room: int) -> None:
-        self.dataset, self.graph, self.newest = base.dataset, base.graph, base.newest
+    def __init__(self, base: Snapshot, changes: Sequence[Change], room: int, skew: Skew) -> None:
+        self.dataset, self.graph, self._skew = base.dataset, base.graph, skew
+        self.newest = base.newest_before(skew.horizon().time)
         self.data, self._graph = None, None
         if changes:
             self.data = LiveData(base.dataset, base.merged, room)
@@ -35,42 +50,175 @@ class LiveState:
     def _follow(self, delta: Delta) -> None:
         if self._graph:
             self._graph.follow(delta)
-        self.newest = max(
-            self.newest, latest_news(delta.events, delta.lines, self.dataset.settings)
-        )
+        data, horizon = self.dataset.settings, self._skew.horizon().time
+        self.newest = max(self.newest, latest_news(delta.events, delta.lines, data, horizon))
 
 
 class Follower:
-    """Not for several threads at once. `trained` is the run's snapshot, with no journal."""
+    """Threads may share it. One at a time catches up, and stops scoring only to apply a few changes
+    in place, or to swap the state.
+    """
 
-    def __init__(self, trained: Snapshot, journal: Journal) -> None:
-        self._trained, self._journal = trained, journal
+    def __init__(self, feed: Feed, merges: Merges, skew: Skew) -> None:
+        self._feed, self._merges, self._skew = feed, merges, skew
         self._state: LiveState | None = None
-        self._seen, self._room = (0, 0), 1
+        self._seen = self._head = Head(feed.start)  # what the state holds, and what is stored
+        self._scoring, self._advancing, self._asking = RLock(), Lock(), Lock()
+        self._look: Thread | None = None
+        self._room, self._rebuilding, self._writers = 1, False, list[None]()
+        self.error: str | None = None  # why the ledger could not be read, the last time
+        self.newest: int | None = None
+        self.in_background = False  # whether some thread calls `keep_up` from time to time
 
-    def catch_up(self) -> LiveState:
-        """Apply what this or another process has written since the last call."""
+    @property
+    def lag(self) -> int:
+        """How many stored changes the state is known to lack."""
+        return max(self._head.last - self._seen.last, 0)
+
+    def merge_is_due(self) -> bool:
+        return self._merges.is_due(self._seen if self._state else self._merges.head())
+
+    @contextmanager
+    def state(self) -> Iterator[LiveState]:
+        """The state, which does not change meanwhile."""
         while True:
-            try:
-                return self._advance()
-            except NoRoomError:
-                self._room *= 2
+            with self._scoring:
+                if self._state:
+                    yield self._state
+                    return
+            self.catch_up()
 
-    def _advance(self) -> LiveState:
-        with self._journal.reading() as (last, merged):
-            if self._state and (last, merged) == self._seen:
-                return self._state
+    def catch_up(self, written: Written | None = None) -> None:
+        """Apply what any process has written. What this one has just `written` need not be read."""
+        with self._advancing:
+            seen = self._seen
+            if written and self._state:
+                last = written.after + len(written.changes)
+                if last <= seen.last:
+                    return
+                if written.after == seen.last and self._fits(len(written.changes)):
+                    self._apply(self._feed.placed(written.changes), seen._replace(last=last))
+                    return
+            head = self._ask()
+            if self._state and head == seen:
+                return
+            only_added = (head.merged, head.withdrawn) == (seen.merged, seen.withdrawn)
+            if only_added and self._fits(head.last - seen.last):
+                parts = self._feed.between(seen.last, head.last)
+                self._apply([change for part in parts for change in part], head)
+            else:
+                self._rebuild(head)
+
+    def keep_up(self, written: Written | None = None) -> None:
+        """Like `catch_up`, but if the ledger fails, the state stays as it is."""
+        try:
+            self.catch_up(written)
+        except (StoreError, InputError) as error:
+            self._note(str(error))
+
+    def append(self, batches: Sequence[Batch]) -> list[Added | InputError]:
+        """Store the batches, and apply them if there is a state to apply them to."""
+        self._writers.append(None)
+        try:
+            written = self._feed.ledger.append(batches, self._feed.reader.read)
+            if self._state:
+                self.keep_up(written if written.changes else None)
+        finally:
+            self._writers.pop()
+        return written.results
+
+    def refresh(self) -> None:
+        """Before a score: catch up, but wait neither for a failing store nor for another thread.
+
+        A thread of its own asks the store, since a question to one that hangs takes seconds.
+        """
+        with self._asking:
+            if self._look and self._look.is_alive():
+                return
+            done, helped = Event(), self.in_background or self._writers
+            patience = _NO_PATIENCE if self.error else _SHORT_PATIENCE if helped else _PATIENCE
+            self._look = Thread(target=self._look_up, args=[done], daemon=True)
+            self._look.start()
+            if not done.wait(patience):
+                return
+            self._look.join()
+        busy = self._rebuilding or (self._writers and self.lag > IN_PLACE)
+        if self._head != self._seen and not (self.in_background or self.error or busy):
+            self.keep_up()
+
+    def close(self) -> None:
+        if self._look:
+            self._look.join()
+
+    def _look_up(self, done: Event) -> None:
+        try:
+            self._ask()
+            if self.in_background and 0 < self.lag <= IN_PLACE and not self._rebuilding:
+                self.keep_up()
+        except (StoreError, InputError) as error:
+            self._note(str(error))
+        finally:
+            done.set()
+
+    def _ask(self) -> Head:
+        known, head = self._seen, self._merges.head()
+        if head.last < known.last:
+            raise UnusableStoreError(
+                f"{self._feed.ledger.database.name} has lost changes while it was open, as if an "
+                "older copy had been restored. Open the run again."
+            )
+        self._head = head
+        self._note(None)
+        return head
+
+    def _note(self, error: str | None) -> None:
+        if error and not self.error:
+            log.warning(f"Warning: scores will lack newer events. {error}")
+        self.error = error
+
+    def _fits(self, count: int) -> bool:
+        return bool(self._state and self._state.data) and count <= IN_PLACE
+
+    def _apply(self, changes: Sequence[Change], head: Head) -> None:
+        if any(is_relation(change.entity) for change in changes):
+            self._rebuild(head)
+            return
+        with self._scoring:
             # Until it is whole again there is no state, so that a failure leaves none half changed.
             state, self._state = self._state, None
-            if merged != self._seen[1]:
-                state, self._seen, self._room = None, (0, merged), 1
-            base = None if state and state.data else self._trained.or_merged(self._journal, merged)
-        parts = self._journal.between(base.last if base else self._seen[0], last)
-        if base:
-            self._room = max(self._room, (last - base.last) // (len(base.dataset.log) // 8 + 1000))
-            state = LiveState(base, next(parts, []), self._room)
-        assert state
-        for changes in parts:
-            state.add(changes)
-        self._state, self._seen = state, (last, merged)
-        return state
+            assert state
+            try:
+                if changes:
+                    state.add(changes)
+            except NoRoomError:
+                self._room *= 2
+                self._rebuild(head)
+            else:
+                self._swap(state, head)
+
+    def _rebuild(self, head: Head) -> None:
+        self._rebuilding = True
+        try:
+            base = self._merges.base(head)
+            if self._feed.ledger.has_relations(base.last, head.last):
+                base = base.with_changes(self._feed, head.last)
+            room = max(self._room, (head.last - base.last) // (len(base.dataset.log) // 8 + 1000))
+            while not (state := self._replayed(base, head.last, room)):
+                self._room = room = 2 * room
+            self._swap(state, head)
+        finally:
+            self._rebuilding = False
+
+    def _replayed(self, base: Snapshot, last: int, room: int) -> LiveState | None:
+        """None if the room is too small."""
+        with suppress(NoRoomError):
+            parts = self._feed.between(base.last, last)
+            state = LiveState(base, next(parts, []), room, self._skew)
+            for changes in parts:
+                state.add(changes)
+            return state
+        return None
+
+    def _swap(self, state: LiveState, head: Head) -> None:
+        with self._scoring:
+            self._state, self._seen, self.newest = state, head, state.newest

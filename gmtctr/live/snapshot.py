@@ -1,6 +1,7 @@
 """A data set with its graph, in the form in which they are stored, and how both grow."""
 
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,18 +10,22 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
-from gmtctr.data.dataset import Dataset
+from gmtctr.data.dataset import EVENT, NOBODY, TRAIN, Dataset, Relation
 from gmtctr.data.labels.events import edges_of, with_edges
 from gmtctr.data.labels.history import latest_news, reconciled
+from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
-from gmtctr.errors import InputError
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import Graph
+from gmtctr.io.cells import TEXT
+from gmtctr.io.chunks import Arrays
+from gmtctr.live.changes import RELATION, Change, is_relation
 from gmtctr.live.dataset import Delta, LiveData
-from gmtctr.live.journal import Journal
-from gmtctr.live.lists import NoRoomError, picked
+from gmtctr.live.feed import Feed
+from gmtctr.live.lists import NoRoomError, picked, stacked
 from gmtctr.storage import map_arrays
 
 
@@ -29,7 +34,7 @@ class Snapshot:
     dataset: Dataset
     graph: Graph | None  # None for a model that reads no history
     recipe: GraphSettings
-    last: int = 0  # the number of the last change of the journal that it holds
+    last: int = 0  # the number of the last change that it holds
     merged: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))  # see `LiveData`
     end: int = LATEST  # in a rehearsal, labels from this time on are yet to arrive
 
@@ -37,61 +42,119 @@ class Snapshot:
     def newest(self) -> int:
         """The time of the last event, or of the last row of an untimed log."""
         dataset, log = self.dataset, self.dataset.log
-        if not dataset.settings.timed or (log.is_edge[-1] and not dataset.settings.has_late_labels):
+        is_last = log.is_edge[-1] and log.time[-1] < self.end
+        if not dataset.settings.timed or (is_last and not dataset.settings.has_late_labels):
             return int(log.time[-1])
         lines = dataset.event_relations if dataset.settings.event else []
         return max(latest_news(log, lines, dataset.settings, self.end), int(log.time[0]))
+
+    def newest_before(self, horizon: int) -> int:
+        """Like `newest`, but events from the `horizon` on are misdated, and do not count."""
+        return self.newest if self.newest < horizon else replace(self, end=horizon).newest
 
     def grown(self, add: Callable[[LiveData], list[Delta]], folder: Path | None = None) -> Self:
         """The snapshot after `add`, which is called again if it runs out of room.
 
         Long arrays of the new graph are written in `folder`, if there is one.
         """
-        for doubling in count():
-            with suppress(NoRoomError):
-                data = LiveData(self.dataset, self.merged, 2**doubling)
-                dataset, merged = data.settled(add(data))
-                break
+        dataset, merged = self._settled(add)
         return replace(self._rebuilt(dataset, folder), merged=merged)
 
-    def with_journal(self, journal: Journal, last: int, folder: Path | None = None) -> Self:
-        """The snapshot with the journal's changes up to the number `last`."""
+    def with_changes(self, feed: Feed, last: int, folder: Path | None = None) -> Self:
+        """The snapshot with the changes up to the number `last`."""
         if last == self.last:
             return self
-        grown = self.grown(lambda data: [*map(data.add, journal.between(self.last, last))], folder)
-        return replace(grown, last=last)
+        edges = defaultdict[str, list[Arrays]](list)
 
-    def or_merged(self, journal: Journal, last: int) -> Self:
-        """The journal's merge up to `last`, unless it was deleted. Call while reading it."""
-        folder = journal.folder / f"merged-{last}"
-        if not folder.is_dir():
-            return self
-        try:
-            dataset, merged = Dataset.load(folder / "data"), map_arrays(folder)["events"]
-            graph = self.graph and Graph.load(folder / "graph")
-        except (OSError, ValueError, KeyError, TypeError, EOFError):
-            raise InputError(f"{folder} is damaged. Delete it: the journal has it all.") from None
+        def add(data: LiveData) -> list[Delta]:
+            edges.clear()
+            deltas = []
+            for changes in feed.between(self.last, last):
+                deltas.append(data.add([own for own in changes if not is_relation(own.entity)]))
+                for relation in data.view.relations:
+                    if own := [c for c in changes if c.entity == RELATION + relation.name]:
+                        edges[relation.name].append(_numbered(own, relation, data))
+            return deltas
+
+        dataset, merged = self._settled(add)
+        relations = tuple(_extended(own, edges[own.name]) for own in dataset.relations)
+        grown = self._rebuilt(replace(dataset, relations=relations), folder)
+        return replace(grown, merged=merged, last=last)
+
+    def merged_in(self, folder: Path, last: int) -> Self:
+        """The merge in `folder`, which holds the changes up to `last`."""
+        dataset, merged = Dataset.load(folder / "data"), map_arrays(folder)["events"]
+        graph = self.graph and Graph.load(folder / "graph")
         # A merge of format 1 has no codecs, and those recovered from it would follow its events.
         dataset = replace(dataset, codecs=self.dataset.codecs)
         return replace(self, dataset=dataset, graph=graph, last=last, merged=merged)
 
     def ended(self, until: int) -> Self:
         """The snapshot as if the log's rows from `until` on had not come yet."""
+        log = self.dataset.log
+        ended = self._without(log.time >= until, lambda _, edges: edges["time"] >= until)
+        return replace(ended, end=until)
+
+    def without(self, rows: np.ndarray, lines: Sequence[Change]) -> Self:
+        """The snapshot as if these impressions and these other lines had never come.
+
+        `rows` are places in `merged`.
+        """
+        if not (len(rows) or lines):
+            return self
+        gone, entities = np.zeros(len(self.dataset.log), bool), self.dataset.entities
+        gone[self.merged[rows, 1]] = True
+
+        def among_lines(name: str, edges: Arrays) -> np.ndarray:
+            own = [line.values for line in lines if EVENT + line.values["kind"] == name]
+            ends = (entities[r].find(pa.array([v[r] for v in own], TEXT)) for r in (USER, ITEM))
+            left = Counter(zip(*ends, (times := [v["time"] for v in own]), strict=True))
+            found = np.zeros(len(edges["time"]), bool)
+            for at in np.flatnonzero(np.isin(edges["time"], times)):  # each line is one edge
+                edge = tuple(column[at] for column in edges.values())
+                found[at], left[edge] = left[edge] > 0, left[edge] - 1
+            return found
+
+        return self._without(gone, among_lines)
+
+    def _without(self, gone: np.ndarray, lines: Callable[[str, Arrays], np.ndarray]) -> Self:
+        """`lines` says which edges of a kind of event go too."""
         log, entities = self.dataset.log, dict(self.dataset.entities)
-        gone = log.is_edge & (log.time >= until)
+        gone, kept = log.is_edge & gone, log.is_edge & ~gone
         for role in self.dataset.settings.roots:
             birth, node = entities[role].birth.copy(), getattr(log, role)[gone]
             birth[node[birth[node] == log.time[gone]]] = LATEST
+            np.minimum.at(birth, getattr(log, role)[kept], log.time[kept])
+            birth[NOBODY] = LATEST
             entities[role] = replace(entities[role], birth=birth)
-        log = replace(log, is_edge=log.is_edge & ~gone)
         relations = {relation.name: relation for relation in self.dataset.relations}
         for relation in self.dataset.event_relations:
             edges = edges_of(relation)
-            relations[relation.name] = with_edges(relation, picked(edges, edges["time"] < until))
-        dataset = replace(
-            self.dataset, log=log, entities=entities, relations=(*relations.values(),)
+            edges = picked(edges, ~lines(relation.name, edges))
+            relations[relation.name] = with_edges(relation, edges)
+        log = replace(log, is_edge=kept)
+        dataset, source = reconciled(
+            replace(self.dataset, log=log, entities=entities, relations=(*relations.values(),))
         )
-        return replace(self._rebuilt(reconciled(dataset)[0]), end=until)
+        merged = self.merged if source is None else _following_copies(self.merged, source)
+        return replace(self._rebuilt(dataset), merged=merged)
+
+    def _settled(self, add: Callable[[LiveData], list[Delta]]) -> tuple[Dataset, np.ndarray]:
+        for doubling in count():
+            with suppress(NoRoomError):
+                data = LiveData(self.dataset, self.merged, 2**doubling)
+                dataset, merged = data.settled(deltas := add(data))
+                break
+        log, rows = self.dataset.log, np.unique(np.r_[*(d.rows for d in deltas), 0:0])
+        rows = rows[rows < len(log)]
+        # The scale of the graph's signals comes from the training rows, so those that were
+        # replaced stay in the log, though not as edges.
+        if len(rows := rows[log.part[rows] == TRAIN]):
+            kept = replace(log.take(rows), is_edge=np.zeros(len(rows), bool))
+            order = np.argsort(np.r_[dataset.log.time, kept.time], kind="stable")
+            dataset = replace(dataset, log=dataset.log.followed_by(kept, order))
+            merged = np.c_[merged[:, 0], np.argsort(order)[merged[:, 1]]]
+        return dataset, merged[np.argsort(merged[:, 0])]
 
     def _rebuilt(self, dataset: Dataset, folder: Path | None = None) -> Self:
         if not self.graph:
@@ -101,3 +164,30 @@ class Snapshot:
         return replace(
             self, dataset=dataset, graph=build_graph(dataset, recipe, folder).read_only()
         )
+
+
+def _following_copies(merged: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """`merged` for a log with the old row `source` behind each row. An edge is its last copy."""
+    return np.c_[merged[:, 0], np.searchsorted(source, merged[:, 1], side="right") - 1]
+
+
+def _numbered(changes: Sequence[Change], relation: Relation, data: LiveData) -> Arrays:
+    edges = {
+        end: data.entities[kind].number([change.values[end] for change in changes])[0]
+        for end, kind in zip(("source", "target"), relation.types, strict=True)
+    }
+    if relation.time is not None:
+        edges["time"] = np.array([change.values["time"] for change in changes])
+    return edges
+
+
+def _extended(relation: Relation, added: Sequence[Arrays]) -> Relation:
+    """As in training, an edge has no direction, and each distinct one counts once."""
+    if not added:
+        return relation
+    edges = stacked(*added, vars(relation))
+    if relation.types[0] == relation.types[1]:
+        edges["source"], edges["target"] = np.sort([edges["source"], edges["target"]], axis=0)
+    source, target, *time = np.unique(np.stack(list(edges.values())), axis=1)
+    source, target = source.astype(np.int32), target.astype(np.int32)
+    return replace(relation, source=source, target=target, time=time[0] if time else None)

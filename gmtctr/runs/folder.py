@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from gmtctr.data.added import Holdings
 from gmtctr.data.dataset import TEST_ROWS, Dataset
 from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
@@ -19,7 +20,7 @@ from gmtctr.runs.fitted import FittedModel
 from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
 from gmtctr.runs.mapped import MappedFiles
 from gmtctr.runs.setup import Setup
-from gmtctr.storage import key_of, read_json, staged, write_json
+from gmtctr.storage import fingerprint, key_of, read_json, staged, write_json
 from gmtctr.storage.copying import copy_entry
 
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
@@ -85,6 +86,11 @@ class Run:
     def data_key(self) -> str:
         """A fingerprint of the files and their description."""
         return self._manifest.data
+
+    @cached_property
+    def id(self) -> str:
+        """A fingerprint of all its files, which a copy shares."""
+        return fingerprint({name: file.sha256 for name, file in self._manifest.files.items()})[:12]
 
     @property
     def has_predictions(self) -> bool:
@@ -154,6 +160,14 @@ class Run:
         place = self._manifest.place("data")
         self._manifest.check(self.folder, f"{place}/")
         return Dataset.load(self.folder / place)
+
+    @property
+    def data_folder(self) -> Path:
+        return self.folder / self._manifest.place("data")
+
+    def holdings(self) -> Holdings:
+        """Which added events its data holds."""
+        return Holdings.load(self.data_folder)
 
     def relations(self) -> list[str]:
         """Those of the graph, besides the log."""

@@ -14,30 +14,9 @@ from gmtctr.cli import main
 from gmtctr.inference.predictor import Predictor
 from gmtctr.live import merging
 from gmtctr.live.dataset import LiveData
-from gmtctr.live.journal import Added
-from tests.logs import planted, planted_items, train_on
-
-ROWS = planted()
-TEST, END = ROWS[1350:], int(ROWS["time"].max())
-LATER = planted(60, seed=1).assign(time=lambda rows: END + 1 + np.arange(len(rows)))
-NAMED = LATER.assign(event_id=[f"e{number}" for number in range(len(LATER))])
-ASKED = TEST.drop(columns="time")
-
-
-def trained(folder, *overrides, **data):
-    planted_items().to_csv(folder / "items.csv", index=False)
-    data = {"context": ["surface"], "outcomes": ["watched"], "items": folder / "items.csv"} | data
-    return train_on(ROWS, folder, "trainer.max_steps=20", *overrides, **data)[0]
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    return trained(tmp_path_factory.mktemp("live"))
-
-
-@pytest.fixture
-def run(original, tmp_path):
-    return shutil.copytree(original, tmp_path / "run")
+from gmtctr.live.store.ledger import Added
+from tests.live.planted_run import ASKED, END, LATER, NAMED, ROWS, TEST, scores_after
+from tests.logs import planted_items, train_on
 
 
 def stored(run):
@@ -70,14 +49,6 @@ def test_added_events_change_scores_and_last(run, tmp_path):
     assert not np.allclose(before, after)
     moved = shutil.move(run, tmp_path / "elsewhere")
     np.testing.assert_array_equal(gmtctr.predict(moved, ASKED)["score"], after)
-
-
-def scores_after(run, *additions, **settings):
-    """In a rehearsal that ends with the log, so that the run stays as it is."""
-    with Predictor(run, until=END + 1, **settings) as predictor:
-        for rows in additions:
-            predictor.add_events(rows)
-        return predictor.score(ASKED)
 
 
 @pytest.mark.parametrize("delay", ["0s", "10m"])
@@ -117,8 +88,7 @@ def test_an_id_counts_once_with_its_latest_label_and_no_id_counts_each_time(run)
 
 def test_merging_changes_no_score_and_can_be_undone(run, monkeypatch):
     expected = scores_after(run, LATER)
-    monkeypatch.setattr(merging, "is_due", lambda journal, rows: True)
-    monkeypatch.setattr("gmtctr.inference.scorer.is_due", merging.is_due)
+    monkeypatch.setattr(merging.Merges, "is_due", lambda self, head: head.last > head.merged)
     with Predictor(run) as predictor, Predictor(run) as other:
         predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
         other.score(ASKED)
@@ -137,7 +107,8 @@ def test_merging_changes_no_score_and_can_be_undone(run, monkeypatch):
 
 def test_a_journal_that_is_read_in_parts_gives_the_same_scores(run, monkeypatch):
     expected, sizes, add = scores_after(run, LATER), [], LiveData.add
-    monkeypatch.setattr("gmtctr.live.journal._PART", 7)
+    monkeypatch.setattr("gmtctr.live.store.ledger._PART", 7)
+    monkeypatch.setattr("gmtctr.live.follower.IN_PLACE", 7)
     monkeypatch.setattr(
         LiveData, "add", lambda self, part: sizes.append(len(part)) or add(self, part)
     )
@@ -148,8 +119,9 @@ def test_a_journal_that_is_read_in_parts_gives_the_same_scores(run, monkeypatch)
     for merged in (False, True):
         with Predictor(run) as predictor:
             if merged:
-                monkeypatch.setattr(merging, "is_due", lambda journal, rows: True)
-                monkeypatch.setattr("gmtctr.inference.scorer.is_due", merging.is_due)
+                monkeypatch.setattr(
+                    merging.Merges, "is_due", lambda self, head: head.last > head.merged
+                )
                 predictor.add_events(NAMED[:1])
             np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
         assert any((run / "journal").glob("merged-*")) == merged
@@ -219,7 +191,7 @@ def test_a_damaged_or_newer_journal_is_refused_by_name(run):
         ("event_id", [2.0**53, np.nan], "lost digits"),
         ("user", np.float32([2**24, 1]), "lost digits"),
         ("user", [["u1", "u2"], "u3"], "a list where one ID is needed"),
-        ("time", ["2023-11-20", "2203-11-20"], "row 2.*over a year after"),
+        ("time", ["2023-11-20", "2203-11-20"], "row 2.*15h ahead of this machine"),
     ],
 )
 def test_events_that_would_be_misread_are_refused(run, column, cells, message):

@@ -87,13 +87,21 @@ def targets_as_known(
     """`log.targets` as each row's part may know them."""
     assert log.targets is not None
     targets = in_chunks(np.copy, log.targets)
-    for k, target in enumerate(data.all_targets[1:]):
+    for k in range(len(data.targets)):
         if k + 1 in data.timed_targets and log.target_time is not None:
             targets[log.target_time[:, k] >= deadline, k] = 0
         else:  # it arrives with the label
             targets[late, k] = 0
-        targets[still_open(target, log.time, log.page, deadline), k] = OPEN
+    mark_open_targets(targets, log, deadline, data)
     return targets
+
+
+def mark_open_targets(
+    targets: np.ndarray, log: Log, deadline: np.ndarray, data: DataSettings
+) -> None:
+    """Sets each of the further `targets` of `log` to OPEN where its window has not closed."""
+    for k, target in enumerate(data.all_targets[1:]):
+        targets[still_open(target, log.time, log.page, deadline), k] = OPEN
 
 
 def hide_late_labels(log: Log, late: np.ndarray, in_time: FieldArrays) -> tuple[Log, np.ndarray]:

@@ -1,0 +1,283 @@
+import json
+import shutil
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from threading import Event
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gmtctr
+from gmtctr import Added, InputError, Predictor, StoreError
+from gmtctr.cli import main
+from gmtctr.inference.predictor import add_many, follow, status_of, unknowns_of
+from gmtctr.live import follower, merging
+from gmtctr.live.store.event_store import EventStore
+from tests.live.planted_run import ASKED, END, LATER, NAMED, ROWS, scores_after
+from tests.logs import planted_items, train_on
+
+ASKED = ASKED[:40].drop(columns="click")
+
+
+def assert_close(scores, expected):
+    np.testing.assert_allclose(scores, expected[: len(scores)], 0, 1e-5)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return tmp_path / "events.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="module")
+def expected(original):
+    return scores_after(original, LATER)
+
+
+def test_predictors_share_a_store_and_each_event_counts_once(original, store, expected):
+    clicks = int(NAMED["click"].sum())
+    with Predictor(original, events=store) as one, Predictor(original, events=store) as other:
+        assert np.abs(other.score(ASKED) - expected[:40]).max() > 1e-4
+        assert one.add_events(NAMED.assign(click=0, watched=0)) == Added(added=60)
+        spelt = NAMED.assign(time=pd.to_datetime(NAMED["time"], unit="s"))
+        assert other.add_events(spelt) == Added(replaced=clicks, repeated=60 - clicks)
+        assert one.add_events(NAMED.assign(click=0, watched=0)) == Added(repeated=60)
+        with pytest.raises(InputError, match="row 2: event 'e1' came before with another item"):
+            one.add_events(NAMED[:2].assign(event_id=["fresh", "e1"], item="i21"))
+        assert_close(one.score(ASKED), expected)
+        assert_close(other.score(ASKED), expected)
+        assert status_of(one)[1:] == (None, 0, END + 60)
+    assert_close(gmtctr.predict(original, ASKED, events=store)["score"], expected)
+    with Predictor(original, events=store, until=END + 31) as rehearsal:
+        assert rehearsal.add_events(NAMED) == Added(added=30, repeated=30)
+        assert_close(rehearsal.score(ASKED), expected)
+    assert not (original / "journal").exists()
+
+
+def test_racing_writers_lose_and_double_nothing(original, store, expected):
+    with ThreadPoolExecutor(3) as pool:
+        predictors = list(pool.map(lambda _: Predictor(original, events=store), range(3)))
+
+        def send(predictor):
+            return sum(predictor.add_events(NAMED[k : k + 6]).added for k in range(0, 60, 6))
+
+        assert sum(pool.map(send, predictors)) == 60
+    for predictor in predictors:
+        with predictor:
+            assert_close(predictor.score(ASKED), expected)
+
+
+def test_any_text_can_be_an_event_id(original, store):
+    odd = NAMED[:2].assign(event_id=["a\0b'; --", np.random.default_rng(0).bytes(9000).hex()])
+    with Predictor(original, events=store) as predictor:
+        assert [predictor.add_events(odd) for _ in "12"] == [Added(added=2), Added(repeated=2)]
+
+
+def test_gathered_requests_are_each_stored_whole_or_refused(original, tmp_path, expected):
+    clash = NAMED[:2].assign(event_id=["unused", "e0"], item="i21")
+    unread = NAMED[:2].assign(event_id=["x", "y"], click=[1, "maybe"])
+    with Predictor(original, events=tmp_path / "events.db") as predictor:
+        first = add_many(predictor, [NAMED[:10], clash, NAMED[5:20], LATER[20:30]])
+        second = add_many(predictor, [NAMED[30:40], unread, NAMED[40:], NAMED[:0]])
+        assert "rows, row 2: event 'e0'" in str(first.pop(1))
+        assert "rows, row 2: column 'click'" in str(second.pop(1))
+        assert first == [Added(added=10), Added(added=10, repeated=5), Added(added=10)]
+        assert second == [Added(added=10), Added(added=20), Added()]
+        assert_close(predictor.score(ASKED), expected)
+        predictor.rank("stranger", ["i1", "i2", "new"], {"surface": "app"})
+        assert unknowns_of(predictor) == {"rows": 43, "user": 3, "item": 1}
+
+
+def test_scoring_goes_on_while_a_large_addition_is_applied(original, tmp_path, monkeypatch):
+    monkeypatch.setattr(follower, "IN_PLACE", 10)
+    expected, begun, go_on = scores_after(original, LATER[:5], LATER[5:]), Event(), Event()
+    replayed = follower.Follower._replayed
+
+    def slowly(*arguments):
+        state = replayed(*arguments)
+        begun.set()
+        assert go_on.wait(60)
+        return state
+
+    with Predictor(original, events=tmp_path / "e.db") as predictor, ThreadPoolExecutor(1) as pool:
+        predictor.add_events(LATER[:5])
+        before = predictor.score(ASKED)
+        monkeypatch.setattr(follower.Follower, "_replayed", slowly)
+        adding = pool.submit(predictor.add_events, LATER[5:])
+        assert begun.wait(60)
+        during, lag = predictor.score(ASKED), status_of(predictor).lag_events
+        go_on.set()
+        adding.result()
+        np.testing.assert_array_equal(during, before)
+        assert lag == 55
+        assert_close(predictor.score(ASKED), expected)
+
+
+def test_a_merge_goes_to_the_cache_and_a_withdrawal_outdates_it(run, store, expected, monkeypatch):
+    monkeypatch.setenv("GMTCTR_CACHE", str(cache := run.parent / "cache"))
+    wrong = LATER.assign(event_id=[f"x{k}" for k in range(60)], click=1, user=ASKED["user"].iloc[0])
+    files = sorted(run.rglob("*"))
+    with Predictor(run, events=store) as predictor:
+        predictor.add_events(pd.concat([NAMED.assign(click=0), wrong]))
+        with monkeypatch.context() as patch:
+            patch.setattr(merging.Merges, "is_due", lambda self, head: head.last > head.merged)
+            follow(predictor)
+        assert len([path for path in (cache / "merged").iterdir() if path.is_dir()]) == 1
+        predictor.add_events(NAMED)
+        assert np.abs(predictor.score(ASKED) - expected[:40]).max() > 1e-4
+        with closing(EventStore(store)) as opened:
+            with pytest.raises(InputError, match="has no event 'typo', so none was withdrawn"):
+                opened.withdraw(["e0", "typo"])
+            assert [opened.withdraw(list(wrong["event_id"])) for _ in "12"] == [60, 0]
+        follow(predictor)
+        assert_close(predictor.score(ASKED), expected)
+        assert predictor.add_events(wrong) == Added(dropped=60)
+    assert sorted(run.rglob("*")) == files
+
+
+def test_each_run_reads_what_it_can_of_a_store(original, tmp_path, caplog):
+    store, items = tmp_path / "events.db", planted_items()[:1].assign(item="new")
+    priced = ROWS.assign(price=[f"{k},5" for k in range(len(ROWS))])  # with a decimal comma
+    other, _ = train_on(priced, tmp_path, "model=lr", "trainer.max_steps=1", context=["price"])
+    gmtctr.update(original, items, kind="item", events=store)
+    gmtctr.update(other, NAMED[:2].assign(price=[1.234, "1,5"]), events=store)
+    gmtctr.update(original, NAMED[2:], events=store)
+    with closing(sqlite3.connect(store)) as sql, sql:
+        (given,) = sql.execute("SELECT given FROM gmtctr_changes WHERE key = 'e0'").fetchone()
+        assert json.loads(given)["price"] == 1.234
+        mend = "UPDATE gmtctr_changes SET given = json_set(given, '$.click', 'x') WHERE key = 'e9'"
+        sql.execute(mend)
+    with Predictor(other, events=store) as predictor:
+        assert status_of(predictor)[1:] == (None, 0, END + 60)
+    assert "leaves out stored rows of 'item'" in caplog.text
+    blank = LATER[:2].assign(surface=None, watched=None)
+    expected = scores_after(original, blank, LATER[2:9], LATER[10:])
+    assert_close(gmtctr.predict(original, ASKED, events=store)["score"], expected)
+    assert "leaves out stored events that it cannot read" in caplog.text
+
+    renamed = ROWS.rename(columns={"item": "video"})
+    stranger, _ = train_on(renamed, tmp_path / "b", "model=popularity", item="video")
+    with pytest.raises(InputError, match="another log: its item column is 'item'"):
+        Predictor(stranger, events=store)
+
+
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+@pytest.mark.parametrize("kept_in", ["journal", "store"])
+def test_a_file_that_goes_is_noticed_and_not_made_again(run, kept_in, fate, expected):
+    events = run.parent / "events.db" if kept_in == "store" else None
+    file = events or run / "journal" / "journal.sqlite"
+    with Predictor(run, events=events) as predictor:
+        predictor.add_events(LATER)
+        away = file.rename(file.with_name("away"))
+        if fate == "replaced":
+            shutil.copy(away, file)
+        with pytest.raises(StoreError, match=f"{fate}.* while it was open"):
+            predictor.add_events(LATER)
+        assert_close(predictor.score(ASKED), expected)
+        assert "while it was open" in status_of(predictor).store_error
+        assert file.exists() == (fate == "replaced")
+        away.replace(file)
+        follow(predictor)
+        assert status_of(predictor).store_error is None
+
+
+def test_a_run_that_is_gone_keeps_no_journal_and_a_repointed_link_changes_none(run, original):
+    link, other = run.with_name("current"), shutil.copytree(original, run.with_name("other"))
+    link.symlink_to(run)
+    with Predictor(link) as predictor, Predictor(other) as orphan:
+        link.unlink()
+        link.symlink_to(other)
+        predictor.add_events(LATER[:1])
+        assert (run / "journal").exists()
+        assert not (other / "journal").exists()
+        shutil.rmtree(other)
+        with pytest.raises(InputError, match="moved or deleted") as caught:
+            orphan.add_events(LATER[:1])
+        assert isinstance(caught.value, StoreError)
+        follow(orphan)
+        assert status_of(orphan).store_error
+        assert not other.exists()
+
+
+@pytest.mark.parametrize("fate", ["killed", "frozen"])
+def test_scoring_outlasts_postgres_and_writing_resumes(
+    original, postgres, fate, expected, monkeypatch
+):
+    monkeypatch.setattr("gmtctr.live.store.postgres.ANSWER_SECONDS", 1)
+    monkeypatch.setattr("gmtctr.live.store.postgres.CONNECT_SECONDS", 2)
+
+    def fails(predictor, before):
+        np.testing.assert_array_equal(predictor.score(ASKED), before)
+        with pytest.raises(StoreError, match=r"127\.0\.0\.1.*cannot be used") as caught:
+            predictor.add_events(NAMED[30:])
+        assert postgres.password not in str(caught.value)
+        while not status_of(predictor).store_error:
+            time.sleep(0.01)
+
+    with Predictor(original, events=postgres.new_database()) as predictor:
+        predictor.add_events(NAMED[:30])
+        follow(predictor)
+        before = predictor.score(ASKED)
+        if fate == "frozen":
+            with postgres.frozen():
+                fails(predictor, before)
+        else:
+            postgres.kill()
+            try:
+                fails(predictor, before)
+            finally:
+                postgres.start()
+        assert predictor.add_events(NAMED) == Added(added=30, repeated=30)
+        assert_close(predictor.score(ASKED), expected)
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("postgresql://me:s3cret@127.0.0.1:{port}/db", "put it in PGPASSWORD"),
+        ("postgresql://me:s3cret/@x@127.0.0.1:{port}/db", "put it in PGPASSWORD"),
+        ("postgresql://127.0.0.1:{port}/db?password=s3cret", "put it in PGPASSWORD"),
+        ("mysql://me@127.0.0.1:{port}/s3cret", "an SQLite file, or postgresql://"),
+        ("typo.db", "There is no event store at"),
+    ],
+)
+def test_a_wrong_address_is_refused_without_its_password(
+    original, address, message, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gmtctr.live.store.postgres.create_engine", pytest.fail)
+    events = f"events={address.format(port=5432)}"
+    assert main(["predict", f"run={original}", "input=a.csv", "output=b.csv", events]) == 1
+    said = capsys.readouterr().err
+    assert message in said
+    assert "s3cret" not in said
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_event_far_ahead_of_the_clock_is_refused_or_shifts_nothing(run, expected):
+    hour, now = 3600, int(time.time())
+    ahead = LATER[:1].assign(user="far", item="away", time=now + 20 * hour)
+    with Predictor(run, skew="2d") as lenient:
+        lenient.add_events(pd.concat([LATER, ahead]))
+        assert np.abs(lenient.score(ASKED) - expected[:40]).max() > 1e-4
+    with Predictor(run) as predictor:
+        assert_close(predictor.score(ASKED), expected)
+        with pytest.raises(InputError, match="more than 15h ahead of this machine's clock"):
+            predictor.add_events(ahead)
+        assert predictor.add_events(ahead.assign(time=now + 14 * hour)).added == 1
+    with pytest.raises(InputError, match="skew: 'soon' is not a duration"):
+        Predictor(run, skew="soon")
+
+
+@pytest.mark.parametrize("start", [0, 4_000_000_000], ids=["relative", "in the future"])
+def test_a_log_that_is_not_on_the_clock_takes_later_events(start, tmp_path):
+    rows = ROWS.assign(time=ROWS["time"] - ROWS["time"].min() + start)
+    run, _ = train_on(rows, tmp_path, "model=popularity")
+    week_later = LATER[:1].assign(time=rows["time"].max() + 7 * 86_400)
+    with pytest.raises(InputError, match="more than 1d after the newest event"):
+        gmtctr.update(run, week_later, skew="1d")
+    assert gmtctr.update(run, week_later).added == 1
