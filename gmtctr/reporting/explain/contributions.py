@@ -12,6 +12,7 @@ from gmtctr.reporting.explain.mixing import Mixer
 from gmtctr.reporting.explain.parts import Part, Parts
 from gmtctr.reporting.explain.shapley import ShapleySplitter
 from gmtctr.reporting.explain.trees import TreeSplitter
+from gmtctr.reporting.explain.values import one_line
 from gmtctr.runs.fitted import FittedModel, FittedNetwork, FittedTrees
 
 
@@ -42,6 +43,14 @@ class ContributionExplainer:
             self._loader.scoring(candidates.table, page), self._loader.inputs, self._parts
         )
         values = self._parts.values(mixer.copies(torch.from_numpy(page == row).nonzero()[0]), given)
+        table, dataset = candidates.table, self._loader.dataset
+        texts = {
+            (role, column): one_line(text or "")
+            for role in dataset.settings.roots
+            for column, text in dataset.entities[role]
+            .text(getattr(table, role)[row], table.as_of[row])
+            .items()
+        }
         if self._parts.page is not None:
             values[self._parts.page] = f"{len(page) - 1} other{'s' * (len(page) != 2)}"
         parts = []
@@ -50,6 +59,8 @@ class ContributionExplainer:
                 self._counter(k, values[k], effects[k]) for k in part.inputs if part.kind == "block"
             ]
             value = "" if counters else values.get(part.inputs[0], "")
+            if part.kind == "column":
+                value = texts.get((part.owner, part.name), value)
             if self._splitter.splits_blocks:
                 counters = self._largest_first(counters, "effect")
             own = {"value": value, "effect": self.by_target(effect), "counters": counters}

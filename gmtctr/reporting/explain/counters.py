@@ -67,13 +67,15 @@ def counters_of(loader: Loader) -> list[Counter]:
 
 
 def in_units(counters: Sequence[Counter], scaled: Sequence[float]) -> list[str]:
-    """Each value as text. A mean over no impressions is only the log's average, so it is left out."""
+    """Each value as text. A mean over no impressions is left out: it is just the average."""
     texts = {counter.name: counter.unit(x) for counter, x in zip(counters, scaled, strict=True)}
     shown = []
     for counter in counters:
         pool, _, last = counter.name.rpartition(".")
         count = f"{counter.role if counter.block == 'tally' else pool}.count"
-        is_mean = counter.block in ("tally", "window", "trend") and (last.isdigit() or last == "rate")
+        is_mean = counter.block in ("tally", "window", "trend") and (
+            last.isdigit() or last == "rate"
+        )
         shown.append("no impressions" if is_mean and texts[count] == "0" else texts[counter.name])
     return shown
 
@@ -105,6 +107,7 @@ class _Glossary:
         """A column that the glossary lacks is labelled by its own name, and has no unit."""
         blocks = {"tally": self._tally, "window": self._window, "trend": self._trend}
         blocks |= {"votes": self._votes, "affinity": self._affinity, "events": self._events}
+        blocks |= {"content": self._content}
         entries = blocks[block]() if block in blocks else ()
         known = {name: (label, unit) for name, label, unit in entries}
         for name in names:
@@ -168,6 +171,20 @@ class _Glossary:
             alike = "the same" if field.kind == "categorical" else "similar"
             label = f"How this user took to items with {alike} {words(field.name)}"
             yield f"affinity.{field.name}", label, _index
+
+    def _content(self) -> _Entries:
+        for field in self._source.dataset.entities[ITEM].encoders.vector_fields:
+            name, column = f"content.{field.name}", words(field.name)
+            likeness = f"Likeness of this item's {column} to"
+            yield f"{name}.clicked", f"{likeness} what this user clicked", _index
+            yield f"{name}.skipped", f"{likeness} what this user skipped", _index
+            yield f"{name}.nearest", f"{likeness} the closest item that this user clicked", _index
+            yield f"{name}.lift", f"How this user took to items with similar {column}", _index
+            yield (
+                f"{name}.close_lift",
+                f"How this user took to items with very similar {column}",
+                _index,
+            )
 
     def _events(self) -> _Entries:
         own = ("by this user", "on this item")[self._source.side]

@@ -78,7 +78,7 @@ def build_explanation(
             "score": float(scores[0]),
             "scores": dict(zip(dataset.settings.target_names, scores.tolist(), strict=True)),
             "given": own,
-            "title": titles.of(ITEM, own.get(dataset.settings.item or "", "")),
+            "title": titles.of(ITEM, own.get(dataset.settings.item or "", ""), table.as_of[row]),
             **(attention.row(candidates, row, own) if attention else {}),
             "contributions": contributions.row(candidates, row, own),
         }

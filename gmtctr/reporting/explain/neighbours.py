@@ -64,7 +64,7 @@ class NeighbourExplainer:
         assert loader.view
         self._parts, self._titles = parts, titles
         self._model, self._loader, self._graph = model, loader, loader.view.graph
-        self._sample = Sampler(self._graph, loader.view.recipe)
+        self._sample = Sampler(self._graph, loader.view.recipe, loader.dataset)
         self._decode, data = Decoder(loader.dataset), loader.dataset.settings
         self._columns = {name: table.key for name, table in data.tables.items()} | data.roots
 
@@ -106,7 +106,7 @@ class NeighbourExplainer:
             nodes.append(
                 {"type": name, "id": raw, "side": node["side"], "root": i < 2, "kind": kind}
                 | {"values": values[i], "change_without": changes[i]}
-                | {"label": label, "title": self._titles.of(node["type"], raw)}
+                | {"label": label, "title": self._titles.of(node["type"], raw, table.as_of[row])}
             )
         order = sorted(
             range(len(nodes)), key=lambda i: (nodes[i]["side"] == ITEM, i > 1, nodes[i]["kind"])
@@ -160,7 +160,7 @@ class NeighbourExplainer:
         for fields, typed in zip(self._loader.inputs.node_fields, found.types, strict=True):
             for index in typed.index.tolist():
                 pairs = zip(fields, self._decode(fields, typed.values, index), strict=True)
-                by_type.append({field.name: text for field, text in pairs if not field.is_id})
+                by_type.append({f.name: t for f, t in pairs if not (f.is_id or f.kind == "vector")})
         return [by_type[place] for place in found.place.tolist()]
 
     @torch.no_grad()

@@ -1,6 +1,6 @@
 """The titles of items, which are shown beside their IDs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,9 +8,8 @@ import pyarrow.compute as pc
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.schema import ITEM, DataSettings
 from gmtctr.io.names import type_suffix, words
+from gmtctr.reporting.explain.values import one_line
 from gmtctr.runs.folder import Run
-
-LONGEST = 200  # characters
 
 
 def title_column(data: DataSettings, columns: Iterable[str]) -> str | None:
@@ -25,19 +24,26 @@ def title_column(data: DataSettings, columns: Iterable[str]) -> str | None:
 
 
 class Titles:
-    """Looks in the explained rows, and then in the run's test rows."""
+    """Looks in the item table's text, then in the explained rows, then in the run's test rows."""
 
     def __init__(self, run: Run, dataset: Dataset, given: tuple[pa.Array, pa.Array] | None) -> None:
         self._sources = [given] if given else []
-        data = dataset.settings
+        data, self._items = dataset.settings, dataset.entities.get(ITEM)
+        texts = list(self._items.texts) if self._items else []
+        self._column = title_column(data, texts) or next(iter(texts), None)
         if data.item and run.has_predictions and (column := title_column(data, data.keep)):
             kept = run.predictions().group_by([ITEM, column], use_threads=False).aggregate([])
             self._sources.append((kept[ITEM].cast(pa.string()), kept[column].cast(pa.string())))
 
-    def of(self, kind: str, raw_id: str) -> str | None:
-        """On one line, and cut short if it is long."""
-        for ids, titles in self._sources if kind == ITEM and raw_id else ():
-            for title in pc.unique(titles.filter(pc.equal(ids, raw_id))).to_pylist():
-                if title := " ".join((title or "").split()):
-                    return title if len(title) <= LONGEST else f"{title[: LONGEST - 1]}…"
-        return None
+    def of(self, kind: str, raw_id: str, time: int) -> str | None:
+        """The title of a node, as a row at this time reads it. Only items have one."""
+        if kind != ITEM or not raw_id:
+            return None
+        return next(filter(None, map(one_line, self._found(raw_id, time))), None)
+
+    def _found(self, raw_id: str, time: int) -> Iterator[str]:
+        if self._items and self._column:
+            (node,) = self._items.find(pa.array([raw_id], pa.large_string()))
+            yield self._items.text(node, time)[self._column] or ""
+        for ids, titles in self._sources:
+            yield from pc.unique(titles.filter(pc.equal(ids, raw_id))).drop_null().to_pylist()

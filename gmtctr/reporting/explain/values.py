@@ -15,6 +15,7 @@ from gmtctr.data.fields import PADDING, Field
 from gmtctr.nn.embedding import FieldValues
 
 RARE = "(rare or new)"
+_LONGEST = 200  # characters of a title or a text
 # Where `FieldValues` holds each kind of field: as the columns of one tensor, or a tensor for each.
 _HOLDERS = {"categorical": "categories", "list": "lists", "numeric": "numbers", "vector": "vectors"}
 
@@ -66,7 +67,9 @@ class Decoder:
     def _text(self, field: Field, cells: list[Any]) -> str:
         if field in self._known:
             return "|".join(self._known[field][code].as_py() for code in cells if code != PADDING)
-        return self._number(field, cells[0]) if field.kind == "numeric" else ""
+        if field.kind == "vector":
+            return ("(text)" if field.is_text else "(vector)") if any(cells) else ""
+        return self._number(field, cells[0])
 
     def _number(self, field: Field, scaled: float) -> str:
         if (scale := self._fitted.get(field)) is None:
@@ -74,6 +77,12 @@ class Decoder:
         number = np.interp(scaled, scale["scaled"].to_numpy(), scale["value"].to_numpy())
         text = np.format_float_positional(number, 5, fractional=False, trim="-")
         return text if scaled else f"{text} or missing"
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, and cut short if it is long."""
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
 
 
 def rounded(weights: ArrayLike) -> list[Any]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gmtctr.data.dataset import EVENT, Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import ITEM, USER
+from gmtctr.graph.recipe import NEAREST
 from gmtctr.io.names import type_suffix
 
 MASK_RULES = {
@@ -19,6 +20,7 @@ _ROW_BLOCKS = {
     "trend": "How popular the item is now",
     "votes": "How people with similar taste took to the item",
     "affinity": "How the user took to similar items",
+    "content": "How close the item's content is to what the user clicked",
     "events": "The {role}'s other events",
     "page": "How the item compares with the others on its page",
 }
@@ -77,6 +79,8 @@ def neighbour_label(dataset: Dataset, kind: str, side: str, ties: Sequence[tuple
 
 
 def _clause(dataset: Dataset, role: str, relation: str, is_column: bool) -> str:
+    if relation == NEAREST:
+        return f"that is similar in content to the {role}"
     if is_column:
         return f"whose {relation_words(dataset, relation)} is the {role}"
     if any(relation == r.name for r in dataset.event_relations):

@@ -43,7 +43,7 @@ def run_of(shop, tmp_path_factory):
     data |= {"page": "page", "position": "slot", "outcomes": ["watched"]}
     data |= {"targets": [{"name": "bought", "given": "click"}]}
     options = {
-        "gmt": [*SMALL, "model.scoring_draws=3"],
+        "gmt": [*SMALL, "model.scoring_draws=2"],
         "gmt_page": SMALL,
         "din": ["trainer.max_steps=5"],
         "autoint": ["trainer.max_steps=5", "features.page=true"],
@@ -212,3 +212,32 @@ def test_titles_stand_beside_ids_and_stay_text(run_of, tmp_path, capsys):
 def test_only_a_column_that_names_the_item_is_a_title(run_of, columns, expected):
     data = Run.open(run_of("lightgbm")).dataset().settings
     assert title_column(data.model_copy(update={"item": "product_id"}), columns) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("gmt", SMALL), ("lightgbm", ["model.trees=9", "model.min_rows_in_leaf=9"])],
+)
+def test_a_text_or_a_vector_is_one_part_and_a_title_comes_from_the_item_table(
+    tmp_path, name, options
+):
+    items, rows = planted_items()[["item"]], planted(400)
+    words = np.where(items.index % 2, "winter sale", "football final")
+    items = items.assign(blurb="read on", title=words + (" " + items["item"]))
+    items["picture"] = [str([k % 2 - 0.5, k / 20, 0.25]) for k in items.index]
+    items.to_csv(tmp_path / "items.csv", index=False)
+    data = {"items": tmp_path / "items.csv", "text": ["blurb", "title"], "vectors": ["picture"]}
+    run, _ = train_on(rows, tmp_path, f"model={name}", *options, **data)
+    (row,) = gmtctr.explain(run, rows[-1:].assign(item="i20"))["rows"]  # never shown before
+    baseline, parts = row["contributions"].values()
+    total = baseline["click"] + sum(part["effect"]["click"] for part in parts)
+    assert total == pytest.approx(row["score"], abs=1e-6)
+    columns = {part["name"]: part for part in parts if part["kind"] == "column"}
+    assert {*columns} == {"user", "item", "blurb", "title", "picture"}
+    assert row["title"] == columns["title"]["value"] == "football final i20"
+    assert columns["title"]["effect"]["click"] or columns["picture"]["effect"]["click"]
+    assert not [c for part in parts for c in part["counters"] if ", for this" in c["label"]]
+    if name == "gmt":
+        near = [n for n in row["nodes"] if "similar in content to the item" in n["label"]]
+        assert near
+        assert all(node["title"].endswith(f" {node['id']}") for node in near)
