@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.serving.export import export_run
-from gmtctr.serving.settings import ServerSettings
+from gmtctr.serving.settings import ServerSettings, Source
 from gmtctr.storage import refuse_occupied, staged
 from gmtctr.storage.copying import copy_entry
 
@@ -176,6 +176,8 @@ def serve(
     visibility: str | None = None,
     delay: str | None = None,
     until: str | None = None,
+    events: StrPath | None = None,
+    skew: str | None = None,
     **settings: Any,
 ) -> None:
     """Answer HTTP requests with a run, until SIGTERM or Ctrl-C. `settings` are the command's."""
@@ -183,9 +185,10 @@ def serve(
     token = server.token()
     with needs_extra("serve", "gmtctr serve"):
         from gmtctr.serving.server import run_server
-    run_server(
-        server, token, lambda: Predictor(run, visibility=visibility, delay=delay, until=until)
-    )
+    options = {"visibility": visibility, "delay": delay, "until": until}
+    options |= {"events": events and fspath(events), "skew": skew}
+    given = {name: value for name, value in options.items() if value is not None}
+    run_server(server, token, Source(_path(run).absolute(), given))
 
 
 def export(run: StrPath, *, out: StrPath) -> float:

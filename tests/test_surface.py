@@ -129,8 +129,8 @@ def model_settings():
 
 def routes():
     columns = columns_of(DataSettings(path="", label="click"))
-    service = SimpleNamespace(predictor=SimpleNamespace(columns=columns), warm=None)
-    description = build_app(service, ServerSettings()).openapi()
+    switch = SimpleNamespace(current=SimpleNamespace(predictor=SimpleNamespace(columns=columns)))
+    description = build_app(switch, ServerSettings()).openapi()
 
     def members(body):
         name = body.get("content", {}).get("application/json", {}).get("schema", {}).get("$ref")

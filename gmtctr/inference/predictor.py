@@ -1,6 +1,6 @@
 """The public way to score with a run, and to tell it what has happened since."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection as Connection
 
+from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
 from gmtctr.inference.gathering import add_frames
@@ -19,7 +20,7 @@ from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import cell_table, frame_table, source_of
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin
-from gmtctr.live.changes import Columns, columns_of, scoring_columns
+from gmtctr.live.changes import Change, Columns, columns_of, scoring_columns
 from gmtctr.live.store.ledger import Added
 from gmtctr.runs.mapped import MappedFiles
 
@@ -190,6 +191,15 @@ class Status(NamedTuple):
 
 def mapped_files_of(predictor: Predictor) -> MappedFiles:
     return predictor._scorer.mapped
+
+
+def data_settings_of(predictor: Predictor) -> DataSettings:
+    return predictor._data
+
+
+def watch(predictor: Predictor, listener: Callable[[Sequence[Change], int], None]) -> None:
+    """From now on, the `listener` hears of each change, as `Follower.listener` describes."""
+    predictor._scorer.follower.listener = listener
 
 
 def status_of(predictor: Predictor) -> Status:

@@ -1,6 +1,6 @@
 """The candidates of one request: their columns, and the order that their scores give."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.frames import Shared, check_repeated
+from gmtctr.io.frames import Shared, check_repeated, source_of
 from gmtctr.io.names import plain_name
 
 
@@ -29,7 +29,9 @@ class RankRequest:
         if not isinstance(context, Mapping):
             raise InputError("context must map column names to values.")
         self._user, self._item, self.ids = (data.user, user), data.item, list(items)
-        self._shared = [(str(name), cell) for name, cell in context.items()]
+        read = filter(None, (*data.scored_columns, data.time))
+        self._fields = [plain_name(source_of(name, data.derive)) for name in read]
+        self._shared = list(self._flattened(context))
         self._own: dict[str, dict[int, Any]] = {}  # by plain name, and then by the item's place
         for row, item in enumerate(self.ids):
             if isinstance(item, Mapping):
@@ -38,9 +40,20 @@ class RankRequest:
             if plain_name(name) in map(plain_name, data.roots.values()):
                 raise InputError(f"context has '{name}', which user and items give. Leave it out.")
 
+    def _flattened(self, cells: Mapping[Any, Any], outer: str = "") -> Iterator[tuple[str, Any]]:
+        """An object that holds fields of the log gives those, under names such as `device.os`."""
+        for key, cell in cells.items():
+            name = f"{outer}{key}"
+            if isinstance(cell, Mapping) and any(
+                field.startswith(f"{plain_name(name)}.") for field in self._fields
+            ):
+                yield from self._flattened(cell, f"{name}.")
+            elif not outer or plain_name(name) in self._fields:
+                yield name, cell
+
     def _take_apart(self, row: int, item: Mapping[Any, Any]) -> object:
         """Keep an item's own context, and return its ID."""
-        cells = {plain_name(str(name)): cell for name, cell in item.items()}
+        cells = {plain_name(name): cell for name, cell in self._flattened(item)}
         if not (key := next((k for k in (plain_name(self._item), "item") if k in cells), None)):
             raise InputError(f"items, row {row + 1}: an object needs its ID under 'item'.")
         identity = cells.pop(key)

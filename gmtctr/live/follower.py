@@ -1,7 +1,7 @@
 """Keeps a data set and its graph up to date with a journal or a store, in memory."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Event, Lock, RLock, Thread
 
@@ -69,6 +69,9 @@ class Follower:
         self.error: str | None = None  # why the ledger could not be read, the last time
         self.newest: int | None = None
         self.in_background = False  # whether some thread calls `keep_up` from time to time
+        # It is given changes before any score sees them, and the last number that scores may have
+        # seen. Changes that are replayed come again.
+        self.listener: Callable[[Sequence[Change], int], None] = lambda changes, seen: None
 
     @property
     def lag(self) -> int:
@@ -180,6 +183,7 @@ class Follower:
         return bool(self._state and self._state.data) and count <= IN_PLACE
 
     def _apply(self, changes: Sequence[Change], head: Head) -> None:
+        self.listener(changes, self._seen.last)
         if any(is_relation(change.entity) for change in changes):
             self._rebuild(head)
             return
@@ -212,12 +216,16 @@ class Follower:
     def _replayed(self, base: Snapshot, last: int, room: int) -> LiveState | None:
         """None if the room is too small."""
         with suppress(NoRoomError):
-            parts = self._feed.between(base.last, last)
+            parts = map(self._announced, self._feed.between(base.last, last))
             state = LiveState(base, next(parts, []), room, self._skew)
             for changes in parts:
                 state.add(changes)
             return state
         return None
+
+    def _announced(self, changes: list[Change]) -> list[Change]:
+        self.listener(changes, self._seen.last)
+        return changes
 
     def _swap(self, state: LiveState, head: Head) -> None:
         with self._scoring:

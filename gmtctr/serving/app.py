@@ -1,22 +1,28 @@
 """The routes."""
 
+import asyncio
 import math
-from collections.abc import AsyncIterator, Sized
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sized
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from typing import Any
 
-import pandas as pd
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
-from fastapi.security import HTTPBearer
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
 
 from gmtctr.errors import InputError
-from gmtctr.runs.mapped import OverwrittenError
-from gmtctr.serving.gate import HEALTH, UPLOAD_SECONDS, Gate, refusal
+from gmtctr.serving.gate import (
+    HEALTH,
+    METRICS,
+    RUN_HEADER,
+    UPLOAD_SECONDS,
+    Gate,
+    unless_left,
+)
 from gmtctr.serving.messages import (
     SPARE_KEYS,
     Candidates,
@@ -26,68 +32,91 @@ from gmtctr.serving.messages import (
     Ranking,
     Receipt,
     Refusal,
+    Reload,
+    Reloaded,
     Rows,
     Scores,
     as_frame,
+    check_lengths,
     name_columns,
 )
-from gmtctr.serving.monitor import Monitor
+from gmtctr.serving.reloading import Switch
 from gmtctr.serving.service import Service
 from gmtctr.serving.settings import ServerSettings
 
 
-def build_app(service: Service, settings: ServerSettings, token: str | None = None) -> FastAPI:
-    """The app closes `service` when it stops."""
+def build_app(
+    switch: Switch,
+    settings: ServerSettings,
+    token: str | None = None,
+    reload_all: Callable[[], Awaitable[Reloaded]] | None = None,
+) -> FastAPI:
+    """The app closes `switch` when it stops. One of several workers gives `reload_all`."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async def keep_gauges() -> None:
+            """Another worker may be the one that is asked for them."""
+            while True:
+                switch.current.note_status()
+                await asyncio.sleep(1)
+
+        keeping = asyncio.create_task(keep_gauges())
         yield
-        service.close()
+        keeping.cancel()
+        await switch.close()
 
     app = FastAPIOffline(
         title="gmtctr",
         version="1",
-        description="Click probabilities from one run, which learns of new events as they come.",
+        description="Click probabilities from a run, which learns of new events as they come. "
+        f"The header {RUN_HEADER} of each answer has the ID of the run that gave it.",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # keeps the page from calling swagger.io
         redirect_slashes=False,
         lifespan=lifespan,
-        exception_handlers={
-            InputError: _bad_input,
-            OverwrittenError: _overwritten,
-            RequestValidationError: _malformed,
-            500: _failed,
-        },
     )
-    monitor = Monitor()
-    # The gate checks the token. This only describes it, for the makers of clients.
-    guarded = [Depends(HTTPBearer(auto_error=False))] if token else []
-    routes = _predictor_routes(service, settings, monitor)
-    app.include_router(routes, dependencies=guarded, responses=_refusals(settings))
+    refusals = _refusals(settings)
+    _add_predictor_routes(app, switch, settings, refusals)
 
-    unready = {"model": Refusal, "description": "Warming up, or the run was overwritten."}
+    kept = {"model": Refusal, "description": "The new run is refused, and the old one goes on."}
+    refused = refusals | {409: kept}
+
+    @app.post("/v1/reload", response_model=Reloaded, responses=dict(sorted(refused.items())))
+    async def reload(body: Reload, request: Request) -> Response:
+        """Load the run that run= now names, warm it, and answer with it from then on."""
+        outcome = await (reload_all or switch.reload)()
+        request.scope["service"] = switch.current
+        return _answer(outcome.model_dump())
+
+    unready = {"model": Refusal, "description": "Warming up, or the run or its store is unusable."}
 
     @app.get(HEALTH, responses={503: unready})
-    async def health() -> Health:
-        """Whether the server is ready. This needs no token."""
-        service.mapped.check()
+    async def health(request: Request) -> Health:
+        """Whether the server can score and store events. This needs no token."""
+        _service(request).check_health()
         return Health(status="ok")
 
-    @app.get("/metrics", dependencies=guarded, response_class=PlainTextResponse)
-    async def metrics() -> Response:
+    @app.get(METRICS, response_class=PlainTextResponse)
+    async def metrics(request: Request) -> Response:
         """Counts and times, for Prometheus."""
-        return Response(generate_latest(monitor.registry), media_type=CONTENT_TYPE_LATEST)
+        _service(request).note_status()
+        return Response(switch.monitor.text(), media_type=CONTENT_TYPE_LATEST)
 
     description = app.openapi()
-    name_columns(description["components"]["schemas"], service.predictor.columns)
+    name_columns(description["components"]["schemas"], switch.current.predictor.columns)
+    if token:
+        _describe_token(description)
     app.openapi = lambda: description  # type: ignore[method-assign]
-    app.add_middleware(Gate, settings, token, service.warm, monitor, set(description["paths"]))
+    calls = [own for own in app.routes if isinstance(own, APIRoute) and own.methods == {"POST"}]
+    app.add_middleware(Gate, settings, token, switch, calls)
     return app
 
 
-def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monitor) -> APIRouter:
-    router, predictor = APIRouter(prefix="/v1"), service.predictor
-    columns = predictor.columns
+def _add_predictor_routes(
+    app: FastAPI, switch: Switch, settings: ServerSettings, refusals: dict[int | str, Any]
+) -> None:
+    columns = switch.current.predictor.columns  # A reload keeps them.
 
     def limit(rows: Sized) -> None:
         if len(rows) > settings.max_rows:
@@ -95,61 +124,64 @@ def _predictor_routes(service: Service, settings: ServerSettings, monitor: Monit
                 f"The request has {len(rows)} rows, over max_rows={settings.max_rows}. Split it."
             )
 
-    @router.post("/score")
-    async def score(body: Rows) -> Scores:
+    @app.post("/v1/score", response_model=Scores, responses=refusals)
+    async def score(body: Rows, request: Request) -> Response:
         """A click probability for each row, in order. No row becomes history."""
         limit(body.rows)
-        scores = await service.scoring(
-            lambda: predictor.score_targets(as_frame(body.rows, columns.scoring))
-        )
-        monitor.scored.inc(len(scores))
-        return Scores(**_as_lists(scores.replace(math.nan, None)))
+        check_lengths("rows", body.rows, columns.context)
+        rows = as_frame(body.rows, columns.scoring)
+        scores = await unless_left(request, _service(request).score(rows))
+        return _answer({str(name): _or_null(own.tolist()) for name, own in scores.items()})
 
-    @router.post("/rank")
-    async def rank(body: Candidates) -> Ranking:
+    @app.post("/v1/rank", response_model=Ranking, responses=refusals)
+    async def rank(body: Candidates, request: Request) -> Response:
         """Candidate items for one user, the likeliest click first."""
         limit(body.items)
         if len(body.context) > len(columns.context) + SPARE_KEYS:
             raise InputError(f"context has {len(body.context):,} keys. Send those the run reads.")
-        ranked = await service.scoring(
-            lambda: predictor.rank(
-                body.user,
-                body.items,
-                body.context,
-                body.top,
-                weights=body.weights,
-                value=body.value,
-            )
-        )
-        monitor.scored.inc(len(body.items))
-        return Ranking(**_as_lists(ranked))
+        contexts = [body.context, *(item for item in body.items if isinstance(item, dict))]
+        check_lengths("context and items", contexts, columns.context)
+        return _answer(await unless_left(request, _service(request).rank(body)))
 
-    @router.post("/events")
-    async def events(body: Events) -> Receipt:
+    @app.post("/v1/events", response_model=Receipt, responses=refusals)
+    async def events(body: Events, request: Request) -> Response:
         """Add log rows, all or none. Once answered, they are on disk and later rows see them."""
         limit(body.rows)
-        counts = await service.updating(
-            lambda: predictor.add_events(as_frame(body.rows, columns.events))
-        )
-        for result, count in asdict(counts).items():
-            monitor.events.labels(result).inc(count)
-        return Receipt(**asdict(counts))
+        check_lengths("rows", body.rows, columns.context)
+        counts = asdict(await _service(request).add_events(as_frame(body.rows, columns.events)))
+        for result, count in counts.items():
+            switch.monitor.events.labels(result).inc(count)
+        return _answer(counts)
 
-    @router.post("/entities")
-    async def entities(body: Entities) -> Receipt:
+    @app.post("/v1/entities", response_model=Receipt, responses=refusals)
+    async def entities(body: Entities, request: Request) -> Response:
         """Add users, items or other entities with their features: all the rows, or none."""
         limit(body.rows)
-        counts = await service.updating(
-            lambda: predictor.add_entities(body.kind, as_frame(body.rows))
-        )
-        return Receipt(**asdict(counts))
-
-    return router
+        return _answer(asdict(await _service(request).add_entities(body.kind, as_frame(body.rows))))
 
 
-def _as_lists(frame: pd.DataFrame) -> dict[str, list[Any]]:
+def _service(request: Request) -> Service:
+    return request.scope["service"]
+
+
+def _answer(members: Mapping[str, Any]) -> Response:
+    """FastAPI would check each value against the answer's model again."""
     plural = {"item": "items", "score": "scores"}
-    return {plural.get(name, name): frame[name].tolist() for name in frame.columns}
+    body = to_json({plural.get(name, name): value for name, value in members.items()})
+    return Response(body, media_type="application/json")
+
+
+def _or_null(scores: Iterable[float]) -> list[float | None]:
+    return [None if math.isnan(score) else score for score in scores]
+
+
+def _describe_token(description: dict[str, Any]) -> None:
+    """The gate checks the token. This only describes it, for the makers of clients."""
+    scheme = {"type": "http", "scheme": "bearer"}
+    description["components"]["securitySchemes"] = {"HTTPBearer": scheme}
+    for path in description["paths"].keys() - {HEALTH}:
+        for operation in description["paths"][path].values():
+            operation["security"] = [{"HTTPBearer": []}]
 
 
 def _refusals(settings: ServerSettings) -> dict[int | str, dict[str, Any]]:
@@ -161,28 +193,6 @@ def _refusals(settings: ServerSettings) -> dict[int | str, dict[str, Any]]:
         413: f"The body is over {settings.max_bytes} bytes.",
         415: "The Content-Type is not application/json.",
         422: f"A value cannot be used, or there are over {settings.max_rows} rows.",
-        503: f"Warming up, {settings.max_queue} requests under way, or an overwritten run.",
+        503: f"Warming up, {settings.max_queue} requests under way, or no usable run or store.",
     }
     return {status: {"model": Refusal, "description": cause} for status, cause in causes.items()}
-
-
-async def _bad_input(request: Request, error: InputError) -> Response:
-    return refusal(422, str(error))
-
-
-async def _overwritten(request: Request, error: OverwrittenError) -> Response:
-    return refusal(503, str(error))
-
-
-async def _malformed(request: Request, error: RequestValidationError) -> Response:
-    """Names the first fault. FastAPI's own answer would repeat the whole body for each."""
-    fault = error.errors()[0]
-    if fault["type"] == "json_invalid":
-        place = f"character {fault['loc'][-1]}"
-        return refusal(422, f"The body is not JSON: {fault['ctx']['error']}, at {place}.")
-    place = ".".join(str(part)[:60] for part in fault["loc"])
-    return refusal(422, f"{place}: {fault['msg']}.")
-
-
-async def _failed(request: Request, error: Exception) -> Response:
-    return refusal(500, "The server failed. Its log has the cause.")

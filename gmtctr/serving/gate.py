@@ -1,74 +1,106 @@
-"""What a request must pass before its body is parsed."""
+"""What a request must pass before it reaches its route, and the status of each refusal."""
 
 import asyncio
 import hmac
 import json
+import logging
 import time
-from collections.abc import Collection, Mapping
-from threading import Event
+from collections.abc import Awaitable, Iterable
+from functools import lru_cache
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gmtctr.serving.monitor import Monitor
+from gmtctr.errors import InputError, StoreError
+from gmtctr.runs.mapped import OverwrittenError
+from gmtctr.serving.reloading import ReloadError, Switch
 from gmtctr.serving.settings import ServerSettings, is_loopback
 
-HEALTH = "/healthz"
+log = logging.getLogger(__name__)
+
+HEALTH, METRICS, RUN_HEADER = "/healthz", "/metrics", "Gmtctr-Run"
 UPLOAD_SECONDS = 30
-_JSON, _LATER = "application/json", {"Retry-After": "1"}
+_LATER = {"Retry-After": "1"}
+_JSON = "application/json"
+_LEFT = 499  # the status of a request whose client has left, as nginx counts it
+
+Result = TypeVar("Result")
 
 
-def refusal(status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
-    # JSONResponse would fail on half a surrogate pair, which a cause may quote.
-    return Response(json.dumps({"detail": cause}), status, headers, _JSON)
+async def unless_left(request: Request, work: Awaitable[Result]) -> Result:
+    """Cancels `work` if the client leaves first. The request's body must have been read."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    leaving.add_done_callback(lambda _: working.cancel())
+    try:
+        return await working
+    except asyncio.CancelledError:
+        if leaving.done():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        leaving.cancel()
 
 
 class Gate:
-    """ASGI middleware that checks the caller, the queue and the body, and records metrics."""
+    """ASGI middleware that checks the caller, the queue and the body, and records metrics.
+
+    It gives each request the service that will answer it, as `scope["service"]`. It runs
+    the endpoints of the `calls` itself, since FastAPI's routing would slow every ranking.
+    """
 
     def __init__(
         self,
         app: ASGIApp,
         settings: ServerSettings,
         token: str | None,
-        warm: Event,
-        monitor: Monitor,
-        routes: Collection[str],
+        switch: Switch,
+        calls: Iterable[APIRoute],
     ) -> None:
-        self._app, self._settings, self._token, self._warm = app, settings, token, warm
-        self._monitor, self._routes = monitor, routes
+        self._app, self._settings, self._token = app, settings, token
+        self._switch, self._monitor = switch, switch.monitor
+        self._calls = {c.path: (c.endpoint, c.endpoint.__annotations__["body"]) for c in calls}
+        self._routes = {HEALTH, METRICS, *self._calls}
         self._queued = 0  # only the event loop's thread changes it
-        monitor.queued.set_function(lambda: self._queued)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         route = scope["path"] if scope["path"] in self._routes else "other"
-        start, status = time.perf_counter(), 500
+        start, status = time.perf_counter(), None
+        scope["service"] = service = self._switch.current
 
         async def noting(message: Message) -> None:
             nonlocal status
-            status = message.get("status", status)
+            if "status" in message:
+                status, run = message["status"], scope["service"].run_id.encode()
+                message["headers"] = [*message["headers"], (RUN_HEADER.lower().encode(), run)]
             await send(message)
 
+        service.requests += 1
         try:
             await self._admit(Request(scope, receive), route, noting)
-        except HTTPException as error:
-            await refusal(error.status_code, error.detail, error.headers)(scope, receive, noting)
         except ClientDisconnect:
-            status = 499  # as nginx counts it
+            pass
+        except Exception as error:
+            if status:
+                raise
+            await _refusal(error)(scope, receive, noting)
         finally:
-            self._monitor.requests.labels(route, status).inc()
+            service.requests -= 1
+            self._monitor.requests.labels(route, status or _LEFT).inc()
             self._monitor.seconds.labels(route).observe(time.perf_counter() - start)
 
     async def _admit(self, request: Request, route: str, send: Send) -> None:
         if route != HEALTH:
             self._check_caller(request)
-        is_api_call = request.method == "POST" and route.startswith("/v1/")
-        if (is_api_call or route == HEALTH) and not self._warm.is_set():
+        is_api_call = request.method == "POST" and route in self._calls
+        if (is_api_call or route == HEALTH) and not request.scope["service"].warm.is_set():
             raise HTTPException(503, "The server is warming up.", _LATER)
         if not is_api_call:
             return await self._app(request.scope, request.receive, send)
@@ -77,16 +109,16 @@ class Gate:
             raise HTTPException(415, f"Send JSON, with the header Content-Type: {_JSON}.")
         if self._queued >= (limit := self._settings.max_queue):
             raise HTTPException(503, f"The queue is full (max_queue={limit}). Try again.", _LATER)
+        endpoint, model = self._calls[route]
         self._queued += 1
+        self._monitor.queued.set(self._queued)
         try:
-            unread = [{"type": "http.request", "body": await self._body(request)}]
-
-            async def replay_body() -> Message:
-                return unread.pop() if unread else await request.receive()
-
-            await self._app(request.scope, replay_body, send)
+            body = _parsed(await self._body(request), model)
+            answer = await endpoint(body, request)
+            await answer(request.scope, request.receive, send)
         finally:
             self._queued -= 1
+            self._monitor.queued.set(self._queued)
 
     def _check_caller(self, request: Request) -> None:
         if self._token:
@@ -116,6 +148,42 @@ class Gate:
         return bytes(body)
 
 
+def _parsed(body: bytes, model: type[BaseModel]) -> BaseModel:
+    if not body:
+        raise InputError("body: Field required. For an empty one, send {}.")
+    try:
+        content = json.loads(body)
+    except json.JSONDecodeError as error:
+        raise InputError(f"The body is not JSON: {error.msg}, at character {error.pos}.") from None
+    except (ValueError, RecursionError):
+        cause = "The body is not UTF-8, is nested too deeply, or has an endless number."
+        raise HTTPException(400, cause) from None
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        place = ".".join(str(part)[:60] for part in ("body", *fault["loc"]))
+        raise InputError(f"{place}: {fault['msg']}.") from None
+
+
+def _refusal(error: Exception) -> Response:
+    cause, headers = str(error), None
+    if isinstance(error, HTTPException):
+        status, cause, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, StoreError | OverwrittenError):
+        status, headers = 503, _LATER
+    elif isinstance(error, ReloadError):
+        status = 409
+    elif isinstance(error, InputError):
+        status = 422
+    else:
+        log.error("A request failed.", exc_info=error)
+        status, cause = 500, "The server failed. Its log has the cause."
+    # JSONResponse would fail on half a surrogate pair, which a cause may quote.
+    return Response(json.dumps({"detail": cause}), status, headers, _JSON)
+
+
+@lru_cache(maxsize=16)
 def _names_loopback(host: str) -> bool:
     try:
         return is_loopback(urlsplit(f"//{host}").hostname or "")

@@ -1,8 +1,9 @@
 """The bodies of requests and answers, and JSON rows as a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, WithJsonSchema
 
@@ -12,8 +13,11 @@ from gmtctr.io.names import plain_name
 from gmtctr.live.changes import Columns
 
 SPARE_KEYS = 100  # so that a small body cannot stand for a huge table
+LONGEST_VALUE = 100_000  # characters
 _SCALARS = ["string", "number", "boolean", "null"]
-_VALUE = {"anyOf": [{"type": _SCALARS}, {"type": "array", "items": {"type": _SCALARS}}]}
+_VALUE = {
+    "anyOf": [{"type": [*_SCALARS, "object"]}, {"type": "array", "items": {"type": _SCALARS}}]
+}
 
 _Name = Annotated[str, Field(max_length=1000)]  # the limit also refuses half a surrogate pair
 Row = dict[_Name, Annotated[Any, WithJsonSchema(_VALUE)]]  # the predictor checks the values
@@ -75,6 +79,19 @@ class Receipt(BaseModel):
     dropped: int = Field(description="Rows that the run's data.drop leaves out.")
 
 
+class Reload(_Request):
+    pass
+
+
+class Reloaded(BaseModel):
+    run: str = Field(description="The ID of the run that now answers.")
+    previous: str = Field(description="The ID of the one that answered before.")
+    note: str | None = Field(None, description="What the new run does not see, if anything.")
+
+    def summary(self) -> str:
+        return f"Reloaded: run {self.run} replaces {self.previous}. {self.note or ''}".strip()
+
+
 class Health(BaseModel):
     status: str
 
@@ -97,6 +114,28 @@ def name_columns(schemas: dict[str, Any], columns: Columns) -> None:
     schemas["Candidates"]["properties"]["context"] |= row(columns.context, columns.time)
 
 
+def check_lengths(label: str, rows: Iterable[Mapping[str, Any]], read: Collection[str]) -> None:
+    """Refuses a long value in a column that is `read`, before any time goes into parsing it."""
+    read = set(map(plain_name, read))
+
+    def check(name: str, value: Any) -> None:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                if any(column.startswith(plain_name(f"{name}.{key}")) for column in read):
+                    check(f"{name}.{key}", inner)
+        elif len(str(value)) > LONGEST_VALUE and plain_name(name) in read:
+            raise InputError(
+                f"{label}: '{name}' has over {LONGEST_VALUE:,} characters. Shorten it."
+            )
+
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, list | dict) or (
+                type(value) is str and len(value) > LONGEST_VALUE
+            ):
+                check(name, value)
+
+
 def as_frame(rows: Sequence[Row], required: Collection[str] | None = None) -> pd.DataFrame:
     """A key that a row lacks is empty there, unless it is `required`, as all are by default."""
     keys = list(dict.fromkeys(key for row in rows for key in row)) or list(required or ())
@@ -104,9 +143,10 @@ def as_frame(rows: Sequence[Row], required: Collection[str] | None = None) -> pd
         raise InputError(f"The rows have {len(keys):,} different keys. Give each row the same.")
     check_width("rows", len(keys))
     needed = set(map(plain_name, keys if required is None else required))
+    needed |= {name.partition(".")[0] for name in needed - set(map(plain_name, keys))}  # nested
     for key in (key for key in keys if plain_name(key) in needed):
         if lacking := next((k for k, row in enumerate(rows, 1) if key not in row), None):
             raise InputError(f"rows, row {lacking}: no '{key}'. For no value, send null.")
     # As objects, or a long ID beside a null would become a float, and lose digits.
-    columns = {key: pd.Series([row.get(key) for row in rows], dtype=object) for key in keys}
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)))
+    cells = np.fromiter((row.get(k) for row in rows for k in keys), object, len(rows) * len(keys))
+    return pd.DataFrame(cells.reshape(len(rows), len(keys)), columns=keys, dtype=object)

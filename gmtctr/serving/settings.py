@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, field_validator
 
@@ -21,9 +23,21 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+@dataclass(frozen=True)
+class Source:
+    """What to serve."""
+
+    run: Path  # as it was named, so that a reload follows a link anew
+    options: Mapping[str, Any] = field(repr=False)  # those of `Predictor` that were given
+
+    def resolved(self) -> Path:
+        return Path(os.path.realpath(self.run))  # which, unlike `resolve`, survives a loop
+
+
 class ServerSettings(Settings):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8000  # 0 takes any free port
+    workers: Annotated[int, Field(ge=1, le=256)] = 1  # processes that answer on the one port
     token_file: str | None = None
     max_bytes: PositiveInt = 8_000_000  # of a request's body
     max_rows: PositiveInt = 10_000  # rows or items in one request

@@ -3,13 +3,9 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
-from fastapi.testclient import TestClient
 
-from gmtctr.inference.predictor import Predictor
-from gmtctr.serving.app import build_app
-from gmtctr.serving.service import Service
-from gmtctr.serving.settings import ServerSettings
 from tests.logs import planted, planted_items, train_on
+from tests.serving.clients import app_client
 
 LONG_ID = 1234567890123456789
 
@@ -44,18 +40,22 @@ def run(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "run")
 
 
+@pytest.fixture(scope="session")
+def successor(log, tmp_path_factory):
+    """Another run that takes the same requests."""
+    folder, data = tmp_path_factory.mktemp("successor"), {"context": ["surface", "price", "seen"]}
+    return train_on(log, folder, "model=popularity", **data)[0]
+
+
+@pytest.fixture(scope="session")
+def other(tmp_path_factory):
+    """A run with other columns."""
+    folder = tmp_path_factory.mktemp("other")
+    return train_on(planted(100, seed=1), folder, "model=lr", "trainer.max_steps=1")[0]
+
+
 @pytest.fixture
 def connect(run):
-    """Starts the app in this process, and gives a client, whose `service` is the app's."""
+    """Starts the app in this process, and gives a client."""
     with ExitStack() as stack:
-
-        def start(token=None, warm=True, folder=run, until=None, delay=None, **limits):
-            service = Service(Predictor(folder, until=until, delay=delay))
-            if warm:
-                service.warm_up().result()
-            app = build_app(service, ServerSettings(**limits), token)
-            client = TestClient(app, "http://127.0.0.1", raise_server_exceptions=False)
-            client.service = service
-            return stack.enter_context(client)
-
-        yield start
+        yield lambda folder=run, **settings: stack.enter_context(app_client(folder, **settings))

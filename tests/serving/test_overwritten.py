@@ -3,15 +3,8 @@ import shutil
 import pytest
 
 import gmtctr
-from tests.logs import planted, train_on
 
 ROWS = {"rows": [{"user": "u1", "item": "i2", "surface": "app", "price": 1, "seen": "app"}]}
-
-
-@pytest.fixture(scope="module")
-def other(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("other")
-    return train_on(planted(100, seed=1), folder, "model=lr", "trainer.max_steps=1")[0]
 
 
 def test_a_server_whose_run_is_overwritten_says_so_on_every_route(connect, run, other):

@@ -8,15 +8,15 @@ import pandas as pd
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, seed, settings
-from prometheus_client.parser import text_string_to_metric_families
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 import gmtctr
 from tests.logs import train_on
+from tests.serving.clients import samples
 
 ROW = {"user": "u1", "item": "i2", "surface": "app", "price": 0.5, "seen": "app|i2"}
-EVENT = ROW | {"time": 1_800_000_000, "click": 0, "watched": 0}
+EVENT = ROW | {"time": 1_700_100_000, "click": 0, "watched": 0}
 
 
 def post(client, route, rows, **more):
@@ -152,8 +152,7 @@ def test_metrics_count_answers_under_a_fixed_set_of_labels(connect):
     post(client, "events", [EVENT])
     for path in ("/one", "/v1/two", "/v1/score"):
         client.get(path)
-    families = text_string_to_metric_families(client.get("/metrics").text)
-    found = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+    found = samples(client.get("/metrics").text)
     assert {key[1:]: n for key, n in found.items() if key[0] == "gmtctr_requests_total"} == {
         ("/v1/score", "200"): 1,
         ("/v1/events", "200"): 1,

@@ -1,8 +1,8 @@
 """The command: how it starts, stops and survives. Nothing here listens beyond loopback."""
 
 import json
+import signal
 import socket
-import time
 from http.client import HTTPConnection
 
 import pytest
@@ -12,9 +12,10 @@ from gmtctr import InputError
 from gmtctr.inference.predictor import Predictor
 from gmtctr.serving.settings import ServerSettings
 from scripts.served import client, served
+from tests.serving.clients import wait_until
 
 ROW = {"user": "u1", "item": "i2", "surface": "app", "price": 0.5, "seen": ""}
-EVENT = {"rows": [ROW | {"time": 1_800_000_000, "click": 1, "watched": 9, "event_id": "a"}]}
+EVENT = {"rows": [ROW | {"time": 1_700_100_000, "click": 1, "watched": 9, "event_id": "a"}]}
 
 
 @pytest.fixture(autouse=True)
@@ -65,13 +66,6 @@ def test_a_failed_warm_up_stops_the_server(run, monkeypatch):
         gmtctr.serve(run, port=0)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def refuses_connections(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) != 0
@@ -84,6 +78,8 @@ def test_an_event_survives_a_kill_and_a_request_survives_sigterm(run):
         process.kill()
 
     with served(run) as (process, url), client(url) as http:
+        process.send_signal(signal.SIGHUP)
+        wait_until(lambda: 'gmtctr_reloads_total{result="done"} 1' in http.get("/metrics").text)
         assert http.post("/v1/events", json=EVENT).json()["repeated"] == 1
         port, body = http.base_url.port, json.dumps({"rows": [ROW]}).encode()
         slow = HTTPConnection("127.0.0.1", port)

@@ -7,15 +7,12 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from fastapi.testclient import TestClient
 from sklearn.metrics import roc_auc_score
 
 import gmtctr
 from gmtctr.models.heads import _logit_of_product
-from gmtctr.serving.app import build_app
-from gmtctr.serving.service import Service
-from gmtctr.serving.settings import ServerSettings
 from tests.logs import planted, train_on
+from tests.serving.clients import app_client
 
 ROWS = planted(2000)
 ROWS["saved"] = (ROWS["price"] > 0.6).astype(int)  # which has nothing to do with the click
@@ -92,10 +89,9 @@ def test_a_bad_ranking_request_names_its_fault(run, changes, message):
 
 
 def test_the_server_gives_every_target(run):
-    service = Service(predictor := gmtctr.Predictor(run))
-    service.warm_up().result()
     request = REQUEST | {"weights": WEIGHTS, "value": "bid"}
-    with TestClient(build_app(service, ServerSettings()), "http://localhost") as client:
+    with app_client(run) as client:
+        predictor = client.service.predictor
         expected = predictor.rank(**request).rename(columns={"item": "items", "score": "scores"})
         assert client.post("/v1/rank", json=request).json() == expected.to_dict("list")
         rows = ROWS[:3][["user", "item", "surface", "price"]]
