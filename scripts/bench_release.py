@@ -75,6 +75,15 @@ def install(source: Path, target: Path) -> None:
         shutil.copytree(source / configs, target / "gmtctr" / configs)
 
 
+def extract(revision: str, folder: Path) -> Path:
+    """Writes a commit's files under `folder`, and returns their root."""
+    archive = ["git", "archive", f"--output={folder / 'source.tar'}", revision]
+    if subprocess.run(archive, cwd=CHECKOUT, check=False).returncode:
+        raise SystemExit(f"git cannot archive {revision}.")
+    shutil.unpack_archive(folder / "source.tar", folder / "source")
+    return folder / "source"
+
+
 def resolved(run: Path) -> dict:
     """Keywords that repeat a run. Each group is a file, so that no config in conf/ takes part."""
     config = yaml.safe_load((run / "config.yaml").read_text(encoding="utf-8"))
@@ -191,11 +200,8 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, workers = Path(name), {}
-        archive = ["git", "archive", f"--output={folder / 'source.tar'}", options.revision]
-        if subprocess.run(archive, cwd=CHECKOUT, check=False).returncode:
-            raise SystemExit(f"git cannot archive {options.revision}.")
-        shutil.unpack_archive(folder / "source.tar", folder / "source")
-        for version, source in {"release": folder / "source", "checkout": CHECKOUT}.items():
+        sources = {"release": extract(options.revision, folder), "checkout": CHECKOUT}
+        for version, source in sources.items():
             install(source, folder / version)
             spawn = multiprocessing.get_context("spawn")
             worker = ProcessPoolExecutor(1, spawn, enter, [folder / version])

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from bench_serve import trained
+from bench_serve import Trained
 from served import client, served
 
 CLIENTS = 8
@@ -138,7 +138,7 @@ def kill(run: Path, traffic: Traffic, kills: int) -> None:
 def main(seconds: str = "120", kills: str = "20") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
-        traffic = Traffic(trained(run, ["data=simulated"])[0].to_dict("records"))
+        traffic = Traffic(Trained(run, ["data=simulated"]).rows.to_dict("records"))
         soak(run, traffic, float(seconds))
         kill(run, traffic, int(kills))
 
