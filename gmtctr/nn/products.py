@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from gmtctr.errors import InputError
+from gmtctr.nn.kernels.arrays import array, trains
 
 Sharing = Literal["all", "each", "interaction"]  # one matrix, one per field, or one per pair
 
@@ -23,18 +25,29 @@ class _BiInteraction(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, e: Tensor) -> Tensor:
-        context.save_for_backward(e)
-        return 0.5 * (e.sum(1).square() - e.square().sum(1))
+        from gmtctr.nn.kernels import passes
+
+        sums, out = (e.new_empty(len(e), e.shape[2]) for _ in range(2))
+        passes.bi_interaction(array(e.flatten(1)), array(sums), array(out))
+        context.save_for_backward(e, sums)
+        return out
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        (e,) = context.saved_tensors
-        return (e.sum(1, keepdim=True) - e).mul_(gradient.contiguous().unsqueeze(1))
+    @once_differentiable
+    def backward(context: Any, d_out: Tensor) -> Tensor:
+        from gmtctr.nn.kernels import passes
+
+        e, sums = context.saved_tensors
+        d_e = e.new_empty(e.shape)
+        passes.bi_interaction_backward(*map(array, (e.flatten(1), sums, d_out, d_e.flatten(1))))
+        return d_e
 
 
 def bi_interaction(e: Tensor) -> Tensor:
     """Σ_{i<j} e_i ⊙ e_j in time linear in the fields: (rows, dim)."""
-    return _BiInteraction.apply(e)
+    if trains(e, e.shape[2]):
+        return _BiInteraction.apply(e)
+    return 0.5 * (e.sum(1).square() - e.square().sum(1))
 
 
 def factorisation_machine(e: Tensor) -> Tensor:

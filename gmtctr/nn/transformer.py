@@ -4,9 +4,13 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from gmtctr.nn.attention import LINK_KINDS, attention_weights, masked_attention
 from gmtctr.nn.dropout import QuickDropout
+from gmtctr.nn.kernels import fused
+from gmtctr.nn.kernels.arrays import STRIP, fits
+from gmtctr.nn.rows import take_rows
 
 
 class MaskedLayer(nn.Module):
@@ -42,7 +46,7 @@ class MaskedLayer(nn.Module):
     ) -> Tensor:
         """(nodes, width)"""
         z = self._attend(masked_attention, h, offsets, masks, links)
-        return self._update(h, z)
+        return self._update(h, z, self.output.weight)
 
     def at_roots(self, h: Tensor, offsets: Tensor, masks: Tensor, links: Tensor) -> Tensor:
         """What `forward` gives for the first two nodes of each row: (rows * 2, width).
@@ -50,16 +54,30 @@ class MaskedLayer(nn.Module):
         With so few queries, it is cheaper to carry them through the maps of keys and values than
         to map every node.
         """
+        width, starts = h.shape[1], offsets[:-1]
+        own = take_rows(h, torch.stack([starts, starts + 1], dim=1).flatten())
+        query, key, value = self.qkv.weight.view(3, self.heads, -1, width)
+        probing = (key.transpose(1, 2) @ (query * self.scale)).flatten(0, 1)
+        probes = self._project(own, probing).view(len(masks), 2 * self.heads, width)
+        if self._fuses(h) and 2 * self.heads <= STRIP:
+            mixed = fused.root_attention(
+                h, self.first_norm, probes, offsets, masks, links, self.bias
+            )
+        else:
+            mixed = self._mix(h, probes, offsets, masks, links)
+        output = self.output.weight.view(width, self.heads, -1).transpose(0, 1) @ value
+        return self._update(own, mixed.view(len(own), -1), output.transpose(0, 1).flatten(1))
+
+    def _mix(
+        self, h: Tensor, probes: Tensor, offsets: Tensor, masks: Tensor, links: Tensor
+    ) -> Tensor:
+        """For each probe, the mean of its row's nodes under its attention. Shaped like `probes`."""
         rows, n, width = len(masks), masks.shape[-1], h.shape[1]
         slots = offsets[:-1, None] + torch.arange(n, device=h.device)
         real = slots < offsets[1:, None]
         x = self.first_norm(h) if self.pre_norm else h
         x = x.index_select(0, (slots * real).flatten()).view(rows, n, width)
-        query, key, value = self.qkv.weight.view(3, self.heads, -1, width)
-
-        probe = torch.einsum("hdi,hdj->ihj", query * self.scale, key).flatten(1)
-        own = x[:, :2].flatten(0, 1)
-        scores = (own @ probe).view(rows, -1, width) @ x.transpose(1, 2)
+        scores = probes @ x.transpose(1, 2)
         masks = masks[:, :, :2].transpose(1, 2) * real[:, None, None]
         masks = masks.repeat_interleave(self.heads // masks.shape[2], dim=2)
         scores = scores.view(masks.shape) * masks  # (rows, roots, heads, n)
@@ -68,12 +86,24 @@ class MaskedLayer(nn.Module):
             scores = scores + shifts.view(rows, 2, n, -1).transpose(2, 3)
         live = (masks != 0).any(dim=3, keepdim=True)
         weights = scores.masked_fill(live & (masks == 0), -torch.inf).softmax(dim=3) * live
-        mixed = (weights.flatten(1, 2) @ x).view(2 * rows, self.heads, width)
-        z = torch.einsum("rhi,hdi->rhd", mixed, value).flatten(1)
-        return self._update(h.index_select(0, slots[:, :2].flatten()), z)
+        return weights.flatten(1, 2) @ x
 
-    def _update(self, h: Tensor, z: Tensor) -> Tensor:
-        h = h + self.dropout(self.output(z))
+    def _fuses(self, h: Tensor) -> bool:
+        """Whether the CPU's kernels cover this layer. Otherwise PyTorch's operations are used."""
+        widen, activation, _ = self.feed_forward
+        plain = type(activation) is nn.ReLU and not (self.training and self.dropout.p)
+        return self.pre_norm and plain and fits(h, *widen.weight.shape)
+
+    def _project(self, h: Tensor, weight: Tensor) -> Tensor:
+        if self._fuses(h):
+            return fused.normed_linear(h, self.first_norm, weight)
+        return functional.linear(self.first_norm(h) if self.pre_norm else h, weight)
+
+    def _update(self, h: Tensor, z: Tensor, output: Tensor) -> Tensor:
+        if self._fuses(h):
+            widen, _, narrow = self.feed_forward
+            return fused.residual_update(h, z, output, self.second_norm, widen, narrow)
+        h = h + self.dropout(functional.linear(z, output))
         if self.pre_norm:
             return h + self.dropout(self.feed_forward(self.second_norm(h)))
         h = self.first_norm(h)
@@ -91,7 +121,6 @@ class MaskedLayer(nn.Module):
         masks: Tensor | None,
         links: Tensor | None,
     ) -> Tensor:
-        x = self.first_norm(h) if self.pre_norm else h
-        qkv = self.qkv(x).unflatten(1, (3, self.heads, -1))
+        qkv = self._project(h, self.qkv.weight).unflatten(1, (3, self.heads, -1))
         links = None if self.bias is None else links
         return form(qkv, offsets, masks, scale=self.scale, links=links, bias=self.bias)

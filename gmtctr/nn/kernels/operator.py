@@ -6,15 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gmtctr.nn.kernels.threads import on_all_threads
+from gmtctr.nn.kernels.threads import in_shares
 
 if TYPE_CHECKING:
     from gmtctr.nn.kernels.attention import Operands
 
 LINK_KINDS = 16
-
-# Threads take rows a share at a time. This many multiply-adds are worth handing over.
-_SHARE_COST = 2**20
 
 # torch.library.custom_op is shorter, but its first call spends seconds importing torch._dynamo.
 _ARGUMENTS = "Tensor qkv, Tensor offsets, Tensor? masks, Tensor? links, Tensor? bias, float scale"
@@ -27,17 +24,19 @@ torch.library.define(
 def check_arguments(
     qkv: Tensor, offsets: Tensor, masks: Tensor | None, links: Tensor | None, bias: Tensor | None
 ) -> int:
-    """Refuse arguments that do not fit together. Returns the length of the longest row."""
+    """Refuse arguments that do not fit together. Returns a length that no row exceeds."""
     if qkv.ndim != 4 or qkv.shape[1] != 3 or 0 in qkv.shape[2:]:
         raise ValueError(f"qkv must be (T, 3, H, d), not {tuple(qkv.shape)}.")
     if offsets.ndim != 1 or offsets.dtype != torch.int64 or len(offsets) == 0:
         raise ValueError("offsets must be a vector of B+1 int64.")
-    bounds = offsets.cpu().numpy()
-    lengths = np.diff(bounds)
-    if bounds[0] != 0 or bounds[-1] != len(qkv) or (bounds[1:] <= bounds[:-1]).any():
-        raise ValueError(f"offsets must rise from 0 to {len(qkv)}, by at least one node a row.")
-    rows, heads, longest = len(lengths), qkv.shape[2], int(lengths.max(initial=0))
-    square = masks if masks is not None else links
+    rows, heads, square = len(offsets) - 1, qkv.shape[2], masks if masks is not None else links
+    if offsets.is_cpu or square is None:
+        bounds = offsets.cpu().numpy()
+        if bounds[0] != 0 or bounds[-1] != len(qkv) or (bounds[1:] <= bounds[:-1]).any():
+            raise ValueError(f"offsets must rise from 0 to {len(qkv)}, by at least one node a row.")
+        longest = int(np.diff(bounds).max(initial=0))
+    else:  # reading them would wait for the GPU
+        longest = square.shape[-1]
     padded = max(longest, *square.shape[-1:], 0) if square is not None else longest
     if masks is not None:
         divisors = [count for count in range(1, heads + 1) if heads % count == 0]
@@ -91,21 +90,10 @@ def _run(kernel: Any, inputs: "Operands", longest: int, *arrays: np.ndarray) -> 
     """Call `kernel` on every row, a share at a time, and collect what it returns."""
     from gmtctr.nn.kernels.attention import Buffers
 
-    rows = len(inputs.offsets) - 1
-    worthwhile = len(inputs.qkv) // 3 * longest // _SHARE_COST
-    threads = max(1, min(torch.get_num_threads(), rows, worthwhile))
-    # More shares than threads, so that a thread which starts late holds nobody up.
-    count = 1 if threads == 1 else min(4 * threads, rows, worthwhile)
-    shares = iter([(rows * i // count, rows * (i + 1) // count) for i in range(count)])
-    results: list[Any] = []
+    def work(first: int, last: int) -> Any:
+        return kernel(inputs, Buffers.allocate(longest, inputs.width), first, last, *arrays)
 
-    def work() -> None:
-        workspace = Buffers.allocate(longest, inputs.width)
-        for first, last in shares:
-            results.append(kernel(inputs, workspace, first, last, *arrays))
-
-    on_all_threads(work, threads)
-    return results
+    return in_shares(work, len(inputs.offsets) - 1, len(inputs.qkv) // 3 * longest)
 
 
 def _forward(

@@ -29,18 +29,21 @@ _ROUNDER = 1.5 * 2**23 + 127
 _EXP_FLOOR = -60.0
 
 
-class _TileType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Tile")
+class VectorType(types.Type):
+    """numba's type for so many lanes of float32."""
+
+    def __init__(self, lanes: int) -> None:
+        super().__init__(name=f"Vector{lanes}")
+        self.lanes = lanes
 
 
-tile_type = _TileType()
+tile_type = VectorType(LANES)
 
 
-@register_model(_TileType)
-class _TileModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: _TileType) -> None:
-        super().__init__(manager, numba_type, TILE)
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, ir.VectorType(FLOAT, numba_type.lanes))
 
 
 def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -101,16 +104,16 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return call_llvm(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, a, b, c)
 
 
-def _constant(value: float) -> Any:
-    return TILE([value] * LANES)
+def _constant(value: float, kind: Any = TILE) -> Any:
+    return kind([value] * kind.count)
 
 
 def _define_operator(function: Any, instruction: str) -> None:
     @type_callable(function)
     def resolve(context: Any) -> Any:
-        return lambda a, b: tile_type if a == b == tile_type else None
+        return lambda a, b: a if a == b and isinstance(a, VectorType) else None
 
-    @lower_builtin(function, _TileType, _TileType)
+    @lower_builtin(function, VectorType, VectorType)
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(*arguments)
 
@@ -125,38 +128,51 @@ def full(builder: Any, value: Any) -> Any:
     return splat(builder, value, LANES)
 
 
-@operation(tile_type, tile_type, tile_type, tile_type)
-def where(builder: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+# The functions named `emit_` take vectors of any length.
+def emit_where(builder: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
     """`chosen` in the lanes where `condition` is not 0."""
-    return builder.select(builder.fcmp_unordered("!=", condition, TILE(None)), chosen, otherwise)
+    wanted = builder.fcmp_unordered("!=", condition, condition.type(None))
+    return builder.select(wanted, chosen, otherwise)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
+def emit_maximum(builder: Any, a: Any, b: Any) -> Any:
+    """`b` where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-maximum = operation(tile_type, tile_type, tile_type)(_larger)
+def emit_reciprocal(builder: Any, x: Any) -> Any:
+    return builder.fdiv(_constant(1, x.type), x)
 
 
-@operation(tile_type, tile_type)
-def reciprocal(builder: Any, tile: Any) -> Any:
-    return builder.fdiv(_constant(1), tile)
-
-
-@operation(tile_type, tile_type)
-def exp(builder: Any, tile: Any) -> Any:
+def emit_exp(builder: Any, x: Any) -> Any:
     """For lanes of at most 0. Very low ones, -inf among them, give exactly 0; NaN stays NaN."""
-    power = builder.fmul(tile, _constant(math.log2(math.e)))
-    rounded = builder.fadd(power, _constant(_ROUNDER))
-    fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
-    result = _constant(_EXP2[0])
+    kind = x.type
+    power = builder.fmul(x, _constant(math.log2(math.e), kind))
+    rounded = builder.fadd(power, _constant(_ROUNDER, kind))
+    fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER, kind)))
+    result = _constant(_EXP2[0], kind)
     for coefficient in _EXP2[1:]:
-        result = multiply_add(builder, result, fraction, _constant(coefficient))
-    exponent = builder.shl(builder.bitcast(rounded, _INT_TILE), integers([23] * LANES))
-    result = builder.fmul(result, builder.bitcast(exponent, TILE))
-    return builder.select(
-        builder.fcmp_ordered("<", tile, _constant(_EXP_FLOOR)), TILE(None), result
-    )
+        result = multiply_add(builder, result, fraction, _constant(coefficient, kind))
+    shift = integers([23] * kind.count)
+    exponent = builder.shl(builder.bitcast(rounded, shift.type), shift)
+    result = builder.fmul(result, builder.bitcast(exponent, kind))
+    lost = builder.fcmp_ordered("<", x, _constant(_EXP_FLOOR, kind))
+    return builder.select(lost, kind(None), result)
+
+
+def emit_total(builder: Any, x: Any) -> Any:
+    """The sum of all lanes."""
+    while half := x.type.count // 2:
+        upper = shuffle(builder, x, range(half, 2 * half))
+        x = builder.fadd(shuffle(builder, x, range(half)), upper)
+    return builder.extract_element(x, INT(0))
+
+
+where = operation(tile_type, tile_type, tile_type, tile_type)(emit_where)
+maximum = operation(tile_type, tile_type, tile_type)(emit_maximum)
+reciprocal = operation(tile_type, tile_type)(emit_reciprocal)
+exp = operation(tile_type, tile_type)(emit_exp)
+total = operation(types.float32, tile_type)(emit_total)
 
 
 def _across_rows(builder: Any, tile: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -168,22 +184,13 @@ def _across_rows(builder: Any, tile: Any, combine: Callable[[Any, Any], Any]) ->
 @operation(tile_type, tile_type)
 def row_max(builder: Any, tile: Any) -> Any:
     """Each row's maximum, in all the lanes of that row."""
-    return _across_rows(builder, tile, lambda a, b: _larger(builder, a, b))
+    return _across_rows(builder, tile, lambda a, b: emit_maximum(builder, a, b))
 
 
 @operation(tile_type, tile_type)
 def row_sum(builder: Any, tile: Any) -> Any:
     """Each row's sum, in all the lanes of that row."""
     return _across_rows(builder, tile, builder.fadd)
-
-
-@operation(types.float32, tile_type)
-def total(builder: Any, tile: Any) -> Any:
-    """The sum of all lanes."""
-    while half := tile.type.count // 2:
-        upper = shuffle(builder, tile, range(half, 2 * half))
-        tile = builder.fadd(shuffle(builder, tile, range(half)), upper)
-    return builder.extract_element(tile, INT(0))
 
 
 @operation(tile_type, tile_type)

@@ -1,0 +1,28 @@
+"""Which tensors the CPU's fused kernels take, and how they are handed over."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+STRIP = 16  # the floats that a kernel takes at a time
+
+
+def fits(x: Tensor, *widths: int) -> bool:
+    """Whether kernels can work on `x`, through matrices of these widths."""
+    plain = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+    return plain and x.is_cpu and x.dtype == torch.float32 and not any(w % STRIP for w in widths)
+
+
+def trains(x: Tensor, *widths: int) -> bool:
+    """Like `fits`, for kernels that pay only with a gradient. Scoring need not compile those."""
+    return x.requires_grad and torch.is_grad_enabled() and fits(x, *widths)
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    """C-contiguous. It shares the tensor's memory if that is so already. No gradient flows."""
+    return np.ascontiguousarray(tensor.numpy())
+
+
+def empty(*shape: int) -> np.ndarray:
+    """From PyTorch, whose memory starts at a cache line, so that no strip spans two."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()
