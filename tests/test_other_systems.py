@@ -103,7 +103,8 @@ def test_submitit_local_hides_no_card(cards, tmp_path, monkeypatch, settings, vi
         launch(dict.fromkeys("ab", compose_job({})), tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "own")  # as submitit sets it for its task
     assert [order.number for order in orders] == [0, 1]
-    assert [_environment(order)["CUDA_VISIBLE_DEVICES"] for order in orders] == [expected] * 2
+    environments = [os.environ | _environment(order) for order in orders]
+    assert [each["CUDA_VISIBLE_DEVICES"] for each in environments] == [expected] * 2
 
 
 def test_no_lstm_is_differentiated_in_eval_mode_which_cudnn_refuses(tmp_path, monkeypatch):

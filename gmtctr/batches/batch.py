@@ -1,11 +1,12 @@
 """What a model asks for, and what it is given."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from gmtctr.batches.transfer import moved
 from gmtctr.data.fields import Field
 from gmtctr.errors import InputError
 from gmtctr.features.counters import DEFAULT_BLOCKS
@@ -101,18 +102,4 @@ class Batch:
     targets: Tensor | None = None  # (rows, further targets): 0, 1, or -1 while it is not known
 
     def to(self, device: torch.device) -> Self:
-        return self if device.type == "cpu" else _moved(self, device)
-
-
-def _moved(value: Any, device: torch.device) -> Any:
-    if isinstance(value, Tensor):
-        if device.type == "cuda" and value.is_cpu:  # pinned, the copy does not hold the CPU up
-            return value.pin_memory().to(device, non_blocking=True)
-        return value.to(device)
-    if isinstance(value, tuple):
-        return tuple(_moved(part, device) for part in value)
-    if is_dataclass(value) and not isinstance(value, type):
-        return replace(
-            value, **{f.name: _moved(getattr(value, f.name), device) for f in fields(value)}
-        )
-    return value
+        return moved(self, device)

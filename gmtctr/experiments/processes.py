@@ -1,27 +1,29 @@
-"""Starts the processes of one job on this machine, and sees to it that all of them end.
+"""Starts the processes of one job on this machine, through PyTorch's elastic launcher.
 
-It imports nothing heavy, since a launcher's workers run it and nothing else.
+This is the layer below torchrun's agent, whose rendezvous would listen on every network interface.
 """
 
 import json
+import logging
 import os
 import signal
 import socket
-import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+from torch.distributed.elastic import multiprocessing as elastic
+
 from gmtctr.errors import InputError
 from gmtctr.storage import read_json, scratch_folder
-from gmtctr.training.signals import Signals
+from gmtctr.training.signals import Signals, handlers_restored
 from gmtctr.training.workspace import BusyError
 
-_GRACE = 10  # seconds for the others to end by themselves, once one has failed
+_SAVING = 3600  # seconds that the ranks get to save, after a signal
 _ERRORS = (BusyError, InputError, ConnectionError, OSError)  # passed on as they are
 
 
@@ -65,55 +67,50 @@ def describe(error: Exception) -> dict[str, str]:
 
 def _run_once(order: Order, signals: Signals) -> bool:
     """False if a signal has stopped the job."""
-    with ExitStack() as stack:
-        folder = stack.enter_context(scratch_folder())
+    # A worker waits for this lock, and so ends if this process dies.
+    with scratch_folder() as folder, FileLock(folder / "parent.lock"):
         (folder / "order.json").write_text(json.dumps(asdict(order)), encoding="utf-8")
-        ranks = []
-        for rank in range(order.size):
-            command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(folder), str(rank)]
-            # A worker ends when its standard input does, that is, when this process dies.
-            process = subprocess.Popen(command, stdin=subprocess.PIPE, env=_environment(order))
-            ranks.append(stack.enter_context(process))
-            stack.callback(process.kill)
-        codes = _wait(ranks, signals)
-        if codes == [0] * order.size:
-            return True
-        if signals.pending:
-            return False
-        raise _cause(codes, folder)
+        ranks = _start(order, folder)
+        try:
+            while not (ended := ranks.wait(0.1, period=0.1)):
+                if signals.pending:
+                    ranks.close(timeout=_SAVING)
+        finally:
+            ranks.close(timeout=1)  # after a second Ctrl-C
+        if ended.is_failed() and not signals.pending:
+            raise _cause(ended, folder)
+        return not ended.is_failed()
+
+
+def _start(order: Order, folder: Path) -> elastic.PContext:
+    logging.getLogger(elastic.__name__).setLevel(logging.CRITICAL)  # `_cause` says what went wrong
+    worker = "-P", "-m", f"{__package__}.worker", str(folder)
+    arguments = {rank: (*worker, str(rank)) for rank in range(order.size)}
+    environments = {rank: _environment(order) for rank in arguments}
+    with handlers_restored():  # the launcher's own would stay for ever
+        logs = elastic.DefaultLogsSpecs(str(folder))
+        return elastic.start_processes("gmtctr", sys.executable, arguments, environments, logs)
 
 
 def _environment(order: Order) -> dict[str, str]:
+    """What the launcher adds to this process's."""
     own = {"PYTHONPATH": os.pathsep.join(sys.path)}
     if order.gpus is not None:
         own["CUDA_VISIBLE_DEVICES"] = order.gpus
     loopback = next((name for _, name in socket.if_nameindex() if name.startswith("lo")), "lo")
-    return os.environ | own | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    return own | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
 
 
-def _wait(ranks: list[subprocess.Popen[bytes]], signals: Signals) -> list[int | None]:
-    deadline, told = float("inf"), False
-    while None in (codes := [rank.poll() for rank in ranks]) and time.monotonic() < deadline:
-        if signals.pending and not told:
-            told = True
-            for rank in ranks:
-                rank.terminate()
-        if any(codes):
-            deadline = min(deadline, time.monotonic() + _GRACE)
-        time.sleep(0.05)
-    return codes
-
-
-def _cause(codes: list[int | None], folder: Path) -> Exception:
+def _cause(ended: elastic.RunProcsResult, folder: Path) -> Exception:
     """The error that came first: a lost connection only follows from another."""
     kinds, errors = {kind.__name__: kind for kind in _ERRORS}, []
-    for rank, code in enumerate(codes):
+    for rank, failure in ended.failures.items():  # in the order in which they ended
         if (report := folder / f"{rank}.json").exists():
             found = read_json(report)
             errors.append(kinds[found["kind"]](found["message"]))
-        elif code:
-            how = f"status {code}"
+        elif not errors or failure.exitcode != -signal.SIGTERM:  # which the launcher sends the rest
+            how = f"status {failure.exitcode}"
             with suppress(ValueError):
-                how = signal.Signals(-code).name
+                how = signal.Signals(-failure.exitcode).name
             errors.append(ChildProcessError(f"Training process {rank} has ended with {how}."))
     return min(errors, key=lambda error: isinstance(error, ConnectionError))

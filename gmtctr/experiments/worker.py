@@ -8,15 +8,17 @@ import threading
 from importlib import import_module
 from pathlib import Path
 
+from filelock import FileLock
 
-def _end_with_parent() -> None:
-    os.read(0, 1)
+
+def _end_with_parent(folder: Path) -> None:
+    FileLock(folder / "parent.lock").acquire(poll_interval=0.2)
     os._exit(1)
 
 
 def main(folder: Path, rank: int) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on, as SIGTERM
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=[folder], daemon=True).start()
 
     # These take seconds, during which the above must hold already.
     import torch
@@ -25,6 +27,7 @@ def main(folder: Path, rank: int) -> int:
     from gmtctr.experiments.job import Job, run_rank
     from gmtctr.experiments.processes import Order, describe
     from gmtctr.storage import read_json, write_json
+    from gmtctr.training.cores import usable_cores
     from gmtctr.training.distributed.process_group import ProcessGroup
 
     order = Order(**read_json(folder / "order.json"))
@@ -33,8 +36,9 @@ def main(folder: Path, rank: int) -> int:
         name = f"{Path(order.out).name}: ".replace("%", "%%") * (order.jobs > 1)
         handler.setLevel(order.level)
         handler.setFormatter(logging.Formatter(f"{name}%(message)s"))
-    torch.set_num_threads(order.threads or max(torch.get_num_threads() // order.size, 1))
     group = ProcessGroup(rank, order.size, rank, order.size * order.jobs, order.number)
+    threads = order.threads or max(torch.get_num_threads() // order.size, 1)
+    torch.set_num_threads(min(threads, usable_cores(group.neighbours)))
     try:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # drafts are cleaned up
         import_module(order.module)

@@ -89,7 +89,7 @@ def plain_attention(
 ) -> Tensor:
     """`masked_attention` in PyTorch's own operations: the reference, for any dtype and device."""
     real = _real_nodes(qkv, offsets, masks, links, bias)
-    slots = real.flatten().nonzero().squeeze(1)
+    slots = _slots(qkv, real)
     queries, keys, values = _pad(qkv, real, slots)
     weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
     mixed = (weights @ values * live).transpose(1, 2).flatten(2).flatten(0, 1)
@@ -107,7 +107,7 @@ def flex_attention(
 ) -> Tensor:
     """`masked_attention` through PyTorch's FlexAttention. On the CPU it has no gradient."""
     real = _real_nodes(qkv, offsets, masks, links, bias)
-    slots, (_, _, heads, width) = real.flatten().nonzero().squeeze(1), qkv.shape
+    slots, (_, _, heads, width) = _slots(qkv, real), qkv.shape
     wide = functional.pad(qkv, (0, max(_FLEX_WIDTH - width, 0)))
     pairs = real[:, :, None] & real[:, None, :]
     factors = torch.where(pairs[:, None], 1.0 if masks is None else masks.detach(), 0)
@@ -141,7 +141,7 @@ def attention_weights(
 ) -> Tensor:
     """The weights (B, H, N, N) that `masked_attention` gives, with zeros beyond a row's nodes."""
     real = _real_nodes(qkv, offsets, masks, links, bias)
-    queries, keys, _ = _pad(qkv, real, real.flatten().nonzero().squeeze(1))
+    queries, keys, _ = _pad(qkv, real, _slots(qkv, real))
     weights, live = _softmax(queries * scale, keys, real, masks, links, bias)
     return weights * live
 
@@ -154,6 +154,11 @@ def _real_nodes(
     square = masks if masks is not None else links
     padded = longest if square is None else square.shape[-1]
     return torch.arange(padded, device=offsets.device) < offsets.diff()[:, None]
+
+
+def _slots(qkv: Tensor, real: Tensor) -> Tensor:
+    """The place of each node in the padded layout. Giving their number spares a wait for a GPU."""
+    return torch.nonzero_static(real.flatten(), size=len(qkv)).squeeze(1)
 
 
 def _pad(qkv: Tensor, real: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
@@ -188,7 +193,7 @@ def _softmax(
         added = bias.gather(1, kinds).to(scores.dtype).unflatten(1, links.shape)
         scores = scores + added.transpose(0, 1)
     live = allowed.any(dim=3, keepdim=True)
-    if masks is not None or not real.all():
+    if masks is not None or not (real.is_cpu and real.all()):
         # A query with no key keeps its scores, since a softmax over -inf alone is NaN.
         scores = scores.masked_fill(live & ~allowed, -torch.inf)
     return scores.softmax(dim=3), live

@@ -1,6 +1,8 @@
 """The small interface through which any fitted model is scored and stored."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,12 +13,14 @@ from torch import Tensor
 
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.batches.loader import Loader, in_batches
+from gmtctr.batches.pool import LoaderPool
 from gmtctr.data.dataset import Impressions
 from gmtctr.io.chunks import in_chunks
 from gmtctr.models.base import ModelSettings, Network
 from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.models.registry import architecture
+from gmtctr.nn.devices import find_device
 from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.setup import Setup
 
@@ -88,7 +92,9 @@ def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
     return architecture(settings.architecture).build(settings, inputs)
 
 
-def load_fitted(folder: Path, setup: Setup, loader: Loader) -> FittedModel:
+def load_fitted(folder: Path, setup: Setup, loader: Loader, device: str = "cpu") -> FittedModel:
+    """A network scores on `device`, to which it moves each batch. Trees always use the CPU."""
+    place = find_device(device)
     data, model = loader.dataset.settings, build_model(setup.model, loader.inputs)
     calibration = Calibration.load(folder, data.given_targets)
     if isinstance(model, Trees):
@@ -97,12 +103,12 @@ def load_fitted(folder: Path, setup: Setup, loader: Loader) -> FittedModel:
         return FittedTrees(model, boosters, calibration)
     attach_head(model, setup.head, data, loader.inputs)
     model.load_state_dict(load_file(folder / WEIGHTS))
-    return FittedNetwork(model, calibration)
+    return FittedNetwork(model.to(place), calibration)
 
 
 def score_batches(
     model: FittedModel,
-    loader: Loader,
+    loader: Loader | LoaderPool,
     table: Impressions,
     batches: Sequence[np.ndarray],
     draws: int | None = None,
@@ -112,11 +118,16 @@ def score_batches(
 
     With `as_shown`, the rows are the log's, and the slot of each has its effect.
     """
-    draws, scores = draws or loader.reads.scoring_draws, []
-    for rows in batches:
-        filled = (loader.scoring(table, rows, draw) for draw in range(draws))
-        shown = (loader.with_position(batch, rows) if as_shown else batch for batch in filled)
-        scores.append(np.sum([model.probabilities(batch) for batch in shown], axis=0) / draws)
+    pool = loader if isinstance(loader, LoaderPool) else LoaderPool(loader)
+    draws = draws or pool.loader.reads.scoring_draws
+
+    def fill(own: Loader, task: tuple[np.ndarray, int]) -> Batch:
+        batch = own.scoring(table, *task)
+        return own.with_position(batch, task[0]) if as_shown else batch
+
+    with closing(pool.map(fill, product(batches, range(draws)))) as filled:
+        found = map(model.probabilities, filled)
+        scores = [np.sum(list(islice(found, draws)), axis=0) / draws for _ in batches]
     return np.concatenate([np.zeros((0, len(model.calibration.given))), *scores])
 
 

@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 
 from gmtctr.batches.loader import Loader
+from gmtctr.batches.pool import LoaderPool
 from gmtctr.data.dataset import VALID
 from gmtctr.errors import InputError
 from gmtctr.models.base import Network
 from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
+from gmtctr.training.cores import divide_cores, usable_cores, using_threads
 from gmtctr.training.distributed.scoring import score_together
 from gmtctr.training.feed import Feed, RankBatch
 from gmtctr.training.fit import Fit, Length
@@ -70,7 +72,10 @@ class Loop:
     ) -> None:
         self._loader, self._settings, self._device = loader, settings, device
         self._checkpoints, self._group = checkpoints, checkpoints.group
-        self._feed = Feed(loader, settings, seed, device, self._group)
+        cores = usable_cores(self._group.neighbours)
+        self._threads, loaders = divide_cores(settings, cores, loader.reads.graph, device)
+        self._pool = LoaderPool(loader, loaders)
+        self._feed = Feed(self._pool, settings, seed, device, self._group)
         rows, schedule = self._feed.epoch_rows, Schedule.of(settings, self._feed.epoch_steps)
         self._stepper = Stepper(network.to(device), settings, rows, target_weight, schedule)
         self._stepper.warm_up(self._feed.sample())
@@ -90,7 +95,7 @@ class Loop:
         # Validations up to this step use up no patience.
         grace = max(settings.warmup_steps, math.floor(settings.min_epochs * per_epoch))
         validating = 0.0
-        with self._signals:
+        with self._training():
             for pause in pauses[progress.pauses :]:
                 if progress.stalls >= settings.patience:
                     break
@@ -107,7 +112,7 @@ class Loop:
         """Train for as long as another run did, lowering the rate where it did."""
         progress, epochs = self._progress, [*length["decays"], length["epochs"]]
         pauses = [math.ceil(round(each * self._feed.epoch_steps, 6)) for each in epochs]
-        with self._signals:
+        with self._training():
             for pause in pauses[progress.pauses :]:
                 self._train_to(pause, Outlook(pauses[-1], pauses[-1]))
                 self._stepper.decay_rate(self._settings.rate_decay)
@@ -115,6 +120,14 @@ class Loop:
             log.info(f"  epoch {self._epochs:5.2f}  {progress.speed:,.0f} rows/s")
             self._keep(length)
             return self._finish()
+
+    @contextmanager
+    def _training(self) -> Iterator[None]:
+        log.info(f"  threads: {self._threads} for the network, {self._pool.threads} for loading")
+        alone = self._group.size == 1
+        shared = nullcontext() if alone else self._stepper.among_ranks(self._feed.sample())
+        with self._signals, using_threads(self._threads), closing(self._pool), shared:
+            yield
 
     @property
     def _epochs(self) -> float:
@@ -147,7 +160,7 @@ class Loop:
         """The monitored metric of the weights as they are. Higher is better."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
         valid, model = data.rows_of(VALID), self._fitted(self._stepper.averaged)
-        scores = score_together(model, self._loader, valid, self._group, 1, self._attend, True)
+        scores = score_together(model, self._pool, valid, self._group, 1, self._attend, True)
         if not np.isfinite(scores).all():
             raise InputError(f"Scores are not finite at step {steps}. Lower trainer.learning_rate.")
         first, *further = (figures_of(data, valid, k, own) for k, own in enumerate(scores.T))

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gmtctr.batches.batch import Batch
+from gmtctr.nn.groups import group_sizes
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Objective:
         """The mean over log rows of the mean over their draws. `logits` is (rows, targets)."""
         assert batch.label is not None
         assert batch.source is not None
-        draws = torch.bincount(batch.source)
-        share = ((1 if weight is None else weight) / (draws * len(draws)))[batch.source]
+        share = 1 / (group_sizes(batch.source) * (batch.source.max() + 1))
+        if weight is not None:
+            share = share * weight[batch.source]
         logits = logits.to(batch.label.dtype)
         loss = _log_loss(logits[:, 0], batch.label, share)
         if batch.targets is not None:

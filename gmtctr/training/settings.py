@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gmtctr.settings import ADDED, Dropout, Rate, Settings, Share
+
+Loaders = Annotated[int, Field(ge=0, le=1024)]
 
 _PRIOR_ROWS = 20_000  # so that a tiny log keeps its embeddings
 _LARGE_TABLE = 100_000  # rows
@@ -43,6 +45,8 @@ class TrainerSettings(Settings):
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
     processes: PositiveInt = 1  # each takes `batch_size` rows of a step
     threads: PositiveInt | None = None  # of each process; PyTorch's choice when not given
+    loaders: Annotated[Loaders | None, ADDED] = None  # threads that fill batches; the spare cores
+    loader_share: Annotated[Share, ADDED] = 0.0  # of the cores, those that are kept for loaders
     checkpoint_seconds: NonNegativeFloat = 60.0  # between two checkpoints
     tensorboard: str | None = None  # a folder for the learning curves, written as they come
 

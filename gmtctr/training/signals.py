@@ -2,11 +2,25 @@
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Self
 
 # Slurm jobs that submitit has started get SIGUSR2 shortly before their time is up.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2")
+
+
+@contextmanager
+def handlers_restored() -> Iterator[None]:
+    """Afterwards, every signal has the handler that it had before."""
+    before = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if handler is not None and signal.getsignal(number) != handler:
+                signal.signal(number, handler)
 
 
 class Signals:

@@ -44,7 +44,7 @@ class SparseTable:
         """Meanwhile the model is given copies of rows, which collect their own gradients."""
 
         def lookup(rows: Tensor) -> Tensor:
-            distinct, place = torch.unique(rows, return_inverse=True)  # often a tenth as many
+            distinct, place = _distinct(rows)  # often a tenth as many
             value, _, _, shrinkage = self._stored(distinct, settings)
             copy = (value * torch.exp(-shrinkage)).requires_grad_()
             self._read.append((distinct, copy))
@@ -68,7 +68,9 @@ class SparseTable:
         return found[0] if found else (self._updated[:0, 0].long(), self._table[:0])
 
     def update(self, rows: Tensor, gradient: Tensor, settings: StepSettings) -> None:
-        """`rows` are distinct."""
+        """`rows` are as `_distinct` gives them."""
+        if not rows.is_cpu:  # a row that is written several times must get the same each time
+            gradient = torch.where((rows == rows[:1]).unsqueeze(1), gradient[:1], gradient)
         value, average, square = self._caught_up(rows, settings)
         square.addcmul_(gradient, gradient, value=1 - _BETA)
         scale = (square / (1 - _BETA**settings.step)).sqrt_().add_(_EPSILON)
@@ -118,8 +120,22 @@ def _mean_decay(x: Tensor) -> Tensor:
     return -torch.expm1(-x) / x
 
 
+def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row once, and the place of every row among those.
+
+    Counting them would wait for a GPU. So there the first is repeated, up to the length of `rows`.
+    No place points to a repeat, which therefore has no gradient.
+    """
+    if rows.is_cpu:
+        return torch.unique(rows, return_inverse=True)
+    ordered, order = rows.sort()
+    places = (ordered.diff(prepend=ordered[:1]) != 0).cumsum(0)
+    distinct = ordered[:1].expand_as(rows).scatter(0, places, ordered)
+    return distinct, torch.empty_like(order).scatter_(0, order, places)
+
+
 def by_row(rows: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
     """Each row once, with the sum of its gradients."""
-    distinct, place = torch.unique(rows, return_inverse=True)
+    distinct, place = _distinct(rows)
     total = gradient.new_zeros(len(distinct), gradient.shape[1])
     return distinct, total.index_add_(0, place, gradient)

@@ -1,20 +1,21 @@
 """One update of a network."""
 
 import math
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
 from typing import Any
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 
 from gmtctr.batches.batch import Batch
 from gmtctr.errors import InputError
 from gmtctr.models.base import Network
 from gmtctr.nn.attention import using_flex
+from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding
-from gmtctr.training.distributed.gradients import from_all_ranks, sum_dense
+from gmtctr.training.distributed.gradients import Replicas, mean_of_ranks
 from gmtctr.training.objective import Objective
 from gmtctr.training.schedule import Schedule
 from gmtctr.training.settings import TrainerSettings
@@ -36,6 +37,8 @@ class Stepper:
         self._objective = Objective(settings.page_loss, target_weight)
         self._penalty, self._rate = settings.penalty(rows), settings.learning_rate
         self._schedule = schedule or Schedule()
+        self._replicas: Replicas | None = None
+        self._idle: Batch | None = None
         embeddings = {
             f"{name}.table": module
             for name, module in network.named_modules()
@@ -73,7 +76,8 @@ class Stepper:
     def loss(self, batch: Batch, weight: Tensor | None = None) -> Tensor:
         """The objective, plus the model's own loss."""
         halved, flex = self._settings.precision == "bfloat16", self._settings.flex_attention
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=halved), using_flex(flex):
+        precision = torch.autocast(self._device.type, torch.bfloat16) if halved else nullcontext()
+        with precision, using_flex(flex):
             output = self.network(batch)
             logits = self.network.target_head(output, batch)
         loss = self._objective(logits, batch, weight)
@@ -82,9 +86,24 @@ class Stepper:
     def warm_up(self, batch: Batch) -> None:
         """One pass that changes nothing, so that compilation is not timed as training."""
         for module in self.network.eval().modules():
-            if isinstance(module, torch.nn.RNNBase):  # cuDNN has no backward pass in eval mode
+            # cuDNN has no backward pass in eval mode, and dropout has kernels to compile.
+            if isinstance(module, torch.nn.RNNBase | QuickDropout):
                 module.train()
-        self._differentiate(batch, None, 1.0)
+        with torch.random.fork_rng(devices=[]):
+            self._differentiate(batch, None, 1.0, lambda: None)
+
+    @contextmanager
+    def among_ranks(self, idle: Batch) -> Iterator[None]:
+        """Meanwhile steps are shared with the other ranks.
+
+        A rank that has no rows in a step must still take part, so it gives `idle` no weight.
+        """
+        self._replicas = Replicas(self._dense, self._buffers, self.loss, self._device)
+        self._idle = idle
+        try:
+            yield
+        finally:
+            self._replicas = None
 
     def step(
         self,
@@ -100,40 +119,45 @@ class Stepper:
         self.steps += 1
         if not self.network.training:
             self.network.train()
-        loss, touched = self._differentiate(batch, weight, share)
-        if distributed.is_available() and distributed.is_initialized():
-            others = [loss, *(buffer.mul_(share) for buffer in self._buffers)]
-            sum_dense(self._dense, others, meanwhile)
-            touched = [by_row(*from_all_ranks(*each)) for each in touched]
-        else:
-            meanwhile()
+        loss, touched = self._differentiate(batch, weight, share, meanwhile)
         for table in self._penalised:
             if table.grad is not None:  # the penalty's gradient, without a pass through autograd
                 table.grad.add_(table.detach(), alpha=self._penalty)
         grads = [p.grad for p in self._dense if p.grad is not None] + [g for _, g in touched]
-        norm = torch.nn.utils.get_total_norm(grads, foreach=True)
-        if not math.isfinite((loss + norm).item()):
+        norm = torch.nn.utils.get_total_norm(grads)
+        # The step's only wait for a GPU. The size is not finite if the loss is not.
+        if not math.isfinite(size := (0 * loss + norm).item()):
             raise InputError(
                 f"The loss or its gradient is not finite at step {self.steps}. "
                 "Lower trainer.learning_rate."
             )
-        if norm > self._settings.clip:
+        if size > self._settings.clip:
             torch._foreach_mul_(grads, self._settings.clip / (norm + 1e-6))
         self._update(touched)
 
     def _differentiate(
-        self, batch: Batch | None, weight: Tensor | None, share: float
+        self,
+        batch: Batch | None,
+        weight: Tensor | None,
+        share: float,
+        meanwhile: Callable[[], None],
     ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """The loss, and the rows and gradients of sparse tables. Other parameters hold theirs."""
         self._optimiser.zero_grad()
-        loss = torch.zeros((), device=self._device)
-        if batch is not None:
-            with ExitStack() as stack:
-                for table in self._sparse.values():
-                    stack.enter_context(table.reading(self._step_settings()))
-                loss = self.loss(batch, weight) * share
-            loss.backward()
-        return loss.detach(), [table.gradient() for table in self._sparse.values()]
+        with ExitStack() as stack:
+            for table in self._sparse.values():
+                stack.enter_context(table.reading(self._step_settings()))
+            if self._replicas:
+                loss = self._replicas.differentiate((batch or self._idle, weight), share, meanwhile)
+            else:
+                assert batch is not None
+                (loss := self.loss(batch, weight)).backward()
+                meanwhile()
+        touched = [table.gradient() for table in self._sparse.values()]
+        if self._replicas:
+            own = ((rows, g) if batch else (rows[:0], g[:0]) for rows, g in touched)
+            touched = [by_row(*mean_of_ranks(*each)) for each in own]
+        return loss.detach(), touched
 
     @torch.no_grad()
     def _update(self, touched: list[tuple[Tensor, Tensor]]) -> None:

@@ -73,7 +73,7 @@ def result(run):
 
 
 def supervisor(settings):
-    """A process that runs a job as `train` does, without the imports that it has no use for."""
+    """A process that runs a job as `train` does, without most of its imports."""
     order = asdict(order_of(forked.job_of(settings), Path("run"), False, 1))
     code = f"from gmtctr.experiments.processes import *; run_processes(Order(**{order}))"
     return started("-c", code)

@@ -1,4 +1,3 @@
-import os
 import threading
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 import torch
 
 from gmtctr.batches.loader import Loader
+from gmtctr.batches.pool import LoaderPool
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import open_loader
@@ -27,57 +27,59 @@ def test_each_epoch_gives_every_row_to_one_rank(monkeypatch, size):
     monkeypatch.setattr(loader, "training", training)
     shares = []
     for rank in range(size):
-        own = feed.Feed(loader, job.trainer, 0, torch.device("cpu"), ProcessGroup(rank, size))
+        own = feed.Feed(
+            LoaderPool(loader), job.trainer, 0, torch.device("cpu"), ProcessGroup(rank, size)
+        )
         shares.append([rank_batch.share for rank_batch in own.batches(range(2 * own.epoch_steps))])
     assert sorted(seen[0]) == sorted(seen[1]) == loader.dataset.log.rows_of(TRAIN).tolist()
     assert seen[0] != seen[1]
     np.testing.assert_allclose(np.sum(shares, axis=0), 1)
 
 
-def test_filling_ahead_changes_no_weight_and_never_shares_the_loader(tmp_path, monkeypatch):
-    real, inside, threads, weights = Loader._fill, threading.Lock(), [], []
+def test_no_number_of_loaders_changes_a_weight_and_none_is_shared(tmp_path, monkeypatch):
+    real, users, weights = Loader._fill, [], []
 
-    def fill(*arguments):
-        assert inside.acquire(blocking=False)
-        threads[-1].add(threading.current_thread() is threading.main_thread())
-        batch = real(*arguments)
-        inside.release()
-        return batch
+    def fill(loader, table, rows, draw, dropout, by_page):
+        users[-1].add((loader, threading.current_thread(), dropout is not None))
+        return real(loader, table, rows, draw, dropout, by_page)
 
     monkeypatch.setattr(Loader, "_fill", fill)
-    for cores in (1, 2):
-        threads.append(set())
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _, n=cores: range(n), raising=False)
-        settings = "trainer.max_steps=50", "trainer.threads=1", "trainer.recency=1"
-        run, _ = train_on(planted(700), tmp_path / str(cores), *settings)
-        weights.append((run / "weights.safetensors").read_bytes())
-    assert threads == [{True}, {True, False}]
+    for loaders in (0, 3):
+        users.append(set())
+        settings = "trainer.max_steps=45", f"trainer.loaders={loaders}", "trainer.recency=1"
+        run, metrics = train_on(planted(700), tmp_path / str(loaders), *settings)
+        weights.append(((run / "weights.safetensors").read_bytes(), metrics["curve"]))
     assert weights[0] == weights[1]
+    assert {thread for _, thread, _ in users[0]} == {threading.main_thread()}
+    pairs = {(loader, thread) for loader, thread, _ in users[1]}
+    assert len(pairs) == len(dict(pairs)) > 2
+    ahead = {training for _, thread, training in users[1] if thread != threading.main_thread()}
+    assert ahead == {False, True}  # validation too
 
 
-def test_the_thread_ahead_keeps_the_order_passes_errors_on_and_ends():
+def test_the_threads_ahead_keep_the_order_pass_errors_on_and_end():
     filled, before = [], threading.active_count()
 
-    def fill(step):
+    def fill(loader, step):
         filled.append(step)
         return 1 / (3 - step)
 
-    results = feed.ahead(fill, range(100))
+    pool = LoaderPool(open_loader(compose_job({"model": "fm", "data.simulate.rows": 1000}))[0], 2)
+    results = pool.map(fill, range(100))
     assert [next(results) for _ in range(3)] == [1 / 3, 1 / 2, 1]
     with pytest.raises(ZeroDivisionError):
         next(results)
-    assert len(filled) <= 6
+    assert len(filled) <= 8
+    pool.close()
     assert threading.active_count() == before
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_batches_reach_the_gpu_as_they_were():
     job = compose_job({"data.simulate.rows": 1000})
-    loader = open_loader(job)[0]
+    pool = LoaderPool(open_loader(job)[0], 2)
     here, there = (
-        list(
-            feed.Feed(loader, job.trainer, 0, torch.device(name), ProcessGroup()).batches(range(5))
-        )
+        list(feed.Feed(pool, job.trainer, 0, torch.device(name), ProcessGroup()).batches(range(5)))
         for name in ("cpu", "cuda")
     )
     for ours, theirs in zip(here, there, strict=True):

@@ -47,7 +47,6 @@ def test_small_gains_add_up_and_their_weights_are_kept(
 ):
     metrics = [0.7, 0.706, 0.712, 0.713, 0.714, 0.6, 0.6, 0.6, 0.6]
     monkeypatch.setattr(Loop, "_validate", lambda *_: metrics.pop(0))
-    monkeypatch.setattr(Stepper, "_differentiate", lambda *_: None)
     monkeypatch.setattr(Stepper, "step", count_step)
     settings = "model=lr", "trainer.batch_size=16", "trainer.patience=2", f"trainer.{setting}"
     _, found = train_on(planted(640), tmp_path, *settings)  # 32 steps an epoch, 40 a validation

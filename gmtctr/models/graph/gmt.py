@@ -19,7 +19,9 @@ from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.graph.node_input import NodeInput
 from gmtctr.models.registry import register
 from gmtctr.nn.embedding import FieldEmbedding
+from gmtctr.nn.groups import group_means, group_sizes
 from gmtctr.nn.mlp import HiddenSettings
+from gmtctr.nn.rows import take_rows
 from gmtctr.nn.transformer import MaskedLayer
 from gmtctr.settings import Dropout, Share
 
@@ -133,21 +135,15 @@ class GMT(Network):
     def _read_out(self, h: Tensor, found: Neighbourhoods, roots: Tensor) -> Tensor:
         rows = len(found.offsets) - 1
         if self.settings.readout == "mean":
-            return _means(h, found.row, rows)
+            return group_means(h, found.row, rows)
         if self.settings.readout == "roots":
             return h.view(rows, -1)
-        sides = _means(h, 2 * found.row + found.side, 2 * rows)
+        sides = group_means(h, 2 * found.row + found.side, 2 * rows)
         return torch.cat([h.index_select(0, roots).view(rows, -1), sides.view(rows, -1)], dim=1)
-
-
-def _means(x: Tensor, group: Tensor, groups: int) -> Tensor:
-    total = x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
-    return total / torch.bincount(group, minlength=groups).unsqueeze(1)
 
 
 def consistency_loss(g: Tensor, source: Tensor) -> Tensor:
     """The mean of ‖g − ḡ‖ / D over the draws of rows that have several. ḡ is each row's mean."""
-    draws = torch.bincount(source)
-    mean = _means(g, source, len(draws)).index_select(0, source)
+    mean = take_rows(group_means(g, source, len(g)), source)
     distance = torch.linalg.vector_norm(g - mean, dim=1)  # whose gradient at 0 is 0
-    return distance.sum() / (draws[draws > 1].sum().clamp(min=1) * g.shape[1])
+    return distance.sum() / ((group_sizes(source) > 1).sum().clamp(min=1) * g.shape[1])

@@ -5,6 +5,7 @@ No position is encoded, so reordering a page's rows only reorders their scores.
 
 from dataclasses import replace
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -36,6 +37,14 @@ class PageGMT(GMT):
 
     def _hidden(self, joined: Tensor, batch: Batch) -> Tensor:
         hidden = super()._hidden(joined, batch)
+        assert batch.pages is not None
+        pages = (batch.pages,) if hidden.is_cpu else _as_one_row(batch.pages, len(hidden))
         for layer in self.page_layers:
-            hidden = layer(hidden, batch.pages)
+            hidden = layer(hidden, *pages)
         return hidden
+
+
+def _as_one_row(pages: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+    """Offsets and a mask for all the pages at once. Padding each would have to wait for a GPU."""
+    page = torch.repeat_interleave(pages.diff(), output_size=rows)
+    return torch.arange(2, device=pages.device) * rows, (page[:, None] == page).float()[None, None]

@@ -1,34 +1,77 @@
 """Brings the gradients of several ranks together."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 
-def sum_dense(
-    parameters: Sequence[Tensor], others: Sequence[Tensor], meanwhile: Callable[[], None]
-) -> None:
-    """Sum the gradients, and `others`, over the ranks: in place, and in one message."""
-    grads = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-    used = others[0].new_tensor([p.grad is not None for p in parameters])
-    parts = [*grads, used, *others]
-    flat = torch.cat([part.flatten() for part in parts])
-    travelling = distributed.all_reduce(flat, async_op=True)
-    meanwhile()
-    travelling.wait()
-    for part, total in zip(parts, flat.split([part.numel() for part in parts]), strict=True):
-        part.copy_(total.view_as(part))
-    for parameter, grad, count in zip(parameters, grads, used.tolist(), strict=True):
-        parameter.grad = grad if count else None
+class _Loss(nn.Module):
+    """What DistributedDataParallel is shown: the parameters that it exchanges, and no buffers."""
+
+    def __init__(self, parameters: Sequence[Tensor], loss: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.exchanged, self._loss = nn.ParameterList(parameters), loss
+
+    def forward(self, *arguments: Any) -> Tensor:
+        return self._loss(*arguments)
 
 
-def from_all_ranks(rows: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """Every rank's table rows and their gradients, end to end. NCCL takes no sparse tensors."""
+class Replicas:
+    """The copies of one network on all ranks. Every rank must make it, and take every step."""
+
+    def __init__(
+        self,
+        parameters: Sequence[Tensor],
+        buffers: Sequence[Tensor],
+        loss: Callable[..., Tensor],
+        device: torch.device,
+    ) -> None:
+        self._buffers, self._device = buffers, device
+        # A network with nothing but sparse tables still needs a parameter here.
+        parameters = parameters or [nn.Parameter(torch.zeros(1, device=device))]
+        # A model may leave parameters out of a step. Looking for those also keeps the buckets as
+        # they are at the start, so that a resumed job adds gradients in the same order.
+        self._parallel = DistributedDataParallel(
+            _Loss(parameters, loss), find_unused_parameters=True, gradient_as_bucket_view=True
+        )
+
+    def differentiate(
+        self, arguments: Sequence[Any], share: float, meanwhile: Callable[[], None]
+    ) -> Tensor:
+        """Give each parameter the sum over ranks of `share` times the gradient of the loss.
+
+        Buffers, such as BatchNorm's, become their mean under those shares. `meanwhile` is called
+        when the last gradients have set out. Returns this rank's loss.
+        """
+        # Autograd takes the oldest operation last, so its hook runs just before the wait.
+        oldest = torch.zeros((), device=self._device, requires_grad=True).clone()
+        oldest.register_hook(lambda _: meanwhile())
+        loss = self._parallel(*arguments)
+        if self._buffers:
+            shares = torch.cat([buffer.flatten() for buffer in self._buffers]) * share
+            travelling = distributed.all_reduce(shares, async_op=True)
+        # DistributedDataParallel takes the mean over ranks.
+        (loss * (share * distributed.get_world_size()) + oldest).backward()
+        if self._buffers:
+            travelling.wait()
+            sizes = [buffer.numel() for buffer in self._buffers]
+            for buffer, mean in zip(self._buffers, shares.split(sizes), strict=True):
+                buffer.copy_(mean.view_as(buffer))
+        return loss
+
+
+def mean_of_ranks(rows: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Every rank's table rows end to end, with their gradients over the number of ranks.
+
+    DistributedDataParallel cannot do this: NCCL takes no sparse tensors.
+    """
     counts = _gathered(rows.new_tensor([len(rows)]), 1).flatten()
     longest = max(int(counts.max()), 1)
     real = torch.arange(longest, device=rows.device) < counts[:, None]
-    return _gathered(rows, longest)[real], _gathered(gradient, longest)[real]
+    return _gathered(rows, longest)[real], _gathered(gradient / len(counts), longest)[real]
 
 
 def _gathered(own: Tensor, length: int) -> Tensor:

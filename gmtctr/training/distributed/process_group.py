@@ -1,5 +1,6 @@
 """The processes that train one run together, and what they tell each other."""
 
+import gc
 import json
 import logging
 import os
@@ -16,7 +17,9 @@ import torch
 from torch import distributed
 
 from gmtctr.errors import InputError
+from gmtctr.nn.devices import find_device
 from gmtctr.storage import fingerprint
+from gmtctr.training.cores import sharing_the_machine
 
 log = logging.getLogger("gmtctr")
 
@@ -95,22 +98,10 @@ class ProcessGroup:
 
         If none is named, the jobs of a sweep take the GPUs in turn.
         """
-        # The count includes GPUs whose driver is too old for this PyTorch.
-        count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
-        if name != "cpu" and not count and torch.cuda.device_count():
-            cause = "PyTorch cannot use this machine's GPU. Update its driver"
-            if name.startswith("cuda"):
-                raise InputError(f"{cause}, or give trainer.device=cpu.")
-            log.warning(f"{cause}. Until then, training uses the CPU.")
-        known = ["cpu", *["cuda"] * bool(count), *(f"cuda:{number}" for number in range(count))]
-        if name not in ("auto", *known):
-            raise InputError(
-                f"trainer.device: there is no '{name}' here. Choose from: {', '.join(known)}."
-            )
-        device = torch.device(known[bool(count)] if name == "auto" else name)
+        device = find_device(name, "trainer.device")
         if device.type == "cpu" or (self.size == 1 and not self.job):
             return device
-        first = device.index
+        first, count = device.index, torch.cuda.device_count()
         if first is None:
             first = self.job % max(count // self.size, 1) * self.size
         if (index := first + self.local_rank) >= count:
@@ -154,7 +145,16 @@ def first_to_say(message: str) -> bool:
 def joined(
     group: ProcessGroup, device: torch.device, meeting: Path | None = None
 ) -> Iterator[None]:
-    """Connects the ranks. They meet through the file `meeting`, or where torchrun says."""
+    """Takes this process's place on its machine and among the ranks.
+
+    They meet through the file `meeting`, or where torchrun says.
+    """
+    with sharing_the_machine(), _connected(group, device, meeting):
+        yield
+
+
+@contextmanager
+def _connected(group: ProcessGroup, device: torch.device, meeting: Path | None) -> Iterator[None]:
     if group.size == 1:
         yield
         return
@@ -180,4 +180,5 @@ def joined(
     finally:
         log.setLevel(level)
         if distributed.is_initialized():
+            gc.collect()  # DistributedDataParallel holds the connection from a reference cycle
             distributed.destroy_process_group()

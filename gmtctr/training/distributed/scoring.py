@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gmtctr.batches.loader import Loader
+from gmtctr.batches.pool import LoaderPool
 from gmtctr.runs.fitted import FittedModel, score_batches
 from gmtctr.training.distributed.process_group import ProcessGroup
 
@@ -13,7 +14,7 @@ _PIECE = 8  # batches that a rank scores between two exchanges
 
 def score_together(
     model: FittedModel,
-    loader: Loader,
+    loader: Loader | LoaderPool,
     rows: np.ndarray,
     group: ProcessGroup,
     draws: int | None = None,
@@ -24,8 +25,9 @@ def score_together(
 
     `between` is called after each exchange.
     """
-    log, scores = loader.dataset.log, np.zeros((len(rows), len(model.calibration.given)))
-    batches = loader.batches_of(log, rows)
+    first = loader.loader if isinstance(loader, LoaderPool) else loader
+    log, scores = first.dataset.log, np.zeros((len(rows), len(model.calibration.given)))
+    batches = first.batches_of(log, rows)
     for start in range(0, len(batches), _PIECE * group.size):
         piece = batches[start : start + _PIECE * group.size]
         owner = np.repeat(np.arange(len(piece)) % group.size, [len(batch) for batch in piece])

@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from gmtctr.training.distributed.gradients import sum_dense
+from gmtctr.training.distributed.gradients import Replicas
 from gmtctr.training.distributed.process_group import ProcessGroup, joined
 from tests.training.forked import CONTEXT, LOOPBACK, ended
 
@@ -12,13 +12,16 @@ from tests.training.forked import CONTEXT, LOOPBACK, ended
 def _exchange(rank, meeting, went_on):
     """Rank 1 says nothing until rank 0 has gone on to other work."""
     os.environ.update(LOOPBACK)
-    group, weights, loss = ProcessGroup(rank, 2), torch.zeros(3), torch.tensor(0.5 + rank)
-    weights.grad = torch.tensor([1.0, 2.0, 3.0]) * (1 + rank)
-    with joined(group, torch.device("cpu"), meeting):
+    group, cpu, mean = ProcessGroup(rank, 2), torch.device("cpu"), torch.tensor([4.0 * rank])
+    weights, unused = (torch.nn.Parameter(torch.zeros(3)) for _ in range(2))
+    with joined(group, cpu, meeting):
+        replicas = Replicas([weights, unused], [mean], lambda x: weights @ x, cpu)
         assert rank == 0 or went_on.wait(60)
-        answer = group.ask_largest(rank, 7 - rank)
-        sum_dense([weights], [loss], went_on.set)
-        assert (weights.grad.tolist(), loss.item(), answer()) == ([3, 6, 9], 2, [1, 7])
+        answer, x = group.ask_largest(rank, 7 - rank), torch.tensor([4.0, 8.0, 12.0]) * (1 + rank)
+        replicas.differentiate([x], [0.25, 0.75][rank], went_on.set)
+        assert (weights.grad.tolist(), unused.grad) == ([7, 14, 21], None)
+        assert (mean.item(), answer()) == (3, [1, 7])
+        del replicas
 
 
 def test_an_early_rank_works_on_until_the_others_have_their_gradients(tmp_path):
@@ -31,10 +34,12 @@ def test_an_early_rank_works_on_until_the_others_have_their_gradients(tmp_path):
 
 LEAVING = """
 import sys, weakref, torch
+from gmtctr.training.distributed.gradients import Replicas
 from gmtctr.training.distributed.process_group import ProcessGroup, joined
 
 with joined(ProcessGroup(int(sys.argv[1]), 2), torch.device("cpu"), sys.argv[2]):
     torch.optim.AdamW([torch.zeros(1)])
+    Replicas([], [], sum, torch.device("cpu"))
     group = weakref.ref(torch.distributed.group.WORLD)
     torch.distributed.barrier()
 assert group() is None
