@@ -1,11 +1,16 @@
 """Sets this checkout beside a released commit: preparing, training and ranking on simulated data.
 
     python scripts/bench_release.py REVISION
+    python scripts/bench_release.py REVISION --job data=kuairand data.root=DIR [--whole]
 
 Each version runs in a process of its own, on one thread and through the public API alone, and the
 two take turns. Both train with the settings that the release resolved, and both rank with the run
 that the release stored. A ratio is the checkout's time over the release's, so lower is better.
 It takes about three minutes, including the compilation of the kernels.
+
+With --job, each version instead trains that job with its own defaults, on one core: for --steps, or
+with --whole to the end. If the release lacks the data's preset or settings, give it its own with
+--release-job data=FILE.yaml.
 """
 
 import argparse
@@ -16,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -107,9 +113,9 @@ def api():
     return import_module("gmtctr")
 
 
-def train(settings: dict, out: Path) -> dict[str, float]:
+def train(settings: dict, out: Path, overrides: Sequence[str] = ()) -> dict[str, float]:
     started = time.process_time()
-    metrics = api().train(**settings, out=out)
+    metrics = api().train(*overrides, **settings, out=out)
     return {
         f"{metrics['model']}: wall µs a training row": 1e6 / metrics["train_rows_per_second"],
         f"{metrics['model']}: CPU s of the whole job": time.process_time() - started,
@@ -178,6 +184,22 @@ def measure(workers: dict, folder: Path, options: argparse.Namespace) -> dict[st
     return found
 
 
+def measure_job(workers: dict, folder: Path, options: argparse.Namespace) -> dict[str, list[dict]]:
+    """Like `measure`, for the job that was given."""
+    jobs = {"release": options.release_job or options.job, "checkout": options.job}
+    short = [f"trainer.max_steps={options.steps}"] * (not options.whole)
+    for version, worker in workers.items():  # This compiles the kernels and fills the caches.
+        worker.submit(
+            train, {}, folder / f"{version}-0", [*jobs[version], "trainer.max_steps=1"]
+        ).result()
+    found = {version: [] for version in workers}
+    for number in range(1, options.rounds + 1):
+        for version in sorted(workers, reverse=number % 2 == 0):
+            call = train, {"seed": number}, folder / f"{version}-{number}", jobs[version] + short
+            found[version].append(workers[version].submit(*call).result())
+    return found
+
+
 def show(release: list[dict], checkout: list[dict]) -> None:
     print(f"{'':38}{'release':>9}{'checkout':>10}  ratio (range)")
     for name in release[0]:
@@ -196,7 +218,12 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=50, help="of GMT")
     parser.add_argument("--requests", type=int, default=50, help="in each round")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--job", nargs="+", help="the settings of a job to time")
+    parser.add_argument("--release-job", nargs="+", help="those for the release, if they differ")
+    parser.add_argument("--whole", action="store_true", help="train that job to the end")
     options = parser.parse_args()
+    if options.job and hasattr(os, "sched_setaffinity"):  # or a loader thread would use another
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, workers = Path(name), {}
@@ -206,7 +233,7 @@ def main() -> None:
             spawn = multiprocessing.get_context("spawn")
             worker = ProcessPoolExecutor(1, spawn, enter, [folder / version])
             workers[version] = stack.enter_context(worker)
-        show(**measure(workers, folder, options))
+        show(**(measure_job if options.job else measure)(workers, folder, options))
 
 
 if __name__ == "__main__":
