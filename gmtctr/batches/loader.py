@@ -179,4 +179,6 @@ def _relations(view: GraphView) -> tuple[tuple[int, int, int], ...]:
         for channel, relation in enumerate(graph.edges.relation.tolist())
         for link in ([link_of(relation)] if relation else logged)
     }
+    if graph.timeline:  # from an item to its nearest items
+        found.add((1, link_of(len(graph.relations)), 1))
     return tuple(sorted(found))

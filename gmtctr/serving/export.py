@@ -130,7 +130,9 @@ def feed(values: FieldValues, fields: Sequence[Field]) -> dict[str, np.ndarray]:
 
 def _difference(model: FittedNetwork, loader: Loader, path: Path) -> float:
     session = import_module("onnxruntime").InferenceSession(path)
-    if any(isinstance(size, int) for given in session.get_inputs() for size in given.shape):
+    vectors = {input_name(field) for field in loader.inputs.fields if field.kind == "vector"}
+    free = (given.shape[: 1 if given.name in vectors else 2] for given in session.get_inputs())
+    if any(isinstance(size, int) for sizes in free for size in sizes):
         return np.inf  # the model's code fixed a size while it was traced
     log, gaps = loader.dataset.log, []
     for rows in _CHECKED_ROWS:

@@ -199,6 +199,25 @@ def random_world(seed, users=24, items=30, rows=260, timed=True, hubs=False):
     return World(files, settings)
 
 
+def described(items, columns=("embedding", "title")):
+    """The rows with content that follows from their IDs and tags, and none if they have no tags."""
+
+    def embedding(item, tags):
+        return str(np.random.default_rng(list(f"{item}{tags}".encode())).normal(size=6).tolist())
+
+    pairs = list(zip(items.item, items.tags, strict=True))
+    content = {
+        "embedding": [tags and embedding(item, tags) for item, tags in pairs],
+        "title": [tags and f"{tags.replace('|', ' and ')} {item[-1]}" for item, tags in pairs],
+    }
+    return items.assign(**{name: content[name] for name in columns})
+
+
+def with_content(world, columns=("embedding", "title")):
+    settings = world.settings | {"text": [name for name in columns if name == "title"]}
+    return World(world.files | {"items": described(world.files["items"], columns)}, settings)
+
+
 def drawn_world(clicks, tags=None):
     """`clicks` maps each user to items, oldest first. A pair "x", "y" fills the other parts."""
     rows = [

@@ -28,8 +28,10 @@ from tests.graph.worlds import (
     SAMPLERS,
     START,
     VALID,
+    described,
     random_rows,
     random_world,
+    with_content,
 )
 
 NO_EVENTS = np.zeros((0, 2), int)
@@ -137,6 +139,10 @@ def assert_same(found, expected):
 def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tmp_path):
     world, steps, whole, asked = story(seed, versioned=seed >= 3)
     recipe = {"relations": RELATIONS, "non_clicks": seed % 3 > 0, "max_edges_read": 4}
+    if seed % 2 == (seed >= 3):
+        world, whole = with_content(world), with_content(whole)
+        steps = [(kind, described(rows) if kind == "item" else rows) for kind, rows in steps]
+        recipe["nearest"] = {"below": 12, "among": 10}
     before, after = (each.build(tmp_path, **recipe) for each in (world, whole))
     dataset, graph, merged = before.dataset, before.graph, NO_EVENTS
     batches = list(changes_of(reader, dataset, steps))
@@ -156,6 +162,10 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
         live.follow(data.add(changes))
 
     settled = merge(batches[merges:])[:2]
+    for grown in (data.view, settled[0]):
+        own, rebuilt = grown.entities["item"], after.dataset.entities["item"]
+        texts = [own.text(node, VALID + 20) for node in own.find(rebuilt.ids)]
+        assert texts == [rebuilt.text(node, VALID + 20) for node in range(len(rebuilt))]
     cases = [(before.with_recipe(sampler=name).recipe, EVERYTHING) for name in SAMPLERS]
     cases.append((before.with_recipe(similarity={"co_clicks": 0.5}).recipe, EVERYTHING))
     for case in [*cases, (before.recipe, Reads(history=True, sequence=5, blocks=BLOCKS))]:

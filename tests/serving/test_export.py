@@ -24,7 +24,8 @@ from tests.models.cases import MIXED, TABULAR, build, random_batch
 
 PAGE = Path(__file__).parents[2] / "docs" / "export.md"
 ROWS = planted(600).assign(
-    seen=lambda rows: np.where(rows.index % 5, rows["surface"] + ";" + rows["item"], "")
+    seen=lambda rows: np.where(rows.index % 5, rows["surface"] + ";" + rows["item"], ""),
+    taste=lambda rows: [str([k % 3, k % 7 / 2, 0.5]) if k % 4 else "" for k in rows.index],
 )
 QUICK = [
     ("autoint", MIXED, {"layers": 1}),
@@ -52,12 +53,13 @@ def test_onnx_runtime_agrees_at_any_batch_size_and_list_length(name, fields, set
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
-    items = planted_items()
+    items = planted_items().assign(title=lambda rows: "On " + rows["tags"])
     later = items.assign(tags="t0|t9", length=items["length"][::-1].to_numpy())
     versions = [items.assign(since=1_600_000_000), later.assign(since=ROWS["time"][560])]
     pd.concat(versions).to_csv(folder / "items.csv", index=False)
     data = {
-        "context": ["surface", "price", "seen", "hour", "initial"],
+        "context": ["surface", "price", "seen", "hour", "initial", "taste"],
+        "text": ["title"],
         "derive": {
             "hour": {"source": "time", "divisor": 3600},
             "initial": {"source": "surface", "pattern": "^(.)"},

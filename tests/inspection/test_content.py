@@ -1,0 +1,65 @@
+"""What `init` and the audit make of text and vectors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gmtctr.inspection.content import holds_text
+from gmtctr.io.settings import FileSettings
+from tests.logs import planted
+
+RANDOM = np.random.default_rng(0)
+WORDS = ["".join(RANDOM.choice(list("abcdefgh"), 5)) for _ in range(300)]
+
+
+def phrases(count, words, gap=" "):
+    random = np.random.default_rng(count)
+    return [gap.join(random.choice(WORDS, words)) for _ in range(count)]
+
+
+def reviewed():
+    rows = planted()
+    return rows.assign(review=np.where(rows.click, phrases(len(rows), 8), ""))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("name", phrases(50, 4), True),
+        ("headline", phrases(50, 2) * 5, True),
+        ("about", phrases(50, 9) * 5, True),
+        ("name", [chr(0x4E00 + k) + "的天气预报" for k in range(50)], True),
+        ("director", phrases(50, 2), False),
+        ("shelf", phrases(50, 3) * 5, False),
+        ("cast", ["|".join(phrases(k, 2)) for k in range(3, 50)], False),
+        ("page", [f"https://example.com/{path}" for path in phrases(50, 4)], False),
+    ],
+)
+def test_what_counts_as_text(reader, name, cells, expected):
+    table = reader.read([pd.DataFrame({name: cells})], FileSettings(path=""), [])
+    assert holds_text(table, name) == expected
+
+
+def test_init_reads_an_items_content_and_asks_about_the_logs_text(init, said):
+    random, rows = np.random.default_rng(0), reviewed()
+    rows["session"] = list(map(str, random.normal(size=(len(rows), 4)).round(3).tolist()))
+    rows["state"] = list(
+        map(str, (random.random((len(rows), 3)) + rows[["click"]].to_numpy()).tolist())
+    )
+    items = pd.DataFrame({"item": [f"i{k}" for k in range(40)], "title": phrases(40, 5)})
+    items["embedding"] = list(random.normal(size=(40, 16)).astype("f4"))
+    data = init(rows, {"items.parquet": items}, items="items.parquet")
+    assert set(data.items.features) == {"title", "embedding"}
+    assert (data.text, data.vectors) == (("title",), ("session", "embedding"))
+    assert data.context == ("surface", "price", "session")
+    assert {"review", "state"}.isdisjoint(data.outcomes)
+    assert "Is the text in 'review' known before the click" in said()
+    assert "Left out state: it alone predicts the label" in said()
+
+
+def test_the_audit_warns_of_a_review_in_the_context(load):
+    rows = reviewed().assign(query=phrases(1500, 2))
+    notes = load(rows, context=["review", "query"], text=["review", "query"], vector_width=4).notes
+    (warning,) = (note for note in notes if "context column" in note)
+    assert "'review' alone predicts the label with AUC 1.00" in warning
+    assert "take it out of data.context" in warning
