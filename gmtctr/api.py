@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -185,9 +185,8 @@ def serve(
     token = server.token()
     with needs_extra("serve", "gmtctr serve"):
         from gmtctr.serving.server import run_server
-    options = {"visibility": visibility, "delay": delay, "until": until}
-    options |= {"events": events and fspath(events), "skew": skew}
-    given = {name: value for name, value in options.items() if value is not None}
+    options = {"visibility": visibility, "delay": delay, "until": until, "skew": skew}
+    given = {k: value for k, value in {**options, "events": events}.items() if value is not None}
     run_server(server, token, Source(_path(run).absolute(), given))
 
 

@@ -9,7 +9,9 @@ It trains GMT for one step on a small simulated log, adds an event and scores it
 kept under GMTCTR_CACHE, which may be read-only from then on.
 """
 
+import logging
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import gmtctr
@@ -27,10 +29,13 @@ def run(arguments: list[str]) -> None:
 
     folder = exactly(arguments, [], ["run"]).get("run")
     check_writable(kernels := cache_root() / "kernels")
+    print("Compiling. This takes a minute or two.", flush=True)
     if folder:
         with gmtctr.Predictor(folder) as predictor:
             warm_up(predictor)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        logging.disable(logging.INFO)  # The figures of this training mean nothing.
+        stack.callback(logging.disable, logging.NOTSET)
         gmtctr.train(*_SMALL, out=(small := Path(scratch, "run")))
         last = pd.read_parquet(small / "predictions.parquet")["time"].max()
         with gmtctr.Predictor(small) as predictor:

@@ -130,7 +130,7 @@ class Service:
 
     def _score(self, rows: pd.DataFrame) -> pd.DataFrame:
         scores, columns = self.predictor.score_targets(rows), self.predictor.columns
-        first, given = scores["score"].to_numpy(), {plain_name(name): name for name in rows}
+        first, given = scores["score"].to_numpy(), {plain_name(name): name for name in rows.columns}
         user, item = (given.get(plain_name(name or "")) for name in (columns.user, columns.item))
         if user and item:
             self._feedback.note_scores(rows[user].tolist(), rows[item].tolist(), first)

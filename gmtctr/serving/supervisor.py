@@ -102,7 +102,8 @@ class Supervisor:
         ours, theirs = map(Channel, multiprocessing.Pipe(), socket.socketpair())
 
         def live() -> None:
-            for inherited in (self._listener, ours, *(other.channel for other in self._workers)):
+            self._listener.close()
+            for inherited in (ours, *(other.channel for other in self._workers)):
                 inherited.close()
             self._work(theirs, *self._run)
 
