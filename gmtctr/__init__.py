@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         load_pyg,
         predict,
         report,
+        retrain,
         serve,
         sweep,
         train,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from gmtctr.live.store.ledger import Added
     from gmtctr.reporting.backtest.report import Backtest
     from gmtctr.reporting.report import Report
+    from gmtctr.retraining.retrain import Retrained
 
 __all__ = [
     "Added",
@@ -40,6 +42,7 @@ __all__ = [
     "InputError",
     "Predictor",
     "Report",
+    "Retrained",
     "StoreError",
     "backtest",
     "build_graph",
@@ -50,6 +53,7 @@ __all__ = [
     "load_pyg",
     "predict",
     "report",
+    "retrain",
     "serve",
     "sweep",
     "train",

@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow as pa
 
-from gmtctr.config.compose import compose_job, compose_searches, compose_sweep, nested
+from gmtctr.config.compose import (
+    compose_job,
+    compose_retraining,
+    compose_searches,
+    compose_sweep,
+    nested,
+)
 from gmtctr.config.launchers import take_launcher
 from gmtctr.config.overrides import GROUPS, parse_overrides, take_resume
 from gmtctr.data.dataset import Dataset
@@ -38,6 +44,9 @@ from gmtctr.reporting.backtest.report import Backtest, build_backtest
 from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.report import Report, build_report
+from gmtctr.reporting.same_rows import report_on_input
+from gmtctr.retraining.retrain import Retrained, Retraining
+from gmtctr.runs.folder import Run
 from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings, Source
 from gmtctr.storage import refuse_occupied, staged
@@ -47,6 +56,7 @@ if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 StrPath = str | PathLike[str]
+_STARTS = ("scratch", "weights")
 _EXPORTS = ("pyg", "graphml")
 
 
@@ -219,18 +229,59 @@ def update(
         return add_rows(scorer, _source(input), kind)
 
 
+def retrain(
+    *overrides: str,
+    run: StrPath,
+    out: StrPath,
+    events: StrPath | None = None,
+    promote: StrPath | None = None,
+    start: str = "scratch",
+    min_rows: int = 100,
+    metric: str | None = None,
+    skew: str | None = None,
+    **settings: Any,
+) -> Retrained:
+    """Train `run` again with what was added to it, and compare the two on the newest rows.
+
+    The link `promote` is repointed to `out`, unless that is clearly worse than the run it names.
+    `start` is "scratch" or "weights". Other settings change the run's, as in `train`.
+    """
+    if start not in _STARTS:
+        raise InputError(f"start: there is no '{start}'. {suggest(str(start), _STARTS)}")
+    folder = Run.skim(_path(run)).folder.resolve()
+    values = {key: own[0] for key, own in _choices(overrides, settings, multirun=False).items()}
+    job = compose_retraining(folder, values, start == "weights")
+    link = None if promote is None else _path(promote)
+    return Retraining(folder, job, _path(out), link, events, metric, min_rows, skew)()
+
+
 def report(
-    runs: StrPath,
+    runs: StrPath | Sequence[StrPath],
     *,
     baseline: str | None = None,
     by: str | Sequence[str] = (),
     out: StrPath | None = None,
     metric: str | None = None,
+    input: StrPath | pd.DataFrame | None = None,
+    events: StrPath | None = None,
 ) -> Report:
     """Compare the runs at or under a folder, and write the report there or in `out`.
 
     `metric` is the figure that decides: by default page AUC where there are pages, or else AUC.
+
+    With `input`, the `runs` are a list, and are compared on its labelled rows. Those rows also see
+    the earlier ones of the store `events`.
     """
+    if input is not None:
+        if by:
+            raise InputError("by= slices the runs' own test rows: leave it or input= out.")
+        folders = [runs] if isinstance(runs, str | PathLike) else runs
+        target = None if out is None else _path(out)
+        return report_on_input(
+            [*map(_path, folders)], _source(input), baseline, metric, events, target
+        )
+    if events is not None or not isinstance(runs, str | PathLike):
+        raise InputError("A list of runs, or events=, needs input=FILE: the rows to compare on.")
     columns = [by] if isinstance(by, str) else by
     return build_report(_path(runs), baseline, columns, None if out is None else _path(out), metric)
 

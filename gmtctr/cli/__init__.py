@@ -21,6 +21,8 @@ COMMANDS = (
     "serve",
     "export",
     "update",
+    "retrain",
+    "events",
     "cache",
     "compile",
 )

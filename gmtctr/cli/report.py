@@ -1,6 +1,7 @@
 """Compare the runs in a folder, and write report.html, report.md and report.csv.
 
 gmtctr report runs=SWEEP baseline=deepfm by=surface
+gmtctr report runs=OLD,NEW input=later.csv
 
 baseline=     the model that the others are set against (default: the column
               data.baseline_score, or else the best model on validation rows)
@@ -9,13 +10,17 @@ metric=       the figure that decides: page_auc (the default where there are pag
               or calibration_error
 by=           columns to slice by: any in data.keep or data.context, or of the user or item table
 out=          the folder for the three files (default: that of the runs)
+input=        labelled rows, on which runs that were trained on different data are compared with
+              the first; it writes only report.csv, and only with out=
+events=       with input=: an event store, whose earlier events those rows see too
 """
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gmtctr
 from gmtctr.cli.arguments import exactly, listed
-from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_figures, print_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,9 +29,28 @@ if TYPE_CHECKING:
 
 
 def run(arguments: list[str]) -> None:
-    values = exactly(arguments, ("runs",), ("baseline", "by", "out", "metric"))
-    by = listed(values.pop("by", ""))
-    print_report(gmtctr.report(**values, by=by))
+    values = exactly(arguments, ("runs",), ("baseline", "by", "out", "metric", "input", "events"))
+    by, runs = listed(values.pop("by", "")), values.pop("runs")
+    one_folder = "," not in runs or Path(runs).expanduser().exists()
+    report = gmtctr.report(runs if one_folder else listed(runs), **values, by=by)
+    if "input" in values:
+        print_paired(report.table)
+        print(report.summary, end="\n" * bool(report.summary))
+    else:
+        print_report(report)
+
+
+def print_paired(table: "pd.DataFrame") -> None:
+    """Runs on the same rows, and their differences from the first."""
+    lines = table.to_dict("records")
+    print_figures(["run"], [([line["model"]], _counted(line)) for line in lines])
+    _print_differences([line | {"seeds": 1, "target": ""} for line in lines])
+
+
+def _counted(line: dict[Any, Any]) -> dict[str, Any]:
+    """With the counts that `print_figures` shows."""
+    figures = line | {"rows": line["test_rows"]}
+    return {name: value for name, value in figures.items() if name != "pages" or value}
 
 
 def print_report(report: "Report") -> None:

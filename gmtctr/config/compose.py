@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gmtctr.config.inheritance import BUILDING, inherited
+from gmtctr.config.inheritance import BUILDING, for_retraining, inherited
 from gmtctr.config.overrides import GROUPS, MAX_JOBS, parse_overrides
 from gmtctr.config.yaml_files import is_yaml, read_settings
 from gmtctr.errors import InputError, suggest
@@ -45,6 +45,12 @@ def compose_job(values: Mapping[str, Any]) -> Job:
     return _compose(values)[0]
 
 
+def compose_retraining(run: Path, values: Mapping[str, Any], from_weights: bool) -> Job:
+    """The job of `run`, with the changes in `values`."""
+    earlier = for_retraining(run, values)
+    return _compose({**values, **({"init_from": str(run)} if from_weights else {})}, earlier)[0]
+
+
 def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
     """A search for each model, by the name of its files. A setting that is given is not tuned."""
     _refuse_refit(choices)
@@ -71,14 +77,16 @@ def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
     return searches
 
 
-def _compose(values: Mapping[str, Any]) -> tuple[Job, dict[str, Any]]:
-    """A job, and its model's search space."""
+def _compose(
+    values: Mapping[str, Any], earlier: dict[str, Any] | None = None
+) -> tuple[Job, dict[str, Any]]:
+    """A job, and its model's search space. `earlier` are the settings of a run, as defaults."""
     chosen = {"data": "log" if "data.path" in values else "simulated", "model": "gmt"}
     chosen |= {group: str(values[group]) for group in GROUPS if group in values}
     config = _load(chosen)
     for group in ("data", "model"):
         config[group].setdefault("name", Path(chosen[group]).stem)
-    earlier = inherited(values)
+    earlier = earlier or inherited(values)
     for group in _preferred_groups(config["model"]):  # the run's or the model's, unless chosen
         preferred = config["model"].pop(group, {})
         config[group] = _merged(earlier.pop(group, preferred), config.get(group, {}))

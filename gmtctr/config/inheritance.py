@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gmtctr.data.added import ADDED
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job, leaves
 from gmtctr.runs.folder import Run
@@ -12,20 +13,32 @@ BUILDING = ("refit", "init_from")
 _LENGTH = ("trainer.max_epochs", "trainer.max_steps", "trainer.patience")
 
 
+def _settings_of(run: Run) -> dict[str, Any]:
+    config = Job.parse(run.config).model_dump(mode="json", exclude={"trainer": MACHINE})
+    if config["data"]["added"]:  # the run has its own copy
+        config["data"]["added"] = str(run.data_folder.absolute() / ADDED)
+    return config
+
+
+def for_retraining(run: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A model config replaces the run's."""
+    for key in dict(leaves(values)):
+        if key in ("data", "data.added", "resume", *BUILDING) or key.startswith("data.split."):
+            raise InputError(f"retrain sets {key} by itself: leave it out.")
+    own = {*BUILDING, *values.keys() & {"model"}}
+    return {key: value for key, value in _settings_of(Run.skim(run)).items() if key not in own}
+
+
 def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nothing, for a job that builds on no run. A data or model config replaces the run's."""
     if not (name := values.get("refit") or values.get("init_from")):
         return {}
     run, given = Run.skim(Path(str(name)).expanduser()), dict(leaves(values))
-    config = Job.parse(run.config).model_dump(mode="json", exclude={"trainer": MACHINE})
+    config = _settings_of(run)
     split = config["data"]["split"]
     if values.get("refit"):
         for key in given.keys() & _LENGTH:
             raise InputError(f"refit= trains for as long as was best for {name}: leave {key} out.")
-        if run.metrics["best"][-1].get("epochs") == 0:
-            raise InputError(
-                f"{name} kept the weights that it started with, so a refit would train nothing."
-            )
     elif any(key.startswith("data.split.") for key in given):
         config["data"]["split"] = {"random": split["random"]}
     elif "data.path" in given and "data" not in values and (split["dates"] or split["valid"]):

@@ -16,6 +16,7 @@ from gmtctr.data.labels.checks import check_label, check_targets
 from gmtctr.data.labels.targets import TargetSettings
 from gmtctr.data.times import Duration
 from gmtctr.io.download import DownloadSettings
+from gmtctr.io.frames import source_of
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
 from gmtctr.settings import ADDED, Rate, Settings
@@ -80,6 +81,7 @@ class DataSettings(FileSettings):
     seed: NonNegativeInt = 0
     simulate: SimulatorSettings | None = None  # write the files instead of finding them
     download: DownloadSettings | None = None  # or fetch them, when there is no root
+    added: Annotated[str | None, ADDED] = None  # a folder of further rows, which retrain writes
 
     user: str | None = None
     item: str | None = None
@@ -314,6 +316,14 @@ class DataSettings(FileSettings):
     def roots(self) -> dict[str, str]:
         """The log's ID columns, by node type."""
         return {role: key for role, key in ((USER, self.user), (ITEM, self.item)) if key}
+
+    @property
+    def event_id(self) -> str:
+        """The column that holds an event's ID, in added events and in the files."""
+        read = [*self.scored_columns, *self.label_columns, *self.outcome_columns, *self.drop]
+        read += filter(None, (self.time if self.timed else None, self.page, self.weight))
+        names = map(plain_name, (*read, *(source_of(name, self.derive) for name in read)))
+        return "_event_id" if "event_id" in names else "event_id"
 
     @property
     def scored_columns(self) -> list[str]:

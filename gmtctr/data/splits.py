@@ -38,7 +38,7 @@ def split(
     order = _seeded_order(len(table), page, data.seed) if time is None else time
     if not data.split.hold_out:
         part = np.full(len(table), TRAIN, np.int8)
-    elif data.split.valid:
+    elif data.split.valid and not data.added:  # added events belong to no file
         part = in_chunks(lambda at: files[table.origin_of(at)].astype(np.int8), table.positions)
     elif data.split.column:
         part = _by_column(table, data.split.column)

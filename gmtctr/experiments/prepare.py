@@ -1,13 +1,16 @@
 """From a description and its files to a cached data set."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from gmtctr.data.added import ABOUT, ADDED
 from gmtctr.data.building.dataset import build_dataset
 from gmtctr.data.dataset import TEST_ROWS
 from gmtctr.data.schema import DataSettings
+from gmtctr.errors import InputError
 from gmtctr.inspection.audit import audit
 from gmtctr.io.download import downloaded
 from gmtctr.io.reader import find_files, folder_values, open_reader
@@ -17,18 +20,27 @@ from gmtctr.storage import cached, file_digest, fingerprint
 
 def prepare(data: DataSettings) -> Path:
     """The folder of the prepared data set, built unless the cache has these contents already."""
+    data = with_root(data)
+
+    def build(folder: Path) -> None:
+        with open_reader(data.derive, data.encoding) as reader:
+            dataset, test_rows, holdings = build_dataset(reader, data)
+        replace(dataset, notes=(*dataset.notes, *audit(dataset))).save(folder)
+        pq.write_table(test_rows, folder / TEST_ROWS)
+        holdings.save(folder)
+        if data.added:  # so that a run keeps them, whatever becomes of the store
+            shutil.copytree(data.added, folder / ADDED, copy_function=shutil.copyfile)
+
+    return cached("data", _cache_key(data), build, __file__)
+
+
+def with_root(data: DataSettings) -> DataSettings:
+    """The settings with the folder of their files, which are simulated or downloaded if need be."""
     if data.simulate:
         data = data.model_copy(update={"root": str(simulated_files(data.simulate, data.seed))})
     if data.download and data.root is None:
         data = data.model_copy(update={"root": str(downloaded(data.download))})
-
-    def build(folder: Path) -> None:
-        with open_reader(data.derive, data.encoding) as reader:
-            dataset, test_rows = build_dataset(reader, data)
-        replace(dataset, notes=(*dataset.notes, *audit(dataset))).save(folder)
-        pq.write_table(test_rows, folder / TEST_ROWS)
-
-    return cached("data", _cache_key(data), build, __file__)
+    return data
 
 
 def _cache_key(data: DataSettings) -> str:
@@ -36,5 +48,11 @@ def _cache_key(data: DataSettings) -> str:
     paths = [*data.log_paths, *(table.path for table in sides)]
     files = [find_files(path, data.root) for path in paths]
     contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
+    if data.added:
+        if not Path(data.added, ABOUT).is_file():
+            raise InputError(f"data.added: no rows from gmtctr retrain are in {data.added}.")
+        contents.append(
+            [(file_digest(file), {}) for file in sorted(Path(data.added).glob("[!.]*"))]
+        )
     # Checkpoints and journals are tied to this key, so it does not follow the format's version.
-    return fingerprint(1, data.stable_dump(exclude={"root", "download"}), contents)
+    return fingerprint(1, data.stable_dump(exclude={"root", "download", "added"}), contents)

@@ -42,8 +42,19 @@ def metrics_of(
         "train_rows_per_second": fit.rows / fit.seconds if fit.rows else 0.0,
         "best": fit.best,
         "curve": fit.curve,
-        "warnings": _warnings(job, dataset, scores) if scores else [],
+        "warnings": _kept_weights(job, fit) + (_warnings(job, dataset, scores) if scores else []),
     }
+
+
+def _kept_weights(job: Job, fit: Fit) -> list[str]:
+    if not (job.init_from and fit.best[-1].get("epochs") == 0):
+        return []
+    cause = (
+        f"Training did not beat them in {job.refit}"
+        if job.refit
+        else "No training beat them on the validation rows"
+    )
+    return [f"This run keeps the weights of {job.init_from}. {cause}, so only its data is new."]
 
 
 def _warnings(job: Job, dataset: Dataset, scores: dict[int, np.ndarray]) -> list[str]:

@@ -62,7 +62,7 @@ class Job(Setup):
 
     def identity(self, data_key: str) -> dict[str, Any]:
         """By dotted key. Two jobs with the same identity do the same work."""
-        left_out: dict[str, Any] = {"trainer": MACHINE, "data": {"root"}}
+        left_out: dict[str, Any] = {"trainer": MACHINE, "data": {"root", "added"}}
         return dict(leaves(self.stable_dump(mode="json", exclude=left_out))) | {"data": data_key}
 
 

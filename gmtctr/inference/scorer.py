@@ -71,7 +71,7 @@ class Scorer:
         if until is not None:
             self.visibility = replace(self.visibility, until=self._time_of(until))
         graph = self.run.graph() if self.setup.needs_graph(self.dataset.settings) else None
-        self._skew = Skew(self.dataset, skew)
+        self.skew = Skew(self.dataset, skew)
         self.feed = feed = Feed(self.run, self.dataset, events, create)
         self.trained = Snapshot(
             self.dataset, graph, self.setup.graph, feed.start, feed.holdings.rows
@@ -94,7 +94,7 @@ class Scorer:
 
     def _follow(self, start: Snapshot) -> None:
         self._merges = merges_of(start, self.feed, self.run.id)
-        self.follower = Follower(self.feed, self._merges, self._skew)
+        self.follower = Follower(self.feed, self._merges, self.skew)
 
     def _time_of(self, until: object) -> int:
         if not self.dataset.settings.timed:
@@ -110,11 +110,9 @@ class Scorer:
         self._model = self._model or load_fitted(self.run.folder, self.setup, loader)
         return self._model, loader
 
-    def snapshot(self, last: int | None = None) -> Snapshot:
-        """The data set and graph with all changes, or those up to `last`, in stored form."""
+    def snapshot(self) -> Snapshot:
+        """The data set and graph with all changes, in the stored form, which has all IDs."""
         head = self._merges.head()
-        if last is not None:
-            head = head._replace(last=last, merged=head.merged * (head.merged <= last))
         return self._merges.base(head).with_changes(self.feed, head.last)
 
     def score(self, table: Table, one_page: bool = False) -> np.ndarray:
@@ -168,9 +166,9 @@ class Scorer:
     def parse(self, table: Table, kind: str | None) -> tuple[Batch, np.ndarray]:
         """The rows as events, or as rows of the table of this `kind`; and which were kept."""
         kept = table if kind else drop_rows(table, self.dataset.settings, repeats=False)[0]
-        if self._skew.needs_newest and self.follower.newest is None:
+        if self.skew.needs_newest and self.follower.newest is None:
             self.follower.catch_up()
-        changes = read_changes(kept, self.dataset, kind, self._skew.horizon(self.follower.newest))
+        changes = read_changes(kept, self.dataset, kind, self.skew.horizon(self.follower.newest))
         return Batch(changes, kept.where), kept.positions
 
     def add(self, table: Table, kind: str | None) -> Added:

@@ -86,7 +86,7 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
     settled = [column for column in data.outcomes if column not in guessed]
     _forget_unread_kinds(draft)
     trial = draft.settings(context=[*data.context, *guessed], outcomes=settled)
-    dataset, _ = build_dataset(reader, trial)
+    dataset = build_dataset(reader, trial)[0]
     measured = sorted(strengths(dataset), key=lambda s: (not s.suspicion, -s.auc))
     after = []
     for strength in measured:

@@ -34,6 +34,7 @@ class Origin:
     titles: int = 0  # lines with text above the header
     headers: int = 0  # repeats of the header that were skipped
     lines: Sequence[int] | None = None  # of a sheet: the number that it shows beside each row
+    added: bool = False  # whether it holds the rows of data.added, and is no file of the user's
 
 
 @dataclass(frozen=True)

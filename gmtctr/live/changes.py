@@ -63,13 +63,12 @@ def columns_of(data: DataSettings) -> Columns:
     user, item, time, label = (name and source_of(name, data.derive) for name in roles)
     scoring = sources(*data.scored_columns)
     events = sources(*_needed_in_events(data))
-    taken = "event_id" in map(plain_name, (*events, *sources(*_optional_in_events(data))))
     return Columns(
         user=user,
         item=item,
         time=time,
         label=label,
-        event_id="_event_id" if taken else "event_id",
+        event_id=data.event_id,
         context=sources(*data.context),
         outcomes=sources(*data.outcomes),
         scoring=scoring,
@@ -98,7 +97,7 @@ def scoring_columns(data: DataSettings) -> tuple[list[str], list[str]]:
 
 def event_columns(data: DataSettings) -> tuple[list[str], list[str]]:
     """Those that an event needs, and the others that are read."""
-    return _needed_in_events(data), [columns_of(data).event_id, *_optional_in_events(data)]
+    return _needed_in_events(data), [data.event_id, *_optional_in_events(data)]
 
 
 def is_relation(kind: str | None) -> bool:
@@ -165,7 +164,7 @@ def read_events(table: Table, dataset: Dataset, horizon: Horizon = _ANY_TIME) ->
         rest = _impressions(table.take(kind < 0), time[shown], dataset, horizon)
         for row, own in zip(shown, rest, strict=True):
             records[row] |= own
-    name = columns_of(data).event_id
+    name = data.event_id
     keys = IdCodec().decode(table, name).to_pylist() if name in table else [""] * count
     return [Change(None, key or None, own, {}) for key, own in zip(keys, records, strict=True)]
 
@@ -292,7 +291,11 @@ def number_codecs(dataset: Dataset, kind: str | None) -> list[tuple[str, Any]]:
     if not kind:
         found += [(data.weight, codecs.weight)] if data.weight else []
         labels = LabelColumns.of(dataset).values
-        found += [(t.label, labels[t.name]) for t in data.all_targets if t.label and t.threshold]
+        found += [
+            (t.label, labels[t.name])
+            for t in data.all_targets
+            if t.label and t.threshold is not None
+        ]
     return found
 
 

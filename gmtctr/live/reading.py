@@ -3,10 +3,10 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from threading import Lock
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from duckdb import DuckDBPyConnection as Connection
@@ -22,6 +22,8 @@ from gmtctr.live.changes import Change, columns_to_add, read_changes
 from gmtctr.live.store.ledger import Row
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 
 class _BadRowsError(InputError):
@@ -69,36 +71,51 @@ class RowReader:
 
     def read(self, rows: Sequence[Row], drop: bool = False) -> list[Change | None]:
         """With `drop`, the rows that data.drop leaves out are None too."""
-        changes: list[Change | None] = [None] * len(rows)
-        alike = defaultdict[tuple[str | None, tuple[str, ...]], dict[int, dict[str, Any]]](dict)
-        for place, row in enumerate(rows):
-            if row.parsed:
-                changes[place] = Change(row.entity, row.key, json.loads(row.parsed), {}, row.origin)
-            else:
-                given = json.loads(row.given)
-                alike[row.entity, tuple(given)][place] = given
-        for (kind, _), records in alike.items():
-            for place, change in self._read_alike(kind, records, drop).items():
-                changes[place] = change._replace(key=rows[place].key, origin=rows[place].origin)
+
+        def parse(kind: str | None, table: Table) -> dict[int, Change]:
+            kept = table
+            if drop and not kind:
+                kept = drop_rows(table, self.dataset.settings, repeats=False)[0]
+            found = read_changes(kept, self.dataset, kind, keep_given=False)
+            return dict(zip(kept.positions.tolist(), found, strict=True))
+
+        changes = [
+            Change(row.entity, row.key, json.loads(row.parsed), {}, row.origin)
+            if row.parsed
+            else None
+            for row in rows
+        ]
+        given = [place for place, row in enumerate(rows) if not row.parsed]
+        for _, places, found in self.tables([rows[place] for place in given], parse):
+            for position, change in found.items():
+                row = rows[place := given[places[position]]]
+                changes[place] = change._replace(key=row.key, origin=row.origin)
         return changes
 
-    def _read_alike(
-        self, kind: str | None, records: dict[int, dict[str, Any]], drop: bool
-    ) -> dict[int, Change]:
-        """Records with the same columns: an absent target is not the same as an empty one."""
-        while places := list(records):
-            try:
-                with self.connection() as sql:
-                    table = self._table(sql, kind, list(records.values()))
-                    if drop and not kind:
-                        table = drop_rows(table, self.dataset.settings, repeats=False)[0]
-                    changes = read_changes(table, self.dataset, kind, keep_given=False)
-                return dict(zip((places[k] for k in table.positions), changes, strict=True))
-            except InputError as error:
-                self._warn(kind, tuple(records[places[0]]), error)
-                for row in error.rows if isinstance(error, _BadRowsError) else range(len(places)):
-                    del records[places[row]]
-        return {}
+    def tables(
+        self, rows: Sequence[Row], use: Callable[[str | None, Table], Result]
+    ) -> Iterator[tuple[str | None, list[int], Result]]:
+        """A kind, the places of some rows, and what `use` makes of those that it does not refuse.
+
+        The rows of a table have the same columns: an absent target differs from an empty one.
+        """
+        alike = defaultdict[tuple[str | None, tuple[str, ...]], dict[int, dict[str, Any]]](dict)
+        for place, row in enumerate(rows):
+            cells = row.cells
+            alike[row.entity, tuple(cells)][place] = cells
+        for (kind, columns), records in alike.items():
+            while places := list(records):
+                try:
+                    with self.connection() as sql:
+                        result = use(kind, self._table(sql, kind, list(records.values())))
+                except InputError as error:
+                    self._warn(kind, columns, error)
+                    bad = error.rows if isinstance(error, _BadRowsError) else range(len(places))
+                    for position in bad:
+                        del records[places[position]]
+                else:
+                    yield kind, places, result
+                    break
 
     def _table(self, sql: Connection, kind: str | None, records: list[dict[str, Any]]) -> Table:
         """A field that the writer's run did not have is empty."""

@@ -43,7 +43,7 @@ def refuse_occupied(target: Path) -> None:
         raise InputError(f"{target} already exists and is never overwritten. Choose another out=.")
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     if os.name == "posix":  # Windows flushes neither a folder nor a file opened for reading
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -82,9 +82,9 @@ def staged(target: Path) -> Iterator[Path]:
             yield draft
             # Unflushed, the new name may outlast a power cut and the content not.
             with ThreadPoolExecutor(16) as pool:  # flushes that overlap share one wait for the disk
-                list(pool.map(_flush, [*draft.rglob("*"), draft]))
+                list(pool.map(flush, [*draft.rglob("*"), draft]))
             draft.replace(target)  # fails rather than replace a folder that has content
-            _flush(target.parent)
+            flush(target.parent)
         finally:
             if draft.is_dir():
                 shutil.rmtree(draft)

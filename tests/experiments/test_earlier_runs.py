@@ -187,9 +187,16 @@ def test_a_refit_that_would_not_do_as_asked_is_refused():
     gmtctr.train(*FM, out="old")
     with pytest.raises(InputError, match=r"leave trainer\.max_steps out"):
         gmtctr.train("refit=old", "trainer.max_steps=2", out="all")
-    gmtctr.train("init_from=old", *STILL, out="same")
-    with pytest.raises(InputError, match="would train nothing"):
-        gmtctr.train("refit=same", out="all")
+
+
+def test_a_run_that_kept_its_first_weights_says_so_and_can_be_refitted(rows):
+    gmtctr.train(*FM, out="old")
+    same = gmtctr.train("init_from=old", *STILL, out="same")
+    whole = gmtctr.train("refit=same", out="all")
+    assert all("keeps the weights of" in run["warnings"][0] for run in (same, whole))
+    assert whole["rows"]["train"] == sum(same["rows"].values())
+    old, new = (gmtctr.predict(run, rows[:50])["score"] for run in ("same", "all"))
+    assert old.corr(new) > 0.99
 
 
 def test_resume_needs_the_run_to_be_named(capsys):

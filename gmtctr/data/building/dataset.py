@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.added import Holdings
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.building.added_rows import holdings_of
 from gmtctr.data.building.checks import (
     check_duplicates,
     check_fields,
@@ -38,8 +40,8 @@ from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 
-def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table]:
-    """The data set, and its test rows as the user gave them."""
+def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table, Holdings]:
+    """The data set, its test rows as the user gave them, and the IDs of its events."""
     raw = read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
     notes = raw.notes + sides.notes
@@ -103,7 +105,8 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     )
     dataset = Dataset(data, codecs, log, context, outcomes, entities, relations, notes=())
     notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)
-    return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data)
+    holdings = holdings_of(table, log, raw.events.table if raw.events else None, data)
+    return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data), holdings
 
 
 def _before_the_end(rows: Examples, data: DataSettings) -> np.ndarray | None:

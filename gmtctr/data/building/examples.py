@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.building.added_rows import doubled_events, each_event_once, with_added
 from gmtctr.data.building.negatives import follows_item, sample_negatives
 from gmtctr.data.codecs.categories import among
 from gmtctr.data.codecs.ids import read_training_ids
@@ -34,6 +35,7 @@ class RawEvents:
     kind: np.ndarray  # each line's place among those
     ids: dict[str, pa.DictionaryArray]  # by role
     time: np.ndarray
+    table: Table
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,15 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     named += [data.baseline_score, data.page, data.position, data.weight]
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
     table, file_parts, remarks = _read_files(reader, data, wanted)
+    table, counts = each_event_once(with_added(reader, table, data, None), data)
     table, notes = drop_rows(table, data)
-    notes = remarks + notes
+    notes = remarks + counts + notes
     need_rows(table, notes)
     clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
     if data.time and data.timed and time is not None:
-        notes += stray_times(table, data.time, time)
+        notes += stray_times(table, data.time, time) + doubled_events(table, data, time)
     ids = {
         role: compacted(read_training_ids(table, column, data.anonymous))
         for role, column in data.roots.items()
@@ -96,7 +99,8 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     if data.event and time is not None:
         kinds, note = find_kinds(table, data)
         shown = (kind := read_kinds(table, data, kinds)) < 0
-        events = RawEvents(kinds, taken(kind, ~shown), _ids_of(ids, ~shown), taken(time, ~shown))
+        lines = taken(kind, ~shown), _ids_of(ids, ~shown), taken(time, ~shown), table.take(~shown)
+        events = RawEvents(kinds, *lines)
         table, ids, time = table.take(shown), _ids_of(ids, shown), taken(time, shown)
         notes.append(note)
     time = as_of = time if data.timed else None

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.building.added_rows import not_replaced, with_added
 from gmtctr.data.codecs.categories import CategoryCodec
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, is_vector
 from gmtctr.data.codecs.ids import read_training_ids
@@ -91,6 +92,7 @@ def _read_entities(
     files = find_files(settings.path, data.root)
     wanted = [*special, *(settings.features or ())]
     table, notes = read_queried(reader, [files], settings, wanted, data.key_of(name))
+    table = with_added(reader, table, data, name)
     features, notes = settings.features, notes + table.notes
     if features is None:
         derived = [column for column in data.derive if column in table]
@@ -126,9 +128,13 @@ def _read_entities(
 
     if settings.valid_from:
         time_codec, times = fit_times(table, settings.valid_from, data.time_format, clock)
+        stays = not_replaced(table, ids_of(table), times)
+        named[named.copy()], table, times = stays, table.take(stays), times[stays]
         table, valid_from = _changes(table, ids_of(table), times, features, cells)
     else:
         remedy = f"Keep one row for each ID, or add {data.key_of(name)}.valid_from=COLUMN."
+        stays = not_replaced(table, ids_of(table))
+        named[named.copy()], table = stays, table.take(stays)
         ids = ids_of(table)
         first = positions_in(ids, ids)
         _refuse_conflicts(table, ids, first, [*special[1:], *features], cells, remedy)
@@ -225,7 +231,7 @@ def _read_relation(
     wanted = [source, target, *([settings.time] if settings.time else [])]
     files = find_files(settings.path, data.root)
     table, notes = read_queried(reader, [files], settings, wanted, f"data.relations.{name}")
-    time = None
+    table, time = with_added(reader, table, data, f"relations.{name}"), None
     if settings.time:
         if not data.timed:
             raise InputError(

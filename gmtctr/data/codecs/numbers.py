@@ -94,7 +94,9 @@ def _forms(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def _find_mark(table: Table, column: str, text: pa.Array) -> Mark | None:
     """The decimal mark that the column's values show, or else the rest of its file, if any."""
-    separators = {origin.layout and origin.layout.separator for origin in table.origins}
+    separators = {
+        origin.layout and origin.layout.separator for origin in table.origins if not origin.added
+    }
     # Files with decimal commas are separated by semicolons. Only there may 1.234 be a thousand.
     semicolons = separators == {";"}
     if not (marked := matches(text, "[,.]" if semicolons else ",")).any():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gmtctr.data.dataset import TRAIN, UNSCORED, Dataset, Log, Relation
+from gmtctr.data.dataset import TEST, TRAIN, UNSCORED, VALID, Dataset, Log, Relation
 from gmtctr.data.labels.events import PositiveEvents, event_relation
 from gmtctr.data.labels.targets import window_end
 from gmtctr.data.schema import DataSettings
@@ -85,3 +85,12 @@ def learnt_until(dataset: Dataset) -> int:
     if data.split.hold_out or all(target.window for target in data.all_targets):
         return max(last, dataset.cutoff - 1)
     return latest_news(log, dataset.event_relations if data.event else [], data)
+
+
+def used_until(dataset: Dataset) -> int:
+    """Like `learnt_until`, with the validation rows, which choose the weights."""
+    log, data = dataset.log, dataset.settings
+    last = max(learnt_until(dataset), log.time.max(where=log.part == VALID, initial=EARLIEST))
+    if data.has_late_labels and data.split.hold_out:  # their labels arrive until the test starts
+        last = max(last, log.as_of.min(where=log.part == TEST, initial=LATEST) - 1)
+    return int(last)

@@ -60,13 +60,14 @@ class EventStore(Ledger):
         self, address: Address, dataset: Dataset | None = None, create: bool = False
     ) -> None:
         super().__init__(_database(fspath(address)))
-        self._log = _log_of(dataset) if dataset else {}
+        self.log = log_of(dataset) if dataset else {}
         try:
             about = self._open(create)
         except BaseException:
             self.close()
             raise
         self.id: str = about.id
+        self.log = json.loads(about.log)
         self.imported: list[str] = json.loads(about.imported)
 
     def head(self) -> Head:
@@ -154,7 +155,7 @@ class EventStore(Ledger):
         if (version := about.format_version) > FORMAT_VERSION:
             raise InputError(f"{name} has format {version}, which needs a newer gmtctr.")
         for role, theirs in json.loads(about.log).items():
-            if (ours := self._log.get(role, theirs)) != theirs:
+            if (ours := self.log.get(role, theirs)) != theirs:
                 raise InputError(
                     f"{name} holds the events of another log: its {role} is {theirs!r}, and this "
                     f"run's is {ours!r}. Give each log a store of its own."
@@ -174,7 +175,7 @@ class EventStore(Ledger):
 
     def _create(self, sql: sa.Connection, identity: str) -> sa.Row[Any]:
         _TABLES.create_all(sql)
-        cells = {"format_version": FORMAT_VERSION, "id": identity, "log": json.dumps(self._log)}
+        cells = {"format_version": FORMAT_VERSION, "id": identity, "log": json.dumps(self.log)}
         sql.execute(_ABOUT.insert().values(**cells, imported="[]", last=0, withdrawn=0, pruned=0))
         return sql.execute(_READ).one()
 
@@ -210,9 +211,10 @@ def _database(address: str) -> Database:
     return SqliteFile(Path(address).expanduser().resolve(), _PRAGMAS, remedies)
 
 
-def _log_of(dataset: Dataset) -> dict[str, str | None]:
+def log_of(dataset: Dataset) -> dict[str, Any]:
     """What all runs that share a store must agree on."""
     data, columns = dataset.settings, columns_of(dataset.settings)
     named = {"user": columns.user, "item": columns.item, "time": columns.time, "event": data.event}
+    named["event ID"] = data.event_id
     kind = "plain numbers" if dataset.clock and dataset.clock.is_ticks else "dates"
     return {f"{k} column": v and plain_name(v) for k, v in named.items()} | {"kind of time": kind}

@@ -56,6 +56,16 @@ class Row(NamedTuple):
     def event_id(self) -> str:
         return self.key or made_up_id(self.number, self.given)
 
+    @property
+    def cells(self) -> dict[str, Any]:
+        """What was given. A journal of the first release has its fractions there as text."""
+        cells, values = json.loads(self.given), json.loads(self.parsed) if self.parsed else {}
+        for part in values.keys() & {"context", "outcomes", "fields"}:
+            for name, value in values[part].items():
+                if name in cells and isinstance(value, float) and value % 1:
+                    cells[name] = value
+        return cells
+
 
 class Batch(NamedTuple):
     """Changes that are stored all or none. `where` names the row behind each."""

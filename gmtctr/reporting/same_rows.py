@@ -1,0 +1,94 @@
+"""Compares runs that were trained on different data, on rows that are new to all of them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gmtctr.data.dataset import TEST
+from gmtctr.data.labels.history import used_until
+from gmtctr.errors import InputError, suggest
+from gmtctr.inference.assessment import comparable
+from gmtctr.inference.evaluation import with_input
+from gmtctr.inference.judged import Judged
+from gmtctr.inference.scorer import Scorer, Source
+from gmtctr.live.store.event_store import Address
+from gmtctr.metrics import PAGE_FIGURES
+from gmtctr.reporting.figures import FIGURES, check_metric
+from gmtctr.reporting.paired import as_columns, difference, resampled
+from gmtctr.reporting.report import Report, write_pages
+from gmtctr.reporting.text import as_csv
+from gmtctr.runs.calibration import ENOUGH
+from gmtctr.runs.fitted import score_rows
+
+
+def paired_table(
+    rows: Judged, scores: Mapping[str, np.ndarray], metric: str | None
+) -> pd.DataFrame:
+    """A line for each run, with its figures and its difference from the first."""
+    pages = rows.pages()
+    check_metric(metric, pages > 0)
+    metric = metric or ("page_auc" if pages >= ENOUGH else "auc")
+    units, users = np.unique(rows.unit), len(rows.units_behind(metric))
+    draws = {name: resampled(rows, own, [metric], units)[metric] for name, own in scores.items()}
+    baseline, lines = next(iter(draws)), list[dict[str, Any]]()
+    for name, own in scores.items():
+        figures = {f: rows.figure(f, own) for f in FIGURES if pages or f not in PAGE_FIGURES}
+        gap = difference([draws[name]], [draws[baseline]], users, FIGURES[metric])
+        counts = {"test_rows": len(rows), "pages": pages, "metric": metric}
+        lines.append({"model": name, **counts, **figures, **as_columns(gap, name == baseline)})
+    return pd.DataFrame(lines)
+
+
+def report_on_input(
+    runs: Sequence[Path],
+    source: Source,
+    baseline: str | None,
+    metric: str | None,
+    events: Address | None,
+    out: Path | None,
+) -> Report:
+    """The `baseline` is the first of the runs, unless it is named."""
+    check_metric(metric)
+    names = list(map(str, runs))
+    if len({run.resolve() for run in runs}) < max(len(runs), 2):
+        raise InputError("input= compares two or more different runs: give runs=A,B.")
+    if baseline is not None:
+        if (baseline := str(Path(baseline).expanduser())) not in names:
+            raise InputError(f"baseline: there is no run '{baseline}'. {suggest(baseline, names)}")
+        names.sort(key=lambda name: name != baseline)
+    logs, scores, notes, used = [], {}, [], []
+    for name in names:
+        with closing(Scorer(Path(name), events=events)) as scorer:
+            state = scorer.trained if events is None else scorer.snapshot()
+            state, log, remarks = with_input(scorer, source, state)
+            own = score_rows(*scorer.model_on(state), log, np.arange(len(log)))[:, 0]
+        data = scorer.dataset.settings
+        scores[name] = comparable(own, data.negative_rate)
+        used.append(
+            log.as_of <= used_until(scorer.dataset) if data.timed else np.zeros(len(log), bool)
+        )
+        logs.append(log)
+        notes += remarks
+        if not np.array_equal(log.label, logs[0].label):
+            raise InputError(
+                f"{names[0]} and {name} find different rows or labels in the input, so they cannot "
+                "be compared. Their label, window and data.drop must be the same."
+            )
+    judged, is_used = np.all([log.part == TEST for log in logs], axis=0), np.any(used, axis=0)
+    if count := int((judged & is_used).sum()):
+        notes.append(
+            f"Left out {count:,} rows that are no later than a run's training or validation rows."
+        )
+    if not len(rows := np.flatnonzero(judged & ~is_used)):
+        raise InputError(" ".join([*notes[-1:], "No row is left to compare on: give later ones."]))
+    scores = {name: own[rows] for name, own in scores.items()}
+    table, none = paired_table(Judged.of(logs[0], rows), scores, metric), pd.DataFrame()
+    if out:
+        write_pages({out / "report.csv": as_csv(table).encode()})
+    columns = ["model", "metric", "difference", "low", "high", "verdict"]
+    summary = "\n".join(dict.fromkeys(notes))
+    return Report(table, none, none, {}, out and out / "report.csv", summary, none, table[columns])

@@ -1,0 +1,80 @@
+"""Scores the test rows of a retrained run with the run in use."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gmtctr.data.added import ADDED
+from gmtctr.data.building.added_rows import are_added
+from gmtctr.data.building.examples import RawLog, arrange, context_sources, read_log
+from gmtctr.data.building.labels import label_examples
+from gmtctr.data.dataset import TEST, Dataset, Impressions
+from gmtctr.data.new_rows import impressions_of
+from gmtctr.data.schema import DataSettings
+from gmtctr.errors import InputError
+from gmtctr.experiments.prepare import with_root
+from gmtctr.experiments.settings import Job
+from gmtctr.inference.scorer import Scorer
+from gmtctr.io.chunks import numbered
+from gmtctr.io.frames import cell_table
+from gmtctr.io.reader import open_reader
+from gmtctr.io.table import Origin, Table
+from gmtctr.live.snapshot import Snapshot
+from gmtctr.runs.fitted import score_rows
+from gmtctr.runs.folder import Run
+
+
+def own_scores(run: Run) -> np.ndarray:
+    """Those of its test rows, in the log's order."""
+    return run.predictions()["score"].to_numpy()[np.argsort(run.test_rows())]
+
+
+def scores_of(old: Scorer, new: Run) -> np.ndarray:
+    """What `old` gives the test rows of `new`, when each sees all that came before it."""
+    dataset = new.dataset()
+    data = with_root(Job.parse(new.config).data)
+    data = data.model_copy(update={"added": str(new.data_folder / ADDED)})
+    with open_reader(data.derive, data.encoding) as reader:
+        raw = read_log(reader, data)
+        state = _with_later_rows(old, raw)
+        table = _test_table(raw, dataset, data)
+        log, test = dataset.log, dataset.log.rows_of(TEST)
+        rows: Impressions = replace(impressions_of(table, state.dataset), time=log.time[test])
+        if log.page is not None and log.page_time is not None:
+            page = np.unique(log.page[test], return_inverse=True)[1]
+            rows = replace(rows, page=page, page_time=log.page_time[test])
+        rows = old.paged(rows, table)
+        return score_rows(*old.model_on(state), rows, numbered(len(rows)))[:, 0]
+
+
+def _with_later_rows(old: Scorer, raw: RawLog) -> Snapshot:
+    """The old run with its additions, and with the rows that its source files have gained."""
+    state, trained, later = old.snapshot(), old.trained, []
+    parts = [(raw.table, raw.time, trained.dataset.log.time[-1], state.dataset.log.time[-1])]
+    if raw.events:
+        parts.append((raw.events.table, raw.events.time, trained.newest, state.newest))
+    for table, time, end_of_files, end in parts:
+        if (new := time > np.where(are_added(table), end, end_of_files)).any():
+            later.append(table.take(new))
+    return state.grown(lambda live: [*map(live.add_rows, later)]) if later else state
+
+
+def _test_table(raw: RawLog, dataset: Dataset, data: DataSettings) -> Table:
+    """The IDs and the context of the test rows, which may be sampled negatives."""
+    ids = {name: entities.ids for name, entities in dataset.entities.items()}
+    rows = label_examples(raw, arrange(raw, ids, data)[0], ids, data).rows
+    test = np.flatnonzero(rows.part == TEST)
+    if not np.array_equal(rows.time[test], dataset.log.time[dataset.log.rows_of(TEST)]):
+        raise InputError(
+            f"{raw.table.label} changed while the run was trained, so it cannot be compared. "
+            "Retrain with another out=."
+        )
+    columns = {
+        c: ids[role].take(getattr(rows, role)[test]).to_pylist() for role, c in data.roots.items()
+    }
+    for name, source in context_sources(raw.table, rows, data)[0].items():
+        own, codec = raw.table.take(source[test]), dataset.codecs.context[name]
+        cells = codec.decode(own, name) if codec.kind == "numeric" else own.text(name)
+        columns[name] = cells.tolist()
+    origin = Origin("the test rows", len(test))
+    return cell_table(raw.table.connection, origin, columns.items(), {}, list(columns), [])

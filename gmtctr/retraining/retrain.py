@@ -1,0 +1,247 @@
+"""One retraining, from the run in use to the decision on the new one."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from gmtctr.data.added import ADDED
+from gmtctr.data.dataset import TEST, Dataset
+from gmtctr.data.labels.history import used_until
+from gmtctr.errors import InputError
+from gmtctr.experiments.job import run_job
+from gmtctr.experiments.prepare import prepare
+from gmtctr.experiments.settings import Job
+from gmtctr.inference.assessment import comparable
+from gmtctr.inference.judged import Judged
+from gmtctr.inference.scorer import Scorer
+from gmtctr.live.store.event_store import Address
+from gmtctr.live.store.journal import Journal
+from gmtctr.reporting.figures import FIGURES, check_metric
+from gmtctr.reporting.same_rows import paired_table
+from gmtctr.retraining.added_files import write_added
+from gmtctr.retraining.contest import own_scores, scores_of
+from gmtctr.retraining.planning import holding_out_newest, times_of, with_added
+from gmtctr.retraining.promotion import check_link, repoint
+from gmtctr.runs.calibration import ENOUGH
+from gmtctr.runs.folder import Run
+from gmtctr.runs.manifest import MANIFEST
+from gmtctr.storage import (
+    check_format,
+    check_writable,
+    read_json,
+    refuse_occupied,
+    staged,
+    write_json,
+)
+from gmtctr.training.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+DECISION = "retraining.json"  # in the new run's folder, and no part of its manifest
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """The outcome "accepted" stands for "promoted" where there was no link to repoint."""
+
+    outcome: Literal["promoted", "accepted", "worse", "too few"]
+    summary: str
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # the old run, and then the new one
+
+
+@dataclass(frozen=True)
+class Retraining:
+    run: Path  # with no symbolic link in it
+    job: Job  # the run's settings, with the user's changes
+    out: Path
+    link: Path | None
+    events: Address | None
+    metric: str | None
+    min_rows: int
+    skew: str | None
+
+    def __call__(self) -> Retrained:
+        """A second call waits for the first, and takes up whatever that one left undone."""
+        check_metric(self.metric, bool(self.job.data.page))
+        check_writable(self.out)
+        if self.link:
+            check_link(self.link)
+        if not self.job.data.timed:
+            raise InputError("retrain needs a run on a timed log, to tell which rows are new.")
+        with _held(self.out):
+            if not (self.out / MANIFEST).exists() and (refusal := self._train()):
+                return refusal
+            self._plan.unlink(missing_ok=True)
+            with _held(self.link) if self.link else nullcontext():
+                return self._decided()
+
+    @property
+    def _plan(self) -> Path:
+        """Holds the number of the last change that is trained on, so that a checkpoint fits."""
+        return self.out.with_name(f".{self.out.name}.retraining")
+
+    def _in_use(self) -> Path:
+        return self.link.resolve() if self.link and self.link.exists() else self.run
+
+    def _train(self) -> Retrained | None:
+        workspace = Workspace(self.out)
+        resumes = workspace.checkpoint.exists() or workspace.scratch.exists()
+        if not (resumes := resumes and self._plan.exists()):
+            refuse_occupied(self.out)
+        with closing(Scorer(self.run, events=self.events, skew=self.skew)) as old:
+            last = self._last_change(old)
+            last = read_json(self._plan)["last"] if resumes else last
+            job = with_added(self.job, str(write_added(old, last)), old.dataset)
+        used = max(used_until(own) for own in (old.dataset, Run.open(self._in_use()).dataset()))
+        times = times_of(job.data)
+        new, unused = (int((times > t).sum()) for t in (old.dataset.log.time[-1], used))
+        if new < self.min_rows:
+            return self._too_few(
+                f"Only {new:,} rows are later than those of {self.run}, and min_rows is "
+                f"{self.min_rows:,}"
+            )
+        # With fewer, a quarter of them cannot have enough of both labels.
+        if unused * (1 if job.data.labelled else 2) < 8 * ENOUGH:
+            return self._too_few(
+                f"Only {unused:,} rows are new to the old run, too few to compare on"
+            )
+        job = holding_out_newest(job, unused / len(times))
+        if lack := _lack(_judged(Dataset.load(prepare(job.data)), used)[1]):
+            return self._too_few(lack)
+        with staged(self._plan) as draft:
+            write_json(draft, {"format_version": FORMAT_VERSION, "last": last})
+        for warning in run_job(job, self.out, resumes)["warnings"]:
+            log.warning(warning)
+        return None
+
+    def _last_change(self, old: Scorer) -> int:
+        head, start = old.feed.ledger.head(), old.feed.start
+        if head.pruned > start:
+            raise InputError(
+                f"The store was pruned for a later run than {self.run}, so a run made from this "
+                "one would lack those events for good. Retrain the later run; any of its "
+                "settings can be changed here."
+            )
+        if self.events is None and old.feed.holdings.store:
+            log.warning(f"Warning: {self.run} was trained on a store, but there is no events=.")
+        elif self.events is None and head.last:
+            log.warning(
+                f"Warning: what is added to the journal of {self.run} from now on will not reach "
+                "the new run. To lose nothing, use events=STORE, and gmtctr events import."
+            )
+        elif self.events is not None:
+            with closing(Journal(self.run, old.run.data_key)) as journal:
+                if journal.head().last:
+                    log.info(f"The journal of {self.run} is not read, unless it was imported.")
+        return head.last
+
+    def _too_few(self, cause: str) -> Retrained:
+        return Retrained(
+            "too few", f"{cause}. Nothing was trained; a later retraining takes them in."
+        )
+
+    def _decided(self) -> Retrained:
+        new = Run.open(self.out)
+        if not (new.has_predictions and (new.data_folder / ADDED).is_dir()):
+            refuse_occupied(self.out)
+        in_use = self._in_use()
+        is_linked = bool(self.link and self.link.exists()) and in_use == self.out.resolve()
+        if (self.out / DECISION).exists():
+            earlier = _stored(self.out / DECISION)
+            if earlier.outcome == "promoted" and self.link and not is_linked:
+                raise InputError(
+                    f"{self.out} was promoted before, and {self.link} has been repointed since. "
+                    "Choose another out=."
+                )
+            if earlier.outcome != "accepted" or not self.link:
+                log.info(f"{self.out} was decided on already.")
+                return earlier
+        if in_use == self.out.resolve():  # the link was repointed, and the command then killed
+            return Retrained(
+                "promoted" if is_linked else "accepted", f"{self.out} is in use already."
+            )
+        result = self._compared(in_use, new)
+        if self.link and result.outcome == "promoted":
+            repoint(self.link, self.out)
+        with staged(self.out / DECISION) as draft:
+            lines = result.table.astype(object).where(result.table.notna(), None)
+            record = {
+                "outcome": result.outcome,
+                "summary": result.summary,
+                "table": lines.to_dict("records"),
+            }
+            write_json(draft, {"format_version": FORMAT_VERSION, **record})
+        return result
+
+    def _compared(self, in_use: Path, new: Run) -> Retrained:
+        dataset = new.dataset()
+        with closing(Scorer(in_use, events=self.events, skew=self.skew)) as old:
+            fresh, rows = _judged(dataset, used_until(old.dataset))
+            if lack := _lack(rows):
+                return Retrained("too few", f"{lack}. {self.out} is trained, but not promoted.")
+            scores = {str(in_use): scores_of(old, new), str(self.out): own_scores(new)}
+        rate = dataset.settings.negative_rate
+        scores = {name: comparable(own[fresh], rate) for name, own in scores.items()}
+        table = paired_table(rows, scores, self.metric)
+        line = table.iloc[-1]
+        if not line["verdict"]:
+            cause = "The new rows give no interval, as they are all of one user"
+            return Retrained("too few", f"{cause}. {self.out} is trained, but not promoted.", table)
+        title = FIGURES[line["metric"]].compared_title
+        found = (
+            f"On the newest {len(rows):,} rows, the new run's {title} "
+            f"differs by {line['difference']:+.4f} (95% interval {line['low']:+.4f} to "
+            f"{line['high']:+.4f})."
+        )
+        if line["verdict"] == "worse":
+            return Retrained("worse", f"{found} It is clearly worse, so {in_use} stays.", table)
+        if not self.link:
+            return Retrained("accepted", f"{found} {self.out} is not clearly worse.", table)
+        return Retrained("promoted", f"{found} {self.link} now names {self.out}.", table)
+
+
+def _judged(dataset: Dataset, used: int) -> tuple[np.ndarray, Judged]:
+    """Which test rows come after the time up to which another run has `used` the log; and those."""
+    test = dataset.log.rows_of(TEST)
+    fresh = dataset.log.as_of[test] > used
+    return fresh, Judged.of(dataset.log, test[fresh])
+
+
+def _lack(rows: Judged) -> str | None:
+    clicks = int(rows.label.sum())
+    if min(clicks, len(rows) - clicks) >= ENOUGH:
+        return None
+    return (
+        f"The newest rows, which neither run may have used, hold {clicks:,} positives and "
+        f"{len(rows) - clicks:,} negatives, and a comparison needs {ENOUGH} of each"
+    )
+
+
+def _stored(path: Path) -> Retrained:
+    record = read_json(path)
+    check_format(record, FORMAT_VERSION, f"{path} holds a decision")
+    return Retrained(record["outcome"], record["summary"], pd.DataFrame(record["table"]))
+
+
+@contextmanager
+def _held(path: Path) -> Iterator[None]:
+    """Keeps other retrainings from this run or link."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info(f"Waiting for another retraining, which is using {path}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
