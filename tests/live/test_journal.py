@@ -1,9 +1,7 @@
-import re
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -148,15 +146,10 @@ def test_update_reads_a_file_and_a_running_predictor_sees_it(run, tmp_path, caps
         np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
 
 
-def test_the_example_of_the_docs_gives_the_events_back(run, original, tmp_path):
+def test_an_export_gives_the_events_back(run, original, tmp_path):
     gmtctr.update(run, NAMED.assign(click=0))
     gmtctr.update(run, NAMED)
-    page = (Path(__file__).parents[2] / "docs" / "live.md").read_text(encoding="utf-8")
-    query = re.search(r'"""(SELECT.*?)"""', page, re.DOTALL)[1]
-    with closing(sqlite3.connect(run / "journal" / "journal.sqlite")) as journal:
-        Path(tmp_path, "events.jsonl").write_text(
-            "\n".join(row for (row,) in journal.execute(query))
-        )
+    assert main(["events", "export", f"run={run}", f"output={tmp_path / 'events.jsonl'}"]) == 0
     fresh = shutil.copytree(original, tmp_path / "fresh")
     assert gmtctr.update(fresh, tmp_path / "events.jsonl") == Added(added=60)
     np.testing.assert_allclose(
