@@ -21,7 +21,6 @@ CASES = [
     ("deepfm", {}),
     ("interhat", {}),
     ("interhat", {"layer_norm": True}),
-    ("interhat", {"layer_norm": False}),
     ("interhat", {"literal": True, "heads": 3, "head_dim": 5}),
     ("interhat", {"orders": 2}),
     ("interhat_s", {"orders": 4}),
