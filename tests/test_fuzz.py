@@ -9,7 +9,7 @@ FUZZ = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "fuzz.py"))
 FINDS = {
     "times": ["%y%\u0680\n24030100"],
     "durations": ["9" * 400 + "s"],
-    "overrides": ["seed=range(5,3)"],
+    "overrides": ["seed=range(5,3)", "data.context=[\r\r'a,'b c']", f"data.x=[{'a' * 2**18}]"],
 }
 
 

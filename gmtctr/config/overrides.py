@@ -71,7 +71,11 @@ def _text(key: str, text: str) -> Any:
         return _hydra(key, text)[0]
     if text.startswith("[") and text.endswith("]"):
         quote = "'" if text[1:].lstrip().startswith("'") else '"'
-        items = next(csv.reader([text[1:-1]], quotechar=quote, skipinitialspace=True), [])
+        line = re.sub(r"[\r\n]\s*", " ", text[1:-1])  # a long list may be typed on several lines
+        try:
+            items = next(csv.reader([line], quotechar=quote, skipinitialspace=True), [])
+        except csv.Error as error:
+            raise InputError(f"{key}: cannot read the list: {error}.") from None
         return [item.strip().strip("'") for item in items]
     if text.startswith("{") and text.endswith("}"):
         return _hydra(key, text)[0]

@@ -27,6 +27,7 @@ def test_paths_and_column_names_stay_as_typed(text):
     [
         ("data.context=[a b, 点击,007]", [["a b", "点击", "007"]]),
         ("data.context=['a,b', 'c']", [["a,b", "c"]]),
+        ("data.context=[\r\n  'a,b',\n\t'c'\n]", [["a,b", "c"]]),
         ("data.context=[]", [[]]),
         ("data.context=[a,b],[c]", [["a", "b"], ["c"]]),
         ("data.path=a.csv,'b,c.csv'", ["a.csv", "b,c.csv"]),
