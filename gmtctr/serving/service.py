@@ -34,7 +34,7 @@ from gmtctr.serving.warming import warm_up
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-SLICE_ROWS = 256  # of a batch, after which a waiting ranking has its turn
+SLICE_ROWS = 128  # of a batch, after which a waiting ranking has its turn
 _PAUSE = 0.2  # seconds between looks at the store
 
 

@@ -9,6 +9,7 @@ import pytest
 import uvicorn
 
 from gmtctr.serving import connections
+from gmtctr.serving.service import SLICE_ROWS
 from scripts.served import Wire, client
 from tests.serving.clients import app_client, samples, wait_until
 
@@ -77,4 +78,4 @@ def test_what_a_client_left_behind_is_not_scored(server):
         wait_until(lambda: metric("gmtctr_requests_total", "/v1/score", "499") == 2)
         release.set()
         assert http.post("/v1/score", json={"rows": [ROW]}).is_success
-    assert calls == [256, 1]
+    assert calls == [SLICE_ROWS, 1]
