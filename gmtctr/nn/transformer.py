@@ -91,6 +91,7 @@ class MaskedLayer(nn.Module):
     def _fuses(self, h: Tensor) -> bool:
         """Whether the CPU's kernels cover this layer. Otherwise PyTorch's operations are used."""
         widen, activation, _ = self.feed_forward
+        assert isinstance(widen, nn.Linear)
         plain = type(activation) is nn.ReLU and not (self.training and self.dropout.p)
         return self.pre_norm and plain and fits(h, *widen.weight.shape)
 

@@ -65,6 +65,10 @@ def _check_shapes(*pairs: tuple[Tensor, tuple[int, ...]]) -> None:
             )
 
 
+def _part(by_node: Sequence[np.ndarray], first: int, last: int) -> list[np.ndarray]:
+    return [each[first:last] for each in by_node]
+
+
 def _norm(gain: Tensor, shift: Tensor) -> np.ndarray:
     return np.array([array(gain), array(shift)])
 
@@ -107,9 +111,10 @@ class _NormedLinear(torch.autograd.Function):
         by_node = array(h), array(d_out), d_h
 
         def work(first: int, last: int) -> list[np.ndarray]:
-            own, gradients = [each[first:last] for each in by_node], _zeros_like(*weights)
+            gradients = _zeros_like(*weights)
             room = layer.Normed.allocate(layer.BLOCK, d_h.shape[1], context.epsilon)
-            layer.normed_linear_backward(*own, *weights, *gradients, room)
+            arguments: list[Any] = [*_part(by_node, first, last), *weights, *gradients, room]
+            layer.normed_linear_backward(*arguments)
             return gradients
 
         d_norm, d_weight = _summed(in_shares(work, len(h), len(h) * weight.numel()))
@@ -134,7 +139,8 @@ class _Update(torch.autograd.Function):
 
         def work(first: int, last: int) -> None:
             room = layer.Normed.allocate(layer.BLOCK, out.shape[1], epsilon)
-            layer.update(*(each[first:last] for each in by_node), weights, room)
+            arguments: list[Any] = [*_part(by_node, first, last), weights, room]
+            layer.update(*arguments)
 
         context.epsilon, context.cost = epsilon, len(h) * sum(each.size for each in weights)
         in_shares(work, len(h), context.cost)
@@ -152,11 +158,17 @@ class _Update(torch.autograd.Function):
         by_node = *map(array, (z, middle, hidden, d_out)), d_h, d_z
 
         def work(first: int, last: int) -> Sequence[np.ndarray]:
-            own = [each[first:last] for each in by_node]
             gradients = layer.Update(*_zeros_like(*weights))
             room = layer.Normed.allocate(layer.BLOCK, d_h.shape[1], context.epsilon)
             d_hidden = empty(layer.BLOCK, len(weights.widen))
-            layer.update_backward(*own, weights, gradients, room, d_hidden)
+            arguments: list[Any] = [
+                *_part(by_node, first, last),
+                weights,
+                gradients,
+                room,
+                d_hidden,
+            ]
+            layer.update_backward(*arguments)
             return gradients
 
         shares = in_shares(work, len(z), context.cost)
