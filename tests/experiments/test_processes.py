@@ -153,6 +153,7 @@ def test_a_dead_rank_ends_the_job_and_two_torchrun_nodes_finish_it():
         assert (first.returncode, second.returncode) == (0, 0), printed
     assert "going on from step" in printed[0]
     assert "AUC" not in printed[1]
+    assert "find_unused_parameters" not in printed[1]
     assert not Path("on").exists()
     assert result("run") == result("whole")
 

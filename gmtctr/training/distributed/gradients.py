@@ -30,10 +30,10 @@ class Replicas:
         device: torch.device,
     ) -> None:
         self._buffers, self._device = buffers, device
-        # A network with nothing but sparse tables still needs a parameter here.
-        parameters = parameters or [nn.Parameter(torch.zeros(1, device=device))]
         # A model may leave parameters out of a step. Looking for those also keeps the buckets as
-        # they are at the start, so that a resumed job adds gradients in the same order.
+        # they are at the start, so that a resumed job adds gradients in the same order. PyTorch
+        # warns if it finds none, and refuses a network of sparse tables alone, so one is added.
+        parameters = [*parameters, nn.Parameter(torch.zeros(1, device=device))]
         self._parallel = DistributedDataParallel(
             _Loss(parameters, loss), find_unused_parameters=True, gradient_as_bucket_view=True
         )
