@@ -22,7 +22,7 @@ from gmtctr.batches.pool import LoaderPool
 from gmtctr.experiments.job import Job, open_loader
 from gmtctr.training.cores import usable_cores
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.feed import Feed
+from gmtctr.training.feeding.feed import Feed
 
 WARM_UP = 8  # batches, during which each thread makes its loader
 

@@ -16,7 +16,7 @@ from gmtctr.metrics import page_auc
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.runs.calibration import Calibration, platt
 from gmtctr.runs.fitted import FittedTrees
-from gmtctr.training.downsampling import thinned
+from gmtctr.training.feeding.downsampling import thinned
 from gmtctr.training.fit import Fit, Length
 from gmtctr.training.tensorboard import Watch, unwatched
 

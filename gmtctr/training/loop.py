@@ -21,14 +21,14 @@ from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
 from gmtctr.training.cores import divide_cores, usable_cores, using_threads
 from gmtctr.training.distributed.scoring import score_together
-from gmtctr.training.feed import Feed, RankBatch
+from gmtctr.training.feeding.feed import Feed, RankBatch
 from gmtctr.training.fit import Fit, Length
 from gmtctr.training.progress_bar import Outlook, progress_bar
-from gmtctr.training.schedule import Schedule
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.signals import Signals
 from gmtctr.training.step import Stepper
 from gmtctr.training.tensorboard import Watch, unwatched
+from gmtctr.training.updates.schedule import Schedule
 from gmtctr.training.validation import figures_of, metric_of
 
 log = logging.getLogger(__name__)

@@ -16,10 +16,10 @@ from gmtctr.nn.attention import using_flex
 from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import Replicas, mean_of_ranks
-from gmtctr.training.objective import Objective
-from gmtctr.training.schedule import Schedule
 from gmtctr.training.settings import TrainerSettings
-from gmtctr.training.sparse import SparseTable, StepSettings, by_row
+from gmtctr.training.updates.objective import Objective
+from gmtctr.training.updates.schedule import Schedule
+from gmtctr.training.updates.sparse import SparseTable, StepSettings, by_row
 
 
 class Stepper:

@@ -11,7 +11,7 @@ from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import open_loader
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.order import RowOrder
+from gmtctr.training.feeding.order import RowOrder
 from tests.logs import COLUMNS, train_on
 
 

@@ -18,7 +18,7 @@ from gmtctr.nn.attention import plain_attention
 from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.fitted import FittedNetwork, build_model, load_fitted
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.feed import Feed
+from gmtctr.training.feeding.feed import Feed
 from gmtctr.training.step import Stepper
 from tests.test_release_parity import arrays_of
 from tests.training.test_step import sparse_and_reference

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import gmtctr
-from gmtctr.training.downsampling import thinned
+from gmtctr.training.feeding.downsampling import thinned
 from tests.logs import train_on
 
 CHANCE = {"dull": 0.05, "bright": 0.3}

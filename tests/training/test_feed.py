@@ -9,8 +9,8 @@ from gmtctr.batches.pool import LoaderPool
 from gmtctr.config.compose import compose_job
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import open_loader
-from gmtctr.training import feed
 from gmtctr.training.distributed.process_group import ProcessGroup
+from gmtctr.training.feeding import feed
 from tests.logs import planted, train_on
 
 

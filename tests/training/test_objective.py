@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gmtctr.batches.batch import Batch
-from gmtctr.training.objective import Objective, page_loss
+from gmtctr.training.updates.objective import Objective, page_loss
 
 
 def test_the_page_loss_sets_each_click_against_the_skips_of_its_own_page():

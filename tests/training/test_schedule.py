@@ -4,9 +4,9 @@ import pytest
 
 from gmtctr.training.loop import Loop
 from gmtctr.training.progress_bar import Outlook
-from gmtctr.training.schedule import Schedule
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.step import Stepper
+from gmtctr.training.updates.schedule import Schedule
 from tests.logs import planted, train_on
 from tests.training.test_step import Lookup, batch_of
 

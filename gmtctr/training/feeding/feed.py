@@ -14,7 +14,7 @@ from gmtctr.batches.pool import LoaderPool
 from gmtctr.batches.transfer import moved
 from gmtctr.data.dataset import Dataset
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.order import RowOrder
+from gmtctr.training.feeding.order import RowOrder
 from gmtctr.training.settings import TrainerSettings
 
 

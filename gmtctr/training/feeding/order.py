@@ -8,7 +8,7 @@ from gmtctr.batches.loader import Loader
 from gmtctr.batches.pages import Pages
 from gmtctr.data.dataset import TRAIN
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.downsampling import thinned
+from gmtctr.training.feeding.downsampling import thinned
 from gmtctr.training.settings import TrainerSettings
 
 _MIN_STEPS_PER_EPOCH = 32  # a log too small for that gets smaller batches
