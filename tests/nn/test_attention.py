@@ -17,7 +17,7 @@ from gmtctr.nn.attention import (
     masked_attention,
     plain_attention,
 )
-from gmtctr.nn.kernels import operator, threads
+from gmtctr.nn.kernels import threads
 
 both_forms = pytest.mark.parametrize("attend", [masked_attention, plain_attention])
 
@@ -215,7 +215,7 @@ def test_broadcast_gradient_and_none_to_masks():
 @pytest.mark.usefixtures("restore_threads")
 @pytest.mark.parametrize("openmp", [True, False])
 def test_threads_do_not_change_a_bit(monkeypatch, openmp):
-    monkeypatch.setattr(operator, "_SHARE_COST", 1)
+    monkeypatch.setattr(threads, "_SHARE_COST", 1)
     if not openmp:
         monkeypatch.setattr(threads, "_openmp_parallel", lambda: None)
     case = make(list(range(10, 41)))
