@@ -24,7 +24,13 @@ class Fields(NamedTuple):
 
 @accessor
 def _add_row(
-    table: np.ndarray, row: int, out: np.ndarray, slot: int, dim: int, factor: float, back: bool
+    table: np.ndarray,
+    row: int,
+    out: np.ndarray,
+    slot: int,
+    dim: int,
+    factor: np.float32,
+    back: bool,
 ) -> bool:
     """Add a table's row to a slot of `out`, or `back` the other way. False if there is none."""
     if not 0 <= row * dim < len(table):
