@@ -21,6 +21,7 @@ trainer:
   id_dropout: 0.8
   validations_per_epoch: 2
   patience: 2
+  loader_share: 0.5
 search:
   model.width: [32, 48, 64]
   model.layers: [1, 2, 3]

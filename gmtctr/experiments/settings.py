@@ -12,7 +12,7 @@ from gmtctr.runs.setup import Setup
 from gmtctr.training.settings import TrainerSettings
 
 # Trainer settings that are no part of a result.
-MACHINE = {"threads", "device", "tensorboard", "checkpoint_seconds"}
+MACHINE = {"threads", "loaders", "device", "tensorboard", "checkpoint_seconds"}
 
 
 class Job(Setup):

@@ -45,7 +45,7 @@ class TrainerSettings(Settings):
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
     processes: PositiveInt = 1  # each takes `batch_size` rows of a step
     threads: PositiveInt | None = None  # of each process; PyTorch's choice when not given
-    loaders: Annotated[Loaders | None, ADDED] = None  # threads that fill batches; the spare cores
+    loaders: Loaders | None = None  # threads that fill batches; the spare cores when not given
     loader_share: Annotated[Share, ADDED] = 0.0  # of the cores, those that are kept for loaders
     checkpoint_seconds: NonNegativeFloat = 60.0  # between two checkpoints
     tensorboard: str | None = None  # a folder for the learning curves, written as they come

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from gmtctr.batches.batch import Inputs, Neighbourhoods
 from gmtctr.nn.embedding import EmbeddingSettings, FieldEmbedding
+from gmtctr.nn.fused_inputs import place_nodes
+from gmtctr.nn.kernels.arrays import trains
 
 
 class NodeInput(nn.Module):
@@ -26,8 +28,17 @@ class NodeInput(nn.Module):
         mapped, roots = [], []
         for t, nodes in enumerate(found.types):
             x = self.embeddings[t](nodes.values).flatten(1)
-            h = self.field_maps[t](x).index_select(0, nodes.index)
-            mapped.append(h.addmm(nodes.features, self.feature_maps[t]) if self.feature_maps else h)
+            mapped.append(self.field_maps[t](x))
             if t < 2:
                 roots.append(x.index_select(0, nodes.roots))
-        return torch.cat(mapped).index_select(0, found.place), torch.cat(roots, dim=1)
+        return self._placed(mapped, found), torch.cat(roots, dim=1)
+
+    def _placed(self, mapped: list[Tensor], found: Neighbourhoods) -> Tensor:
+        """Each node's vector, from that of its distinct node and from its own features."""
+        indices, features = [n.index for n in found.types], [n.features for n in found.types]
+        if self.feature_maps and trains(mapped[0], mapped[0].shape[1]):
+            return place_nodes(mapped, indices, features, list(self.feature_maps), found.place)
+        parts = [own.index_select(0, index) for own, index in zip(mapped, indices, strict=True)]
+        for t, weight in enumerate(self.feature_maps):
+            parts[t] = parts[t].addmm(features[t], weight)
+        return torch.cat(parts).index_select(0, found.place)
