@@ -9,13 +9,14 @@ import pytest
 from gmtctr.features.counters import RowCounters
 from gmtctr.features.masks import MaskBuilder
 from gmtctr.graph.recipe import NEAREST
-from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.graph.sampling.sampler import Sampler, roots_of
 from gmtctr.graph.store.edges import CLICK, link_of
 from gmtctr.graph.store.history import Context
+from gmtctr.graph.store.timeline import Timeline, search_ends
 from gmtctr.graph.visibility import Visibility
 from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of
 from tests.batches.test_visibility import MODES, NOW, TARGETS, WORLD, do_all
-from tests.graph.worlds import SAMPLERS, START, VALID, random_world, with_content
+from tests.graph.worlds import ROLLING, SAMPLERS, START, VALID, random_world, with_content
 
 DELAYED = Visibility("rolling", VALID, delay=3)
 
@@ -49,7 +50,8 @@ def test_an_item_with_little_history_borrows_the_nearest_that_were_shown_before(
     counts = []
     for row, (user, item, time) in enumerate(rows):
         seen = log[log.time < time - 3]
-        latest = seen.item[seen.item.isin(described.item)].drop_duplicates()[-12:]
+        before = seen.item[~(seen.item == item).cummax()]
+        latest = before[before.isin(described.item)].drop_duplicates()[-12:]
         alike = sorted(
             (cosine(built, item, other) for other in latest if other != item), reverse=True
         )
@@ -67,6 +69,25 @@ def test_an_item_with_little_history_borrows_the_nearest_that_were_shown_before(
         assert len(set(nodes)) == len(nodes)
         counts.append(len(borrowed))
     assert counts.count(0) > 20 < counts.count(2)
+
+
+def test_the_searches_that_a_graph_stores_change_nothing(built):
+    log, stored = built.dataset.log, built.graph.timeline
+    roots = roots_of(built.graph, ROLLING, log.user, log.item, log.time)
+    bare = replace(built.graph, timeline=Timeline(*stored[:4]))
+    blind = replace(built.graph, timeline=stored._replace(direction=stored.direction[::-1].copy()))
+    found = [
+        Sampler(g, built.recipe, built.dataset)(roots).node for g in (built.graph, bare, blind)
+    ]
+    np.testing.assert_array_equal(found[0], found[1])
+    np.testing.assert_array_equal(found[0], found[2])  # so the log's own rows search for nothing
+
+
+def test_a_search_leaves_out_at_most_a_sixteenth_and_63_of_the_entries():
+    times = np.arange(5000)
+    left_out = times - search_ends(Timeline(times, times, times, np.array([5000])), times)
+    assert (left_out <= times / 16).all()
+    assert (left_out.min(), left_out.max()) == (0, 63)
 
 
 @pytest.mark.parametrize("neighbours", [0, 1])

@@ -1,9 +1,7 @@
 """Gives an item that has little history its nearest earlier items as neighbours.
 
-They are searched for as a row is drawn, exactly, among the latest entries of the timeline that the
-row may see. An approximate index would depend on the order in which items reached it, so a live
-graph would differ from a rebuilt one. USearch brings no OpenMP of its own, as Faiss does, which on
-macOS crashes beside PyTorch's.
+They are those of the timeline as it was at the item's first impression, or at the row's horizon if
+that comes first.
 """
 
 from typing import NamedTuple
@@ -18,10 +16,7 @@ from gmtctr.graph.sampling.plan import Roots, Samples
 from gmtctr.graph.store.edges import NO_LINK, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.history import History, visible_history
-from gmtctr.graph.store.timeline import RADIUS, Timeline, directions
-from gmtctr.graph.visibility import visible_end
-
-_UNLIKE = 2 * RADIUS**2  # the squared distance of two directions at a right angle
+from gmtctr.graph.store.timeline import directions, first_shown, nearest, search_ends
 
 
 class Borrowed(NamedTuple):
@@ -63,43 +58,30 @@ class NearestItems:
         return borrowed
 
     def find(self, roots: Roots) -> Borrowed:
-        from usearch.index import MetricKind, search
-
-        timeline, settings, first = self._timeline, self._settings, self._graph.nodes.first[1]
-        ends = np.zeros(len(roots.node), np.int64)
-        _visible_ends(self._graph.history, timeline, roots, settings.below, ends)
-        rows = np.flatnonzero(ends)
+        graph, timeline, settings = self._graph, self._timeline, self._settings
+        counts = np.zeros(len(roots.node), np.int64)
+        _count_impressions(graph.history, roots, counts)
+        rows, first = np.flatnonzero(counts < settings.below), graph.nodes.first[1]
         item = roots.node[rows, 1] - first
-        own = directions(self._items, self._items.rows_at(item, roots.time[rows]))
-        described = own.any(axis=1)
-        rows, item, own = rows[described], item[described], own[described]
+        version = self._items.rows_at(item, roots.time[rows])
+        until = np.minimum(roots.horizon[rows], first_shown(graph.nodes, graph.history, item))
+        ends = search_ends(timeline, until)
 
-        count = settings.items + 1  # since the item may find itself
-        entry, distance = np.zeros((len(rows), count), int), np.full((len(rows), count), _UNLIKE)
-        together: dict[int, list[int]] = {}  # the rows of a page share one search
-        for k, end in enumerate(ends[rows].tolist()):
-            together.setdefault(end, []).append(k)
-        for end, group in together.items():
-            start, most = max(end - settings.among, 0), min(count, end, settings.among)
-            found = search(
-                timeline.direction[start:end], own[group], most, MetricKind.L2sq, exact=True,
-                threads=1,
-            )  # fmt: skip
-            entry[group, :most], distance[group, :most] = found.keys + start, found.distances
-
-        near = timeline.item[entry]
-        kept = (distance < _UNLIKE) & (near != item[:, None])
+        near, new = np.full((len(rows), settings.items + 1), -1), np.ones(len(rows), bool)
+        if len(timeline.found):
+            near[:] = timeline.found[item]
+            new = (timeline.found_for[item] != np.column_stack([version, ends])).any(axis=1)
+        if new.any():
+            own = directions(self._items, version[new])
+            near[new] = nearest(timeline, own, ends[new], settings)
+        kept = (near >= 0) & (near != item[:, None])
         kept &= ~np.tril(near[:, :, None] == near[:, None], -1).any(axis=2)  # another version
         kept &= kept.cumsum(axis=1) <= settings.items
-        return Borrowed(rows, np.where(kept, first + near, -1), link_of(len(self._graph.relations)))
+        return Borrowed(rows, np.where(kept, first + near, -1), link_of(len(graph.relations)))
 
 
 @kernel
-def _visible_ends(
-    history: History, timeline: Timeline, roots: Roots, below: int, ends: np.ndarray
-) -> None:
-    """For each row whose item has fewer impressions than `below`, where its timeline ends."""
+def _count_impressions(history: History, roots: Roots, counts: np.ndarray) -> None:
     for row, horizon in enumerate(roots.horizon):
         start, end = visible_history(history, roots.node[row, 1], horizon)
-        if end - start < below:
-            ends[row] = visible_end(timeline.time, 0, timeline.size[0], horizon)
+        counts[row] = end - start

@@ -26,7 +26,8 @@ def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -
     """The folder of the graph. Recipes that differ only in how they sample share it."""
     relations = [relation.name for relation in chosen_relations(dataset, settings)]
     recipe = (relations, settings.non_clicks, settings.similarity.groups)
-    key = fingerprint(data_folder.name, recipe, *[NEAREST] * _borrows(dataset, settings))
+    search = [settings.nearest.items, settings.nearest.among] * _borrows(dataset, settings)
+    key = fingerprint(data_folder.name, recipe, *search)
     return cached("graphs", key, lambda at: build_graph(dataset, settings, at).save(at), __file__)
 
 
@@ -76,7 +77,9 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
         index_edges(nodes, [logged, *others], folder and folder / "edges"),
         history,
         build_traits(dataset, types, settings.similarity.groups),
-        build_timeline(dataset.entities[ITEM], nodes, history) if borrows else None,
+        build_timeline(dataset.entities[ITEM], nodes, history, settings.nearest)
+        if borrows
+        else None,
     )
 
 
