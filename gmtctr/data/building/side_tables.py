@@ -140,7 +140,8 @@ def _read_entities(
         _refuse_conflicts(table, ids, first, [*special[1:], *features], cells, remedy)
         table = table.take(first == np.arange(len(ids)))
     notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
-    codecs, columns = {}, {}
+    codecs: dict[str, FieldCodec] = {}
+    columns: dict[Field, Column] = {}
     for column in dict.fromkeys(features):
         if (whole := vectors.get(column)) is not None:
             codecs[column] = VectorCodec(whole.length)

@@ -70,7 +70,7 @@ def entries_of(items: EntitySet, nodes: Nodes, history: History, chosen: np.ndar
     kept = time < LATEST
     kept[:-1] &= (item[:-1] != item[1:]) | (time[:-1] != time[1:])
     item, time, direction = item[kept], time[kept], directions(items, row[kept])
-    kept = direction.any(axis=1)
+    kept = np.count_nonzero(direction, axis=1) > 0
     kept[1:] &= (item[:-1] != item[1:]) | (direction[:-1] != direction[1:]).any(axis=1)
     return in_time_order(
         {"time": time[kept], "item": item[kept], "direction": direction[kept]}, nodes
