@@ -79,7 +79,8 @@ class Switch:
         if "events" not in self.source.options and old.folder != self.current.folder:
             note = (
                 f"Events posted until now stay in the journal of {old.folder}, and this run does "
-                "not read it. Serve with events=STORE, so that every run sees every event."
+                "not read it. Serve with events=STORE, so that every run sees every event, and "
+                "copy the journal there with gmtctr events import."
             )
         return Reloaded(run=self.current.run_id, previous=old.run_id, note=note)
 

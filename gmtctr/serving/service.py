@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from threading import Event, Thread
@@ -26,6 +26,8 @@ from gmtctr.inference.predictor import (
 from gmtctr.inference.slices import slices_of
 from gmtctr.io.names import plain_name
 from gmtctr.live.store.ledger import Added
+from gmtctr.runs.mapped import OverwrittenError
+from gmtctr.serving.commits import Commits
 from gmtctr.serving.feedback import Feedback
 from gmtctr.serving.messages import Candidates
 from gmtctr.serving.monitor import Monitor
@@ -50,8 +52,7 @@ class Service:
         self._updating = ThreadPoolExecutor(2)  # so that entities do not wait behind events
         self._following, self._closing = Thread(target=self._follow, daemon=True), Event()
         self._one_batch = asyncio.Lock()
-        self._unwritten: list[tuple[pd.DataFrame, asyncio.Future[Added]]] = []
-        self._writing: asyncio.Task[None] | None = None
+        self._commits = Commits(self._write)
 
     def warm_up(self) -> Future[None]:
         def rehearse() -> None:
@@ -99,11 +100,7 @@ class Service:
         return pd.concat(parts).sort_index()
 
     async def add_events(self, rows: pd.DataFrame) -> Added:
-        """Requests that come during one commit share the next, and so one wait for the disk."""
-        self._unwritten.append((rows, outcome := asyncio.get_running_loop().create_future()))
-        if not self._writing or self._writing.done():
-            self._writing = asyncio.create_task(self._write())
-        return await outcome
+        return await self._commits.add(rows)
 
     async def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
         added = self._updating.submit(self.predictor.add_entities, kind, rows)
@@ -143,30 +140,20 @@ class Service:
         for kind, counter in self._monitor.unknown.items():
             counter.inc(self._unknowns[kind] - before[kind])
 
-    async def _write(self) -> None:
-        while self._unwritten:
-            (frames, outcomes), self._unwritten = zip(*self._unwritten, strict=True), []
-            results: list[Added | Exception] = []
-            try:
-                written = self._updating.submit(add_many, self.predictor, frames)
-                results += await asyncio.wrap_future(written)
-            except Exception as error:
-                results = [error] * len(frames)
-            for outcome, result in zip(outcomes, results, strict=True):
-                if outcome.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    outcome.set_exception(result)
-                else:
-                    outcome.set_result(result)
+    def _write(self, frames: Sequence[pd.DataFrame]) -> Awaitable[list[Added | InputError]]:
+        return asyncio.wrap_future(self._updating.submit(add_many, self.predictor, frames))
 
     def _follow(self) -> None:
         """Applies what others have stored, so that no request has to."""
         pause = 0.0
         while not self._closing.wait(pause):
             try:
+                mapped_files_of(self.predictor).check()
                 follow(self.predictor)
                 pause = _PAUSE
+            except OverwrittenError as error:
+                log.error(str(error))
+                return
             except Exception:  # Whatever it was, a later look may succeed.
                 log.exception("New events could not be applied.")
                 pause = 50 * _PAUSE

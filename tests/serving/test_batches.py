@@ -1,5 +1,6 @@
 """Large batches in slices, events that share a commit, and the forms that a value may have."""
 
+import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 
 import gmtctr
 from gmtctr.serving import service
+from gmtctr.serving.commits import Commits
 from tests.logs import planted, train_on
 from tests.serving.clients import samples, wait_until
 
@@ -120,3 +122,21 @@ def test_nested_fields_are_sent_as_the_log_had_them(connect, tmp_path):
     assert scores("events", rows=[last])["added"] == 1
     lacking = {name: last[name] for name in ("who", "ad")}
     assert "row 2: no 'on'" in scores("score", rows=[last, lacking])["detail"]
+
+
+def test_clients_that_send_one_after_another_do_not_fall_into_two_groups():
+    async def write(frames):
+        sizes.append(len(frames))
+        await asyncio.sleep(0.05)
+        return frames
+
+    async def send(number):
+        await asyncio.sleep(number / 1000)
+        assert [await commits.add(number) for _ in range(3)] == [number] * 3
+
+    async def all_send():
+        await asyncio.gather(*map(send, range(8)))
+
+    sizes, commits = [], Commits(write)
+    asyncio.run(all_send())
+    assert sizes[1:3] == [8, 8]
