@@ -63,9 +63,8 @@ def _parsed_together(
     frames, ends = list(map(with_index, frames)), np.cumsum([0, *map(len, frames)])
     cells = np.concatenate([frame.to_numpy(object) for frame in frames])
     # Whether a frame has a field of an object depends on its cells, and `object` widens a float32.
-    if any(isinstance(cell, dict) for cell in cells.flat) or any(
-        np.dtype(np.float32) in frame.dtypes.to_numpy() for frame in frames
-    ):
+    types = set(map(type, cells.flat))
+    if dict in types or (float in types and any(map(_has_float32, frames))):
         raise InputError
     columns = zip(frames[0].columns, cells.T.tolist(), strict=True)
     origin, derive = Origin("rows", len(cells)), scorer.dataset.settings.derive
@@ -75,6 +74,10 @@ def _parsed_together(
         Batch(whole.changes[low:high], partial(_where, kept[low:high] - start))
         for low, high, start in zip(cuts, cuts[1:], ends, strict=False)
     ]
+
+
+def _has_float32(frame: pd.DataFrame) -> bool:
+    return any(str(kind).lower().startswith("float32") for kind in frame.dtypes.tolist())
 
 
 def _where(rows: np.ndarray, change: int) -> str:

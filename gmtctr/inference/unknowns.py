@@ -31,8 +31,8 @@ class Unknowns:
         """Counts what is unknown in `rows`, which were read from `table`."""
         self.shares, roots = _shares(dataset, rows), dataset.settings.roots.values()
         self.totals["rows"] += len(rows)
-        for role, column in dataset.settings.roots.items():
-            self.totals[role] += round(self.shares.get(column, 0) * len(rows))
+        for kind, column in dataset.settings.roots.items():
+            self.totals[kind] += round(self.shares.get(column, 0) * len(rows))
         lost = [c for c, share in self.shares.items() if share == 1 and c not in self._warned]
         # One new user, or one rare value, is ordinary. So is a request that names nobody.
         strangers = all(self.shares.get(column) == 1 for column in roots)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 Value = TypeVar("Value")
@@ -9,6 +10,7 @@ Value = TypeVar("Value")
 _TYPED = re.compile(r"(?<=.):(token|float)(_seq)?$")  # RecBole's headers, as in item_id:token
 
 
+@lru_cache(4096)  # a request asks for the same few names hundreds of times
 def plain_name(column: str) -> str:
     """A column's name without the differences of case and spacing that exports introduce."""
     return re.sub(r"[\s_-]+", "_", _TYPED.sub("", column.strip().casefold()))

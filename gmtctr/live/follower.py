@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from threading import Event, Lock, RLock, Thread
+from threading import Event, Lock, RLock, Thread, get_ident
+from time import monotonic
 
 from gmtctr.data.labels.history import latest_news
 from gmtctr.errors import InputError, StoreError, UnusableStoreError
@@ -19,7 +20,10 @@ from gmtctr.live.store.ledger import Added, Batch, Head, Written
 
 log = logging.getLogger(__name__)
 
-IN_PLACE = 2000  # changes; more are applied to a second state, while scoring goes on with the first
+# So many changes are applied in place. More go to a second state, while scoring goes on with the
+# first. That takes longer, so the limit is higher where no other thread has ever scored.
+IN_PLACE, IN_PLACE_ALONE = 2000, 20_000
+_OVERDUE = 5  # seconds, after which a store that has not answered counts as failing
 # Seconds that a score waits for news: as a rule; if another thread is sure to apply it; and while
 # the store is failing.
 _PATIENCE, _SHORT_PATIENCE, _NO_PATIENCE = 2.0, 0.25, 0.05
@@ -66,12 +70,21 @@ class Follower:
         self._scoring, self._advancing, self._asking = RLock(), Lock(), Lock()
         self._look: Thread | None = None
         self._room, self._rebuilding, self._writers = 1, False, list[None]()
-        self.error: str | None = None  # why the ledger could not be read, the last time
+        self._error: str | None = None
+        self._questions: list[float] = []  # when each that is unanswered was asked
+        self._scorer: int | None = None  # the one thread that has scored; 0 if several have
         self.newest: int | None = None
         self.in_background = False  # whether some thread calls `keep_up` from time to time
         # It is given changes before any score sees them, and the last number that scores may have
         # seen. Changes that are replayed come again.
         self.listener: Callable[[Sequence[Change], int], None] = lambda changes, seen: None
+
+    @property
+    def error(self) -> str | None:
+        """Why the ledger could not be read, the last time."""
+        if not self._error and any(monotonic() - at > _OVERDUE for at in self._questions[:1]):
+            return f"{self._feed.ledger.database.name} does not answer."
+        return self._error
 
     @property
     def lag(self) -> int:
@@ -136,6 +149,7 @@ class Follower:
         A thread of its own asks the store, since a question to one that hangs takes seconds.
         """
         with self._asking:
+            self._scorer = get_ident() if self._scorer in (None, get_ident()) else 0
             if self._look and self._look.is_alive():
                 return
             done, helped = Event(), self.in_background or self._writers
@@ -164,7 +178,12 @@ class Follower:
             done.set()
 
     def _ask(self) -> Head:
-        known, head = self._seen, self._merges.head()
+        known = self._seen
+        self._questions.append(asked := monotonic())
+        try:
+            head = self._merges.head()
+        finally:
+            self._questions.remove(asked)
         if head.last < known.last:
             raise UnusableStoreError(
                 f"{self._feed.ledger.database.name} has lost changes while it was open, as if an "
@@ -175,12 +194,14 @@ class Follower:
         return head
 
     def _note(self, error: str | None) -> None:
-        if error and not self.error:
+        if error and not self._error:
             log.warning(f"Warning: scores will lack newer events. {error}")
-        self.error = error
+        self._error = error
 
     def _fits(self, count: int) -> bool:
-        return bool(self._state and self._state.data) and count <= IN_PLACE
+        alone = not self.in_background and self._scorer in (None, get_ident())
+        limit = IN_PLACE_ALONE if alone else IN_PLACE
+        return bool(self._state and self._state.data) and count <= limit
 
     def _apply(self, changes: Sequence[Change], head: Head) -> None:
         self.listener(changes, self._seen.last)

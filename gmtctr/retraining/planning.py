@@ -20,7 +20,7 @@ def with_added(job: Job, added: str, earlier: Dataset) -> Job:
     # Added events do not have the scores of another model.
     changes = {"added": added, "split": split, "baseline_score": None}
     if job.init_from:
-        changes["categorical"] = _categorical(data, earlier)  # type: ignore[assignment]
+        changes["categorical"] = _categorical(data, earlier)
     return job.model_copy(update={"data": data.model_copy(update=changes)})
 
 

@@ -106,7 +106,7 @@ def test_merging_changes_no_score_and_can_be_undone(run, monkeypatch):
 def test_a_journal_that_is_read_in_parts_gives_the_same_scores(run, monkeypatch):
     expected, sizes, add = scores_after(run, LATER), [], LiveData.add
     monkeypatch.setattr("gmtctr.live.store.ledger._PART", 7)
-    monkeypatch.setattr("gmtctr.live.follower.IN_PLACE", 7)
+    monkeypatch.setattr("gmtctr.live.follower.IN_PLACE_ALONE", 7)
     monkeypatch.setattr(
         LiveData, "add", lambda self, part: sizes.append(len(part)) or add(self, part)
     )

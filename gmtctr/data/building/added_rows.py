@@ -55,9 +55,11 @@ def with_added(reader: Reader, table: Table, data: DataSettings, kind: str | Non
         names, start = _Names(keys[start : start + origin.rows]), start + origin.rows
         label = f"the added rows of '{kind}'" if kind else "the added events"
         origins.append(replace(origin, label=label, lines=names, added=True))  # type: ignore[arg-type]
-    joined = {"name": _view(table, added, theirs), "slots": slots, "headers": headers}
-    joined |= {"origins": origins, "cells": cells, "memo": {}, "_latest": {}}  # type: ignore[dict-item]
-    return _Joined(**vars(table) | joined, parts=(table, added))
+    view = _view(table, added, theirs)
+    return _Joined(
+        table.connection, view, slots, headers, origins, table.derive, cells,
+        fields=table.fields, objects=table.objects, parts=(table, added),
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,8 @@ def create_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "do_connect")
     def connect(_dialect: Any, _record: Any, arguments: Any, given: dict[str, Any]) -> _Connection:
-        options = {"options": f"{_OPTIONS} {given.get('options', '')}"}
-        return _Connection.connect(
-            *arguments, **{"connect_timeout": CONNECT_SECONDS} | given | options
-        )
+        given.setdefault("connect_timeout", CONNECT_SECONDS)
+        given["options"] = f"{_OPTIONS} {given.get('options', '')}"
+        return _Connection.connect(*arguments, **given)
 
     return engine

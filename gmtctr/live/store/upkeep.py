@@ -17,7 +17,7 @@ from gmtctr.live.store.event_store import EventStore
 from gmtctr.live.store.ledger import Added, Batch, Ledger, Row
 
 
-def counts_of(ledger: Ledger) -> list[tuple[str | None, int, int, int | None, int | None]]:
+def counts_of(ledger: Ledger) -> list[sa.Row[Any]]:
     """For events and each other kind: its rows, their versions, and the first and last time."""
     cells = ledger.table.c
     if not ledger.head().last:
@@ -33,7 +33,7 @@ def counts_of(ledger: Ledger) -> list[tuple[str | None, int, int, int | None, in
     )
     with ledger.database.transaction() as sql:
         found = sql.execute(query.where(standing).group_by(cells.entity)).all()
-    return sorted(map(tuple, found), key=lambda line: line[0] or "")
+    return sorted(found, key=lambda line: line[0] or "")
 
 
 def copy_changes(source: Ledger, store: EventStore, reader: RowReader) -> tuple[Added, list[str]]:
