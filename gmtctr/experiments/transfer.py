@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
 from gmtctr.data.labels.history import learnt_until
@@ -34,10 +35,12 @@ def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> N
             raise InputError(f"{source} has {was} where this data has {now}. Describe them alike.")
     if data_key != run.data_key:
         _check_held_out(earlier, dataset, source)
-    codes = {}
+    codes, turns = {}, {}
     for name, (field, fitted) in new.items():
         known = old[name][1]
-        if field.kind != "numeric":
+        if field.kind == "vector":  # its principal components were fitted anew
+            turns[field] = Reduction.from_table(fitted).change_to(Reduction.from_table(known))
+        elif field.kind != "numeric":
             found = positions_in(fitted["value"].combine_chunks(), known["value"].combine_chunks())
             codes[field] = np.r_[UNKNOWN, found + (UNKNOWN + 1)], len(known) + 1
             if field.owner == "outcome" and (found != np.arange(len(found))).any():
@@ -51,6 +54,10 @@ def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> N
     for name, module in network.named_modules():
         if isinstance(module, FieldEmbedding) and (key := f"{name}.table") in weights:
             weights[key] = _rearranged(weights[key], module, codes)
+            for number, turn in enumerate(turns[f] for f in module.fields if f.kind == "vector"):
+                projection = weights.get(key := f"{name}.projections.{number}")
+                if projection is not None and len(projection) == turn.shape[1]:
+                    weights[key] = torch.from_numpy(turn).to(projection.dtype) @ projection
     wanted = network.state_dict()
     for key in sorted(wanted.keys() | weights.keys()):
         if key not in wanted or key not in weights or wanted[key].shape != weights[key].shape:
@@ -84,7 +91,7 @@ def _rearranged(
     """`codes` hold, for each field, the old code of each new one, and the number of old ones."""
     same = np.arange(embedding.buckets), embedding.buckets
     rows, start = [np.zeros(0, np.int64)], 0
-    for field in embedding.fields:
+    for field in (field for field in embedding.fields if field.kind != "vector"):
         old, count = codes.get(field, same)
         rows.append(start + old)
         start += count

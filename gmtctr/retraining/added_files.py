@@ -1,7 +1,7 @@
 """Writes what was added to a run as files to train on: the folder that data.added names."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -46,9 +46,9 @@ def write_added(scorer: Scorer, last: int) -> Path:
     feed, data, kept = scorer.feed, scorer.dataset.settings, scorer.run.data_folder / ADDED
     kinds = [None, *data.tables, *(RELATION + name for name in data.relations)]
     parts = {kind: [pq.ParquetFile(f).read() for f in files_of(kept, kind)] for kind in kinds}
-    left_out = 0
+    left_out, lacking = 0, Counter[str]()
+    spelt = partial(_spelt, scorer.dataset, scorer.skew.horizon(), lacking)
     for rows in feed.ledger.rows(feed.start, last):
-        spelt = partial(_spelt, scorer.dataset, scorer.skew.horizon())
         found = defaultdict[str | None, list[pa.Table]](list)
         for kind, places, table in feed.reader.tables(rows, spelt):
             keys = pa.array([rows[place].event_id for place in places], TEXT)
@@ -58,6 +58,8 @@ def write_added(scorer: Scorer, last: int) -> Path:
             parts[kind].append(pa.concat_tables(tables).sort_by("#").drop_columns("#"))
     if left_out:
         log.warning(f"Warning: {left_out:,} added rows cannot be read, and are not trained on.")
+    for column, count in lacking.items():
+        log.warning(f"Warning: {count:,} added events have no '{column}', and count as negatives.")
 
     store, holdings = feed.ledger, feed.holdings
     mark = (store.id, last) if isinstance(store, EventStore) else (holdings.store, holdings.last)
@@ -101,7 +103,7 @@ def _latest(tables: Sequence[pa.Table], withdrawn: Sequence[str]) -> list[pa.Tab
     return [pa.concat_tables(own).combine_chunks() for own in alike.values()]
 
 
-def _spelt(dataset: Dataset, horizon: Horizon, kind: str | None, table: Table) -> pa.Table:
+def _spelt(dataset: Dataset, horizon: Horizon, lacking: Counter[str], kind: str | None, table: Table) -> pa.Table:
     """The rows with their numbers and times typed, and their IDs as the source files spell them.
 
     Training fits its codecs on the files, and wants one spelling in a column.
@@ -125,7 +127,7 @@ def _spelt(dataset: Dataset, horizon: Horizon, kind: str | None, table: Table) -
         if kind or name != data.event_id
     }
     if not kind:
-        columns |= _filled_in(dataset, table, columns)
+        columns |= _filled_in(dataset, table, columns, lacking)
     return pa.table(columns)
 
 
@@ -135,11 +137,12 @@ def _blank(table: Table, names: Sequence[str]) -> Table:
     return cell_table(table.connection, Origin("", len(table)), empty, {}, [], names)
 
 
-def _filled_in(dataset: Dataset, table: Table, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-    """What an event may lack, and a row to train on may not."""
+def _filled_in(dataset: Dataset, table: Table, columns: dict[str, pa.Array], lacking: Counter[str]) -> dict[str, pa.Array]:
+    """What an event may lack, and a row to train on may not. `lacking` counts absent targets."""
     data, filled = dataset.settings, {}
     for target in data.all_targets[1:]:
         if target.label and target.label not in table:  # it would have been sent, had it happened
+            lacking[target.label] += len(table)
             limit = target.threshold
             filled[target.label] = pa.repeat(
                 pa.scalar("0", TEXT) if limit is None else limit - 1.0, len(table)

@@ -42,6 +42,21 @@ def test_each_value_keeps_its_embedding_and_a_new_one_starts_as_unknown(rows, mo
     np.testing.assert_allclose(after, before, atol=1e-4 if model == "din" else 1e-6)
 
 
+def test_weights_follow_a_vector_column_into_its_new_components(rows):
+    vectors = np.random.default_rng(0).normal(size=(20, 3))
+    far = np.array([1.5, -4.0, 5.0])  # two newcomers turn the axes, and leave the centre at zero
+    vectors = [*(vectors - vectors.mean(axis=0)), far, -far]
+    planted_items()[["item"]].assign(vector=vectors).to_parquet("items.parquet")
+    rows.loc[600::3, "item"] = ["i20", "i21"] * 100
+    rows.to_csv("new.csv", index=False)
+    own = "data.items=items.parquet", "data.context=[surface]", "head.calibrate=false"
+    gmtctr.train(*FM, *own, "trainer.learning_rate=0.05", out="old")
+    gmtctr.train("data.path=new.csv", *STILL, init_from="old", out="new")
+    before, after = (gmtctr.predict(run, rows[:600])["score"] for run in ("old", "new"))
+    assert before.std() > 0.005
+    np.testing.assert_allclose(after, before, atol=1e-5)
+
+
 def test_the_weights_that_it_starts_with_are_kept_unless_training_beats_them():
     first = gmtctr.train(*OLD, "data.items=items.csv", "trainer.max_steps=30", out="old")
     harmful = "trainer.learning_rate=1", "trainer.monitor=logloss"
