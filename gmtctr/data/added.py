@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 ADDED, ABOUT = "added", "about.json"  # in a data set's folder: its copy of data.added
 WITHDRAWN = "withdrawn.parquet"  # there too: the hashes of events that the files must not give
 KEY = "#key"  # the column of the added rows that holds each one's event ID or key
+RELATION = "relations."  # starts the kind of an added row of a relation table
 _EVENT_IDS = "event_ids"
 _FIRST_ORIGIN = 2**62  # beyond the number of any change
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gmtctr.data.added import RELATION
 from gmtctr.data.new_rows import read_new_rows
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.frames import frame_table
 from gmtctr.io.reader import find_files, open_reader
 from gmtctr.io.writer import check_column, check_output, write_parts
-from gmtctr.live.changes import RELATION
 from gmtctr.live.store.ledger import Added
 
 log = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.added import RELATION
 from gmtctr.data.codecs.fields import Column
 from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.content.columns import Content, content_of
@@ -25,7 +26,6 @@ from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
 from gmtctr.live.skew import Horizon
 
-RELATION = "relations."  # starts the kind of a row of a relation table
 _ANY_TIME = Horizon(LATEST)
 
 

@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.added import RELATION
 from gmtctr.data.dataset import EVENT, NOBODY, TRAIN, Dataset, Relation
 from gmtctr.data.labels.events import edges_of, with_edges
 from gmtctr.data.labels.history import latest_news, reconciled
@@ -22,7 +23,7 @@ from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import Graph
 from gmtctr.io.cells import TEXT
 from gmtctr.io.chunks import Arrays
-from gmtctr.live.changes import RELATION, Change, is_relation
+from gmtctr.live.changes import Change, is_relation
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.feed import Feed
 from gmtctr.live.lists import NoRoomError, picked, stacked

@@ -16,6 +16,7 @@ from gmtctr.data.added import (
     ADDED,
     FORMAT_VERSION,
     KEY,
+    RELATION,
     WITHDRAWN,
     event_hashes,
     file_name,
@@ -30,7 +31,7 @@ from gmtctr.io.cells import TEXT, holds
 from gmtctr.io.frames import cell_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin, Table
-from gmtctr.live.changes import RELATION, columns_to_add, is_relation, number_codecs, read_changes
+from gmtctr.live.changes import columns_to_add, is_relation, number_codecs, read_changes
 from gmtctr.live.skew import Horizon
 from gmtctr.live.store.event_store import EventStore
 from gmtctr.storage import cached, file_digest, fingerprint, scratch_folder, write_json
@@ -103,7 +104,9 @@ def _latest(tables: Sequence[pa.Table], withdrawn: Sequence[str]) -> list[pa.Tab
     return [pa.concat_tables(own).combine_chunks() for own in alike.values()]
 
 
-def _spelt(dataset: Dataset, horizon: Horizon, lacking: Counter[str], kind: str | None, table: Table) -> pa.Table:
+def _spelt(
+    dataset: Dataset, horizon: Horizon, lacking: Counter[str], kind: str | None, table: Table
+) -> pa.Table:
     """The rows with their numbers and times typed, and their IDs as the source files spell them.
 
     Training fits its codecs on the files, and wants one spelling in a column.
@@ -137,7 +140,9 @@ def _blank(table: Table, names: Sequence[str]) -> Table:
     return cell_table(table.connection, Origin("", len(table)), empty, {}, [], names)
 
 
-def _filled_in(dataset: Dataset, table: Table, columns: dict[str, pa.Array], lacking: Counter[str]) -> dict[str, pa.Array]:
+def _filled_in(
+    dataset: Dataset, table: Table, columns: dict[str, pa.Array], lacking: Counter[str]
+) -> dict[str, pa.Array]:
     """What an event may lack, and a row to train on may not. `lacking` counts absent targets."""
     data, filled = dataset.settings, {}
     for target in data.all_targets[1:]:

@@ -105,7 +105,7 @@ class Retraining:
         new, unused = (int((times > t).sum()) for t in (old.dataset.log.time[-1], used))
         if new < self.min_rows:
             return self._too_few(
-                f"Only {new:,} rows are later than those of {self.run}, and min_rows is "
+                f"Only {new:,} rows are later than those of {_shown(self.run)}, and min_rows is "
                 f"{self.min_rows:,}"
             )
         # With fewer, a quarter of them cannot have enough of both labels.
@@ -187,7 +187,7 @@ class Retraining:
             fresh, rows = _judged(dataset, used_until(old.dataset))
             if lack := _lack(rows):
                 return Retrained("too few", f"{lack}. {self.out} is trained, but not promoted.")
-            scores = {str(in_use): scores_of(old, new), str(self.out): own_scores(new)}
+            scores = {_shown(in_use): scores_of(old, new), str(self.out): own_scores(new)}
         rate = dataset.settings.negative_rate
         scores = {name: comparable(own[fresh], rate) for name, own in scores.items()}
         table = paired_table(rows, scores, self.metric)
@@ -202,7 +202,9 @@ class Retraining:
             f"{line['high']:+.4f})."
         )
         if line["verdict"] == "worse":
-            return Retrained("worse", f"{found} It is clearly worse, so {in_use} stays.", table)
+            return Retrained(
+                "worse", f"{found} It is clearly worse, so {_shown(in_use)} stays.", table
+            )
         if not self.link:
             return Retrained("accepted", f"{found} {self.out} is not clearly worse.", table)
         return Retrained("promoted", f"{found} {self.link} now names {self.out}.", table)
@@ -223,6 +225,10 @@ def _lack(rows: Judged) -> str | None:
         f"The newest rows, which neither run may have used, hold {clicks:,} positives and "
         f"{len(rows) - clicks:,} negatives, and a comparison needs {ENOUGH} of each"
     )
+
+
+def _shown(run: Path) -> str:
+    return str(run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run)
 
 
 def _stored(path: Path) -> Retrained:

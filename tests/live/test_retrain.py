@@ -206,8 +206,25 @@ def test_a_journal_is_trained_on_imported_once_and_exported(here, capsys):
 
     with pytest.raises(InputError, match="trained on the events of another store"):
         Predictor("monday", events="new.db")
-    assert command("events import events=copy.db run=monday source=events.db") == 0
-    assert_close(scores("monday", "copy.db"), scores("monday"))
+
+
+def test_a_store_moves_to_postgres_and_is_retrained_on_and_pruned_there(here, postgres, capsys):
+    url, before = postgres.new_database(), scores("monday")
+    assert command(f"events import events={url} run=monday source=events.db") == 0
+    assert_close(scores("monday", url), before)
+    gmtctr.update("monday", TUESDAY, events=url)
+    gmtctr.retrain(run="monday", events=url, out="tuesday")
+    assert len(Run.open(Path("tuesday")).dataset().log) == len(LOG)
+    gmtctr.update("tuesday", TUESDAY[:1].assign(click=1 - TUESDAY["click"]), events=url)
+    before = scores("tuesday", url)
+    assert command(f"events prune events={url} run=tuesday") == 0
+    capsys.readouterr()
+    assert command(f"events status events={url}") == 0
+    assert capsys.readouterr().out.splitlines()[3].split()[:3] == ["events", "1", "2"]
+    assert_close(scores("tuesday", url), before)
+    assert not any(
+        postgres.password.encode() in f.read_bytes() for f in Path("tuesday").rglob("*.*")
+    )
 
 
 def test_a_purchase_is_credited_to_a_view_that_the_run_holds(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.added import RELATION
 from gmtctr.data.building.added_rows import not_replaced, with_added
 from gmtctr.data.codecs.categories import CategoryCodec
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, is_vector
@@ -232,7 +233,7 @@ def _read_relation(
     wanted = [source, target, *([settings.time] if settings.time else [])]
     files = find_files(settings.path, data.root)
     table, notes = read_queried(reader, [files], settings, wanted, f"data.relations.{name}")
-    table, time = with_added(reader, table, data, f"relations.{name}"), None
+    table, time = with_added(reader, table, data, RELATION + name), None
     if settings.time:
         if not data.timed:
             raise InputError(

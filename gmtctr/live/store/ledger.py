@@ -12,8 +12,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import sqlalchemy as sa
 
+from gmtctr.data.added import RELATION
 from gmtctr.errors import InputError
-from gmtctr.live.changes import RELATION, Change
+from gmtctr.live.changes import Change
 from gmtctr.live.store.database import Database
 
 _FIXED = ("user", "item", "kind", "time", "context")  # what a replacement cannot change

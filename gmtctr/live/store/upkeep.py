@@ -9,9 +9,10 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from gmtctr.data.added import RELATION
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import plain_name
-from gmtctr.live.changes import RELATION, Change
+from gmtctr.live.changes import Change
 from gmtctr.live.reading import RowReader
 from gmtctr.live.store.event_store import EventStore
 from gmtctr.live.store.ledger import Added, Batch, Ledger, Row
