@@ -173,8 +173,7 @@ def evaluate(
 
     With `events`, the rows of `input` also see the events of that store that came before them.
     """
-    if events is not None and input is None:
-        raise InputError("events= needs input=FILE: the test rows are judged as they were trained.")
+    _check_events(events, input)
     with closing(Scorer(_path(run), visibility, delay, encoding=encoding, events=events)) as scorer:
         state = scorer.trained if events is None else scorer.snapshot()
         return evaluate_run(scorer, None if input is None else _source(input), state)
@@ -195,8 +194,9 @@ def serve(
     token = server.token()
     with needs_extra("serve", "gmtctr serve"):
         from gmtctr.serving.server import run_server
-    options = {"visibility": visibility, "delay": delay, "until": until, "skew": skew}
-    given = {k: value for k, value in {**options, "events": events}.items() if value is not None}
+    options: dict[str, Any] = {"visibility": visibility, "delay": delay, "until": until}
+    options |= {"events": events, "skew": skew}
+    given = {key: value for key, value in options.items() if value is not None}
     run_server(server, token, Source(_path(run).absolute(), given))
 
 
@@ -293,14 +293,16 @@ def explain(
     out: StrPath | None = None,
     rows: int = 5,
     encoding: str | None = None,
+    events: StrPath | None = None,
 ) -> dict[str, Any]:
     """What the model attends to in `input` or its test rows: on average, and in the first `rows`.
 
     The folder `out` gets the same as JSON and as a page.
     """
+    _check_events(events, input)
     source = None if input is None else _source(input)
     folder = None if out is None else _path(out)
-    return build_explanation(_path(run), source, folder, rows, encoding)
+    return build_explanation(_path(run), source, folder, rows, encoding, events)
 
 
 def build_graph(
@@ -335,6 +337,11 @@ def build_graph(
 def load_pyg(folder: StrPath) -> "HeteroData":
     """The graph that `gmtctr graph export=pyg` wrote to `folder`."""
     return read_pyg(_path(folder))
+
+
+def _check_events(events: StrPath | None, rows: StrPath | pd.DataFrame | None) -> None:
+    if events is not None and rows is None:
+        raise InputError("events= needs input=FILE: the test rows see only the run's own data.")
 
 
 def _path(path: StrPath) -> Path:

@@ -6,6 +6,7 @@ run=          a finished run of any model
 input=        rows in the log's columns (default: the run's test rows)
 out=          a new folder for explanation.html and explanation.json
 rows=         how many of the first rows are shown one by one (default: 5)
+events=       with input=: an event store to read, in place of the run's journal
 encoding=     of the input, in place of the log's
 
 An explanation shows what the model relies on, not why anyone clicked.
@@ -20,7 +21,7 @@ from gmtctr.errors import InputError
 
 
 def run(arguments: list[str]) -> None:
-    values = exactly(arguments, ("run", "out"), ("input", "rows", "encoding"))
+    values = exactly(arguments, ("run", "out"), ("input", "rows", "events", "encoding"))
     rows = values.pop("rows", "5")
     if not rows.isdecimal():
         raise InputError(f"rows={rows}: give a number of rows, such as rows=10.")

@@ -58,6 +58,12 @@ def test_predictors_share_a_store_and_each_event_counts_once(original, store, ex
     assert not (original / "journal").exists()
 
 
+def test_an_explanation_reads_the_store(original, tmp_path, expected):
+    gmtctr.update(original, LATER, events=(store := tmp_path / "events.db"))
+    (row,) = gmtctr.explain(original, ASKED[:1], rows=1, events=store)["rows"]
+    assert_close([row["score"]], expected)
+
+
 def test_racing_writers_lose_and_double_nothing(original, store, expected):
     with ThreadPoolExecutor(3) as pool:
         predictors = list(pool.map(lambda _: Predictor(original, events=store), range(3)))

@@ -15,6 +15,7 @@ from gmtctr.experiments.spans import moment
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.cells import LIST_MARK
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.live.store.event_store import Address
 from gmtctr.reporting.explain.candidates import Candidates
 from gmtctr.reporting.explain.contributions import ContributionExplainer
 from gmtctr.reporting.explain.drawing import explanation_page
@@ -38,14 +39,19 @@ _MOST_SHOWN, _MOST_AVERAGED = 100, 2000
 
 
 def build_explanation(
-    run: Path, source: Source | None, out: Path | None, shown: int, encoding: str | None
+    run: Path,
+    source: Source | None,
+    out: Path | None,
+    shown: int,
+    encoding: str | None,
+    events: Address | None = None,
 ) -> dict[str, Any]:
     """Of the rows of `source`, or else of the run's test rows."""
     if not 0 <= shown <= _MOST_SHOWN:
         raise InputError(f"rows={shown}: from 0 to {_MOST_SHOWN} rows can be shown one by one.")
     if out is not None:
         refuse_occupied(out)
-    with closing(Scorer(run, encoding=encoding)) as scorer:
+    with closing(Scorer(run, encoding=encoding, events=events)) as scorer:
         state = scorer.trained if source is None else scorer.snapshot()  # as `predict` sees it
     setup, dataset = scorer.setup, state.dataset
     model, loader = scorer.model_on(state)
