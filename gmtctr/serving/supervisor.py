@@ -2,7 +2,7 @@
 
 uvicorn's supervisor spawns its workers, so that each would hold its own PyTorch, and gunicorn's
 cannot reload all workers or none. With either, one worker may accept most of the connections.
-The parent has one thread, so it can fork at any time.
+The parent starts no thread and keeps no run open, so it can fork at any time.
 """
 
 import json
