@@ -1,6 +1,6 @@
 """What content is worth for new items: ranklens, with a fifth of the films withheld until the test.
 
-python scripts/cold_items.py DATA FOLDER [--seeds 3] [--models gmt lightgbm] [OVERRIDE ...]
+python scripts/cold_items.py DATA FOLDER [OVERRIDE ...] [--seeds 3] [--models gmt lightgbm]
 
 DATA has ranklens as log.csv.gz and items.csv.gz. The runs stay in FOLDER, and the same command goes
 on where it stopped. A withheld film gains a history during the test period, as in a live system,

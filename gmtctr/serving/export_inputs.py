@@ -37,7 +37,11 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
         if field.kind in ("categorical", "list"):
             encoder = encoder.append_column("code", pa.array(np.arange(UNKNOWN + 1, field.size)))
         pq.write_table(encoder, folder / file)
-        about = {"name": input_name(field), "kind": field.kind, "owner": field.owner}
+        about: dict[str, Any] = {
+            "name": input_name(field),
+            "kind": field.kind,
+            "owner": field.owner,
+        }
         about |= read_from(field.name) | {"encoder": file}
         if field.kind == "list":
             about["separator"] = data.list_separator(field.name)

@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 
 import gmtctr
 from gmtctr.config.compose import compose_job, config_names
+from gmtctr.data.dataset import Dataset
 from gmtctr.experiments.job import open_loader
 from gmtctr.metrics import auc
 from gmtctr.models.base import Network
@@ -50,6 +51,18 @@ def test_trees_learn_from_either_form_and_not_without(data, column, tmp_path):
     own = data | {"items": items, "text": [column] if column == "title" else []}
     found = gmtctr.train("model=lightgbm", "model.trees=40", data=own, out=tmp_path / "run")
     assert (found["test"]["auc"] > 0.8) if column else (found["test"]["auc"] < 0.6)
+
+
+def test_retraining_takes_in_added_content_even_if_it_outnumbers_the_files(data, tmp_path):
+    own = data | {"path": LOG[:300], "context": [], "items": ARTICLES[:40]}
+    gmtctr.train("model=lr", "trainer.max_steps=2", data=own, out=tmp_path / "run")
+    with gmtctr.Predictor(tmp_path / "run") as predictor:
+        predictor.add_entities("item", ARTICLES[40:400])
+        predictor.add_events(LOG[300:400])
+    gmtctr.retrain(run=tmp_path / "run", out=tmp_path / "new")
+    items = Dataset.load(tmp_path / "new/data").entities["item"]
+    assert [vectors.any(axis=1).sum() for vectors in items.values.vectors] == [400, 400]
+    assert {items.text(node)["title"] for node in range(1, 401)} == {*ARTICLES.title[:400]}
 
 
 def test_every_network_reads_every_vector(data):

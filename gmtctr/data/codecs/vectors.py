@@ -108,10 +108,13 @@ def holds_vectors(table: Table, column: str) -> bool:
 
 
 def _sample(table: Table, column: str) -> list[str]:
-    """The text of the first cells of the files that are not empty."""
+    """The text of the first cells that are not empty. Rows that were added live have no say."""
 
     def filled() -> Iterator[str]:
+        left = sum(origin.rows for origin in table.origins if not origin.added)
         for cells in table.pieces(column):
+            if (left := left - len(cells)) < 0:
+                return
             rows = np.flatnonzero(cells.viewed(_may_have_value))
             for start in range(0, len(rows), _SAMPLE):
                 text = cells.take(rows[start : start + _SAMPLE]).viewed(_text)

@@ -47,7 +47,7 @@ def without_outcomes(
 ) -> dict[str, Column]:
     """The outcome columns, empty in these `rows`. The slot stays, since no label decides it."""
 
-    def emptied(values: Column, gone: np.ndarray) -> Column:
+    def emptied(values: pa.Array | np.ndarray, gone: np.ndarray) -> Column:
         if isinstance(values, np.ndarray):
             return np.where(gone, np.nan, values)
         empty = [] if pa.types.is_large_list(values.type) else ""
