@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from fastapi.testclient import TestClient
 
 import gmtctr
 from gmtctr.config.compose import compose_job, config_names
@@ -15,12 +14,10 @@ from gmtctr.experiments.job import open_loader
 from gmtctr.metrics import auc
 from gmtctr.models.base import Network
 from gmtctr.runs.fitted import build_model
-from gmtctr.serving.app import build_app
-from gmtctr.serving.service import Service
-from gmtctr.serving.settings import ServerSettings
 from gmtctr.simulation.articles import article_tables
 from gmtctr.simulation.settings import SimulatorSettings
 from tests.models.cases import TABULAR
+from tests.serving.clients import app_client
 
 WORLD = SimulatorSettings(world="articles", rows=3000, rows_per_user=150, click_rate=0.33)
 LOG, ARTICLES = article_tables(WORLD, seed=0).values()
@@ -59,7 +56,7 @@ def test_retraining_takes_in_added_content_even_if_it_outnumbers_the_files(data,
     with gmtctr.Predictor(tmp_path / "run") as predictor:
         predictor.add_entities("item", ARTICLES[40:400])
         predictor.add_events(LOG[300:400])
-    gmtctr.retrain(run=tmp_path / "run", out=tmp_path / "new")
+    gmtctr.retrain(run=tmp_path / "run", out=tmp_path / "new", min_rows=10)
     items = Dataset.load(tmp_path / "new/data").entities["item"]
     assert [vectors.any(axis=1).sum() for vectors in items.values.vectors] == [400, 400]
     assert {items.text(node)["title"] for node in range(1, 401)} == {*ARTICLES.title[:400]}
@@ -100,9 +97,7 @@ def test_gmt_learns_and_a_posted_item_scores_as_one_from_the_files(data, tmp_pat
     def post(client, *items):
         return client.post("/v1/entities", json={"kind": "item", "rows": items})
 
-    with gmtctr.Predictor(tmp_path / "run") as predictor:
-        (service := Service(predictor)).warm_up().result()
-        client = TestClient(build_app(service, ServerSettings()), "http://127.0.0.1")
+    with app_client(tmp_path / "run") as client:
         before = scores(client)
         twin, blank = (
             known | {"article_id": "twin"},
