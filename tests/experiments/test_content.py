@@ -55,11 +55,11 @@ def test_retraining_takes_in_added_content_even_if_it_outnumbers_the_files(data,
     gmtctr.train("model=lr", "trainer.max_steps=2", data=own, out=tmp_path / "run")
     with gmtctr.Predictor(tmp_path / "run") as predictor:
         predictor.add_entities("item", ARTICLES[40:400])
-        predictor.add_events(LOG[300:400])
+        predictor.add_events(LOG[300:900])
     gmtctr.retrain(run=tmp_path / "run", out=tmp_path / "new", min_rows=10)
     items = Dataset.load(tmp_path / "new/data").entities["item"]
     assert [vectors.any(axis=1).sum() for vectors in items.values.vectors] == [400, 400]
-    assert {items.text(node)["title"] for node in range(1, 401)} == {*ARTICLES.title[:400]}
+    assert {items.text(node)["title"] for node in range(901)} == {"", *ARTICLES.title[:400]}
 
 
 def test_every_network_reads_every_vector(data):
