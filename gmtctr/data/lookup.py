@@ -1,12 +1,13 @@
 """Finds values among known ones."""
 
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.io.chunks import Spool, in_chunks, spans, taken
+from gmtctr.io.chunks import Spool, each_chunk, in_chunks, spans, taken
 
 LOOKUPS = 8  # for each known value, behind each hash table that is built of them
 
@@ -37,8 +38,8 @@ def compacted(text: pa.Array) -> pa.DictionaryArray:
 class Lookup:
     """`positions_in`, for a few values among many, again and again, as in serving.
 
-    Hashing goes through all the known values each time. From the second call on, they are sorted
-    once and searched instead.
+    Arrow hashes all the known values each time. From the second call on, their hashes are kept in
+    order and searched instead.
     """
 
     def __init__(self, known: pa.Array) -> None:
@@ -46,22 +47,28 @@ class Lookup:
 
     def __call__(self, values: pa.Array) -> np.ndarray:
         again, self._asked = self._asked, True
-        if again and len(self._known) > 64 * len(values) + 16_384:
-            return self._search(values.cast(self._known.type))
+        if again and len(self._known) > 8 * len(values) + 256:
+            return self._search(values)
         return positions_in(values, self._known)
 
     def _search(self, values: pa.Array) -> np.ndarray:
-        order, low, size = self._order, np.zeros(len(values), np.int64), len(self._known)
-        while size > 1:
-            half = size // 2
-            before = pc.less(self._known.take(order[low + half - 1]), values)
-            low, size = low + half * before.to_numpy(zero_copy_only=False), size - half
-        found = pc.equal(self._known.take(order[low]), values).to_numpy(zero_copy_only=False)
-        return np.where(found, order[low], -1)
+        (hashes, order), asked = self._index, values.to_pylist()
+        own = _hashes(asked)
+        at = np.searchsorted(hashes, own).clip(max=len(hashes) - 1)
+        found, places = hashes[at] == own, order[at]
+        if self._known.take(places[found]).to_pylist() != list(compress(asked, found)):
+            return positions_in(values, self._known)  # two values share a hash
+        return np.where(found, places, -1)
 
     @cached_property
-    def _order(self) -> np.ndarray:
-        return pc.sort_indices(self._known).to_numpy().astype(np.int32)
+    def _index(self) -> tuple[np.ndarray, np.ndarray]:
+        hashes = np.concatenate([*each_chunk(lambda part: _hashes(part.to_pylist()), self._known)])
+        order = np.argsort(hashes, kind="stable").astype(np.int32)
+        return hashes[order], order
+
+
+def _hashes(values: list[str]) -> np.ndarray:
+    return np.fromiter(map(hash, values), np.int64, len(values))
 
 
 def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from gmtctr.errors import InputError
 from gmtctr.inference.gathering import add_frames
 from gmtctr.inference.ranking import RankRequest, weights_of
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.frames import cell_table, frame_table, source_of
+from gmtctr.io.frames import cell_table, frame_table, names_read
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin
 from gmtctr.live.changes import Change, Columns, columns_of, scoring_columns
@@ -62,10 +62,8 @@ class Predictor:
         self._calls, self._call_ended = 0, Condition()
         self._columns, self._names = columns_of(self._data), self._data.score_columns()
         needed, others = scoring_columns(self._data)
-        self._to_score, self._to_rank = (
-            (needed, [*others, *filter(None, [self._data.page, self._data.event])]),
-            (needed, others),
-        )
+        self._to_score = needed, [*others, *filter(None, [self._data.page, self._data.event])]
+        self._to_rank = needed, others
 
     @property
     def columns(self) -> Columns:
@@ -98,25 +96,8 @@ class Predictor:
         With `weights` or `value`, the order is that of a further column, `utility`: the weighted
         sum of the targets' scores, times the number that each item has under the key `value`.
         """
-        if top is not None and not (pd.api.types.is_integer(top) and top > 0):
-            raise InputError("top must be a whole number, from 1 up.")
-        data, (needed, others) = self._data, self._to_rank
-        request = RankRequest(data, user, items, {} if context is None else context)
-        mix = weights_of(weights, data.target_names)
-        values = 1 if value is None else request.values(str(value))
-        read = [name for own in (*needed, *others) for name in (own, source_of(own, data.derive))]
-        columns = request.columns(list(map(plain_name, read)))
-        origin = Origin("context and items", len(request.ids))
-        with self._scoring() as sql:
-            table = cell_table(sql, origin, columns, data.derive, needed, others)
-            scores = self._scorer.score(table, one_page=True)
-        utility = scores @ mix * values
-        best = np.argsort(-utility, kind="stable")[:top]
-        ranked: dict[str, Any] = {"item": pd.Series([request.ids[k] for k in best], dtype=object)}
-        ranked |= dict(zip(self._names, scores[best].T, strict=True))
-        if weights is not None or value is not None:
-            ranked["utility"] = utility[best]
-        return pd.DataFrame(ranked)
+        ranked = ranked_columns(self, user, items, context, top, weights, value)
+        return pd.DataFrame(ranked | {"item": pd.Series(ranked["item"], dtype=object)})
 
     def add_events(self, rows: pd.DataFrame) -> Added:
         """Add log rows: all of them or none, and on disk when this returns.
@@ -160,7 +141,7 @@ class Predictor:
     @contextmanager
     def _scoring(self) -> Iterator[Connection]:
         with self._open() as scorer, scorer.feed.reader.connection() as sql:
-            scorer.mapped.check()
+            scorer.mapped.check(quickly=scorer.follower.in_background)
             scorer.follower.refresh()
             yield sql
 
@@ -187,6 +168,36 @@ class Status(NamedTuple):
     store_error: str | None  # why the store or the journal could not be read, the last time
     lag_events: int  # stored changes that scores do not see yet
     newest_time: float | None  # of an event, in seconds since 1970; None if times are not dates
+
+
+def ranked_columns(
+    predictor: Predictor,
+    user: object,
+    items: Iterable[object],
+    context: Mapping[str, Any] | None,
+    top: int | None,
+    weights: Mapping[str, float] | None,
+    value: str | None,
+) -> dict[str, Any]:
+    """The columns of `Predictor.rank`: a list of items, and arrays."""
+    if top is not None and not (pd.api.types.is_integer(top) and top > 0):
+        raise InputError("top must be a whole number, from 1 up.")
+    data, (needed, others) = predictor._data, predictor._to_rank
+    request = RankRequest(data, user, items, {} if context is None else context)
+    mix = weights_of(weights, data.target_names)
+    values = 1 if value is None else request.values(str(value))
+    columns = request.columns(names_read([*needed, *others], data.derive))
+    origin = Origin("context and items", len(request.ids))
+    with predictor._scoring() as sql:
+        table = cell_table(sql, origin, columns, data.derive, needed, others)
+        scores = predictor._scorer.score(table, one_page=True)
+    utility = scores @ mix * values
+    best = np.argsort(-utility, kind="stable")[:top]
+    ranked: dict[str, Any] = {"item": [request.ids[k] for k in best.tolist()]}
+    ranked |= dict(zip(predictor._names, scores[best].T, strict=True))
+    if weights is not None or value is not None:
+        ranked["utility"] = utility[best]
+    return ranked
 
 
 def mapped_files_of(predictor: Predictor) -> MappedFiles:
@@ -235,7 +246,7 @@ def add_many(
 ) -> list[Added | InputError]:
     """Like `add_events` or `add_entities` for each frame, with one commit. Raises StoreError."""
     with predictor._open() as scorer:
-        scorer.mapped.check()
+        scorer.mapped.check(quickly=scorer.follower.in_background)
         results = add_frames(scorer, frames, kind)
         if not scorer.follower.in_background and scorer.merge_if_due():
             scorer.follower.keep_up()

@@ -34,7 +34,7 @@ class RankRequest:
         self._shared = list(self._flattened(context))
         self._own: dict[str, dict[int, Any]] = {}  # by plain name, and then by the item's place
         for row, item in enumerate(self.ids):
-            if isinstance(item, Mapping):
+            if type(item) not in (str, int) and isinstance(item, Mapping):  # the latter is slow
                 self.ids[row] = self._take_apart(row, item)
         for name in (*(name for name, _ in self._shared), *self._own):
             if plain_name(name) in map(plain_name, data.roots.values()):

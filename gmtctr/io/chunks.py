@@ -135,6 +135,8 @@ def each_chunk(function: Callable[..., Any], *columns: Any, at_least: int = 0) -
 
 def in_chunks(function: Callable[..., Any], *columns: Any, at_least: int = 0) -> Any:
     """`function(*columns)`, for a function that treats each row by itself."""
+    if len(columns[0]) <= CHUNK:
+        return function(*columns)
     return joined(each_chunk(function, *columns, at_least=at_least))
 
 

@@ -50,6 +50,12 @@ def source_of(column: str, derived: Mapping[str, Derived]) -> str:
     return rule.source if (rule := by_plain_name(derived).get(plain_name(column))) else column
 
 
+def names_read(columns: Iterable[str], derived: Mapping[str, Derived]) -> set[str]:
+    """The plain names of these columns, and of those that they are derived from."""
+    names, rules = set(map(plain_name, columns)), by_plain_name(derived)
+    return names | {plain_name(rules[name].source) for name in names & rules.keys()}
+
+
 def with_index(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows with each named level of their index as a column."""
     index = [name for name in rows.index.names if name is not None and name not in rows]
@@ -79,7 +85,7 @@ def cell_table(
     needed: Sequence[str],
     others: Sequence[str],
 ) -> Table:
-    read = {plain_name(c) for name in (*needed, *others) for c in (name, source_of(name, derived))}
+    read = names_read([*needed, *others], derived)
     names, headers, held, outer = [], {}, {}, {}
     for name, cells in columns:
         names.append(name := str(name).encode(errors="replace").decode())
@@ -130,6 +136,9 @@ def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
     if isinstance(cells, list) and set(map(type, cells)) == {int}:  # as a request's items often are
         with suppress(OverflowError):
             return Cells([pa.array(cells, pa.int64())])
+    if isinstance(cells, list) and set(map(type, cells)) == {str}:
+        with suppress(UnicodeEncodeError):
+            return Cells([pa.array(cells, TEXT)])
     if isinstance(cells, pd.Series):
         if cells.dtype.kind in "iufM" and not isinstance(cells.dtype, pd.SparseDtype):
             with suppress(pa.ArrowNotImplementedError):  # as for a big-endian array

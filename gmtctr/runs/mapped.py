@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from gmtctr.errors import InputError
+
+_SAMPLED = 16  # a quick check looks at one file in so many
 
 
 class OverwrittenError(InputError):
@@ -21,8 +24,10 @@ class MappedFiles:
         self._known = {str(path): path.stat() for path in arrays}
         self._written = False
 
-    def check(self) -> None:
-        self._written = self._written or any(map(self._was_written, self._known))
+    def check(self, quickly: bool = False) -> None:
+        """`quickly` looks at a few of the files, for a caller that often checks them all."""
+        paths = islice(self._known, 0, None, _SAMPLED if quickly else 1)
+        self._written = self._written or any(map(self._was_written, paths))
         if self._written:
             raise OverwrittenError(
                 "The run's files were overwritten while it was open. Copy the new run into a "

@@ -16,3 +16,10 @@ def test_a_search_finds_the_first_place_without_hashing_the_known(monkeypatch, c
     monkeypatch.delattr(lookup, "positions_in")
     assert find(values).tolist() == find(values.dictionary_encode()).tolist() == expected
     assert find(values[:0]).tolist() == []
+
+
+def test_values_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(lookup, "hash", len, raising=False)
+    find = lookup.Lookup(pa.array(map(str, range(1000))))
+    for _ in range(2):
+        assert find(pa.array(["0", "7", "x", "512"])).tolist() == [0, 7, -1, 512]
