@@ -84,11 +84,12 @@ def commands():
 
     for name in sorted(COMMANDS):
         module = import_module(f"gmtctr.cli.{name}")
-        with patch.multiple(module, take=take, exactly=exactly, create=True):
-            try:
-                module.run([])
-            except Asked as asked:
-                yield " ".join(["gmtctr", name, *asked.args])
+        for words in [[action] for action in getattr(module, "ACTIONS", ())] or [[]]:
+            with patch.multiple(module, take=take, exactly=exactly, create=True):
+                try:
+                    module.run(words)
+                except Asked as asked:
+                    yield " ".join(["gmtctr", name, *words, *asked.args])
 
 
 def inner_settings(annotation):
@@ -187,7 +188,7 @@ def subject(line):
     """The name, command, route or setting that a line is about."""
     if line.partition("=")[0] in GROUPS:
         return line
-    return re.match(r"(gmtctr|GET|POST) \S+|[^(=]+", line)[0]
+    return re.match(r"(gmtctr events|gmtctr|GET|POST) \S+|[^(=]+", line)[0]
 
 
 def differences(pinned, found):

@@ -38,11 +38,11 @@ if TYPE_CHECKING:
 
 def run(arguments: list[str]) -> int | None:
     action, *rest = arguments or [""]
-    if action not in _ACTIONS:
+    if action not in ACTIONS:
         named = action.partition("=")[0]  # the rest might be an address with a password
-        raise InputError(f"gmtctr events needs an action first. {suggest(named, _ACTIONS)}")
+        raise InputError(f"gmtctr events needs an action first. {suggest(named, ACTIONS)}")
     with ExitStack() as stack:
-        return _ACTIONS[action](rest, stack)
+        return ACTIONS[action](rest, stack)
 
 
 def _feed(stack: ExitStack, run: str, events: str | None) -> "Feed":
@@ -166,7 +166,7 @@ def _prune(arguments: list[str], stack: ExitStack) -> None:
     )
 
 
-_ACTIONS: dict[str, Callable[[list[str], ExitStack], int | None]] = {
+ACTIONS: dict[str, Callable[[list[str], ExitStack], int | None]] = {
     "status": _status,
     "import": _import,
     "export": _export,

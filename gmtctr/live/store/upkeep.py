@@ -18,7 +18,7 @@ from gmtctr.live.store.event_store import EventStore
 from gmtctr.live.store.ledger import Added, Batch, Ledger, Row
 
 
-def counts_of(ledger: Ledger) -> list[sa.Row[Any]]:
+def counts_of(ledger: Ledger) -> list[Any]:
     """For events and each other kind: its rows, their versions, and the first and last time."""
     cells = ledger.table.c
     if not ledger.head().last:
