@@ -20,6 +20,7 @@ USES = {
     ),
     "lightgbm": ("lightgbm", f"train model=lightgbm model.counters=false {SMALL}"),
     "onnx": ("onnxscript", "export run=run out=out"),
+    "postgres": ("psycopg", "events status events=postgresql://127.0.0.1/none"),
     "serve": ("uvicorn", "serve run=run port=0"),
     "tensorboard": ("torch.utils.tensorboard", f"train model=lr trainer.tensorboard=b {SMALL}"),
     "tune": ("optuna", f"tune model=lr {SMALL}"),
@@ -31,7 +32,8 @@ def test_the_command_installs_the_extras_libraries(extra, tmp_path, monkeypatch,
     library, use = USES[extra]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, "gmtctr.serving.server", raising=False)
+    for module in ("gmtctr.serving.server", "gmtctr.live.store.postgres"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
     assert main(use.split()) == 1
     command = shlex.split(capsys.readouterr().err.split("Install it with: ")[1].splitlines()[0])
     assert command == [sys.executable, "-m", "pip", "install", *EXTRAS[extra]]
