@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.added import ABOUT, ADDED
 from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.dataset import TEST_ROWS
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
@@ -54,5 +55,7 @@ def _cache_key(data: DataSettings) -> str:
         contents.append(
             [(file_digest(file), {}) for file in sorted(Path(data.added).glob("[!.]*"))]
         )
+    if data.text_model:  # a folder's files, or the Hub's model, may have changed under its name
+        contents.append([(TextModel.find(data.text_model, data.root).revision, {})])
     # Checkpoints and journals are tied to this key, so it does not follow the format's version.
     return fingerprint(1, data.stable_dump(exclude={"root", "download", "added"}), contents)

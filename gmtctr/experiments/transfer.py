@@ -33,6 +33,8 @@ def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> N
     for was, now in zip_longest(old, new, fillvalue="nothing"):
         if was != now:
             raise InputError(f"{source} has {was} where this data has {now}. Describe them alike.")
+    if earlier.settings.text_model != dataset.settings.text_model:
+        raise InputError(f"{source} has another data.text_model. Leave it as it was.")
     if data_key != run.data_key:
         _check_held_out(earlier, dataset, source)
     codes, turns = {}, {}

@@ -25,11 +25,10 @@ def sliceable(contest: Contest) -> dict[str, Callable[[], Slices]]:
     found: dict[str, Callable[[], Slices]] = {}
     for key, run in {run.data_key: run for run in contest.runs}.items():
         dataset = contest.datasets[key]
-        own = {
-            field.name: partial(_of_field, run, dataset, field) for field in dataset.context.fields
-        }
+        fields = [field for field in dataset.fields if field.kind != "vector"]
+        own = {f.name: partial(_of_field, run, dataset, f) for f in fields if f.owner == "context"}
         own |= {column: partial(_kept, run, column) for column in dataset.settings.keep}
-        listed = [field for field in dataset.fields if field.owner in dataset.settings.roots]
+        listed = [field for field in fields if field.owner in dataset.settings.roots]
         uses = Counter([*own, *(field.name for field in listed)])
         for field in listed:
             name = field.name if uses[field.name] == 1 else f"{field.owner}.{field.name}"

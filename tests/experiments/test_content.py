@@ -113,3 +113,17 @@ def test_gmt_learns_and_a_posted_item_scores_as_one_from_the_files(data, tmp_pat
     assert after[2] == pytest.approx(before[2], abs=1e-6)
     again = gmtctr.predict(tmp_path / "run", pd.DataFrame(rows))["score"]
     np.testing.assert_allclose(again, after, atol=1e-6)
+
+
+def test_init_from_turns_the_weights_to_the_new_components(data, tmp_path):
+    own = data | {"context": [], "text": [], "vector_width": 48}
+    own["items"] = {"path": "most.parquet", "features": ["embedding"]}
+    quick = "model=lr", "trainer.max_steps=30"
+    gmtctr.train(
+        *quick, "trainer.learning_rate=0.05", data=own | {"path": LOG[:1000]}, out=tmp_path / "a"
+    )
+    still = "trainer.learning_rate=1e-9", f"init_from={tmp_path / 'a'}"
+    gmtctr.train(*quick, *still, data=own, out=tmp_path / "b")
+    rows = LOG[1500:1600].assign(user_id="")
+    old, new = (gmtctr.predict(tmp_path / run, rows)["score"] for run in "ab")
+    assert np.corrcoef(old, new)[0, 1] > 0.99
