@@ -143,10 +143,12 @@ def predict(
     until: str | None = None,
     encoding: str | None = None,
     events: StrPath | None = None,
+    device: str | None = None,
 ) -> pd.DataFrame:
     """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
     parts: list[pa.Table] = []
-    with closing(Scorer(_path(run), visibility, delay, until, encoding, events=events)) as scorer:
+    scorer = Scorer(_path(run), visibility, delay, until, encoding, events=events, device=device)
+    with closing(scorer):
         target = None if output is None else _path(output)
         predict_rows(scorer, _source(input), target, column, parts.append)
     scored = pa.concat_tables(parts)
@@ -168,13 +170,15 @@ def evaluate(
     delay: str | None = None,
     encoding: str | None = None,
     events: StrPath | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """The figures of a run on its test rows, or on the labelled rows of `input`.
 
     With `events`, the rows of `input` also see the events of that store that came before them.
     """
     _check_events(events, input)
-    with closing(Scorer(_path(run), visibility, delay, encoding=encoding, events=events)) as scorer:
+    scorer = Scorer(_path(run), visibility, delay, encoding=encoding, events=events, device=device)
+    with closing(scorer):
         state = scorer.trained if events is None else scorer.snapshot()
         return evaluate_run(scorer, None if input is None else _source(input), state)
 
@@ -187,6 +191,7 @@ def serve(
     until: str | None = None,
     events: StrPath | None = None,
     skew: str | None = None,
+    device: str | None = None,
     **settings: Any,
 ) -> None:
     """Answer HTTP requests with a run, until SIGTERM or Ctrl-C. `settings` are the command's."""
@@ -195,7 +200,7 @@ def serve(
     with needs_extra("serve", "gmtctr serve"):
         from gmtctr.serving.server import run_server
     options: dict[str, Any] = {"visibility": visibility, "delay": delay, "until": until}
-    options |= {"events": events, "skew": skew}
+    options |= {"events": events, "skew": skew, "device": device}
     given = {key: value for key, value in options.items() if value is not None}
     run_server(server, token, Source(_path(run).absolute(), given))
 
@@ -295,7 +300,7 @@ def explain(
     encoding: str | None = None,
     events: StrPath | None = None,
 ) -> dict[str, Any]:
-    """What the model attends to in `input` or its test rows: on average, and in the first `rows`.
+    """What makes up the scores of `input` or the test rows: on average, and in the first `rows`.
 
     The folder `out` gets the same as JSON and as a page.
     """

@@ -8,6 +8,7 @@ input=        labelled rows in the log's columns; those after the log's end see 
 events=       with input=: an event store, whose earlier events those rows see too
 delay=        how late feedback arrives, in place of the run's own; several are tried in turn
 visibility=   rolling or frozen, in place of the run's own
+device=       cpu (the default), cuda, cuda:N or auto
 encoding=     of the input, in place of the log's
 
 Figures for the test rows are stored in the run's folder, where gmtctr report finds them.
@@ -27,7 +28,8 @@ def run(arguments: list[str]) -> None:
     from gmtctr.reporting.collect import find_runs
     from gmtctr.reporting.delays import feels_delay
 
-    values = exactly(arguments, ("run",), ("input", "events", "visibility", "delay", "encoding"))
+    optional = ("input", "events", "visibility", "delay", "encoding", "device")
+    values = exactly(arguments, ("run",), optional)
     folder = Path(values.pop("run")).expanduser()
     delays: Sequence[str | None] = listed(values.pop("delay", "")) or [None]
     runs, failures = find_runs(folder)

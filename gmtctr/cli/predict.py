@@ -11,6 +11,7 @@ be a pipe, such as /dev/stdin and /dev/stdout.
   visibility=   rolling or frozen, in place of the run's own
   delay=        how late feedback arrives, in place of the run's own
   until=        hide edges from this time on
+  device=       cpu (the default), cuda, cuda:N or auto
   encoding=     of the input, in place of the log's
 """
 
@@ -28,11 +29,12 @@ def run(arguments: list[str]) -> None:
     from gmtctr.io.writer import is_stream
 
     places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
-    values = exactly(arguments, places, ("column", "events", *optional))
+    values = exactly(arguments, places, ("column", "events", "device", *optional))
     folder, source, output = (Path(values[place]).expanduser() for place in places)
     column, sizes = values.get("column", "score"), list[int]()
     visibility, delay, until, encoding = map(values.get, optional)
-    scorer = Scorer(folder, visibility, delay, until, encoding, events=values.get("events"))
+    events, device = values.get("events"), values.get("device")
+    scorer = Scorer(folder, visibility, delay, until, encoding, events=events, device=device)
     with closing(scorer):
         predict_rows(scorer, source, output, column, lambda part: sizes.append(len(part)))
     rows = sum(sizes)

@@ -32,7 +32,8 @@ class Predictor:
     that time, and what is added stays in memory, apart from the run's journal.
 
     `events` is a store to use in place of the journal: an SQLite file or a `postgresql://` URL.
-    `skew` is how far ahead of the clock an event may be dated.
+    `skew` is how far ahead of the clock an event may be dated. `device` is "cpu", which is the
+    default, "cuda", "cuda:N" or "auto".
 
     Threads may share a predictor. A score sees all of an addition, or none of it.
     """
@@ -46,11 +47,18 @@ class Predictor:
         until: object = None,
         events: str | PathLike[str] | None = None,
         skew: str | None = None,
+        device: str | None = None,
     ) -> None:
         with ExitStack() as stack:
             folder = Path(run).expanduser().absolute()
             scorer = Scorer(
-                folder, visibility, delay, events=events, skew=skew, create=until is None
+                folder,
+                visibility,
+                delay,
+                events=events,
+                skew=skew,
+                create=until is None,
+                device=device,
             )
             self._scorer = stack.enter_context(closing(scorer))
             if until is not None:

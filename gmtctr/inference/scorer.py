@@ -31,6 +31,7 @@ from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.store.event_store import Address
 from gmtctr.live.store.ledger import Added, Batch
+from gmtctr.nn.devices import find_device
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
 
@@ -44,7 +45,7 @@ class Scorer:
     """A run with its model, and its journal or the store `events`.
 
     `visibility`, `delay` and `encoding` replace the run's own. `until` hides every edge from that
-    time on, whenever it is added. `create` allows a new store.
+    time on, whenever it is added. `create` allows a new store. A network scores on `device`.
 
     Threads may share it to `score`, `parse`, `add` and `merge`.
     """
@@ -60,7 +61,9 @@ class Scorer:
         events: Address | None = None,
         skew: str | None = None,
         create: bool = False,
+        device: str | None = None,
     ) -> None:
+        self._device = find_device(device or "cpu")
         # A link may be repointed while the run is open, and its journal must not follow.
         self.run = Run.open(folder.resolve() if folder.exists() else folder)
         self.mapped = self.run.mapped_files()
@@ -107,7 +110,7 @@ class Scorer:
         if state not in self._loaders:
             self._loaders[state] = self.setup.loader(state.dataset, state.graph, self.visibility)
         loader = self._loaders[state]
-        self._model = self._model or load_fitted(self.run.folder, self.setup, loader)
+        self._model = self._model or load_fitted(self.run.folder, self.setup, loader, self._device)
         return self._model, loader
 
     def snapshot(self) -> Snapshot:

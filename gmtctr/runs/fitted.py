@@ -20,7 +20,6 @@ from gmtctr.models.base import ModelSettings, Network
 from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.models.registry import architecture
-from gmtctr.nn.devices import find_device
 from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.setup import Setup
 
@@ -92,9 +91,10 @@ def build_model(settings: ModelSettings, inputs: Inputs) -> Network | Trees:
     return architecture(settings.architecture).build(settings, inputs)
 
 
-def load_fitted(folder: Path, setup: Setup, loader: Loader, device: str = "cpu") -> FittedModel:
+def load_fitted(
+    folder: Path, setup: Setup, loader: Loader, device: torch.device | str = "cpu"
+) -> FittedModel:
     """A network scores on `device`, to which it moves each batch. Trees always use the CPU."""
-    place = find_device(device)
     data, model = loader.dataset.settings, build_model(setup.model, loader.inputs)
     calibration = Calibration.load(folder, data.given_targets)
     if isinstance(model, Trees):
@@ -103,7 +103,7 @@ def load_fitted(folder: Path, setup: Setup, loader: Loader, device: str = "cpu")
         return FittedTrees(model, boosters, calibration)
     attach_head(model, setup.head, data, loader.inputs)
     model.load_state_dict(load_file(folder / WEIGHTS))
-    return FittedNetwork(model.to(place), calibration)
+    return FittedNetwork(model.to(device), calibration)
 
 
 def score_batches(

@@ -43,3 +43,17 @@ def test_a_file_evaluated_in_parts_has_the_same_figures(run, monkeypatch):
     found = gmtctr.evaluate(run, run.parent / "parts")
     for key in ("rows", "auc", "gauc", "logloss"):
         assert found[key] == pytest.approx(whole[key], abs=1e-6)
+
+
+def test_every_way_of_scoring_takes_a_device(run, tmp_path, capsys):
+    parts = run.parent / "parts"
+    assert gmtctr.predict(run, parts, device="auto").equals(gmtctr.predict(run, parts))
+    for command in (
+        ["predict", f"input={parts}", f"output={tmp_path}/x.csv"],
+        ["evaluate"],
+        ["serve", "port=0"],
+    ):
+        assert main([*command, f"run={run}", "device=cuda:7"]) == 1
+        assert "there is no 'cuda:7' here" in capsys.readouterr().err
+    with pytest.raises(gmtctr.InputError, match="Leave out workers="):
+        gmtctr.serve(run, port=0, workers=2, device="auto")
