@@ -1,23 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test check-wheel
+.PHONY: install demo test lint pytest check-wheel
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 demo: install
 	$(BIN)/gmtctr train -m model=gmt,autoint,interhat,ehafm out=outputs/demo_$$(date +%Y-%m-%d_%H-%M-%S)
 
-test: install
+test: lint pytest
+
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check-wheel: install

@@ -23,6 +23,7 @@ USES = {
     "postgres": ("psycopg", "events status events=postgresql://127.0.0.1/none"),
     "serve": ("uvicorn", "serve run=run port=0"),
     "tensorboard": ("torch.utils.tensorboard", f"train model=lr trainer.tensorboard=b {SMALL}"),
+    "text": ("huggingface_hub", f"train data=simulated_articles_text data.text_model=a/b {SMALL}"),
     "tune": ("optuna", f"tune model=lr {SMALL}"),
 }
 

@@ -5,6 +5,7 @@
 
   events=       an event store: an SQLite file or a postgresql:// URL (default: the run's journal)
   workers=      processes that answer on the one port (default: 1)
+  device=       cpu (the default), cuda, cuda:N or auto
   host=         an IP address (default: 127.0.0.1). Any but loopback needs a bearer token,
                 in the environment variable GMTCTR_TOKEN or in token_file=
   port=         0 takes any that is free (default: 8000)
@@ -27,5 +28,5 @@ from gmtctr.cli.arguments import exactly
 
 def run(arguments: list[str]) -> None:
     server = ("host", "port", "token_file", "max_bytes", "max_rows", "max_queue")
-    more = ("visibility", "delay", "until", "events", "skew", "workers")
+    more = ("visibility", "delay", "until", "events", "skew", "workers", "device")
     gmtctr.serve(**exactly(arguments, ("run",), (*server, *more)))

@@ -22,9 +22,8 @@ class Unknowns:
 
     def __init__(self) -> None:
         self.shares: dict[str, float] = {}  # by column, in the latest rows that were checked
-        self.totals = Counter[
-            str
-        ]()  # in all so far: "rows", and those with an unknown "user" or "item"
+        # In all so far: "rows", and those with an unknown "user" or "item".
+        self.totals = Counter[str]()
         self._warned: set[str] = set()
 
     def check(self, dataset: Dataset, rows: Impressions, table: Table) -> None:

@@ -43,6 +43,8 @@ def run_server(settings: ServerSettings, token: str | None, source: Source) -> N
         raise InputError("workers= needs fork, which this system lacks. Start several servers.")
     if settings.workers > 1 and "until" in source.options:
         raise InputError("A rehearsal keeps its events in one process. Leave out workers=.")
+    if settings.workers > 1 and source.options.get("device", "cpu") != "cpu":
+        raise InputError("CUDA cannot be used across a fork. Leave out workers=, or device=.")
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(settings))
         hangup = stack.enter_context(_noticing("SIGHUP"))

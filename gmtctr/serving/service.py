@@ -19,6 +19,7 @@ from gmtctr.inference.predictor import (
     data_settings_of,
     follow,
     mapped_files_of,
+    ranked_columns,
     status_of,
     unknowns_of,
     watch,
@@ -77,12 +78,11 @@ class Service:
 
         def work() -> dict[str, list[object]]:
             given = asked.user, asked.items, asked.context, asked.top
-            ranked = self.predictor.rank(*given, weights=asked.weights, value=asked.value)
-            columns = {str(name): cells.tolist() for name, cells in ranked.items()}
-            items, scores = columns["item"], np.array(columns["score"])
+            ranked = ranked_columns(self.predictor, *given, asked.weights, asked.value)
+            items, scores = ranked.pop("item"), ranked["score"]
             self._feedback.note_scores([asked.user] * len(items), items, scores)
             self._note(scores, len(asked.items))
-            return columns
+            return {"item": items} | {name: cells.tolist() for name, cells in ranked.items()}
 
         return await self._in_turn(work)
 

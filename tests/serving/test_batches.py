@@ -25,7 +25,7 @@ def wait_for_queue(client, length):
 def test_a_ranking_passes_between_the_slices_of_a_batch(connect, tested, monkeypatch):
     monkeypatch.setattr(service, "SLICE_ROWS", 25)
     client, calls, release = connect(), [], threading.Event()
-    score_targets, rank = client.service.predictor.score_targets, client.service.predictor.rank
+    score_targets, rank = client.service.predictor.score_targets, service.ranked_columns
 
     def held(rows):
         calls.append(len(rows))
@@ -33,7 +33,7 @@ def test_a_ranking_passes_between_the_slices_of_a_batch(connect, tested, monkeyp
         return score_targets(rows)
 
     client.service.predictor.score_targets = held
-    client.service.predictor.rank = lambda *a, **k: calls.append("rank") or rank(*a, **k)
+    monkeypatch.setattr(service, "ranked_columns", lambda *a: calls.append("rank") or rank(*a))
     with ThreadPoolExecutor() as pool:
         batch = pool.submit(client.post, "/v1/score", json={"rows": tested.to_dict("records")})
         wait_until(lambda: calls)

@@ -118,9 +118,9 @@ def test_a_body_that_cannot_be_parsed_is_no_server_error(connect, content):
     assert connect().post("/v1/score", content=content, headers=JSON).status_code in (400, 422)
 
 
-def test_a_failure_is_a_500_that_frees_its_place_and_tells_nothing(connect):
+def test_a_failure_is_a_500_that_frees_its_place_and_tells_nothing(connect, monkeypatch):
     client = connect(max_queue=1)
-    client.service.predictor.rank = lambda *arguments: 1 / 0
+    monkeypatch.setattr("gmtctr.serving.service.ranked_columns", lambda *arguments: 1 / 0)
     assert refused(client.post("/v1/rank", json={"user": 1, "items": [1]}), 500, "Its log")
     assert client.post("/v1/score", json=ONE).is_success
     assert 'route="/v1/rank",status="500"} 1' in client.get("/metrics").text

@@ -111,9 +111,9 @@ def test_a_request_under_way_ends_on_the_old_run_which_is_then_closed(connect, l
     wait_until(lambda: old._closed)
 
 
-def test_every_answer_names_its_run(connect):
+def test_every_answer_names_its_run(connect, monkeypatch):
     client = connect(token="sesame")
-    client.service.predictor.rank = lambda *arguments, **more: 1 / 0
+    monkeypatch.setattr("gmtctr.serving.service.ranked_columns", lambda *arguments: 1 / 0)
     right = {"Authorization": "Bearer sesame"}
     answers = [
         client.get("/healthz"),

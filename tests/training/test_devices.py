@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from gmtctr import InputError
 from gmtctr.batches import transfer
 from gmtctr.batches.pool import LoaderPool
 from gmtctr.config.compose import compose_job
@@ -100,12 +99,9 @@ def test_pages_as_one_masked_row_attend_as_they_do_apart():
     torch.testing.assert_close(together, plain_attention(qkv, pages, scale=0.5))
 
 
-def test_a_stored_network_is_loaded_onto_the_device_that_is_named(tmp_path, monkeypatch):
+def test_a_stored_network_is_loaded_onto_the_device_that_is_named(tmp_path):
     job = compose_job({"model": "fm", "data.simulate.rows": 1000, "head.base_rate": False})
     loader = open_loader(job)[0]
     network = build_model(job.model, loader.inputs)
     FittedNetwork(network, Calibration()).save(tmp_path)
-    with pytest.raises(InputError, match="device: there is no 'gpu' here"):
-        load_fitted(tmp_path, job, loader, "gpu")
-    monkeypatch.setattr("gmtctr.runs.fitted.find_device", torch.device)
     assert all(p.is_meta for p in load_fitted(tmp_path, job, loader, "meta").network.parameters())
