@@ -15,6 +15,8 @@ def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     for name, array in arrays.items():
         path = folder.absolute() / f"{name}.npy"
         base = array.base
+        while type(base) is np.ndarray:  # a view of a view
+            base = base.base
         if isinstance(base, np.memmap) and (base.filename, base.shape) == (str(path), array.shape):
             continue  # it was built in its place
         with path.open("wb") as file:
