@@ -63,6 +63,8 @@ def as_text(values: pa.Array) -> pa.Array:
         lists = pa.ListArray.from_arrays(values.offsets, as_text(values.values))
         values = pc.binary_join(lists, pa.scalar(LIST_MARK, TEXT))
     text = _filled(values)
+    if are_words(text):
+        return text
     if not (plain := holds(pc.string_is_ascii(text))).all():
         text = pc.replace_with_mask(text, ~plain, by_value(_composed, text.filter(~plain)))
     return pc.utf8_trim_whitespace(text)
@@ -131,6 +133,16 @@ def is_empty(text: pa.Array) -> np.ndarray:
 
 def is_in(text: pa.Array, values: Sequence[str]) -> np.ndarray:
     return holds(pc.is_in(text, pa.array(values, TEXT)))
+
+
+def are_digits(text: pa.Array) -> bool:
+    """Whether every value has only 0 to 9. For a few values, a pattern takes ten times as long."""
+    return not pc.ascii_is_decimal(text).false_count
+
+
+def are_words(text: pa.Array) -> bool:
+    """Like `are_digits`, for ASCII letters and digits."""
+    return not pc.ascii_is_alnum(text).false_count
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:

@@ -12,7 +12,17 @@ import pyarrow.compute as pc
 
 from gmtctr.errors import InputError
 from gmtctr.io import chunks
-from gmtctr.io.cells import PLAIN_NUMBER, Cells, View, as_text, by_value, is_empty, matches, shown
+from gmtctr.io.cells import (
+    PLAIN_NUMBER,
+    Cells,
+    View,
+    are_digits,
+    as_text,
+    by_value,
+    is_empty,
+    matches,
+    shown,
+)
 from gmtctr.io.chunks import in_chunks, joined, numbered, taken, where_true
 from gmtctr.io.layout import Layout
 from gmtctr.io.names import plain_name
@@ -229,9 +239,12 @@ class Table:
             return pc.if_else(matches(text, str(rule.pattern)), group, "")
 
         def divide(text: pa.Array) -> pa.Array:
-            numbers = pc.if_else(matches(text, PLAIN_NUMBER), text, None).cast(pa.float64())
-            whole = pc.floor(pc.divide(numbers, rule.divisor))
-            return as_text(pc.if_else(pc.less(pc.abs(whole), 2.0**63), whole, None).cast("int64"))
+            if not are_digits(text):
+                text = pc.if_else(matches(text, PLAIN_NUMBER), text, None)
+            with np.errstate(all="ignore"):
+                numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+                whole = np.floor(numbers / rule.divisor)
+                return as_text(pa.array(whole.astype(np.int64), mask=~(np.abs(whole) < 2.0**63)))
 
         try:
             values = by_value(extract if rule.pattern else divide, source)

@@ -9,7 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.brackets import OPENING, CutShortError, parse_list
-from gmtctr.io.cells import LIST_MARK, TEXT, as_text, by_value, is_empty, is_in, matches
+from gmtctr.io.cells import (
+    LIST_MARK,
+    TEXT,
+    are_digits,
+    are_words,
+    as_text,
+    by_value,
+    is_empty,
+    is_in,
+    matches,
+)
+from gmtctr.io.chunks import each_chunk
 from gmtctr.io.table import Table
 
 MAX_LIST = 1000  # values in one cell
@@ -21,7 +32,8 @@ class CategoryCodec:
     kind: Literal["categorical"] = "categorical"
 
     def decode(self, table: Table, column: str) -> pa.Array:
-        return by_value(spell_once, table.text(column))
+        text = table.text(column)
+        return text if all(each_chunk(are_digits, text)) else by_value(spell_once, text)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,7 @@ def among(table: Table, column: str, values: Sequence[str]) -> np.ndarray:
 
 def spell_once(text: pa.Array) -> pa.Array:
     """One spelling for a category that tools write in several: 9.0 and 9, TRUE and true."""
-    text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")  # not 9,000
+    if not are_words(text):
+        text = pc.replace_substring_regex(text, r"^(-?\d+)[.,](00?|0{4,})$", r"\1")  # not 9,000
     lower = pc.utf8_lower(text)
     return pc.if_else(is_in(lower, ("true", "false")), lower, text)

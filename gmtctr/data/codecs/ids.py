@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.io.cells import LIST_MARK, holds, is_in, matches
+from gmtctr.io.cells import LIST_MARK, are_words, holds, is_in, matches
 from gmtctr.io.chunks import each_chunk, in_chunks
 from gmtctr.io.table import Table
 
@@ -54,6 +54,8 @@ def read_training_ids(table: Table, column: str, anonymous: tuple[str, ...]) -> 
 
 def _checked(table: Table, column: str) -> pa.Array:
     ids = table.text(column)
+    if all(each_chunk(are_words, ids)):
+        return ids
     if (bad := matches(ids, rf"^\d(\.\d+)?[eE]\+\d+$|{LIST_MARK}")).any():
         if (several := matches(ids, LIST_MARK)).any():
             table.refuse(several, column, "a list where one ID is needed.")

@@ -7,7 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.io.cells import PLAIN_NUMBER, as_fractions, by_value, is_empty, is_in, matches
+from gmtctr.io.cells import (
+    PLAIN_NUMBER,
+    are_digits,
+    as_fractions,
+    by_value,
+    is_empty,
+    is_in,
+    matches,
+)
 from gmtctr.io.table import Table
 
 Mark = Literal["point", "comma"]
@@ -47,7 +55,8 @@ class NumberCodec:
         return table.decoded(column, as_fractions, np.nan, lambda t: by_value(self._of_text, t))
 
     def _of_text(self, text: pa.Array) -> np.ndarray:
-        if not (self.point_groups or self.only == "comma") and matches(text, PLAIN_NUMBER).all():
+        has_points = not (self.point_groups or self.only == "comma")
+        if are_digits(text) or (has_points and matches(text, PLAIN_NUMBER).all()):
             return text.cast(pa.float64()).to_numpy()
         text = _undecorated(text)
         point, comma = _forms(text)

@@ -23,6 +23,8 @@ def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> l
     if isinstance(values, np.ndarray | Content) or field.buckets:
         return []
     values = values.flatten() if field.kind == "list" else values
+    if known is not None and len(known) > _MOST:
+        return []
     found = values[:0]
     for span in spans(len(values)):
         found = pc.unique(pa.chunked_array([found, values[span]]))
@@ -33,7 +35,7 @@ def find_twins(field: Field, values: Column, known: pa.Array | None = None) -> l
         known = values
     else:
         values = values.filter(pc.invert(pc.is_in(values, value_set=known)))
-    if not len(values) or max(len(known), len(values)) > _MOST:
+    if not 0 < len(values) <= _MOST:
         return []
     twins = known.take(pc.index_in(_loose(values), value_set=_loose(known)))
     for value, twin in zip(values.to_pylist(), twins.to_pylist(), strict=True):

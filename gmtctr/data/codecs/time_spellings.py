@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
-from gmtctr.io.cells import NO_TIME, PLAIN_NUMBER, as_moments, holds, matches
+from gmtctr.io.cells import NO_TIME, PLAIN_NUMBER, are_digits, as_moments, holds, matches
 
 UNITS = {"s": 6, "ms": 3, "us": 0, "ns": -3}  # the power of ten that gives microseconds
 COMPACT = r"^(19|20)\d{6}(T?\d{6}Z?)?$"
@@ -69,6 +69,8 @@ def zone_names(text: pa.Array) -> tuple[np.ndarray, pa.Array, pa.Array]:
 
 def read_dates(sql: Connection, spelling: str, text: pa.Array) -> np.ndarray:
     """Like `read_loosely`, but a zone's short name must be in ZONES, or in the pattern itself."""
+    if not len(text):
+        return np.zeros(0, np.int64)
     named, rest, zones = zone_names(text)
     if not named.any() or ("%" in spelling and re.search(r"(?<!%)[A-Za-z]$", spelling)):
         return read_loosely(sql, spelling, text)
@@ -118,7 +120,7 @@ def _query(sql: Connection, expression: str, text: pa.Array, **parameters: Any) 
 
 def rough_numbers(text: pa.Array) -> np.ndarray:
     """The text as floats, which show a number's size. They are NaN where it is no number."""
-    if not holds(pc.ascii_is_decimal(text)).all():
+    if not are_digits(text):
         text = pc.replace_substring(text, ",", ".")
         text = pc.if_else(matches(text, PLAIN_NUMBER), text, None)
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -126,7 +128,7 @@ def rough_numbers(text: pa.Array) -> np.ndarray:
 
 def read_counts(text: pa.Array, power: int) -> np.ndarray:
     """Numbers times 10 ** `power`, exactly: a row one microsecond late would see its own edge."""
-    if power >= 0 and holds(pc.ascii_is_decimal(text)).all():
+    if power >= 0 and are_digits(text):
         return text.cast(pa.int64()).to_numpy() * 10**power
     exact = pc.replace_substring(text, ",", ".").cast(pa.decimal128(38, 12), safe=False)
     exact = pc.round(exact, 6, "half_towards_infinity").view(pa.decimal128(38, 12 - power))

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.codecs.time_checks import ROUNDED, refuse_rounded, refuse_stamps, refuse_unclear
@@ -23,7 +22,7 @@ from gmtctr.data.codecs.time_spellings import (
 )
 from gmtctr.data.times import EARLIEST, LATEST, SECOND
 from gmtctr.errors import InputError
-from gmtctr.io.cells import NO_TIME, TEXT, as_moments, holds, is_empty, matches
+from gmtctr.io.cells import NO_TIME, TEXT, are_digits, as_moments, is_empty, matches
 from gmtctr.io.chunks import each_chunk, in_chunks, taken
 from gmtctr.io.table import Table
 
@@ -125,7 +124,7 @@ class TimeCodec:
             power = np.minimum(power, own)
         rough = size * 10.0**power
         fits = (rough < 1e18) & (rough > 0 if self.earliest < _ERA else rough >= _ERA)
-        if self.strict and not holds(pc.ascii_is_decimal(text)).all():
+        if self.strict and not are_digits(text):
             fits &= ~matches(text, ROUNDED)
         for each in UNITS.values():
             if (chosen := fits & (power == each)).any():
