@@ -6,6 +6,7 @@ It trains GMT for one step on a simulated log. Writes are timed one by one, and 
 server gathers them. The longest ranking during the addition is set against the usual one.
 """
 
+import gc
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ import pandas as pd
 
 import gmtctr
 from gmtctr.inference.predictor import add_many
+from gmtctr.io.frames import Records
 from gmtctr.runs.folder import Run
 from gmtctr.storage import cache_root
 
@@ -37,6 +39,9 @@ def measure(run: Path, store: Path, added: int) -> None:
         cells |= {data.label: random.integers(2, size=rows), "surface": "feed", "event_id": own}
         return pd.DataFrame(cells).astype(object)
 
+    def request(rows: pd.DataFrame) -> Records:
+        return Records(tuple(rows), rows.to_numpy().tolist())
+
     def ranking() -> float:
         page = ids("user", 1)[0], ids("item", 100), {"surface": "feed"}
         start = perf_counter()
@@ -46,12 +51,13 @@ def measure(run: Path, store: Path, added: int) -> None:
     with gmtctr.Predictor(run, events=store) as predictor, ThreadPoolExecutor(1) as pool:
         predictor.add_events(events(1))
         for size in (1, 8):
-            groups = [[events(1) for _ in range(size)] for _ in range(50)]
+            groups = [[request(events(1)) for _ in range(size)] for _ in range(50)]
             start = np.array([perf_counter(), process_time()])
             for frames in groups:
                 add_many(predictor, frames)
             wall, cpu = (np.array([perf_counter(), process_time()]) - start) * 1000 / (50 * size)
             print(f"Single events, {size} to a commit: {wall:.2f} ms each, {cpu:.2f} ms of CPU")
+        gc.freeze()  # as in the server
         usual = np.median([ranking() for _ in range(50)])
         adding, taken, begun = pool.submit(predictor.add_events, events(added)), [], perf_counter()
         while not adding.done() or not taken:

@@ -17,10 +17,11 @@ from gmtctr.errors import InputError
 from gmtctr.inference.gathering import add_frames
 from gmtctr.inference.ranking import RankRequest, weights_of
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.frames import cell_table, frame_table, names_read
+from gmtctr.io.frames import Records, cell_table, frame_table, names_read
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin
 from gmtctr.live.changes import Change, Columns, columns_of, scoring_columns
+from gmtctr.live.collector import no_full_collections
 from gmtctr.live.store.ledger import Added
 from gmtctr.runs.mapped import MappedFiles
 
@@ -240,7 +241,8 @@ def follow(predictor: Predictor) -> None:
     """Apply what others have written, and merge if that is due. It raises no StoreError.
 
     A call can take long, but holds up scoring only for a bounded number of changes. From the first
-    call on, a score catches up on few changes, and leaves many to the next call.
+    call on, a score catches up on few changes, and leaves many to the next call. An addition
+    is then left to the next call or score too, if it is small.
     """
     with predictor._open() as scorer:
         scorer.follower.in_background = True
@@ -250,10 +252,10 @@ def follow(predictor: Predictor) -> None:
 
 
 def add_many(
-    predictor: Predictor, frames: Sequence[pd.DataFrame], kind: str | None = None
+    predictor: Predictor, frames: Sequence[pd.DataFrame | Records], kind: str | None = None
 ) -> list[Added | InputError]:
     """Like `add_events` or `add_entities` for each frame, with one commit. Raises StoreError."""
-    with predictor._open() as scorer:
+    with predictor._open() as scorer, no_full_collections():
         scorer.mapped.check(quickly=scorer.follower.in_background)
         results = add_frames(scorer, frames, kind)
         if not scorer.follower.in_background and scorer.merge_if_due():

@@ -25,10 +25,11 @@ from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
 from gmtctr.live.changes import columns_to_add, read_changes
 from gmtctr.live.feed import Feed
-from gmtctr.live.follower import Follower, LiveState
+from gmtctr.live.follower import Follower
 from gmtctr.live.merging import merges_of
 from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.live.state import LiveState
 from gmtctr.live.store.event_store import Address
 from gmtctr.live.store.ledger import Added, Batch
 from gmtctr.nn.devices import find_device
@@ -169,9 +170,11 @@ class Scorer:
     def parse(self, table: Table, kind: str | None) -> tuple[Batch, np.ndarray]:
         """The rows as events, or as rows of the table of this `kind`; and which were kept."""
         kept = table if kind else drop_rows(table, self.dataset.settings, repeats=False)[0]
-        if self.skew.needs_newest and self.follower.newest is None:
-            self.follower.catch_up()
-        changes = read_changes(kept, self.dataset, kind, self.skew.horizon(self.follower.newest))
+        newest = None
+        if self.skew.needs_newest:
+            with self.follower.state() as state:
+                newest = state.newest
+        changes = read_changes(kept, self.dataset, kind, self.skew.horizon(newest))
         return Batch(changes, kept.where), kept.positions
 
     def add(self, table: Table, kind: str | None) -> Added:

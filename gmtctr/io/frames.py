@@ -36,6 +36,26 @@ class Shared:
     cell: Any
 
 
+@dataclass(frozen=True)
+class Records:
+    """Rows of plain Python values, such as those of JSON. A DataFrame takes far longer to make."""
+
+    columns: tuple[str, ...]
+    rows: Sequence[Sequence[Any]]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def items(self) -> Named:
+        return ((name, [row[k] for row in self.rows]) for k, name in enumerate(self.columns))
+
+    def to_frame(self) -> pd.DataFrame:
+        """As objects, or a long ID beside a null would become a float, and lose digits."""
+        shape = len(self.rows), len(self.columns)
+        cells = np.fromiter(chain.from_iterable(self.rows), object, shape[0] * shape[1])
+        return pd.DataFrame(cells.reshape(shape), columns=list(self.columns), dtype=object)
+
+
 def check_repeated(column: str, size: int, rows: int) -> None:
     """A value that rows share is copied for each, so a small request could take much memory."""
     if size > _ALWAYS_SHARED and size * rows > MAX_REPEATED:
@@ -64,16 +84,17 @@ def with_index(rows: pd.DataFrame) -> pd.DataFrame:
 
 def frame_table(
     sql: Connection,
-    rows: pd.DataFrame,
+    rows: pd.DataFrame | Records,
     derived: Mapping[str, Derived],
     needed: Sequence[str],
     others: Sequence[str],
 ) -> Table:
     """Only the `needed` columns and the `others` are read. With no rows, none is needed."""
-    if not isinstance(rows, pd.DataFrame):
+    if not isinstance(rows, pd.DataFrame | Records):
         raise InputError(f"The rows must be a pandas DataFrame, not {type(rows).__name__}.")
-    check_width("rows", rows.shape[1])
-    columns: Named = with_index(rows).items() if len(rows) else dict.fromkeys(needed, ()).items()
+    check_width("rows", len(rows.columns))
+    rows = with_index(rows) if isinstance(rows, pd.DataFrame) else rows
+    columns: Named = rows.items() if len(rows) else dict.fromkeys(needed, ()).items()
     return cell_table(sql, Origin("rows", len(rows)), columns, derived, needed, others)
 
 

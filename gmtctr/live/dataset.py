@@ -1,5 +1,6 @@
 """A data set that takes changes in place."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -63,6 +64,12 @@ class LiveData:
         self.view = replace(stored, entities={n: live.view for n, live in self.entities.items()})
         self._attribution = LiveAttribution(stored) if stored.settings.event else None
         self._target_times = dict[int, np.ndarray]()  # of the added rows
+
+    @property
+    def spare(self) -> int:
+        """How many more users there is room for, or items if those are fewer."""
+        roots = (self.entities[role] for role in self.view.settings.roots)
+        return min((len(live.view) - len(live) for live in roots), default=sys.maxsize)
 
     def add(self, changes: Sequence[Change]) -> Delta:
         """Raises NoRoomError."""

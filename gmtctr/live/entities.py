@@ -63,7 +63,7 @@ class LiveEntities:
     ) -> None:
         self._stored, self._root, count = stored, root, len(stored)
         self._key = next(f.name for f in stored.encoders.fields if f.is_id)
-        spare = np.full(room * (count // 4 + 256), NOBODY)
+        spare = np.full(room * (count // 4 + (4096 if root else 256)), NOBODY)
         rows = np.insert(np.arange(len(stored.owners)), count, spare)
         self._rows, size = len(rows), count + len(spare)
         values = stored.values.take(np.r_[rows, spare])

@@ -6,16 +6,14 @@ from contextlib import contextmanager, suppress
 from threading import Event, Lock, RLock, Thread, get_ident
 from time import monotonic
 
-from gmtctr.data.labels.history import latest_news
 from gmtctr.errors import InputError, StoreError, UnusableStoreError
 from gmtctr.live.changes import Change, is_relation
-from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.feed import Feed
-from gmtctr.live.graph import LiveGraph
 from gmtctr.live.lists import NoRoomError
 from gmtctr.live.merging import Merges
 from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.live.state import LiveState
 from gmtctr.live.store.ledger import Added, Batch, Head, Written
 
 log = logging.getLogger(__name__)
@@ -23,39 +21,11 @@ log = logging.getLogger(__name__)
 # So many changes are applied in place. More go to a second state, while scoring goes on with the
 # first. That takes longer, so the limit is higher where no other thread has ever scored.
 IN_PLACE, IN_PLACE_ALONE = 2000, 20_000
+_QUEUED = 200  # changes that a writer may leave to the next score, or to the next `keep_up`
 _OVERDUE = 5  # seconds, after which a store that has not answered counts as failing
 # Seconds that a score waits for news: as a rule; if another thread is sure to apply it; and while
 # the store is failing.
 _PATIENCE, _SHORT_PATIENCE, _NO_PATIENCE = 2.0, 0.25, 0.05
-
-
-class LiveState:
-    """A snapshot and the changes since. `dataset` and `graph` show each further change at once.
-
-    With no first `changes`, it reads the stored files, and can take no change later.
-    """
-
-    def __init__(self, base: Snapshot, changes: Sequence[Change], room: int, skew: Skew) -> None:
-        self.dataset, self.graph, self._skew = base.dataset, base.graph, skew
-        self.newest = base.newest_before(skew.horizon().time)
-        self.data, self._graph = None, None
-        if changes:
-            self.data = LiveData(base.dataset, base.merged, room)
-            delta, self.dataset = self.data.add(changes), self.data.view
-            if base.graph:
-                self._graph = LiveGraph(base.graph, self.data, base.recipe, room)
-                self.graph = self._graph.view
-            self._follow(delta)
-
-    def add(self, changes: Sequence[Change]) -> None:
-        assert self.data
-        self._follow(self.data.add(changes))
-
-    def _follow(self, delta: Delta) -> None:
-        if self._graph:
-            self._graph.follow(delta)
-        data, horizon = self.dataset.settings, self._skew.horizon().time
-        self.newest = max(self.newest, latest_news(delta.events, delta.lines, data, horizon))
 
 
 class Follower:
@@ -69,6 +39,8 @@ class Follower:
         self._seen = self._head = Head(feed.start)  # what the state holds, and what is stored
         self._scoring, self._advancing, self._asking = RLock(), Lock(), Lock()
         self._look: Thread | None = None
+        # The database's version before some question about its head, and the last number then.
+        self._answer: tuple[int | None, int] = None, 0
         self._room, self._rebuilding, self._writers = 1, False, list[None]()
         self._error: str | None = None
         self._questions: list[float] = []  # when each that is unanswered was asked
@@ -96,9 +68,10 @@ class Follower:
 
     @contextmanager
     def state(self) -> Iterator[LiveState]:
-        """The state, which does not change meanwhile."""
+        """The state, with all that was queued. It does not change meanwhile."""
         while True:
             with self._scoring:
+                self._add_queued()
                 if self._state:
                     yield self._state
                     return
@@ -107,23 +80,14 @@ class Follower:
     def catch_up(self, written: Written | None = None) -> None:
         """Apply what any process has written. What this one has just `written` need not be read."""
         with self._advancing:
-            seen = self._seen
-            if written and self._state:
-                last = written.after + len(written.changes)
-                if last <= seen.last:
-                    return
-                if written.after == seen.last and self._fits(len(written.changes)):
-                    self._apply(self._feed.placed(written.changes), seen._replace(last=last))
-                    return
-            head = self._ask()
-            if self._state and head == seen:
-                return
-            only_added = (head.merged, head.withdrawn) == (seen.merged, seen.withdrawn)
-            if only_added and self._fits(head.last - seen.last):
-                parts = self._feed.between(seen.last, head.last)
-                self._apply([change for part in parts for change in part], head)
-            else:
-                self._rebuild(head)
+            self._advance(written)
+            state = self._state
+            may_wait = _QUEUED if written and self.in_background else 0
+            if state and state.queued > may_wait:
+                with self._scoring:
+                    self._add_queued()
+                if not self._state:
+                    self._rebuild(self._seen)
 
     def keep_up(self, written: Written | None = None) -> None:
         """Like `catch_up`, but if the ledger fails, the state stays as it is."""
@@ -133,12 +97,12 @@ class Follower:
             self._note(str(error))
 
     def append(self, batches: Sequence[Batch]) -> list[Added | InputError]:
-        """Store the batches, and apply them if there is a state to apply them to."""
+        """Store the batches. Every later score sees them."""
         self._writers.append(None)
         try:
             written = self._feed.ledger.append(batches, self._feed.reader.read)
-            if self._state:
-                self.keep_up(written if written.changes else None)
+            if self._advancing.locked() or self._state:  # One that is being built may lack them.
+                self.keep_up(written)
         finally:
             self._writers.pop()
         return written.results
@@ -148,6 +112,8 @@ class Follower:
 
         A thread of its own asks the store, since a question to one that hangs takes seconds.
         """
+        if self.in_background and self._has_no_news():
+            return
         with self._asking:
             self._scorer = get_ident() if self._scorer in (None, get_ident()) else 0
             if self._look and self._look.is_alive():
@@ -167,6 +133,11 @@ class Follower:
         if self._look:
             self._look.join()
 
+    def _has_no_news(self) -> bool:
+        version, last = self._answer
+        is_known = version is not None and last <= self._seen.last
+        return is_known and version == self._feed.ledger.database.version()
+
     def _look_up(self, done: Event) -> None:
         try:
             self._ask()
@@ -178,7 +149,7 @@ class Follower:
             done.set()
 
     def _ask(self) -> Head:
-        known = self._seen
+        known, version = self._seen, self._feed.ledger.database.version()
         self._questions.append(asked := monotonic())
         try:
             head = self._merges.head()
@@ -189,7 +160,7 @@ class Follower:
                 f"{self._feed.ledger.database.name} has lost changes while it was open, as if an "
                 "older copy had been restored. Open the run again."
             )
-        self._head = head
+        self._head, self._answer = head, (version, head.last)
         self._note(None)
         return head
 
@@ -198,33 +169,60 @@ class Follower:
             log.warning(f"Warning: scores will lack newer events. {error}")
         self._error = error
 
-    def _fits(self, count: int) -> bool:
-        alone = not self.in_background and self._scorer in (None, get_ident())
-        limit = IN_PLACE_ALONE if alone else IN_PLACE
-        return bool(self._state and self._state.data) and count <= limit
-
-    def _apply(self, changes: Sequence[Change], head: Head) -> None:
-        self.listener(changes, self._seen.last)
-        if any(is_relation(change.entity) for change in changes):
-            self._rebuild(head)
+    def _advance(self, written: Written | None) -> None:
+        """Queue the changes that the state lacks, or else build another state."""
+        seen = self._seen
+        if written and written.changes and self._state:
+            last = written.after + len(written.changes)
+            if last <= seen.last:
+                return
+            if written.after == seen.last and self._fits(len(written.changes)):
+                self._queue(self._feed.placed(written.changes), seen._replace(last=last))
+                return
+        head = self._ask()
+        if self._state and head == seen:
             return
-        with self._scoring:
-            # Until it is whole again there is no state, so that a failure leaves none half changed.
-            state, self._state = self._state, None
-            assert state
-            try:
-                if changes:
-                    state.add(changes)
-            except NoRoomError:
-                self._room *= 2
-                self._rebuild(head)
-            else:
-                self._swap(state, head)
+        only_added = (head.merged, head.withdrawn) == (seen.merged, seen.withdrawn)
+        if only_added and self._fits(head.last - seen.last):
+            parts = self._feed.between(seen.last, head.last)
+            self._queue([change for part in parts for change in part], head)
+        else:
+            self._rebuild(head)
+
+    def _fits(self, count: int) -> bool:
+        """If the room ran out in place, scoring would wait for a rebuild."""
+        if not ((state := self._state) and state.data):
+            return False
+        if not self.in_background and self._scorer in (None, get_ident()):
+            return count <= IN_PLACE_ALONE
+        return count <= IN_PLACE and state.has_room(count)
+
+    def _queue(self, changes: Sequence[Change], head: Head) -> None:
+        self.listener(changes, self._seen.last)
+        if (state := self._state) and not any(is_relation(change.entity) for change in changes):
+            state.queue(changes)
+            self._seen = head
+        else:
+            self._rebuild(head)
+
+    def _add_queued(self) -> None:
+        """The caller holds `_scoring`. A failure leaves no state, rather than one half changed."""
+        try:
+            if self._state:
+                self._state.add_queued()
+                self.newest = self._state.newest
+        except BaseException as error:
+            self._state = None
+            if not isinstance(error, NoRoomError):
+                raise
+            self._room *= 2
 
     def _rebuild(self, head: Head) -> None:
         self._rebuilding = True
         try:
-            base = self._merges.base(head)
+            base, old = self._merges.base(head), self._state
+            if old and old.data and not old.has_room(IN_PLACE):
+                self._room *= 2
             if self._feed.ledger.has_relations(base.last, head.last):
                 base = base.with_changes(self._feed, head.last)
             room = max(self._room, (head.last - base.last) // (len(base.dataset.log) // 8 + 1000))
@@ -250,4 +248,5 @@ class Follower:
 
     def _swap(self, state: LiveState, head: Head) -> None:
         with self._scoring:
-            self._state, self._seen, self.newest = state, head, state.newest
+            old, self._state, self._seen, self.newest = self._state, state, head, state.newest
+        del old  # Its memory is freed only now, while scoring goes on.

@@ -53,7 +53,8 @@ class Lists:
         self.bounds = np.r_[self._limit - places, self._limit - places + sizes]
         self.start, self.end = self.bounds.reshape(2, -1)
         self._used = int(places.sum())
-        self._size = self._used + room * (self._used + 4096)
+        # Each list may move once or twice. The unused end takes no memory.
+        self._size = self._used + room * (4 * self._used + 4096)
         filled = np.repeat(np.tile([True, False], len(sizes)), np.c_[sizes, places - sizes].ravel())
         self.columns = {name: with_room(a[:0], self._size) for name, a in columns.items()}
         for name, column in columns.items():

@@ -36,7 +36,7 @@ from gmtctr.serving.messages import (
     Reloaded,
     Rows,
     Scores,
-    as_frame,
+    as_records,
     check_lengths,
     name_columns,
 )
@@ -129,7 +129,7 @@ def _add_predictor_routes(
         """A click probability for each row, in order. No row becomes history."""
         limit(body.rows)
         check_lengths("rows", body.rows, columns.context)
-        rows = as_frame(body.rows, columns.scoring)
+        rows = as_records(body.rows, columns.scoring).to_frame()
         scores = await unless_left(request, _service(request).score(rows))
         return _answer({str(name): _or_null(own.tolist()) for name, own in scores.items()})
 
@@ -148,7 +148,7 @@ def _add_predictor_routes(
         """Add log rows, all or none. Once answered, they are on disk and later rows see them."""
         limit(body.rows)
         check_lengths("rows", body.rows, columns.context)
-        counts = asdict(await _service(request).add_events(as_frame(body.rows, columns.events)))
+        counts = vars(await _service(request).add_events(as_records(body.rows, columns.events)))
         for result, count in counts.items():
             switch.monitor.events.labels(result).inc(count)
         return _answer(counts)
@@ -157,7 +157,8 @@ def _add_predictor_routes(
     async def entities(body: Entities, request: Request) -> Response:
         """Add users, items or other entities with their features: all the rows, or none."""
         limit(body.rows)
-        return _answer(asdict(await _service(request).add_entities(body.kind, as_frame(body.rows))))
+        rows = as_records(body.rows).to_frame()
+        return _answer(asdict(await _service(request).add_entities(body.kind, rows)))
 
 
 def _service(request: Request) -> Service:

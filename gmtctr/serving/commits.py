@@ -5,11 +5,10 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-import pandas as pd
-
+from gmtctr.io.frames import Records
 from gmtctr.live.store.ledger import Added
 
-Write = Callable[[Sequence[pd.DataFrame]], Awaitable[Sequence[Added | Exception]]]
+Write = Callable[[Sequence[Records]], Awaitable[Sequence[Added | Exception]]]
 _LONGEST_WAIT = 0.02  # seconds
 
 
@@ -18,11 +17,11 @@ class Commits:
 
     def __init__(self, write: Write) -> None:
         self._write = write
-        self._waiting: list[tuple[pd.DataFrame, asyncio.Future[Added]]] = []
+        self._waiting: list[tuple[Records, asyncio.Future[Added]]] = []
         self._arrived = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
-    async def add(self, rows: pd.DataFrame) -> Added:
+    async def add(self, rows: Records) -> Added:
         self._waiting.append((rows, outcome := asyncio.get_running_loop().create_future()))
         self._arrived.set()
         if not self._task or self._task.done():
@@ -31,12 +30,12 @@ class Commits:
 
     async def _commit_all(self) -> None:
         while self._waiting:
-            (frames, outcomes), self._waiting = zip(*self._waiting, strict=True), []
+            (requests, outcomes), self._waiting = zip(*self._waiting, strict=True), []
             start = time.perf_counter()
             try:
-                results = await self._write(frames)
+                results = await self._write(requests)
             except Exception as error:
-                results = [error] * len(frames)
+                results = [error] * len(requests)
             for outcome, result in zip(outcomes, results, strict=True):
                 if outcome.cancelled():
                     continue
@@ -44,7 +43,7 @@ class Commits:
                     outcome.set_exception(result)
                 else:
                     outcome.set_result(result)
-            await self._gather(len(frames) + len(self._waiting), time.perf_counter() - start)
+            await self._gather(len(requests) + len(self._waiting), time.perf_counter() - start)
 
     async def _gather(self, clients: int, commit_seconds: float) -> None:
         """Gives the clients that were just answered a moment to send again.

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
-import numpy as np
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, WithJsonSchema
 
 from gmtctr.errors import InputError
+from gmtctr.io.frames import Records
 from gmtctr.io.layout import check_width
 from gmtctr.io.names import plain_name
 from gmtctr.live.changes import Columns
@@ -136,7 +135,7 @@ def check_lengths(label: str, rows: Iterable[Mapping[str, Any]], read: Collectio
                 check(name, value)
 
 
-def as_frame(rows: Sequence[Row], required: Collection[str] | None = None) -> pd.DataFrame:
+def as_records(rows: Sequence[Row], required: Collection[str] | None = None) -> Records:
     """A key that a row lacks is empty there, unless it is `required`, as all are by default."""
     keys = list(dict.fromkeys(key for row in rows for key in row)) or list(required or ())
     if len(rows) * len(keys) > sum(map(len, rows)) + len(rows) * SPARE_KEYS:
@@ -147,6 +146,4 @@ def as_frame(rows: Sequence[Row], required: Collection[str] | None = None) -> pd
     for key in (key for key in keys if plain_name(key) in needed):
         if lacking := next((k for k, row in enumerate(rows, 1) if key not in row), None):
             raise InputError(f"rows, row {lacking}: no '{key}'. For no value, send null.")
-    # As objects, or a long ID beside a null would become a float, and lose digits.
-    cells = np.fromiter((row.get(k) for row in rows for k in keys), object, len(rows) * len(keys))
-    return pd.DataFrame(cells.reshape(len(rows), len(keys)), columns=keys, dtype=object)
+    return Records(tuple(keys), [list(map(row.get, keys)) for row in rows])

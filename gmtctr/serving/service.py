@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from threading import Event, Thread
@@ -25,6 +25,7 @@ from gmtctr.inference.predictor import (
     watch,
 )
 from gmtctr.inference.slices import slices_of
+from gmtctr.io.frames import Records
 from gmtctr.io.names import plain_name
 from gmtctr.live.store.ledger import Added
 from gmtctr.runs.mapped import OverwrittenError
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 SLICE_ROWS = 128  # of a batch, after which a waiting ranking has its turn
-_PAUSE = 0.2  # seconds between looks at the store
+_PAUSE = 0.1  # seconds between looks at the store; twice that unless this worker writes
 
 
 class Service:
@@ -52,6 +53,7 @@ class Service:
         self._scoring = ThreadPoolExecutor(1)
         self._updating = ThreadPoolExecutor(2)  # so that entities do not wait behind events
         self._following, self._closing = Thread(target=self._follow, daemon=True), Event()
+        self._written = Event()
         self._one_batch = asyncio.Lock()
         self._commits = Commits(self._write)
 
@@ -99,7 +101,7 @@ class Service:
                 return await self._in_turn(self._score, rows)
         return pd.concat(parts).sort_index()
 
-    async def add_events(self, rows: pd.DataFrame) -> Added:
+    async def add_events(self, rows: Records) -> Added:
         return await self._commits.add(rows)
 
     async def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
@@ -140,13 +142,17 @@ class Service:
         for kind, counter in self._monitor.unknown.items():
             counter.inc(self._unknowns[kind] - before[kind])
 
-    def _write(self, frames: Sequence[pd.DataFrame]) -> Awaitable[list[Added | InputError]]:
-        return asyncio.wrap_future(self._updating.submit(add_many, self.predictor, frames))
+    async def _write(self, requests: Sequence[Records]) -> list[Added | InputError]:
+        added = await asyncio.wrap_future(self._updating.submit(add_many, self.predictor, requests))
+        self._written.set()
+        return added
 
     def _follow(self) -> None:
-        """Applies what others have stored, so that no request has to."""
+        """Applies what has been stored, so that few requests have to."""
         pause = 0.0
         while not self._closing.wait(pause):
+            self._written.wait(min(pause, _PAUSE))
+            self._written.clear()
             try:
                 mapped_files_of(self.predictor).check()
                 follow(self.predictor)
@@ -156,4 +162,4 @@ class Service:
                 return
             except Exception:  # Whatever it was, a later look may succeed.
                 log.exception("New events could not be applied.")
-                pause = 50 * _PAUSE
+                pause = 100 * _PAUSE

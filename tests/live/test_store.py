@@ -14,7 +14,10 @@ import gmtctr
 from gmtctr import Added, InputError, Predictor, StoreError
 from gmtctr.cli import main
 from gmtctr.inference.predictor import add_many, follow, status_of, unknowns_of
+from gmtctr.io.frames import Records
 from gmtctr.live import follower, merging
+from gmtctr.live.lists import NoRoomError
+from gmtctr.live.state import LiveState
 from gmtctr.live.store.event_store import EventStore
 from tests.live.planted_run import ASKED, END, LATER, NAMED, ROWS, scores_after
 from tests.logs import planted_items, train_on
@@ -24,6 +27,10 @@ ASKED = ASKED[:40].drop(columns="click")
 
 def assert_close(scores, expected):
     np.testing.assert_allclose(scores, expected[: len(scores)], 0, 1e-5)
+
+
+def records(*frames):
+    return [Records(tuple(frame), frame.to_numpy(object).tolist()) for frame in frames]
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -87,8 +94,8 @@ def test_gathered_requests_are_each_stored_whole_or_refused(original, tmp_path, 
     clash = NAMED[:2].assign(event_id=["unused", "e0"], item="i21")
     unread = NAMED[:2].assign(event_id=["x", "y"], click=[1, "maybe"])
     with Predictor(original, events=tmp_path / "events.db") as predictor:
-        first = add_many(predictor, [NAMED[:10], clash, NAMED[5:20], LATER[20:30]])
-        second = add_many(predictor, [NAMED[30:40], unread, NAMED[40:], NAMED[:0]])
+        first = add_many(predictor, records(NAMED[:10], clash, NAMED[5:20], LATER[20:30]))
+        second = add_many(predictor, records(NAMED[30:40], unread, NAMED[40:], NAMED[:0]))
         assert "rows, row 2: event 'e0'" in str(first.pop(1))
         assert "rows, row 2: column 'click'" in str(second.pop(1))
         assert first == [Added(added=10), Added(added=10, repeated=5), Added(added=10)]
@@ -123,6 +130,41 @@ def test_scoring_goes_on_while_a_large_addition_is_applied(original, tmp_path, m
         assert_close(predictor.score(ASKED), expected)
 
 
+def test_a_follower_queues_its_own_events_and_the_next_score_sees_them(
+    original, store, expected, monkeypatch
+):
+    sizes, add = [], LiveState.add
+    monkeypatch.setattr(
+        LiveState, "add", lambda self, own: sizes.append(len(own)) or add(self, own)
+    )
+    with Predictor(original, events=store) as one, Predictor(original, events=store) as other:
+        follow(one)
+        for start in range(0, 50, 10):
+            one.add_events(NAMED[start : start + 10])
+        assert sizes == []
+        before = one.score(ASKED)
+        assert sizes == [40]
+        np.testing.assert_array_equal(one.score(ASKED), before)
+        other.add_events(NAMED[50:])
+        monkeypatch.setattr(follower, "_SHORT_PATIENCE", 60)
+        assert np.abs(before - expected[:40]).max() > 1e-5
+        assert_close(one.score(ASKED), expected)
+
+
+def test_queued_events_outlast_a_state_that_has_no_room(original, tmp_path, expected, monkeypatch):
+    def full(*arguments):
+        monkeypatch.undo()
+        raise NoRoomError
+
+    with Predictor(original, events=tmp_path / "e.db") as predictor:
+        follow(predictor)
+        predictor.add_events(NAMED[:30])
+        predictor.add_events(NAMED[30:])
+        monkeypatch.setattr(LiveState, "add", full)
+        assert_close(predictor.score(ASKED), expected)
+        assert LiveState.add is not full
+
+
 def test_a_merge_goes_to_the_cache_and_a_withdrawal_outdates_it(run, store, expected, monkeypatch):
     monkeypatch.setenv("GMTCTR_CACHE", str(cache := run.parent / "cache"))
     wrong = LATER.assign(event_id=[f"x{k}" for k in range(60)], click=1, user=ASKED["user"].iloc[0])
@@ -131,6 +173,7 @@ def test_a_merge_goes_to_the_cache_and_a_withdrawal_outdates_it(run, store, expe
         predictor.add_events(pd.concat([NAMED.assign(click=0), wrong]))
         with monkeypatch.context() as patch:
             patch.setattr(merging.Merges, "is_due", lambda self, head: head.last > head.merged)
+            patch.setattr("gmtctr.io.chunks.CHUNK", 2000)  # long arrays are built in their files
             follow(predictor)
         assert len([path for path in (cache / "merged").iterdir() if path.is_dir()]) == 1
         predictor.add_events(NAMED)

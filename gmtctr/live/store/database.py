@@ -5,8 +5,9 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Lock
 
 import sqlalchemy as sa
 
@@ -33,6 +34,10 @@ class Database:
 
     def exists(self) -> bool:
         return True
+
+    def version(self) -> int | None:
+        """A number that every commit changes, or None if it cannot be had without waiting."""
+        return None
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sa.Connection]:
@@ -64,12 +69,30 @@ class SqliteFile(Database):
     def __init__(self, path: Path, pragmas: str, remedies: tuple[str, str]) -> None:
         self.path, self.name, self._pragmas, self._remedies = path, str(path), pragmas, remedies
         self._opened: os.stat_result | None = None
+        self._watcher: sqlite3.Connection | None = None  # a version holds for one connection
+        self._watching = Lock()
         self._engine = sa.create_engine(
-            "sqlite://", creator=self._connect, poolclass=sa.QueuePool, max_overflow=-1
+            "sqlite://",
+            creator=lambda: self._connect(_WAIT),
+            poolclass=sa.QueuePool,
+            max_overflow=-1,
         )
+
+    def close(self) -> None:
+        super().close()
+        if self._watcher:
+            self._watcher.close()
 
     def exists(self) -> bool:
         return bool(self._opened) or self.path.exists()
+
+    def version(self) -> int | None:
+        if not self._opened:
+            return None if self.exists() else -1
+        with self._watching, suppress(sqlite3.Error):  # as when a writer has the file
+            self._watcher = self._watcher or self._connect(wait=0)
+            return self._watcher.execute("PRAGMA data_version").fetchall()[0][0]
+        return None
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sa.Connection]:
@@ -102,10 +125,10 @@ class SqliteFile(Database):
         except OSError as error:
             raise self._unwritable(error.strerror) from None
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, wait: float) -> sqlite3.Connection:
         address = f"{self.path.as_uri()}?mode={'rw' if self._opened else 'rwc'}"
         sql = sqlite3.connect(
-            address, _WAIT, isolation_level=None, check_same_thread=False, uri=True
+            address, wait, isolation_level=None, check_same_thread=False, uri=True
         )
         self._opened = self._opened or self.path.stat()
         sql.executescript(self._pragmas)
