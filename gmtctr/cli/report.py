@@ -11,7 +11,7 @@ metric=       the figure that decides: page_auc (the default where there are pag
 by=           columns to slice by: any in data.keep or data.context, or of the user or item table
 out=          the folder for the three files (default: that of the runs)
 input=        labelled rows, on which runs that were trained on different data are compared with
-              the first; it writes only report.csv, and only with out=
+              the first; out= is then comparison/ beside that run, unless you give it
 events=       with input=: an event store, whose earlier events those rows see too
 """
 
@@ -35,7 +35,7 @@ def run(arguments: list[str]) -> None:
     report = gmtctr.report(runs if one_folder else listed(runs), **values, by=by)
     if "input" in values:
         print_paired(report.table)
-        print(report.summary, end="\n" * bool(report.summary))
+        print(f"{report.summary}\nThe report is {report.page}")
     else:
         print_report(report)
 

@@ -23,7 +23,7 @@ class Report:
     slices: pd.DataFrame  # test figures by a column or, where `by` is empty, by amount of history
     delays: pd.DataFrame  # test figures with late feedback; NaN until `evaluate` stores them
     failures: dict[str, str]  # the cause, for each job that left no run
-    page: Path | None  # report.md and report.csv lie beside it; with `input`, any report.csv
+    page: Path  # report.md and report.csv lie beside it
     summary: str  # the findings in words, with any warnings
     targets: pd.DataFrame  # like `table`, with a line for each further target and model
     differences: pd.DataFrame  # the paired interval of each target, figure and model

@@ -17,12 +17,15 @@ from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.live.store.event_store import Address
 from gmtctr.metrics import PAGE_FIGURES
-from gmtctr.reporting.figures import FIGURES, check_metric
+from gmtctr.reporting.figures import FIGURES, check_metric, shown
+from gmtctr.reporting.page import render
 from gmtctr.reporting.paired import as_columns, difference, resampled
 from gmtctr.reporting.report import Report, write_pages
-from gmtctr.reporting.text import as_csv
+from gmtctr.reporting.text import as_csv, paired_markdown
+from gmtctr.reporting.verdicts import verdict
 from gmtctr.runs.calibration import ENOUGH
 from gmtctr.runs.fitted import score_rows
+from gmtctr.storage import check_writable
 
 
 def paired_table(
@@ -60,10 +63,14 @@ def report_on_input(
         if (baseline := str(Path(baseline).expanduser())) not in names:
             raise InputError(f"baseline: there is no run '{baseline}'. {suggest(baseline, names)}")
         names.sort(key=lambda name: name != baseline)
-    logs, scores, notes, used = [], {}, [], []
+    out = out or runs[0].resolve().parent / "comparison"
+    check_writable(out)
+    logs, scores, notes, used, histories = [], {}, [], [], {}
     for name in names:
         with closing(Scorer(Path(name), events=events)) as scorer:
             state = scorer.trained if events is None else scorer.snapshot()
+            if state.graph and state.dataset.settings.timed:
+                histories[name] = state.dataset.log.time
             state, log, remarks = with_input(scorer, source, state)
             own = score_rows(*scorer.model_on(state), log, np.arange(len(log)))[:, 0]
         data = scorer.dataset.settings
@@ -85,10 +92,28 @@ def report_on_input(
         )
     if not len(rows := np.flatnonzero(judged & ~is_used)):
         raise InputError(" ".join([*notes[-1:], "No row is left to compare on: give later ones."]))
+    notes += _unequal_histories(histories, logs[0].time.min())
     scores = {name: own[rows] for name, own in scores.items()}
     table, none = paired_table(Judged.of(logs[0], rows), scores, metric), pd.DataFrame()
-    if out:
-        write_pages({out / "report.csv": as_csv(table).encode()})
+    notes, lines, finding = [*dict.fromkeys(notes)], table.to_dict("records"), verdict(table)
+    page = render(
+        "same_rows.html", lines=lines, figures=shown(lines[0]), verdict=finding, notes=notes
+    )
+    forms = {"html": page, "md": paired_markdown(table, notes), "csv": as_csv(table)}
+    write_pages({out / f"report.{form}": text.encode() for form, text in forms.items()})
     columns = ["model", "metric", "difference", "low", "high", "verdict"]
-    summary = "\n".join(dict.fromkeys(notes))
-    return Report(table, none, none, {}, out and out / "report.csv", summary, none, table[columns])
+    summary = "\n".join([" ".join(finding), *notes])
+    return Report(table, none, none, {}, out / "report.html", summary, none, table[columns])
+
+
+def _unequal_histories(times: Mapping[str, np.ndarray], start: int) -> list[str]:
+    """Warnings of runs whose graph lacks rows that another's has, before the input's `start`."""
+    notes = []
+    for name, own in times.items():
+        spans = (np.searchsorted(other, [own[-1] + 1, start]) for other in times.values())
+        if (missing := max(last - first for first, last in spans)) > 0:
+            notes.append(
+                f"Warning: {name} lacks {missing:,} rows of history that another run has, which is "
+                "to its disadvantage. Give events=, or put those rows in the input too."
+            )
+    return notes

@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from gmtctr.reporting.comparison import Comparison, Standing
+from gmtctr.reporting.comparison import Comparison
 from gmtctr.reporting.figures import FIGURES, shown
 from gmtctr.reporting.verdicts import limits, verdict
+
+_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
 
 
 def figure(value: Any, form: str = ".4f") -> str:
@@ -42,41 +44,52 @@ def _cells(line: Mapping[Any, Any]) -> dict[str, str]:
     """By their headings."""
     gap, low, high = (figure(line[key], "+.4f") for key in ("difference", "low", "high"))
     metric, *others = shown(line)
-    spread = f" ± {figure(line[f'{metric}_sd'])}" * pd.notna(line[f"{metric}_sd"])
-    return {
+    sd = line.get(f"{metric}_sd")
+    cells = {
         "Model": _escaped(line["model"]),
-        "Seeds": str(line["seeds"] or "–"),
-        FIGURES[metric].heading: figure(line[metric]) + spread,
+        "Seeds": str(line.get("seeds", 1) or "–"),
+        FIGURES[metric].heading: figure(line[metric]) + f" ± {figure(sd)}" * pd.notna(sd),
         "Against baseline (95% interval)": f"{gap} ({low} to {high})"
         * pd.notna(line["difference"]),
         "Verdict": line["verdict"],
         **{FIGURES[name].heading: figure(line[name], FIGURES[name].form) for name in others},
+    }
+    if "history" not in line:  # one of the runs that are compared on an input
+        return cells
+    return cells | {
         "History": line["history"],
         "Parameters": figure(line["parameters"], ",.0f"),
         "Training": duration(line["train_seconds"]),
     }
 
 
-def _section(standing: Standing) -> list[str]:
-    lines = [_cells(line) for line in standing.table.to_dict("records")]
+def _section(table: pd.DataFrame, warnings: Sequence[str]) -> list[str]:
+    lines = [_cells(line) for line in table.to_dict("records")]
     rule = ["---" if name in ("Model", "Verdict", "History") else "--:" for name in lines[0]]
     rows = [list(lines[0]), rule, *(list(line.values()) for line in lines)]
-    finding, detail = verdict(standing.table)
+    finding, detail = verdict(table)
     return [
         f"**{_escaped(finding)}** {_escaped(detail)}",
-        *map(_escaped, standing.warnings),
+        *map(_escaped, warnings),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
     ]
 
 
+def paired_markdown(table: pd.DataFrame, notes: Sequence[str]) -> str:
+    """Runs that were compared on the rows of an input."""
+    return "\n\n".join([_OPENING, "## Runs on the same rows", *_section(table, notes)]) + "\n"
+
+
 def as_markdown(comparisons: Sequence[Comparison], failures: Mapping[str, str]) -> str:
-    parts = ["<!-- Written by gmtctr report, which replaces it. -->"]
+    parts = [_OPENING]
     for comparison in comparisons:
         main = comparison.main
-        parts += [f"## {_escaped(comparison.title)}", *_section(main), *limits(main.contest)]
+        parts += [f"## {_escaped(comparison.title)}", *_section(main.table, main.warnings)]
+        parts += limits(main.contest)
         if main.table["sampled_negatives"].any():
             parts.append("Negatives are sampled: scores rank items, and are not probabilities.")
         for standing in comparison.further:
-            parts += [f"### Target {_escaped(standing.contest.target)}", *_section(standing)]
+            parts.append(f"### Target {_escaped(standing.contest.target)}")
+            parts += _section(standing.table, standing.warnings)
     parts += [f"Failed: {_escaped(name)}. {_escaped(cause)}" for name, cause in failures.items()]
     return "\n\n".join(parts) + "\n"
