@@ -1,6 +1,7 @@
 """The `gmtctr` program. A command's docstring is its help."""
 
 import logging
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,10 @@ COMMANDS = (
     "cache",
     "compile",
 )
+_PASSWORD = re.compile(
+    r"postgres[\w+]*://([^/@]*:.*@|.*[?&]password=)|^(events|source)=(.*\W)?password\s*=",
+    re.IGNORECASE,
+)
 
 
 class _ToStandardError(logging.StreamHandler):
@@ -42,7 +47,18 @@ def _usage() -> str:
     return "\n".join([*lines, "", "gmtctr COMMAND --help shows a command's settings."])
 
 
+def _refuse_passwords(arguments: Sequence[str]) -> None:
+    """Wherever one stands, since the message for a misplaced argument would repeat it."""
+    if any(map(_PASSWORD.search, arguments)):
+        raise InputError(
+            "An argument has a database's password, which others can read in a list of processes. "
+            "Give events=postgresql://USER@HOST/DATABASE, and the password in PGPASSWORD or in "
+            "~/.pgpass."
+        )
+
+
 def _dispatch(arguments: list[str]) -> int:
+    _refuse_passwords(arguments)
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(_usage())
         return 0

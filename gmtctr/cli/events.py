@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 def run(arguments: list[str]) -> int | None:
     action, *rest = arguments or [""]
     if action not in ACTIONS:
-        named = action.partition("=")[0]  # the rest might be an address with a password
+        named = action.partition("=")[0]
         raise InputError(f"gmtctr events needs an action first. {suggest(named, ACTIONS)}")
     with ExitStack() as stack:
         return ACTIONS[action](rest, stack)
@@ -110,6 +110,12 @@ def _import(arguments: list[str], stack: ExitStack) -> int:
     store = stack.enter_context(closing(EventStore(values["events"], feed.dataset, create=True)))
     added, faults = copy_changes(source, store, feed.reader)
     print(", ".join(f"{count:,} {name}" for name, count in asdict(added).items()))
+    if source.head().pruned:
+        print(
+            "Warning: the source was pruned, so the copy lacks those rows too. Use it only with "
+            "the run that it was pruned for, and later ones.",
+            file=sys.stderr,
+        )
     if faults:
         print(f"Error: {len(faults):,} rows were not copied. First, {faults[0]}", file=sys.stderr)
     return 1 if faults else 0
