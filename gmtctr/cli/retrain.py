@@ -5,6 +5,8 @@
 It takes the run's settings, its source files as they are now, and the added events and entities.
 Both runs are judged on the newest rows, which neither was trained or validated on.
 
+  run=            the run to train again (required)
+  out=            the new run's folder (required)
   events=         the event store (default: the run's journal)
   promote=        a symbolic link, repointed to the new run unless that is clearly worse
                   than the run that the link names

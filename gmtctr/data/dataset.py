@@ -31,7 +31,7 @@ _TEXTS = "texts.arrow"
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
 EVENT = "event."  # starts the name of the relation that holds one kind of event
-OPEN = -1  # a further target whose window has not closed
+OPEN = -1  # a further target whose window has not closed, or that an event came without
 NOBODY = 0  # in every node type, stands for anonymous and never-seen IDs; it has no history
 
 

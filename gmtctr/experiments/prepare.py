@@ -44,10 +44,15 @@ def with_root(data: DataSettings) -> DataSettings:
     return data
 
 
-def _cache_key(data: DataSettings) -> str:
+def source_files(data: DataSettings) -> list[list[Path]]:
+    """Those of each path that the settings name."""
     sides = [*data.tables.values(), *data.relations.values()]
     paths = [*data.log_paths, *(table.path for table in sides)]
-    files = [find_files(path, data.root) for path in paths]
+    return [find_files(path, data.root) for path in paths]
+
+
+def _cache_key(data: DataSettings) -> str:
+    files = source_files(data)
     contents = [[(file_digest(file), folder_values(file)) for file in parts] for parts in files]
     if data.added:
         if not Path(data.added, ABOUT).is_file():

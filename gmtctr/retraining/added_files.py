@@ -38,6 +38,8 @@ from gmtctr.storage import cached, file_digest, fingerprint, scratch_folder, wri
 
 log = logging.getLogger(__name__)
 
+_NUMBER = "#"
+
 
 def write_added(scorer: Scorer, last: int) -> Path:
     """The added rows that the run was trained on, and its ledger's changes up to `last`.
@@ -46,21 +48,26 @@ def write_added(scorer: Scorer, last: int) -> Path:
     """
     feed, data, kept = scorer.feed, scorer.dataset.settings, scorer.run.data_folder / ADDED
     kinds = [None, *data.tables, *(RELATION + name for name in data.relations)]
-    parts = {kind: [pq.ParquetFile(f).read() for f in files_of(kept, kind)] for kind in kinds}
+    parts = {
+        kind: [_numbered(pq.ParquetFile(file).read(), 0) for file in files_of(kept, kind)]
+        for kind in kinds
+    }
     left_out, lacking = 0, Counter[str]()
     spelt = partial(_spelt, scorer.dataset, scorer.skew.horizon(), lacking)
     for rows in feed.ledger.rows(feed.start, last):
-        found = defaultdict[str | None, list[pa.Table]](list)
+        left_out += len(rows)
         for kind, places, table in feed.reader.tables(rows, spelt):
             keys = pa.array([rows[place].event_id for place in places], TEXT)
-            found[kind].append(table.append_column(KEY, keys).append_column("#", [places]))
-        left_out += len(rows) - sum(len(table) for own in found.values() for table in own)
-        for kind, tables in found.items():
-            parts[kind].append(pa.concat_tables(tables).sort_by("#").drop_columns("#"))
+            numbers = [rows[place].number for place in places]
+            parts[kind].append(_numbered(table.append_column(KEY, keys), numbers))
+            left_out -= len(table)
     if left_out:
         log.warning(f"Warning: {left_out:,} added rows cannot be read, and are not trained on.")
     for column, count in lacking.items():
-        log.warning(f"Warning: {count:,} added events have no '{column}', and count as negatives.")
+        log.warning(
+            f"Warning: {count:,} added events have no '{column}', so it is not learnt from them. "
+            "Send it with negatives too, or its scores will be too high."
+        )
 
     store, holdings = feed.ledger, feed.holdings
     mark = (store.id, last) if isinstance(store, EventStore) else (holdings.store, holdings.last)
@@ -87,6 +94,11 @@ def write_added(scorer: Scorer, last: int) -> Path:
         return cached(ADDED, fingerprint([(f.name, file_digest(f)) for f in files]), keep)
 
 
+def _numbered(table: pa.Table, numbers: int | list[int]) -> pa.Table:
+    """With each row's place in the order of changes."""
+    return table.append_column(_NUMBER, [np.full(len(table), numbers, np.int64)])
+
+
 def _latest(tables: Sequence[pa.Table], withdrawn: Sequence[str]) -> list[pa.Table]:
     """The last row with each key, in one table for each set of columns and types."""
     if not tables:
@@ -94,14 +106,17 @@ def _latest(tables: Sequence[pa.Table], withdrawn: Sequence[str]) -> list[pa.Tab
     keys = pa.chunked_array(
         [part for table in tables for part in table[KEY].cast(TEXT).chunks], TEXT
     )
-    stands = ~keys.to_pandas().duplicated(keep="last").to_numpy()
+    order = np.argsort(np.concatenate([table[_NUMBER] for table in tables]), kind="stable")
+    stands = np.empty(len(order), bool)
+    stands[order] = ~keys.take(order).to_pandas().duplicated(keep="last").to_numpy()
     stands &= ~holds(pc.is_in(keys.combine_chunks(), pa.array(withdrawn, TEXT)))
     alike, start = defaultdict[pa.Schema, list[pa.Table]](list), 0
     for table in tables:
         own, start = table.filter(stands[start : start + len(table)]), start + len(table)
         if len(own):
             alike[own.schema].append(own)
-    return [pa.concat_tables(own).combine_chunks() for own in alike.values()]
+    joined = (pa.concat_tables(own).sort_by(_NUMBER) for own in alike.values())
+    return [table.drop_columns(_NUMBER).combine_chunks() for table in joined]
 
 
 def _spelt(
@@ -109,7 +124,8 @@ def _spelt(
 ) -> pa.Table:
     """The rows with their numbers and times typed, and their IDs as the source files spell them.
 
-    Training fits its codecs on the files, and wants one spelling in a column.
+    Training fits its codecs on the files, and wants one spelling in a column. `lacking` counts the
+    events without each further target.
     """
     read_changes(table, dataset, kind, horizon, keep_given=False)  # which refuses the bad rows
     data = dataset.settings
@@ -130,7 +146,11 @@ def _spelt(
         if kind or name != data.event_id
     }
     if not kind:
-        columns |= _filled_in(dataset, table, columns, lacking)
+        columns |= _filled_in(dataset, columns)
+        for target in data.all_targets[1:]:
+            if target.label and target.label not in table:
+                lacking[target.label] += len(table)
+                columns.pop(target.label, None)  # an absent target differs from an empty one
     return pa.table(columns)
 
 
@@ -140,18 +160,9 @@ def _blank(table: Table, names: Sequence[str]) -> Table:
     return cell_table(table.connection, Origin("", len(table)), empty, {}, [], names)
 
 
-def _filled_in(
-    dataset: Dataset, table: Table, columns: dict[str, pa.Array], lacking: Counter[str]
-) -> dict[str, pa.Array]:
-    """What an event may lack, and a row to train on may not. `lacking` counts absent targets."""
+def _filled_in(dataset: Dataset, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    """What an event may lack, and a row to train on may not."""
     data, filled = dataset.settings, {}
-    for target in data.all_targets[1:]:
-        if target.label and target.label not in table:  # it would have been sent, had it happened
-            lacking[target.label] += len(table)
-            limit = target.threshold
-            filled[target.label] = pa.repeat(
-                pa.scalar("0", TEXT) if limit is None else limit - 1.0, len(table)
-            )
     if data.weight:
         weight = columns[data.weight].to_numpy(zero_copy_only=False)
         filled[data.weight] = pa.array(np.where(weight >= 0, weight, 1.0))

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from gmtctr.data.added import ADDED
 from gmtctr.data.building.added_rows import are_added
-from gmtctr.data.building.examples import RawLog, arrange, context_sources, read_log
-from gmtctr.data.building.labels import label_examples
-from gmtctr.data.dataset import TEST, Dataset, Impressions
+from gmtctr.data.building.examples import Examples, RawLog, arrange, context_sources, read_log
+from gmtctr.data.dataset import TEST, Dataset, Impressions, Log
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
@@ -37,7 +37,7 @@ def scores_of(old: Scorer, new: Run) -> np.ndarray:
     with open_reader(data.derive, data.encoding) as reader:
         raw = read_log(reader, data)
         state = _with_later_rows(old, raw)
-        table = _test_table(raw, dataset, data)
+        table = _test_table(raw, dataset, data, old.dataset)
         log, test = dataset.log, dataset.log.rows_of(TEST)
         rows: Impressions = replace(impressions_of(table, state.dataset), time=log.time[test])
         if log.page is not None and log.page_time is not None:
@@ -59,12 +59,12 @@ def _with_later_rows(old: Scorer, raw: RawLog) -> Snapshot:
     return state.grown(lambda live: [*map(live.add_rows, later)]) if later else state
 
 
-def _test_table(raw: RawLog, dataset: Dataset, data: DataSettings) -> Table:
-    """The IDs and the context of the test rows, which may be sampled negatives."""
+def _test_table(raw: RawLog, dataset: Dataset, data: DataSettings, old: Dataset) -> Table:
+    """The IDs of the test rows, which may be sampled negatives, and their context for `old`."""
     ids = {name: entities.ids for name, entities in dataset.entities.items()}
-    rows = label_examples(raw, arrange(raw, ids, data)[0], ids, data).rows
-    test = np.flatnonzero(rows.part == TEST)
-    if not np.array_equal(rows.time[test], dataset.log.time[dataset.log.rows_of(TEST)]):
+    rows = arrange(raw, ids, data)[0]
+    test = _places(rows, dataset.log)
+    if (test < 0).any():
         raise InputError(
             f"{raw.table.label} changed while the run was trained, so it cannot be compared. "
             "Retrain with another out=."
@@ -72,9 +72,23 @@ def _test_table(raw: RawLog, dataset: Dataset, data: DataSettings) -> Table:
     columns = {
         c: ids[role].take(getattr(rows, role)[test]).to_pylist() for role, c in data.roots.items()
     }
-    for name, source in context_sources(raw.table, rows, data)[0].items():
-        own, codec = raw.table.take(source[test]), dataset.codecs.context[name]
+    context = tuple(name for name in old.settings.context if name in raw.table)
+    sources = context_sources(raw.table, rows, data.model_copy(update={"context": context}))[0]
+    for name, source in sources.items():
+        own, codec = raw.table.take(source[test]), old.codecs.context[name]
         cells = codec.decode(own, name) if codec.kind == "numeric" else own.text(name)
         columns[name] = cells.tolist()
     origin = Origin("the test rows", len(test))
     return cell_table(raw.table.connection, origin, columns.items(), {}, list(columns), [])
+
+
+def _places(rows: Examples, log: Log) -> np.ndarray:
+    """Of the log's test rows among `rows`, or -1. The files may have grown during training."""
+
+    def keys(own: Examples | Log, at: np.ndarray) -> pd.MultiIndex:
+        frame = pd.DataFrame({name: getattr(own, name)[at] for name in ("time", "user", "item")})
+        return pd.MultiIndex.from_frame(frame.assign(repeat=frame.groupby([*frame]).cumcount()))
+
+    test = log.rows_of(TEST)
+    late = np.flatnonzero(rows.as_of >= log.as_of[test].min())
+    return np.r_[late, -1][keys(rows, late).get_indexer(keys(log, test))]

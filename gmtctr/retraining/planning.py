@@ -1,16 +1,48 @@
 """The job that trains a run again: its files, its split, and what it starts from."""
 
+import logging
+from typing import Any
+
 import numpy as np
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.schema import DataSettings, SplitSettings
-from gmtctr.experiments.prepare import prepare
+from gmtctr.errors import InputError
+from gmtctr.experiments.prepare import prepare, source_files, with_root
 from gmtctr.experiments.settings import Job
 from gmtctr.io.names import plain_name
+from gmtctr.live.changes import event_columns
+
+log = logging.getLogger(__name__)
 
 # Validation and the test each get a quarter of the rows that the old run has not used, and so the
 # new run trains on at least half of them. Neither gets more than a tenth of the whole log.
 _OF_UNUSED, _OF_ALL = 0.25, 0.1
+_PLANNED = ("init_from", "data.split.", "data.baseline_score", "data.categorical")
+
+
+def check_sources(data: DataSettings) -> None:
+    data = with_root(data)
+    try:
+        source_files(data)
+    except InputError as error:
+        raise InputError(
+            f"{error} Retraining reads the run's source files again. If they have moved, add "
+            "data.root=FOLDER. If the run was trained on a DataFrame, add data.path=FILE."
+        ) from None
+
+
+def chosen_settings(job: Job) -> dict[str, Any]:
+    """By dotted key, without those that a retraining sets by itself."""
+    return {key: own for key, own in job.identity("").items() if not key.startswith(_PLANNED)}
+
+
+def warn_of_new_columns(data: DataSettings, earlier: DataSettings) -> None:
+    """Added events are taken in the columns that the `earlier` run reads."""
+    read = {plain_name(name) for names in event_columns(earlier) for name in names}
+    for name in dict.fromkeys(name for names in event_columns(data) for name in names):
+        if plain_name(name) not in read:
+            log.warning(f"Warning: the old run does not read '{name}', so added events lack it.")
 
 
 def with_added(job: Job, added: str, earlier: Dataset) -> Job:
@@ -27,8 +59,8 @@ def with_added(job: Job, added: str, earlier: Dataset) -> Job:
 def times_of(data: DataSettings) -> np.ndarray:
     """Those of all the log's impressions."""
     whole = data.model_copy(update={"split": data.split.model_copy(update={"hold_out": False})})
-    log = Dataset.load(prepare(whole)).log
-    return log.time[log.is_edge]
+    rows = Dataset.load(prepare(whole)).log
+    return rows.time[rows.is_edge]
 
 
 def holding_out_newest(job: Job, unused_share: float) -> Job:

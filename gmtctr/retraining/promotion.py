@@ -8,8 +8,14 @@ from gmtctr.storage import check_writable
 from gmtctr.storage.writing import draft_of, flush
 
 
-def check_link(link: Path) -> None:
+def check_link(link: Path, out: Path) -> None:
     """Before any long work is done for it."""
+    own, run = link.absolute(), out.absolute()
+    if run.is_relative_to(own) or own.is_relative_to(run):
+        raise InputError(
+            f"out={out} and promote={link} overlap. Give the new run a folder of its own, as in "
+            "out=runs/monday promote=current."
+        )
     check_writable(link)
     if link.exists() and not link.is_symlink():
         raise InputError(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -27,7 +27,14 @@ from gmtctr.reporting.figures import FIGURES, check_metric
 from gmtctr.reporting.same_rows import paired_table
 from gmtctr.retraining.added_files import write_added
 from gmtctr.retraining.contest import own_scores, scores_of
-from gmtctr.retraining.planning import holding_out_newest, times_of, with_added
+from gmtctr.retraining.planning import (
+    check_sources,
+    chosen_settings,
+    holding_out_newest,
+    times_of,
+    warn_of_new_columns,
+    with_added,
+)
 from gmtctr.retraining.promotion import check_link, repoint
 from gmtctr.runs.calibration import ENOUGH
 from gmtctr.runs.folder import Run
@@ -40,6 +47,7 @@ from gmtctr.storage import (
     staged,
     write_json,
 )
+from gmtctr.training.checkpoint import refuse_other_job
 from gmtctr.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -73,7 +81,7 @@ class Retraining:
         check_metric(self.metric, bool(self.job.data.page))
         check_writable(self.out)
         if self.link:
-            check_link(self.link)
+            check_link(self.link, self.out)
         if not self.job.data.timed:
             raise InputError("retrain needs a run on a timed log, to tell which rows are new.")
         with _held(self.out):
@@ -86,7 +94,7 @@ class Retraining:
     @property
     def _plan(self) -> Path:
         """Holds the number of the last change that is trained on, so that a checkpoint fits."""
-        return self.out.with_name(f".{self.out.name}.retraining")
+        return self.out.parent / f".{self.out.name}.retraining"
 
     def _in_use(self) -> Path:
         return self.link.resolve() if self.link and self.link.exists() else self.run
@@ -96,9 +104,15 @@ class Retraining:
         resumes = workspace.checkpoint.exists() or workspace.scratch.exists()
         if not (resumes := resumes and self._plan.exists()):
             refuse_occupied(self.out)
+        check_sources(self.job.data)
         with closing(Scorer(self.run, events=self.events, skew=self.skew)) as old:
             last = self._last_change(old)
-            last = read_json(self._plan)["last"] if resumes else last
+            if resumes:
+                plan = read_json(self._plan)
+                check_format(plan, FORMAT_VERSION, f"{self._plan} holds a retraining's plan")
+                last = plan["last"]
+            if last:
+                warn_of_new_columns(self.job.data, old.dataset.settings)
             job = with_added(self.job, str(write_added(old, last)), old.dataset)
         used = max(used_until(own) for own in (old.dataset, Run.open(self._in_use()).dataset()))
         times = times_of(job.data)
@@ -152,6 +166,8 @@ class Retraining:
         new = Run.open(self.out)
         if not (new.has_predictions and (new.data_folder / ADDED).is_dir()):
             refuse_occupied(self.out)
+        stored = chosen_settings(Job.parse(new.config))
+        refuse_other_job(stored, chosen_settings(self.job), self.out)
         in_use = self._in_use()
         is_linked = bool(self.link and self.link.exists()) and in_use == self.out.resolve()
         if (self.out / DECISION).exists():
@@ -241,7 +257,8 @@ def _stored(path: Path) -> Retrained:
 def _held(path: Path) -> Iterator[None]:
     """Keeps other retrainings from this run or link."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    file = path.parent / f".{path.name}.lock"
+    lock = FileLock(file)
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -250,4 +267,6 @@ def _held(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(PermissionError):  # Windows deletes no file that is open
+            file.unlink(missing_ok=True)  # whoever waits for it then locks a new one
         lock.release()

@@ -92,6 +92,68 @@ def test_a_retrained_run_is_the_one_that_the_whole_files_give(week, here):
     np.testing.assert_allclose(by_hand.table[columns], result.table[columns], 0, 1e-4)
 
 
+def test_a_report_on_an_input_writes_a_page_and_warns_of_unequal_history(here):
+    shutil.copytree("monday", "<b>")
+    report = gmtctr.report(["first", "<b>"], input=TUESDAY)
+    assert report.page == Path("comparison/report.html").resolve()
+    page = report.page.read_text()
+    assert "<th>&lt;b&gt;</th>" in page
+    assert f"{report.table['auc'][1]:.4f}" in page
+    assert "first lacks 600 rows of history" in report.page.with_suffix(".md").read_text()
+    assert "lacks" not in gmtctr.report(["first", "<b>"], input=LOG[1500:]).summary
+
+
+def test_the_old_run_keeps_its_context_and_the_files_may_grow_meanwhile(week, here, monkeypatch):
+    def run_job(*arguments, run=retraining.run_job):
+        metrics = run(*arguments)
+        TUESDAY.assign(user="new").to_csv("log.csv", mode="a", header=False, index=False)
+        return metrics
+
+    monkeypatch.setattr(retraining, "run_job", run_job)
+    settings = "data.context=[surface]", "data.root=."
+    result = gmtctr.retrain(*settings, run="first", events="events.db", out="fewer")
+    assert result.table["logloss"][0] == pytest.approx(week[1].table["logloss"][0])
+
+
+def test_events_that_lack_a_target_or_an_id_or_share_a_page(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    log = LOG[:2100].drop(columns="event_id").assign(page=range(2100))
+    log["buy"] = (log["watched"] > 50).astype("Int64").where(log["click"] == 1)
+    log["bought"] = (log["time"] + 5).astype("Int64").where(log["buy"].fillna(0) == 1)
+    log[:1500].to_csv("log.csv", index=False)
+    data = {"path": "log.csv", "user": "user", "item": "item", "time": "time", "label": "click"}
+    buy = {"name": "buy", "label_time": "bought", "given": "click"}
+    gmtctr.train(*MODEL, data=data | {"targets": [buy], "page": "page"}, out="a")
+    gmtctr.update("a", log[1500:1550].assign(page="shared"))
+    gmtctr.update("a", log[1550:1600].drop(columns=["buy", "bought"]))
+    gmtctr.update("a", log[1600:])
+    pd.concat([log[:2000], log[1999:2000]]).to_csv("log.csv", index=False)  # one of them twice
+    gmtctr.retrain(run="a", out="b")
+    held = Run.open(Path("b")).dataset()
+    assert list(held.log.time // 10**6) == sorted([*log["time"], log["time"][1999]])
+    expected = log["buy"].fillna(0).to_numpy(int)[:1700]
+    expected[1550:1600] = -1
+    assert list(held.log.targets[:1700, 0]) == list(expected)
+    assert len(set(held.log.page[1500:1550])) == log["user"][1500:1550].nunique()
+    assert "50 added events have no 'buy'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "retrain run=a out=b postgresql://me:hunter2@localhost/clicks",
+        "events status postgres://me:hunter2@localhost/clicks",
+        "update run=a input=b events=jdbc:postgresql://localhost/clicks?password=hunter2",
+        "events status events=password=hunter2",
+    ],
+)
+def test_no_message_repeats_a_misplaced_password(line, capsys):
+    assert command(line) == 1
+    said = capsys.readouterr().err
+    assert "PGPASSWORD" in said
+    assert "hunter2" not in said
+
+
 def test_what_a_run_holds_can_be_replaced_and_withdrawn(here, monkeypatch, capsys):
     flipped = pd.concat([FIRST[:40], MONDAY[:40], MONDAY[450:480]])
     flipped = flipped.assign(click=1 - flipped["click"], watched=5)
@@ -132,6 +194,8 @@ def test_pruning_and_files_that_gain_the_events_lose_and_double_nothing(here, ca
     assert command("events prune events=events.db run=monday") == 0
     assert command("events status events=events.db run=monday") == 0
     assert " 600 " in capsys.readouterr().out
+    assert command("events import events=copy.db run=monday source=events.db") == 0
+    assert "the source was pruned" in capsys.readouterr().err
     assert_close(scores("current"), before)
     with pytest.raises(InputError, match="pruned for a later run"):
         gmtctr.retrain(run="first", events="events.db", out="lossy")
@@ -182,9 +246,15 @@ def test_retraining_twice_at_once_or_after_a_kill_is_safe(here, monkeypatch):
     for settings, message in [
         ({"out": "first"}, "never overwritten"),
         ({"promote": "first"}, "not a symbolic"),
+        ({"out": "."}, "never overwritten"),
+        ({"out": "current", "promote": "current"}, "overlap"),
+        ({"out": "current/x", "promote": "current"}, "overlap"),
+        ({"out": "next", "seed": 1}, r"other settings \(seed=0, not 1"),
+        ({"data": {"root": "elsewhere"}}, "If they have moved, add data.root="),
     ]:
         with pytest.raises(InputError, match=message):
             gmtctr.retrain(run="monday", events="events.db", **{"out": "x"} | settings)
+    assert not [*Path().glob(".*")]
 
 
 def test_a_journal_is_trained_on_imported_once_and_exported(here, capsys):

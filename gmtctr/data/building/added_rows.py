@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from gmtctr.data.added import KEY, WITHDRAWN, Holdings, event_hashes, files_of
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.dataset import Log
+from gmtctr.data.pages import varies_in_page
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.io.cells import TEXT, Cells, is_empty
 from gmtctr.io.chunks import in_chunks, spans, taken, where_true
@@ -94,6 +96,17 @@ def are_added(table: Table) -> np.ndarray:
     return table.positions >= sum(origin.rows for origin in table.origins if not origin.added)
 
 
+def absent_targets(table: Table, data: DataSettings) -> dict[str, np.ndarray]:
+    """By further target, the added events that came without it. They are in files of their own."""
+    files = files_of(Path(data.added), None) if data.added else []
+    held = [set(map(plain_name, pq.read_schema(file).names)) for file in files]
+    found, sources = {}, [False] * (len(table.origins) - len(files))
+    for target in data.all_targets[1:]:
+        if target.label and any(lacks := [plain_name(target.label) not in own for own in held]):
+            found[target.name] = np.array(sources + lacks)[table.origin_of(table.positions)]
+    return found
+
+
 def not_replaced(table: Table, ids: pa.Array, times: np.ndarray | None = None) -> np.ndarray:
     """Which rows of an entity table stay: all but the files' rows for an added ID and time."""
     if not (added := are_added(table)).any():
@@ -119,19 +132,51 @@ def each_event_once(table: Table, data: DataSettings) -> tuple[Table, list[str]]
     return table.take(~gone), notes
 
 
-def doubled_events(table: Table, data: DataSettings, time: np.ndarray) -> list[str]:
-    """A warning of rows in the files that look like added events, but have no ID to show it."""
+def without_twins(
+    table: Table, data: DataSettings, time: np.ndarray
+) -> tuple[Table, np.ndarray, list[str]]:
+    """Without the files' rows that have no ID, but the user, item, time and kind of an added event.
+
+    Each event takes the place of one such row. Also returns the rows' times, and notes.
+    """
     if not (data.added and data.roots and (added := are_added(table)).any()):
-        return []
-    near = added | (time >= time[added].min())
-    ends = _ends(table.take(near), data)
-    hashes, added = event_hashes(pa.array(time[near]).cast(TEXT), *ends), added[near]
-    if not (count := np.isin(hashes[~added], hashes[added]).sum()):
-        return []
-    return [
-        f"Warning: {count:,} rows of the files have the user, item and time of an added event. If "
-        f"they are those events, they count twice: give both the same '{data.event_id}'."
-    ]
+        return table, time, []
+    near = where_true(time >= time[added].min())
+    own, added = table.take(near), added[near]
+    moment = pa.array(time[near]).cast(TEXT)
+    if data.event:
+        kind = pc.utf8_lower(own.text(data.event))
+        moment = pc.binary_join_element_wise(moment, kind, pa.scalar(" ", TEXT))
+    hashes = pd.Series(event_hashes(moment, *_ends(own, data)))
+    events = hashes.map(hashes[added].value_counts()).fillna(0).to_numpy()
+    # With one ID alone, many different events share a time.
+    nameless = is_empty(own.text(data.event_id)) & (len(data.roots) == 2)
+    twins = ~added & nameless
+    twins[twins] = hashes[twins].groupby(hashes[twins]).cumcount().to_numpy() < events[twins]
+    kept, notes = np.ones(len(table), bool), []
+    kept[near[twins]] = False
+    if twins.any():
+        notes.append(
+            f"Left out {twins.sum():,} rows of the files that have no '{data.event_id}', but the "
+            "user, item and time of an added event."
+        )
+    if count := (~added & ~nameless & (events > 0)).sum():
+        notes.append(
+            f"Warning: {count:,} rows of the files have the user, item and time of an added event. "
+            f"If they are those events, they count twice: give both the same '{data.event_id}'."
+        )
+    return table.take(kept), taken(time, kept), notes
+
+
+def pages_by_user(page: np.ndarray, user: np.ndarray, column: str) -> tuple[np.ndarray, list[str]]:
+    """A server does not check the pages of events, and a wrong one must not stop all retraining."""
+    if not (shared := varies_in_page(page, user)).any():
+        return page, []
+    note = (
+        f"Warning: with the added events, {shared.sum():,} rows are on pages that several users "
+        f"share. Each user's rows there count as a page. '{column}' must name one request."
+    )
+    return np.unique(np.c_[page, user], axis=0, return_inverse=True)[1].ravel(), [note]
 
 
 def holdings_of(table: Table, log: Log, lines: Table | None, data: DataSettings) -> Holdings:

@@ -7,7 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.building.added_rows import doubled_events, each_event_once, with_added
+from gmtctr.data.building.added_rows import (
+    each_event_once,
+    pages_by_user,
+    with_added,
+    without_twins,
+)
 from gmtctr.data.building.negatives import follows_item, sample_negatives
 from gmtctr.data.codecs.categories import among
 from gmtctr.data.codecs.ids import read_training_ids
@@ -90,7 +95,8 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
     if data.time and data.timed and time is not None:
-        notes += stray_times(table, data.time, time) + doubled_events(table, data, time)
+        table, time, counts = without_twins(table, data, time)
+        notes += counts + stray_times(table, data.time, time)
     ids = {
         role: compacted(read_training_ids(table, column, data.anonymous))
         for role, column in data.roots.items()
@@ -106,7 +112,11 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     time = as_of = time if data.timed else None
     page = None
     if data.page:
-        page = read_pages(table, data.page, ids[USER].indices.to_numpy() if data.user else None)
+        user = ids[USER].indices.to_numpy() if data.user else None
+        page = read_pages(table, data.page, None if data.added else user)
+        if data.added and user is not None:
+            page, remarks = pages_by_user(page, user, data.page)
+            notes += remarks
         rows_each = 1 if data.labelled else 1 + data.negatives.per_positive
         check_page_sizes(table, data.page, page, rows_each)
         as_of = None if time is None else over_page(np.minimum, page, time)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.arrays import FieldArrays
+from gmtctr.data.building.added_rows import absent_targets
 from gmtctr.data.building.examples import Examples, RawEvents, RawLog
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED, Log, Relation
 from gmtctr.data.labels.columns import LabelColumns
@@ -59,7 +60,8 @@ def label_examples(
         labels = attributed(rows.user, rows.item, rows.time, events, data)
         part, notes = without_nameless_rows(part, (rows.user == NOBODY) | (rows.item == NOBODY))
     else:
-        labels = columns.read(raw.table.take(rows.source), rows.time)
+        table = raw.table.take(rows.source)
+        labels = columns.read(table, rows.time, absent_targets(table, data))
     if data.window or data.label_time or data.event:
         page = taken(raw.optional["page"], rows.source) if data.page else None
         is_open = still_open(data.all_targets[0], rows.time, page, deadlines(part, rows.as_of))

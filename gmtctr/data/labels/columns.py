@@ -47,13 +47,24 @@ class LabelColumns:
         first = {data.target_names[0]: codecs.label} if codecs.label else {}
         return cls(data, first | codecs.targets, codecs.label_times)
 
-    def read(self, table: Table, time: np.ndarray) -> Labels:
-        """For impressions at these times. A further target whose column is absent is OPEN."""
+    def read(
+        self, table: Table, time: np.ndarray, absent: Mapping[str, np.ndarray] | None = None
+    ) -> Labels:
+        """For impressions at these times. A further target whose column is absent is OPEN.
+
+        `absent` gives, by target, the rows that came without a column that other rows have.
+        """
         data, notes = self.data, list[str]()
         found, news = list[Target](), time
         for number, target in enumerate(data.all_targets):
             given = data.given_targets[number]
-            value = self._values(table, target, None if given is None else found[given].value)
+            earlier = None if given is None else found[given].value
+            if absent and target.name in absent:
+                value, known = np.full(len(table), OPEN, np.int8), ~absent[target.name]
+                earlier = None if earlier is None else earlier[known]
+                value[known] = self._values(table.take(known), target, earlier)
+            else:
+                value = self._values(table, target, earlier)
             if not data.has_late_labels:
                 found.append(Target(value, time))
                 continue

@@ -92,6 +92,8 @@ def targets_as_known(
             targets[log.target_time[:, k] >= deadline, k] = 0
         else:  # it arrives with the label
             targets[late, k] = 0
+        if data.added:  # an event that came without the target
+            targets[log.targets[:, k] == OPEN, k] = OPEN
     mark_open_targets(targets, log, deadline, data)
     return targets
 
