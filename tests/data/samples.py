@@ -1,10 +1,13 @@
 """A log small enough to work by hand, and ways to look at what is made of it."""
 
+import shlex
 from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
+from gmtctr.config.compose import compose_job
+from gmtctr.config.overrides import parse_overrides
 from gmtctr.data.times import SECOND
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.live.snapshot import Snapshot
@@ -33,6 +36,14 @@ def write(path, content):
         content.to_parquet(path)
     else:
         content.to_csv(path, index=False)
+
+
+def as_typed(arguments):
+    """The data settings that these arguments give in a shell."""
+    given = parse_overrides(
+        ["data.path=log.csv", "data.label=click", *shlex.split(arguments)], multirun=False
+    )
+    return compose_job({key: value for key, (value,) in given.items()}).data
 
 
 def logged(dataset, role, rows=None):

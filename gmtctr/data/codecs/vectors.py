@@ -1,6 +1,7 @@
 """Dense vectors: typed lists of numbers, or such lists as text."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,14 +17,20 @@ from gmtctr.data.codecs.brackets import OPENING
 from gmtctr.data.codecs.numbers import is_missing
 from gmtctr.data.content.columns import Pieces, Vectors, hash_vectors
 from gmtctr.errors import InputError
-from gmtctr.io.cells import LIST_MARK, PLAIN_NUMBER, TEXT, as_text, is_empty, matches
+from gmtctr.io.cells import LIST_MARK, PLAIN_NUMBER, TEXT, as_text, holds, is_empty, matches
 from gmtctr.io.table import Table
 
 MAX_LENGTH = 8192
+_EMBEDDING = 8  # numbers; a shorter list may as well be some counts, prices or sizes
 _SAMPLE = 200  # the first cells that are not empty decide the kind and the length
 # What tools print around and between the numbers, as in array([np.float32(0.5)], dtype=float32).
-_WRAPPING = rf"dtype=[\w.']+|[A-Za-z][\w.]*\(|[][(){{}},;|\"'{LIST_MARK}]"
-_NUMBERS = rf"^(?:(?:{OPENING[1:]})[^\d]*?)?[-+]?\.?\d"  # how the text of a list of numbers starts
+_OPTION = r"(?:dtype|device|grad_fn|requires_grad)=[\w.:'<>]+"
+_WRAPPING = rf"{_OPTION}|[A-Za-z][\w.]*\(|[][(){{}},;|\"'{LIST_MARK}]"
+_OPENING = rf"^(?:{OPENING[1:]}|tensor\()"
+_NUMBERS = rf"^(?:{_OPENING[1:]}[^\d]*?)?[-+]?\.?\d"  # how the text of a list of numbers starts
+_ZEROS = rf"^[^1-9]*(?:0\W+){{{_EMBEDDING - 1}}}0[^1-9]*$"
+_SPARSE = r"^(?:SparseVector)?\(\d+, ?[\[{]"  # Spark's (length, [places], [numbers])
+_OTHER_MARK = rf"\d(?:\s*[;|{LIST_MARK}]\s*|\s+)[-+]?\d"  # not a comma, between two numbers
 _PAIR = r"\([^,]*,[^,]*$|\[[^,]*,[^,]*\)$"  # a point, or a range such as pandas.cut writes
 
 
@@ -34,8 +41,11 @@ class VectorCodec:
 
     @classmethod
     def fit(cls, table: Table, column: str) -> Self:
-        if not (sample := _sample(table, column)):
-            raise InputError(f"{table.label}: column '{column}' has no vector in any row.")
+        if not (sample := first_cells(table, column, zeros=True)):
+            raise InputError(
+                f"{table.label}: column '{column}' has no vector in any row. Fill it, or take it "
+                "out of data.vectors."
+            )
         length = Counter(map(len, _parsed(pa.array(sample, TEXT)))).most_common(1)[0][0]
         if length > MAX_LENGTH:
             raise InputError(
@@ -75,40 +85,69 @@ class VectorCodec:
             if not (sound := np.isfinite(numbers)).all():
                 refuse(
                     start + at[np.searchsorted(np.cumsum(sizes), sound.argmin(), side="right")],
-                    "a vector with NaN, infinity or something that is not a number. Leave a "
-                    "missing vector empty. If it was cut short with '...', export it as Parquet.",
+                    "a vector with NaN, infinity or something that is not a number. Write a vector "
+                    "as a dense list of numbers, and leave a missing one empty. If it was cut "
+                    "short with '...', export it as Parquet.",
                 )
             if len(other := np.flatnonzero((sizes != self.length) & (sizes > 0))):
                 refuse(
                     start + at[other[0]],
                     f"a vector of {sizes[other[0]]:,} numbers, where the others have "
                     f"{self.length:,}. Give them all one length. If they are lists of categories, "
-                    "name the column in data.lists.",
+                    f"add {lists_setting(column)}.",
                 )
             # Adding 0 turns -0.0 into 0.0, which text does not always tell apart.
-            yield start + at[sizes > 0], numbers.reshape(-1, self.length) + np.float32(0)
+            rows, matrix = start + at[sizes > 0], numbers.reshape(-1, self.length) + np.float32(0)
+            if self.length >= _EMBEDDING and not (filled := matrix.any(axis=1)).all():
+                rows, matrix = rows[filled], matrix[filled]  # zeros stand in for a missing one
+            yield rows, matrix
 
 
 def holds_vectors(table: Table, column: str) -> bool:
     """Whether a column's cells are typed or bracketed lists of numbers, not all of them whole.
 
-    Lists of a few values that recur, such as shoe sizes, are categories if their lengths vary.
+    Lists of many lengths, such as shoe sizes or past prices, are categories.
     """
-    sample = _sample(table, column)
-    listed = [cell for cell in sample if LIST_MARK in cell or re.match(OPENING, cell)]
-    listed = [cell for cell in listed if re.match(_NUMBERS, cell) and not re.match(_PAIR, cell)]
-    if 2 * len(listed) <= len(sample):
-        return False
+    sample = first_cells(table, column)
+    listed = [cell for cell in sample if LIST_MARK in cell or re.match(_OPENING, cell)]
+    length, fractions = _shape([cell for cell in listed if not re.match(_PAIR, cell)], len(sample))
+    return length > 1 and fractions
+
+
+def may_be_vectors(cells: list[str], whole: bool = False) -> bool:
+    """Whether cells are long lists of numbers, in any form that a named column may have.
+
+    Unless `whole` numbers will do, some must have fractions.
+    """
+    length, fractions = _shape(cells, len(cells))
+    return length >= _EMBEDDING and (fractions or whole)
+
+
+def _shape(cells: list[str], total: int) -> tuple[int, bool]:
+    """The usual length of the lists of numbers, or 0 if there is none; and if they have fractions.
+
+    They must be most of `total` cells. Long lists of two lengths are two models' embeddings.
+    """
+    if 2 * len(listed := [cell for cell in cells if re.match(_NUMBERS, cell)]) <= total:
+        return 0, False
     lists = _parsed(pa.array(listed, TEXT))
     numbers = lists.flatten().to_numpy(zero_copy_only=False)
     sound = numbers[np.isfinite(numbers)]
     length, count = Counter(map(len, lists)).most_common(1)[0]
-    regular = count >= 0.8 * len(listed) or len(np.unique(sound)) > max(len(sound) / 2, 100)
-    return bool(length > 1 and regular and 2 * len(sound) > len(numbers) and (sound % 1).any())
+    regular = count >= (0.8 if length < _EMBEDDING else 0.5) * len(listed)
+    return length if regular and 2 * len(sound) > len(numbers) else 0, bool((sound % 1).any())
 
 
-def _sample(table: Table, column: str) -> list[str]:
-    """The text of the first cells that are not empty. Rows that were added live have no say."""
+def lists_setting(column: str) -> str:
+    """The argument that has a column read as lists of categories."""
+    return shlex.quote(f"data.lists.{column}=|")
+
+
+def first_cells(table: Table, column: str, zeros: bool = False) -> list[str]:
+    """The text of the first cells that are not empty. Rows that were added live have no say.
+
+    Without `zeros`, long lists that have nothing else count as empty.
+    """
 
     def filled() -> Iterator[str]:
         left = sum(origin.rows for origin in table.origins if not origin.added)
@@ -118,7 +157,10 @@ def _sample(table: Table, column: str) -> list[str]:
             rows = np.flatnonzero(cells.viewed(_may_have_value))
             for start in range(0, len(rows), _SAMPLE):
                 text = cells.take(rows[start : start + _SAMPLE]).viewed(_text)
-                yield from text.filter(~is_missing(text) & ~matches(text, r"^\W*$")).to_pylist()
+                empty = is_missing(text) | matches(text, r"^\W*$")
+                if not zeros:
+                    empty |= matches(text, _ZEROS)
+                yield from text.filter(~empty).to_pylist()
 
     return list(islice(filled(), _SAMPLE))
 
@@ -140,10 +182,19 @@ def _text(cells: pa.Array) -> pa.Array:
     return as_text(pa.ListArray.from_arrays(cells.offsets, values))
 
 
+def _with_decimal_points(text: pa.Array) -> pa.Array:
+    """Where another mark separates the numbers, as in `0,5;0,25`, a comma is a decimal mark."""
+    commas = ~holds(pc.match_substring(text, "."))
+    if commas.any() and (commas := commas & matches(text, _OTHER_MARK)).any():
+        return pc.if_else(commas, pc.replace_substring_regex(text, r"(\d),(\d)", r"\1.\2"), text)
+    return text
+
+
 def _parsed(cells: pa.Array) -> pa.Array:
     """Lists of float32, in which whatever is not a number is null. A missing vector is empty."""
     if not (pa.types.is_list(cells.type) and pa.types.is_floating(cells.type.value_type)):
-        text = _text(cells)
+        text = _with_decimal_points(_text(cells))
+        text = pc.if_else(matches(text, _SPARSE), "sparse", text)
         text = pc.replace_substring_regex(pc.if_else(is_missing(text), "", text), _WRAPPING, " ")
         text = pc.ascii_trim_whitespace(text)
         words = pc.ascii_split_whitespace(pc.if_else(is_empty(text), None, text))

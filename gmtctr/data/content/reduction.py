@@ -24,6 +24,7 @@ _ROWS, _NUMBERS, _CHARACTERS = 20_000, 2**24, 2**22
 _NGRAMS = 2**15  # the most frequent are kept
 _PIECE = 2**19  # characters that are counted at a time
 _LONGEST = 4.0  # a reduced vector is shortened to this length; the mean square of them all is 1
+_OUTLIER = 10  # times the median distance from the median vector
 _ROUNDS, _SPARE = 5, 16  # of subspace iteration, and the further axes that it carries
 
 
@@ -65,7 +66,7 @@ class Reduction:
     @classmethod
     def _of_vectors(cls, matrix: np.ndarray, width: int) -> Self:
         length = matrix.shape[1]
-        centre, axes = _principal_axes(matrix.astype(np.float64), width)
+        centre, axes = _principal_axes(_without_outliers(matrix), width)
         return cls(np.arange(length), np.ones(length), centre, axes)
 
     @classmethod
@@ -126,6 +127,16 @@ def _pieces(texts: list[str]) -> Iterator[list[str]]:
     piece = np.cumsum(list(map(len, texts))) // _PIECE
     for start, end in pairwise([0, *(np.flatnonzero(np.diff(piece)) + 1), len(texts)]):
         yield texts[start:end]
+
+
+def _without_outliers(matrix: np.ndarray) -> np.ndarray:
+    """Draws far vectors in, since one filled with -9999 would shrink all the others to nothing."""
+    middle = np.median(matrix, axis=0).astype(np.float64)
+    offsets = matrix - middle
+    distance = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+    if distance.any():
+        offsets /= np.maximum(distance / (_OUTLIER * np.median(distance[distance > 0])), 1)[:, None]
+    return np.add(offsets, middle, out=offsets)
 
 
 def _principal_axes(matrix: Any, width: int) -> tuple[np.ndarray, np.ndarray]:

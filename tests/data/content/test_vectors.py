@@ -14,7 +14,7 @@ from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.schema import DataSettings
 from gmtctr.io import chunks, table
 from gmtctr.io.frames import frame_table
-from tests.data.samples import DAY, START, day, ten_rows
+from tests.data.samples import DAY, START, as_typed, day, ten_rows
 
 DATA = DataSettings(path="", label="click")
 NAMED = DataSettings(path="", label="click", vectors=["x"])
@@ -40,6 +40,7 @@ def check(rows, data=DATA):
         lambda line: str(np.array(line)),
         lambda line: repr(np.array(line, np.float32)),
         lambda line: str(list(np.array(line, np.float32))),
+        lambda line: f"tensor({line}, device='cuda:0')",
         lambda line: "{" + ",".join(map(str, line)) + "}",
     ],
 )
@@ -63,6 +64,19 @@ def test_a_named_column_needs_no_brackets(column, mark):
     check(column(*(mark.join(map(str, line)) for line in LISTS), ""), NAMED)
 
 
+@pytest.mark.parametrize("mark", [";", "; ", "|", " "])
+def test_decimal_commas(column, mark):
+    check(column(*(mark.join(map(str, line)).replace(".", ",") for line in LISTS), ""), NAMED)
+
+
+def test_a_long_vector_of_zeros_is_missing_even_if_the_file_starts_with_many(column):
+    rows = column(*np.r_[np.zeros((300, 8)), np.eye(8) / 2])
+    found = fit_field(rows, "x", DATA).decode(rows, "x")
+    assert found.present.tolist() == [False] * 300 + [True] * 8
+    short = column([0, 0, 0], [1, 0, 2])
+    assert fit_field(short, "x", NAMED).decode(short, "x").present.all()
+
+
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [
@@ -70,6 +84,8 @@ def test_a_named_column_needs_no_brackets(column, mark):
         ([[1.0, 2.0], [3.0, 4.0]], "list"),
         ([["a", "1.5"], ["b", "2.5"]], "list"),
         ([[7.5, 8.0], [9.0], [7.0, 7.5, 8.0]], "list"),
+        ([np.arange(2 + k % 20) + k / 101 for k in range(100)], "list"),
+        (["(16,[0,9],[0.5,0.25])", "(16,[1,3],[0.5,0.75])"], "list"),
         (["0.5|0.25", "0.75|1"], "list"),
         (["(0.5, 1.5]", "[1.5, 2.5)"], "categorical"),
     ],
@@ -85,6 +101,7 @@ def test_what_is_no_vector_unless_it_is_named(column, cells, kind):
         ([0.5, float("nan"), 1.5], "a vector with NaN"),
         ([None, None, None], "a vector with NaN"),
         ([0.5, 1e60, 1.5], "a vector with NaN, infinity"),
+        ("(3,[0],[0.5])", "a vector with .* dense list"),
         ("[0.5 ... 1.5]", "a vector with .* cut short"),
     ],
 )
@@ -129,6 +146,24 @@ def test_the_components_are_those_of_a_singular_value_decomposition():
     wider = Reduction.fit(column, np.arange(301) < 150, 40)
     turned = wider(column)[:-1] @ wider.change_to(reduction) - found[:-1]
     np.testing.assert_allclose(turned - turned.mean(axis=0), 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("far", [-9999, 1e30])
+def test_one_far_vector_leaves_the_others_their_components(far):
+    matrix = np.random.default_rng(0).normal(size=(300, 16))
+    column = Vectors.of([*matrix.tolist(), [far] * 16])
+    found = Reduction.fit(column, np.ones(301, bool), 16)(column)[:-1]
+    assert found.shape[1] == 16
+    assert (found**2).sum(axis=1).mean() > 0.7
+
+
+def test_two_models_embeddings_are_refused_with_a_remedy_that_works(load):
+    files = {"i.parquet": items([np.arange(length) / 7 for length in (8, 16, 8, 16)])}
+    with pytest.raises(InputError, match="Give them all one length") as refusal:
+        load(files=files, items="i.parquet")
+    lists = as_typed(str(refusal.value).rpartition(" add ")[2].removesuffix(".")).lists
+    fields = load(files=files, items="i.parquet", lists=lists).entities["item"].encoders.fields
+    assert fields[1].kind == "list"
 
 
 def test_only_items_of_training_rows_are_fitted_on(load):
