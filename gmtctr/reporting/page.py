@@ -1,5 +1,6 @@
 """Fills the HTML templates. A page has no script and asks the network for nothing."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,11 @@ from gmtctr.reporting.setting import setting_of
 from gmtctr.reporting.text import duration, figure
 from gmtctr.reporting.verdicts import limits, verdict
 
+# A terminal's escapes, other control characters, and the marks that reverse all text after them.
+_CONTROLS = re.compile(
+    r"\x1b\[[0-9;]*[A-Za-z]|[\0-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+)
+
 
 def render(template: str, **values: Any) -> str:
     environment = Environment(
@@ -28,7 +34,7 @@ def render(template: str, **values: Any) -> str:
     environment.filters |= {"figure": figure, "duration": duration}
     environment.globals["FIGURES"] = FIGURES
     environment.tests["known"] = pd.notna
-    return environment.get_template(template).render(**values)
+    return _CONTROLS.sub("", environment.get_template(template).render(**values))
 
 
 def report_page(

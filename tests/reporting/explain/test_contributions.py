@@ -197,6 +197,8 @@ def test_titles_stand_beside_ids_and_stay_text(run_of, tmp_path, capsys):
     assert f"item {item} ({HOSTILE}\\x1b[2J {item})" in printed
     assert f"{item} · &lt;script&gt;" in page
     assert "<script" not in page
+    assert "\x1b" not in page
+    assert "[2J" not in page
     assert "joined to" not in page
     assert "The item&#39;s tags" in page
 
