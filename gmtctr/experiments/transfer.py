@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from gmtctr.data.codecs.texts import TextCodec
 from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
@@ -33,8 +34,11 @@ def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> N
     for was, now in zip_longest(old, new, fillvalue="nothing"):
         if was != now:
             raise InputError(f"{source} has {was} where this data has {now}. Describe them alike.")
-    if earlier.settings.text_model != dataset.settings.text_model:
-        raise InputError(f"{source} has another data.text_model. Leave it as it was.")
+    if _text_revisions(earlier) != _text_revisions(dataset):
+        raise InputError(
+            f"{source} read its text with another data.text_model, or another revision of it. "
+            "Give the same model, or train without init_from."
+        )
     if data_key != run.data_key:
         _check_held_out(earlier, dataset, source)
     codes, turns = {}, {}
@@ -79,6 +83,13 @@ def _fitted(dataset: Dataset) -> dict[str, tuple[Field, pa.Table]]:
         for encoders in owners
         for field, fitted in zip(encoders.fields, encoders.fitted, strict=True)
     }
+
+
+def _text_revisions(dataset: Dataset) -> set[str | None]:
+    """A model's folder may have moved, and its name may now stand for other weights."""
+    owners = (dataset.codecs.context, *dataset.codecs.features.values())
+    texts = (codec for own in owners for codec in own.values() if isinstance(codec, TextCodec))
+    return {codec.model.revision if codec.model else None for codec in texts}
 
 
 def _drift(old: pa.Table, new: pa.Table) -> float:

@@ -9,8 +9,10 @@ import numpy as np
 from scipy.special import rel_entr
 
 from gmtctr.data.dataset import NOBODY, OPEN, PARTS, TEST, TRAIN, VALID, Dataset
+from gmtctr.inspection.content import unnamed_content
 from gmtctr.inspection.leaks import relation_strengths, strengths
 from gmtctr.inspection.repeats import find_echo
+from gmtctr.io.cells import matches, shown
 from gmtctr.io.chunks import in_chunks, occurrences, taken
 from gmtctr.io.names import plain_name
 
@@ -18,20 +20,22 @@ _DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
 _BEYOND_CHANCE = 16  # a G statistic, which is about the square of a number of standard errors
 # An ID dominates with this share of the rows, this many rows, and this many times the others' mean.
 _DOMINANT_SHARE, _DOMINANT_ROWS, _DOMINANT_RATIO = 0.2, 50, 10
+_STRAYS = 2  # rows of totals or units in one table
+_TOTAL = (
+    r"(?i)^\PL*(?:(?:grand|sub)?\W?(?:totals?|totale|totaal|sum|summe|gesamt|average|mean)"
+    r"|итого|всего|合计|合計|总计|總計|총계|합계)\PL*$"
+)
 
 
 def audit(dataset: Dataset) -> list[str]:
     """Notes, with the warnings last."""
     if not dataset.settings.split.hold_out:  # the other notes set the parts against each other
-        return [*_undated_tables(dataset), *_placeholders(dataset), *_leaks(dataset)]
-    return [
-        *_newcomers(dataset),
-        *_undated_tables(dataset),
-        *_unversioned_rows(dataset),
-        *sorted(_rates(dataset), key=lambda note: note.startswith("Warning")),
-        *_placeholders(dataset),
-        *_leaks(dataset),
-    ]
+        notes = _undated_tables(dataset)
+    else:
+        notes = [*_newcomers(dataset), *_undated_tables(dataset), *_unversioned_rows(dataset)]
+        notes += _rates(dataset)
+    notes += [*_placeholders(dataset), *_totals(dataset), *unnamed_content(dataset)]
+    return sorted([*notes, *_leaks(dataset)], key=lambda note: note.startswith("Warning"))
 
 
 def _shares(dataset: Dataset, holds: np.ndarray, parts: Sequence[int]) -> str:
@@ -121,6 +125,29 @@ def _placeholders(dataset: Dataset) -> list[str]:
         f"particular, add {remedy}."
         for role, name, share in found
     ]
+
+
+def _totals(dataset: Dataset) -> Iterator[str]:
+    """IDs that nothing refers to, and that are named like a total or are words among numbers."""
+    data = dataset.settings
+    for name in data.tables:
+        ids = dataset.entities[name].ids
+        odd = ~matches(ids, r"^[^\pL]*$")
+        if odd.sum() > _STRAYS or len(ids) < 10 * _STRAYS:
+            odd = matches(ids, _TOTAL)
+        if not odd.any():
+            continue
+        uses = [getattr(dataset.log, name)] if name in data.roots else []
+        for edges in dataset.relations:
+            uses += [edges.target] * (edges.types[1] == name)
+            uses += [edges.source] * (edges.types[0] == name and not edges.column)
+        for nodes in uses:
+            odd = odd & (occurrences(nodes, len(ids), nodes != NOBODY) == 0)
+        for raw in ids.filter(odd)[:_STRAYS].to_pylist():
+            yield (
+                f"Warning: {data.key_of(name)} has the ID {shown(raw)}, which no other file has. "
+                "If that is a row of totals or units, delete it."
+            )
 
 
 def _echoes(dataset: Dataset) -> Iterator[str]:

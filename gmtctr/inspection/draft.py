@@ -43,6 +43,12 @@ class Draft:
             self.values[key] = value
             self.comment(key, comment)
 
+    def name_vectors(self, columns: Iterable[str]) -> None:
+        named = self.settings().vectors
+        if new := [column for column in dict.fromkeys(columns) if column not in named]:
+            self.values["vectors"] = [*named, *new]
+            self.comments["vectors"] = ["Guessed: lists of numbers of one length."]
+
     def comment(self, key: str, text: str) -> None:
         self.comments.setdefault(key, []).append(text)
 

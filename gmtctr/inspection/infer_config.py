@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import KIND_KEYS, DataSettings
@@ -37,15 +38,22 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
     stand_ins: dict[str, Any] = {"label": "?"}
     if draft.values.keys() & {"event", "impression", "positive"}:
         stand_ins = {"event": "?", "impression": ["?i"], "positive": ["?p"]}
-    stand_ins |= {"user": "?u", "item": "?i", "time": "?"}
+    stand_ins |= {"user": "?u", "item": "?i", "time": "?", "text": ["?t"]}
     data = DataSettings.parse(stand_ins | draft.values, "data")
     root, home = Path(draft.values.pop("root", None) or ".").expanduser(), out.absolute().parent
     if data.simulate:
         root = home = simulated_files(data.simulate, data.seed).absolute()
     _move_paths(draft.values, lambda path: str((root / Path(path).expanduser()).absolute()))
+    if data.text_model and (model := TextModel.folder_of(data.text_model, str(root))):
+        draft.values["text_model"] = str(model)  # the config may be read from any folder
     with open_reader(data.derive, data.encoding) as reader:
+        text_model = draft.values.pop("text_model", None)  # until a column of text is found
         log = profile_log(reader, draft)
         profile_tables(reader, draft, log, _side_files(tables, root, draft.settings()))
+        if text_model and draft.values.get("text"):
+            draft.values["text_model"] = text_model
+        elif text_model:
+            draft.questions.append("Which column has text? Add text: [COLUMN] and text_model.")
         _weigh_columns(reader, draft, given)
     _ask(draft)
 
@@ -99,6 +107,8 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
                 draft.comment("context", f"Left out {name}: it {strength.suspicion}.")
             else:
                 after.append(name)
+        elif strength.field.is_text:  # a title may well tell clicks, and is not counted from them
+            continue
         elif owner != "context" and strength.suspicion and not _lists_features(given, owner):
             values[f"{owner}s"]["features"].remove(name)
             draft.comment(f"{owner}s", f"Left out {name}: it {strength.suspicion}.")
@@ -136,8 +146,8 @@ def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
     codes = [name for name in codes if not type_suffix(name)]
     draft.guess("numeric", [name for name in dict.fromkeys(numeric) if name not in codes], comment)
     draft.guess("categorical", codes, "Guessed from their names: numbers that are codes.")
-    vectors = (f.name for f in fields if f.kind == "vector" and not f.is_text and f.name in read)
-    draft.guess("vectors", list(dict.fromkeys(vectors)), "Guessed: lists of numbers of one length.")
+    vectors = (f.name for f in fields if f.kind == "vector" and f.name in read)
+    draft.name_vectors(name for name in vectors if not data.declared_kind(name))
 
 
 def _features(data: DataSettings) -> set[str]:

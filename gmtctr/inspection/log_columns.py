@@ -11,7 +11,7 @@ from gmtctr.data.schema import ITEM, KIND_KEYS, USER, DataSettings
 from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
-from gmtctr.inspection.content import holds_text, without_vectors
+from gmtctr.inspection.content import holds_text, looks_like_vectors, without_vectors
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.events import guess_events
 from gmtctr.inspection.labels import guess_label, guess_label_times
@@ -118,10 +118,11 @@ def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
     after = {c for c in unused if roles.mentions(c, signs) and not roles.is_id(c)}
     # A column that no guess could use is not read, so that nothing in it can stop `init`.
     open_to = [c for c in unused if ("outcomes" if c in after else "context") not in draft.values]
+    given = draft.settings()
     columns, reasons = usable_columns(log, open_to, hidden, draft)
     data = draft.settings()
     for column in [c for c in columns if c in after]:  # no outcome is text or a vector
-        if data.declared_kind(column) == "vector":
+        if given.declared_kind(column) == "vector":
             after.remove(column)
         elif is_vector(log, column, data):
             columns.remove(column)
@@ -153,6 +154,8 @@ def usable_columns(
             mark = _list_mark(table, column, given)
             marks |= {column: mark} if mark else {}
             data = given.model_copy(update={"lists": {column: mark}}) if mark else given
+            if not mark and looks_like_vectors(table, column):
+                data = given.model_copy(update={"vectors": (column,)})
             try:
                 reason = _flaw(table, column, data)
             except InputError as error:
@@ -160,6 +163,8 @@ def usable_columns(
                 question = f"Is '{column}' needed? It is left out. {error} Then run init again."
                 draft.questions.append(question)
             reasons |= {column: reason} if reason else {}
+            if data.vectors != given.vectors and not reason:
+                draft.name_vectors([column])
     if marks:
         draft.values["lists"] = (draft.values.get("lists") or {}) | marks
     return [column for column in columns if column not in reasons], reasons

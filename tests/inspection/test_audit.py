@@ -37,6 +37,24 @@ def test_columns_that_follow_the_click_are_caught_and_honest_ones_are_not(load):
     assert measured["top"] == pytest.approx(auc(click[:2400], honest["top"][:2400]), abs=0.005)
 
 
+@pytest.mark.parametrize(
+    ("prefix", "last", "shown", "expected"),
+    [
+        ("i", "Grand Total:", False, True),
+        ("i", "合计", False, True),
+        ("", "Yhteensä", False, True),
+        ("i", "Total", True, False),
+        ("i", "totally_new", False, False),
+    ],
+)
+def test_a_row_of_totals_in_a_table(load, prefix, last, shown, expected):
+    rows = planted(200).assign(item=lambda rows: prefix + rows.item.str[1:])
+    rows.loc[0, "item"] = last if shown else rows.item[0]
+    items = pd.DataFrame({"item": [*(f"{prefix}{k}" for k in range(30)), last], "shelf": "a"})
+    found = warnings(load(rows, files={"i.csv": items}, items="i.csv"))
+    assert any(f"data.items has the ID '{last}'" in note for note in found) == expected
+
+
 def test_a_total_over_the_log_is_caught_and_a_name_for_the_item_is_not(load):
     rows = planted(3000)
     items = rows.groupby("item").click.mean().round().rename("hot").reset_index()

@@ -6,6 +6,7 @@ import pytest
 
 from gmtctr.inspection.content import holds_text
 from gmtctr.io.settings import FileSettings
+from tests.data.samples import as_typed
 from tests.logs import planted
 
 RANDOM = np.random.default_rng(0)
@@ -63,3 +64,43 @@ def test_the_audit_warns_of_a_review_in_the_context(load):
     (warning,) = (note for note in notes if "context column" in note)
     assert "'review' alone predicts the label with AUC 1.00" in warning
     assert "take it out of data.context" in warning
+
+
+def catalogue():
+    """Vectors in the forms that training does not recognise, a title, and plain categories."""
+    matrix = np.random.default_rng(0).normal(size=(40, 8)).round(4)
+    items = pd.DataFrame({"item": [f"i{k}" for k in range(40)], "title": phrases(40, 5)})
+    items["piped"] = ["|".join(map(str, line)) for line in matrix]
+    items["spaced:float_seq"] = [" ".join(map(str, line)) for line in matrix]
+    items["embedding"] = list((40 * matrix).astype("i1"))
+    items["tags"] = list((20 * abs(matrix)).astype(int))
+    return items.assign(shelf=phrases(4, 2) * 10)
+
+
+def test_init_names_the_vectors_that_training_would_not_recognise(init):
+    rows = planted()
+    session = [",".join(map(str, line)) for line in RANDOM.random((len(rows), 8))]
+    rows = rows.assign(session=session, comment_vector=session)
+    data = init(rows, {"items.parquet": catalogue()}, items="items.parquet")
+    assert set(data.vectors) == {"session", "piped", "spaced:float_seq", "embedding"}
+    assert "comment_vector" not in (*data.context, *data.outcomes)
+
+
+def test_content_that_is_read_as_categories_is_pointed_out_until_it_is_named(load):
+    def notes(**named):
+        rows, files = planted().assign(query=phrases(1500, 3)), {"i.parquet": catalogue()}
+        found = load(rows, files=files, items="i.parquet", context=["query", "surface"], **named)
+        return {
+            note.split("'")[1]: note
+            for note in found.notes
+            if "data.text" in note or "data.vectors" in note
+        }
+
+    found = notes()
+    assert set(found) == {"query", "title", "piped", "spaced:float_seq", "embedding"}
+    remedies = [found["title"].split(" add ")[1], found["piped"].split(" add ")[2]]
+    remedies += [found["spaced:float_seq"].split(" add ")[2], found["embedding"].split(" add ")[1]]
+    data = as_typed(" ".join(own.removesuffix(". If not,").removesuffix(".") for own in remedies))
+    assert set(notes(**data.model_dump(include={"text", "vectors", "lists", "categorical"}))) == {
+        "query"
+    }

@@ -28,12 +28,20 @@ class TextModel:
     name: str  # on the Hugging Face Hub, or an absolute folder
     revision: str  # the Hub's commit, or a digest of the folder's files
 
+    @staticmethod
+    def folder_of(name: str, root: str | None) -> Path | None:
+        folders = (Path(base).expanduser() / Path(name).expanduser() for base in (root or ".", "."))
+        return next((folder.resolve() for folder in folders if folder.is_dir()), None)
+
     @classmethod
     def find(cls, name: str, root: str | None) -> Self:
         """A folder, under `root` or the current one; or else the Hub's latest revision."""
-        for base in (root or ".", "."):
-            if (folder := Path(base).expanduser() / Path(name).expanduser()).is_dir():
-                return cls(str(folder.resolve()), _digest(folder))
+        if folder := cls.folder_of(name, root):
+            return cls(str(folder), _digest(folder))
+        if Path(name).is_absolute() or name.startswith((".", "~")):
+            raise InputError(
+                f"data.text_model: there is no folder {name}. Give the model's folder."
+            )
         with needs_extra("text", "data.text_model"):
             from huggingface_hub import hf_hub_download
         with _naming_failure(name):
@@ -86,7 +94,7 @@ def _loaded(model: TextModel) -> Any:
     if is_folder and not (folder.is_dir() and _digest(folder) == model.revision):
         raise InputError(
             f"{folder} no longer holds the text model that this data was prepared with. "
-            "Put that model back, or train again."
+            "Put that model back, or a symbolic link to it, or train again."
         )
     with needs_extra("text", "data.text_model"):
         from sentence_transformers import SentenceTransformer

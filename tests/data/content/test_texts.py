@@ -99,6 +99,8 @@ def test_bad_text_and_bad_settings(load, tmp_path):
         load(text_model=MINI)
     with pytest.raises(InputError, match=r"has no modules.json"):
         load(ten_rows(q="a"), context=["q"], text=["q"], text_model=str(tmp_path))
+    with pytest.raises(InputError, match=r"there is no folder .*gone"):
+        load(ten_rows(q="a"), context=["q"], text=["q"], text_model=str(tmp_path / "gone"))
     with pytest.raises(InputError, match=r"data.text_model=no/such/folder cannot be loaded"):
         load(ten_rows(q="a"), context=["q"], text=["q"], text_model="no/such/folder")
 
@@ -160,6 +162,30 @@ def test_known_items_are_scored_without_the_model(fake, tmp_path, monkeypatch):
         np.testing.assert_array_equal(predictor.score(rows), scores)
         with pytest.raises(InputError, match="needs the 'text' extra"):
             predictor.add_entities("item", items[:1])
+
+
+def test_a_models_folder_may_move_but_not_change(fake, tmp_path):
+    folder, _ = fake
+    items = pd.DataFrame({"item": [f"i{k}" for k in range(22)]})
+    items["title"] = [f"{'ae'[k % 2] * 3} {k} a title" for k in range(22)]
+    items.to_csv(tmp_path / "items.csv", index=False)
+    planted(400).to_csv(tmp_path / "log.csv", index=False)
+    config, quick = tmp_path / "conf/my.yaml", ["model=lr", "trainer.max_steps=2"]
+    gmtctr.init(root=tmp_path, path="log.csv", items="items.csv", text_model="model", out=config)
+    gmtctr.train(*quick, f"data={config}", out=tmp_path / "run")
+
+    moved = folder.rename(tmp_path / "moved")
+    text_model._loaded.cache_clear()
+    with gmtctr.Predictor(tmp_path / "run") as predictor:
+        with pytest.raises(InputError, match="or a symbolic link to it"):
+            predictor.add_entities("item", items[:1].assign(title="new"))
+        folder.symlink_to(moved)
+        predictor.add_entities("item", items[:1].assign(title="new"))
+    again = [*quick, f"data={config}", f"init_from={tmp_path / 'run'}"]
+    gmtctr.train(*again, f"data.text_model={moved}", out=tmp_path / "same")
+    (moved / "weights").write_text("tuned")
+    with pytest.raises(InputError, match="another revision"):
+        gmtctr.train(*again, out=tmp_path / "other")
 
 
 def test_minilm_knows_what_words_mean():
