@@ -5,6 +5,7 @@ import torch
 
 from gmtctr.batches.batch import Neighbourhoods, Reads, TypedNodes
 from gmtctr.batches.gather import IdDropout, gather
+from gmtctr.batches.packing import Packer
 from gmtctr.data.dataset import Dataset
 from gmtctr.features.masks import MaskBuilder
 from gmtctr.features.node_features import NodeFeatures
@@ -23,6 +24,7 @@ class NeighbourhoodLoader:
         self._entities = [dataset.entities[name] for name in graph.types]
         self._sample = Sampler(graph, recipe, dataset)
         self._first_states = first_states(dataset, graph.types)
+        self._pack = Packer(graph.nodes.type, self._first_states)
         self._masks = MaskBuilder(graph, reads.masks, recipe.similarity, dataset)
         self._mask_count = len(reads.masks)
         self._features = NodeFeatures(dataset, graph, reads.node_features)
@@ -33,37 +35,27 @@ class NeighbourhoodLoader:
         found = self._sample(roots)
         masks = 4 * self._mask_count * found.link.size
         check_memory(masks, "The masks of one batch", "Lower graph.neighbours.")
-        real = found.node >= 0
-        node, offsets = found.node[real], np.r_[0, np.cumsum(found.size)]
-        kind = self._nodes.type[node]
-        order = np.argsort(kind, kind="stable")
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        features = self._features(roots, found, context, np.flatnonzero(real)[order])
-
         states = self._states_at(found.node, roots.time)
-        distinct, index = np.unique(states[real], return_inverse=True)
-        firsts = np.searchsorted(distinct, self._first_states)
-        bounds = np.searchsorted(kind[order], np.arange(len(self._entities) + 1))
-        types = []
+        packed = self._pack(found, states)
+        features = self._features(roots, found, context, packed.source)
+
+        types, bounds, firsts = [], packed.bounds.tolist(), packed.distinct_bounds.tolist()
         for t, entities in enumerate(self._entities):
-            own = slice(bounds[t], bounds[t + 1])
-            rows = distinct[firsts[t] : firsts[t + 1]] - self._first_states[t]
-            at_roots = index[offsets[:-1] + t] if t < 2 else index[:0]
+            own, rows = slice(bounds[t], bounds[t + 1]), packed.distinct[firsts[t] : firsts[t + 1]]
             types.append(
                 TypedNodes(
                     gather([(entities.values, rows)], self.fields[t], dropout),
-                    torch.from_numpy(index[order[own]] - firsts[t]),
-                    torch.from_numpy(at_roots - firsts[t]),
+                    torch.from_numpy(packed.index[own]),
+                    torch.from_numpy(packed.root_index[t] if t < 2 else packed.index[:0]),
                     torch.from_numpy(features[own]),
                 )
             )
         return Neighbourhoods(
-            offsets=torch.from_numpy(offsets),
-            row=torch.from_numpy(np.repeat(np.arange(len(real)), found.size)),
-            side=torch.from_numpy(found.side[real]).long(),
+            offsets=torch.from_numpy(packed.offsets),
+            row=torch.from_numpy(packed.row),
+            side=torch.from_numpy(packed.side),
             types=tuple(types),
-            place=torch.from_numpy(place),
+            place=torch.from_numpy(packed.place),
             masks=torch.from_numpy(self._masks(found, roots.horizon, states)),
             links=torch.from_numpy(found.link),
         )

@@ -20,7 +20,7 @@ def page_keys(table: Impressions, rows: np.ndarray) -> tuple[np.ndarray, ...]:
 def page_offsets(*keys: np.ndarray) -> np.ndarray:
     """Where each run of rows with equal keys starts, and then the number of rows."""
     changes = np.any([key[1:] != key[:-1] for key in keys], axis=0)
-    return np.flatnonzero(np.r_[True, changes, True][: len(keys[0]) + 1])
+    return np.flatnonzero(np.concatenate([[True], changes, [True]])[: len(keys[0]) + 1])
 
 
 class Pages(NamedTuple):

@@ -25,6 +25,7 @@ from gmtctr.graph.store.history import (
 from gmtctr.registry import Registry
 
 WINDOW = 200  # so many of a node's latest impressions are read one by one; running sums cover all
+_RECENT = 2048  # slots of the table in which twins are looked for; a collision only loses a twin
 
 
 class Source(NamedTuple):
@@ -57,6 +58,8 @@ class Block:
     A row block is called as `fill(subjects, out, ...)`, and a node block as
     `fill(subjects, drawn, out, ...)`, where `out` has a line of zeros for each subject. The first
     column of each group is passed under the group's name, so a kernel knows no order of columns.
+
+    A kernel may spare work by copying from a subject's twin (see `Subjects`). It need not.
     """
 
     def __init__(self, fill: Callable[..., None], **groups: list[str]) -> None:
@@ -100,7 +103,11 @@ class Layout:
 
 
 class Subjects(NamedTuple):
-    """The nodes that a block describes, each as of one row of the batch."""
+    """The nodes that a block describes, each as of one row of the batch.
+
+    A subject's *twin* is an earlier subject with the same node, time and horizon, which is a root
+    if this one is. The rest of their rows may differ. A page's user has a twin in the row above.
+    """
 
     history: History
     roots: Roots  # per row, as is the context
@@ -112,6 +119,7 @@ class Subjects(NamedTuple):
     end: np.ndarray
     arrival_start: np.ndarray  # as in `Seen`, which `seen_of` gives
     arrival_end: np.ndarray
+    twin: np.ndarray  # or -1
 
 
 class Drawn(NamedTuple):
@@ -125,10 +133,18 @@ def subjects_of(
     history: History, roots: Roots, context: Context, nodes: np.ndarray, places: np.ndarray
 ) -> Subjects:
     """The subjects at `places`, which are flat indices into the (rows, slots) of `nodes`."""
-    node, (row, slot) = nodes.take(places).astype(np.int64), np.divmod(places, nodes.shape[1])
-    subjects = Subjects(history, roots, context, row, slot, node, *np.empty((4, len(row)), int))
+    subjects = Subjects(history, roots, context, *np.empty((8, len(places)), np.int64))
+    subjects.node[:] = nodes.take(places)
+    _find_twins(subjects, places, nodes.shape[1], np.full(_RECENT, -1, np.int32))
     _find_visible(subjects)
     return subjects
+
+
+@accessor
+def copy_columns(out: np.ndarray, source: int, target: int, first: int, count: int) -> None:
+    """Copy `count` columns, from `first` on, from one subject's line to another's."""
+    for column in range(np.uint64(first), np.uint64(first + count)):
+        out[np.uint64(target), column] = out[np.uint64(source), column]
 
 
 @accessor
@@ -146,11 +162,33 @@ def seen_of(subjects: Subjects, k: int) -> Seen:
 
 
 @kernel
+def _find_twins(subjects: Subjects, places: np.ndarray, slots: int, recent: np.ndarray) -> None:
+    """Fill each subject's row and slot too. `recent` holds the latest subject of each node."""
+    roots = subjects.roots
+    for k, node in enumerate(subjects.node):
+        row = np.int64(np.uint32(places[k]) // np.uint32(slots))
+        subjects.row[k], subjects.slot[k] = row, places[k] - row * slots
+        twin, recent[node % _RECENT] = recent[node % _RECENT], k
+        is_twin = (
+            twin >= 0
+            and roots.time[subjects.row[twin]] == roots.time[row]
+            and roots.horizon[subjects.row[twin]] == roots.horizon[row]
+            and subjects.node[twin] == node
+            and (subjects.slot[twin] < 2) == (subjects.slot[k] < 2)
+        )
+        subjects.twin[k] = twin if is_twin else -1
+
+
+@kernel
 def _find_visible(subjects: Subjects) -> None:
     history, node = subjects.history, subjects.node
-    for k in range(len(node)):
+    for k, twin in enumerate(subjects.twin):
         prefetch_start(history, node[ahead(k, len(node), 8)])
-        prefetch_times(history, node[ahead(k, len(node), 4)])
-        seen = seen_at(history, node[k], subjects.roots.horizon[subjects.row[k]])
+        if subjects.twin[ahead(k, len(node), 4)] < 0:
+            prefetch_times(history, node[ahead(k, len(node), 4)])
+        if twin >= 0:
+            seen = seen_of(subjects, twin)
+        else:
+            seen = seen_at(history, node[k], subjects.roots.horizon[subjects.row[k]])
         subjects.start[k], subjects.end[k] = seen.start, seen.end
         subjects.arrival_start[k], subjects.arrival_end[k] = seen.arrival_start, seen.arrival_end

@@ -14,6 +14,9 @@ from gmtctr.graph.sampling.neighbourhood import Subgraphs
 from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.traits import Traits
+from gmtctr.nn.kernels.arrays import STRIP
+from gmtctr.nn.kernels.strips import full, get, put
+from gmtctr.prefetch import prefetch, prefetch_span
 
 Mask = Literal["induced", "similarity", "cross", "complete"]
 MASKS: tuple[Mask, ...] = get_args(Mask)
@@ -52,7 +55,7 @@ class MaskBuilder:
             initial=0
         )
         out = np.zeros((rows, len(self._kinds), n, n), np.float32)
-        vectors = np.empty((n * most + 1, n), np.float32)
+        vectors = np.zeros((n * most + 1, -(-n // STRIP) * STRIP), np.float32)
         added = np.zeros((0, n, n), np.float32)
         if self._co_clicks:
             added = self._co_clicks(found, horizon) * np.float32(self._co_weight)
@@ -61,6 +64,12 @@ class MaskBuilder:
         kinds, nearest = self._kinds, self._nearest
         _fill(nodes, traits, found, states, kinds, nearest, added, self._line, vectors, out)
         return out
+
+
+@accessor
+def _entries(traits: Traits, state: int) -> range:
+    """Unsigned, which spares numba's check for negative indices."""
+    return range(np.uint64(traits.start[state]), np.uint64(traits.start[state + traits.to_end]))
 
 
 @accessor
@@ -73,29 +82,42 @@ def _cosines(
     vectors: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each axis that a member has gets a `line` of `vectors`, with every member's value on it."""
-    used, n = 0, np.uint64(len(out))  # unsigned indices let the loops over n use vector units
-    for i, a in enumerate(states):
-        dots = out[i]
-        for at in range(traits.start[a], traits.start[a + traits.to_end]):
-            axis, value = traits.axis[at], traits.value[at]
-            if line[axis]:
-                shared = vectors[line[axis]]
-                for k in range(n):
-                    dots[k] += value * shared[k]
-            else:
-                used += 1
-                line[axis] = used
-                vectors[used, :] = 0
-            vectors[line[axis], i] = value
-        for j in range(i):
-            if dots[j]:
-                own, other = nodes.type[members[i]], nodes.type[members[j]]
-                scale = traits.scale[a, other] * traits.scale[states[j], own]
-                out[i, j] = out[j, i] = max(dots[j], np.float32(0)) * scale
+    """Each axis that a member has gets a `line` of `vectors`, with every member's value on it.
+
+    Line 0 takes one member's dot products. The others are left zero, as they are found.
+    """
     for a in states:
-        for at in range(traits.start[a], traits.start[a + traits.to_end]):
-            line[traits.axis[at]] = 0
+        prefetch_span(traits.axis, traits.start[a], traits.start[a + traits.to_end])
+        prefetch_span(traits.value, traits.start[a], traits.start[a + traits.to_end])
+        prefetch(traits.scale, a)
+    used = 0
+    for i, a in enumerate(states):
+        for at in _entries(traits, a):
+            axis = np.uint64(traits.axis[at])
+            is_new = line[axis] == 0  # which the CPU could not foresee, so there is no branch
+            used += is_new
+            line[axis] += used * is_new
+            vectors[np.uint64(line[axis]), np.uint64(i)] = traits.value[at]
+    for i, a in enumerate(states):
+        if traits.start[a] == traits.start[a + traits.to_end]:
+            continue
+        for j in range(0, i, STRIP):
+            dots = full(0)
+            for at in _entries(traits, a):
+                shared = get(vectors, line[np.uint64(traits.axis[at])], j)
+                dots = dots + full(traits.value[at]) * shared
+            put(vectors, 0, j, dots)
+        own, later = np.uint64(nodes.type[members[i]]), np.uint64(i)
+        for k in range(later):
+            other = np.uint64(nodes.type[np.uint64(members[k])])
+            scale = traits.scale[np.uint64(a), other] * traits.scale[np.uint64(states[k]), own]
+            out[later, k] = out[k, later] = max(vectors[0, k], np.float32(0)) * scale
+    for a in states:
+        for at in _entries(traits, a):
+            line[np.uint64(traits.axis[at])] = 0
+    for taken in range(1, used + 1):
+        for j in range(0, len(states), STRIP):
+            put(vectors, taken, j, full(0))
 
 
 @accessor

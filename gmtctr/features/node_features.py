@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from gmtctr.compiled import kernel
 from gmtctr.data.dataset import Dataset
 from gmtctr.features.block import NODE_BLOCKS, Drawn, Layout, Source, subjects_of
 from gmtctr.graph.sampling.neighbourhood import Subgraphs
@@ -32,8 +33,16 @@ class NodeFeatures:
         """Return a line for each of `places`, which are flat indices into `found.node`."""
         out = np.zeros((len(places), len(self.names)), np.float32)
         if self.names:
-            edge, logged = found.root_edge.take(places), np.full(len(places), -1)
-            logged[edge >= 0] = self._graph.edges.row[edge[edge >= 0]]
             subjects = subjects_of(self._graph.history, roots, context, found.node, places)
-            self._layout.fill(subjects, Drawn(found, logged), out)
+            drawn = Drawn(found, found.root_edge.take(places))
+            _to_log_rows(self._graph.edges.row, drawn.logged)
+            self._layout.fill(subjects, drawn, out)
         return out
+
+
+@kernel
+def _to_log_rows(rows: np.ndarray, edges: np.ndarray) -> None:
+    """Replace each edge by the log row behind it. -1 stays."""
+    for k, edge in enumerate(edges):
+        if edge >= 0:
+            edges[k] = rows[edge]

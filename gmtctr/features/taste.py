@@ -43,6 +43,8 @@ class Taste(NamedTuple):
 
     size: np.ndarray  # per visit; the other arrays have the shape (visits, length)
     item: np.ndarray  # graph-wide numbers
+    start: np.ndarray  # the entries `start:end` of the history are the item's visible ones
+    end: np.ndarray
     rate: np.ndarray  # the item's click rate, as of the visit
     residual: np.ndarray  # the label, less the click rates of the item and of the user
 
@@ -50,7 +52,9 @@ class Taste(NamedTuple):
 def taste_of(history: History, visits: Visits, length: int) -> Taste:
     """Labels and click rates are standardised, as signal 0 is."""
     shape = (len(visits.user), length)
-    taste = Taste(np.zeros(shape[0], int), np.zeros(shape, int), *np.zeros((2, *shape), np.float32))
+    taste = Taste(
+        np.zeros(shape[0], int), *np.zeros((3, *shape), int), *np.zeros((2, *shape), np.float32)
+    )
     _read_taste(history, visits, taste)
     return taste
 
@@ -72,7 +76,9 @@ def _read_taste(history: History, visits: Visits, taste: Taste) -> None:
         for at in range(seen.end - 1, first - 1, -1):
             item, k = history.other[at], taste.size[v]
             if is_named(history, item):
-                rate = click_rate(history, seen_at(history, item, horizon))
+                shown = seen_at(history, item, horizon)
+                rate = click_rate(history, shown)
+                taste.start[v, k], taste.end[v, k] = shown.start, shown.end
                 taste.item[v, k], taste.rate[v, k] = item, rate
                 taste.residual[v, k] = signals_at(history, at, horizon)[0] - rate - own_rate
                 taste.size[v] += 1

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
+from gmtctr.data.fields import PADDING
 from gmtctr.extending import Past, row_block
 from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.features.masks import MASKS
@@ -42,3 +43,18 @@ def arrays(value, path="batch"):
 def differences(a, b):
     assert a.keys() == b.keys()
     return {path for path in a if not np.array_equal(a[path], b[path])}
+
+
+def node_by_node(hoods):
+    """The codes, lists, numbers and features of each node, in the order of the rows."""
+    nodes = [
+        (
+            typed.values.categories[k].tolist(),
+            [codes[k][codes[k] != PADDING].tolist() for codes in typed.values.lists],
+            typed.values.numbers[k].tolist(),
+            features.tolist(),
+        )
+        for typed in hoods.types
+        for k, features in zip(typed.index, typed.features, strict=True)
+    ]
+    return [nodes[place] for place in hoods.place]

@@ -8,30 +8,15 @@ from gmtctr.batches.batch import Reads
 from gmtctr.batches.gather import IdDropout
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN
-from gmtctr.data.fields import PADDING, UNKNOWN
+from gmtctr.data.fields import UNKNOWN
 from gmtctr.graph.sampling.sampler import Sampler, roots_of
-from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of
+from tests.batches.snapshot import EVERYTHING, arrays, differences, loader_of, node_by_node
 from tests.graph.worlds import RELATIONS, ROLLING, SAMPLERS, random_world
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     return random_world(0).build(tmp_path_factory.mktemp("world"), relations=RELATIONS)
-
-
-def node_by_node(hoods):
-    """The codes, lists, numbers and features of each node, in the order of the rows."""
-    nodes = [
-        (
-            typed.values.categories[k].tolist(),
-            [codes[k][codes[k] != PADDING].tolist() for codes in typed.values.lists],
-            typed.values.numbers[k].tolist(),
-            features.tolist(),
-        )
-        for typed in hoods.types
-        for k, features in zip(typed.index, typed.features, strict=True)
-    ]
-    return [nodes[place] for place in hoods.place]
 
 
 def test_each_node_carries_its_own_fields(built):

@@ -35,6 +35,9 @@ def _count_edges(nodes: Nodes, edges: Edges, subjects: Subjects, out: np.ndarray
         for channel in channels_of(nodes, edges, coming):
             if edges.relation[channel]:
                 prefetch_edges(edges, coming, channel, False)
+        if subjects.twin[k] >= 0:
+            out[k, at] = out[subjects.twin[k], at]
+            continue
         count, horizon, is_root = 0, subjects.roots.horizon[subjects.row[k]], subjects.slot[k] < 2
         for channel in channels_of(nodes, edges, node):
             if edges.relation[channel]:

@@ -3,7 +3,16 @@
 import numpy as np
 
 from gmtctr.compiled import accessor, kernel
-from gmtctr.features.block import ROW_BLOCKS, Block, Source, Subjects, ahead, declare, seen_of
+from gmtctr.features.block import (
+    ROW_BLOCKS,
+    Block,
+    Source,
+    Subjects,
+    ahead,
+    copy_columns,
+    declare,
+    seen_of,
+)
 from gmtctr.graph.store.history import (
     History,
     Seen,
@@ -17,28 +26,29 @@ from gmtctr.graph.store.history import (
     signals_at,
     sum_of_last,
 )
+from gmtctr.prefetch import prefetch
 
-_LAST = (1, 3, 10, 30)
+LAST = (1, 3, 10, 30)
 
 
 @declare(ROW_BLOCKS)
 def tally(source: Source) -> Block:
-    mean, last = source.per_signal("mean"), source.per_signal(*(f"last{n}" for n in _LAST))
+    mean, last = source.per_signal("mean"), source.per_signal(*(f"last{n}" for n in LAST))
     return Block(_fill, count=["count"], idle=["idle"], tenure=["tenure"], mean=mean, last=last)
 
 
 @accessor
 def _latest_means(history: History, seen: Seen, out: np.ndarray) -> None:
-    """For each count of `_LAST`, the mean of each signal over that many latest impressions."""
+    """For each count of `LAST`, the mean of each signal over that many latest impressions."""
     signals, size = history.signal.shape[1], count_of(seen)
     if not has_label_times(history):
         for s in range(signals):
-            for i, n in enumerate(_LAST):
+            for i, n in enumerate(LAST):
                 out[i * signals + s] = sum_of_last(history, seen, n, s) / (min(size, n) + 1)
         return
     # Here `sum_of_last` would read each entry again for every count and every signal.
-    sums, read = out[(len(_LAST) - 1) * signals :], 0
-    for i, n in enumerate(_LAST):
+    sums, read = out[(len(LAST) - 1) * signals :], 0
+    for i, n in enumerate(LAST):
         while read < min(size, n):
             read += 1
             values = signals_at(history, seen.end - read, seen.horizon)
@@ -56,7 +66,16 @@ def _fill(
     for k, line in enumerate(out):
         coming = seen_of(subjects, ahead(k, len(out), 4))
         prefetch_sum(history, coming)
-        prefetch_last(history, coming, _LAST)
+        prefetch_last(history, coming, LAST)
+        prefetch(history.time, coming.start)
+        prefetch(history.time, coming.end - 1)
+        twin = subjects.twin[k]
+        if twin >= 0:
+            line[count], line[idle] = out[twin, count], out[twin, idle]
+            line[tenure] = out[twin, tenure]
+            copy_columns(out, twin, k, mean, signals)
+            copy_columns(out, twin, k, last, len(LAST) * signals)
+            continue
         seen, now = seen_of(subjects, k), subjects.roots.time[subjects.row[k]]
         size = count_of(seen)
         line[count] = scaled_count(size)

@@ -15,28 +15,30 @@ from gmtctr.features.taste import RATE_PRIOR
 from gmtctr.graph.store.history import count_since, log_count_since, scaled_count, sum_since
 from gmtctr.graph.store.signals import Signals
 
-_WINDOWS = (0.35, 0.5, 0.65, 0.8)  # as places on the scale of `Source.duration`
+WINDOWS = (0.35, 0.5, 0.65, 0.8)  # as places on the scale of `Source.duration`
 
 
 @declare(ROW_BLOCKS)
 def trend(source: Source) -> Block:
     if source.side == 0:
         return NO_COLUMNS
-    places = _WINDOWS if source.dataset.settings.timed else _WINDOWS[:1]
+    places = WINDOWS if source.dataset.settings.timed else WINDOWS[:1]
     lengths = np.ceil([source.duration(place) for place in places]).astype(np.int64)
     signals = Signals(source.dataset)
     groups = {
         group: [f"trend{k}.{group}" for k in range(len(lengths))]
         for group in ("count", "rate", "share")
     }
-    return Block(partial(_fill, lengths, signals.centre[0], signals.spread[0]), **groups)
+    fill = partial(_fill, lengths, np.zeros(len(lengths)), signals.centre[0], signals.spread[0])
+    return Block(fill, **groups)
 
 
 @kernel
 def _fill(
-    lengths: np.ndarray, centre: float, spread: float, subjects: Subjects, out: np.ndarray,
-    count: int, rate: int, share: int,
+    lengths: np.ndarray, all_clicks: np.ndarray, centre: float, spread: float,
+    subjects: Subjects, out: np.ndarray, count: int, rate: int, share: int,
 ) -> None:  # fmt: skip
+    """`all_clicks` keeps the log's expected clicks in each window while the horizon is the same."""
     history = subjects.history
     for k, line in enumerate(out):
         seen = seen_of(subjects, k)
@@ -44,7 +46,8 @@ def _fill(
             since = seen.horizon - length if length else EARLIEST
             shown, total = count_since(history, seen, since), sum_since(history, seen, since, 0)
             clicks = np.rint(total * spread + shown * centre)
-            all_clicks = log_count_since(history, seen.horizon, since) * centre  # as expected
+            if k == 0 or seen.horizon != seen_of(subjects, k - 1).horizon:
+                all_clicks[w] = log_count_since(history, seen.horizon, since) * centre
             line[count + w] = scaled_count(shown) - 1
             line[rate + w] = np.arcsinh(2 * total / (shown + RATE_PRIOR))
-            line[share + w] = np.log((clicks + 0.5) / (all_clicks + RATE_PRIOR)) / 3 + 2
+            line[share + w] = np.log((clicks + 0.5) / (all_clicks[w] + RATE_PRIOR)) / 3 + 2

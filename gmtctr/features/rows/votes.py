@@ -15,7 +15,7 @@ from gmtctr.data.dataset import NOBODY
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare, seen_of
 from gmtctr.features.sequences import latest_clicks
 from gmtctr.features.taste import Taste, Visits, click_rate, taste_of
-from gmtctr.graph.store.history import History, Seen, prefetch_signals, seen_at, signals_at
+from gmtctr.graph.store.history import History, prefetch_signals, signals_at, visible_history
 from gmtctr.prefetch import prefetch_span
 
 CLICKS, CLICK_DEPTH = 8, 300  # the user's latest clicks, and the impressions read of each item
@@ -57,11 +57,11 @@ def _fill(voters: _Voters, soon: float, subjects: Subjects, out: np.ndarray, **f
 
 
 @accessor
-def _latest(history: History, seen: Seen, depth: int) -> tuple[int, int]:
-    first = max(seen.start, seen.end - depth)
-    prefetch_span(history.other, first, seen.end)
-    prefetch_signals(history, first, seen.end)
-    return first, seen.end
+def _latest(history: History, start: int, end: int, depth: int) -> tuple[int, int]:
+    first = max(start, end - depth)
+    prefetch_span(history.other, first, end)
+    prefetch_signals(history, first, end)
+    return first, end
 
 
 @accessor
@@ -75,8 +75,8 @@ def _weigh_by_clicks(
         if own < 0:
             break
         before = listed
-        seen = seen_at(history, history.other[own], horizon)
-        for at in range(*_latest(history, seen, CLICK_DEPTH)):
+        start, end = visible_history(history, history.other[own], horizon)
+        for at in range(*_latest(history, start, end, CLICK_DEPTH)):
             clicked = signals_at(history, at, horizon)[0] > 0
             voters.listed[listed] = history.other[at]
             listed += clicked  # with no branch on a label, which the CPU could not foresee
@@ -96,12 +96,12 @@ def _weigh_by_agreement(
 ) -> int:
     """Return the number of voters listed, with the `listed` that there were before."""
     for k in range(taste.size[v]):
-        first, end = _latest(history, seen_at(history, taste.item[v, k], horizon), SHOWN_DEPTH)
+        first, end = _latest(history, taste.start[v, k], taste.end[v, k], SHOWN_DEPTH)
         share, rate = taste.residual[v, k] / np.sqrt(end - first + 10), taste.rate[v, k]
-        for at in range(first, end):
-            voter = history.other[at]
+        for at in range(np.uint64(first), np.uint64(end)):  # unsigned indices need no check
+            voter = np.uint64(history.other[at])
             voters.weight[voter, _AGREEMENT] += share * (signals_at(history, at, horizon)[0] - rate)
-            voters.listed[listed] = voter
+            voters.listed[np.uint64(listed)] = voter
             listed += 1
     return listed
 
@@ -114,17 +114,22 @@ def _vote(
 ) -> None:  # fmt: skip
     history, fade = subjects.history, FADE if soon else 1.0
     for v, horizon in enumerate(visits.horizon):
+        for k in range(taste.size[v]):  # this only asks for memory that is read further down
+            _latest(history, taste.start[v, k], taste.end[v, k], SHOWN_DEPTH)
         listed, own_weight = _weigh_by_clicks(history, clicks[v], horizon, fade, voters)
         listed = _weigh_by_agreement(history, taste, v, horizon, voters, listed)
         voters.weight[visits.user[v], :] = 0
         voters.weight[NOBODY, :] = 0
         for k in range(visits.bounds[v], visits.bounds[v + 1]):
             seen = seen_of(subjects, k)
-            rate, (first, end) = click_rate(history, seen), _latest(history, seen, ITEM_DEPTH)
+            rate, (first, end) = (
+                click_rate(history, seen),
+                _latest(history, seen.start, seen.end, ITEM_DEPTH),
+            )
             clicked = co_clicked = co_sum = co_weight = agreed = 0.0
             followed = near_sum = near_weight = last_sum = last_count = 0.0
-            for at in range(first, end):
-                voter, label = history.other[at], signals_at(history, at, horizon)[0]
+            for at in range(np.uint64(first), np.uint64(end)):
+                voter, label = np.uint64(history.other[at]), signals_at(history, at, horizon)[0]
                 weight, residual, click = voters.weight[voter], label - rate, label > 0
                 clicked += click
                 co_clicked += weight[_CO_CLICK] * click
@@ -148,4 +153,5 @@ def _vote(
             line[near_rate] = np.arcsinh(2 * near_sum / (near_weight + 3))
             line[last_rate] = np.arcsinh(2 * last_sum / (last_count + 5))
         for voter in voters.listed[:listed]:
-            voters.weight[voter, :] = 0
+            weight = voters.weight[np.uint64(voter)]
+            weight[_CO_CLICK] = weight[_AGREEMENT] = weight[_LAST_CLICK] = 0

@@ -76,6 +76,23 @@ def _forget(scratch: Scratch, candidates: int) -> None:
 
 
 @accessor
+def reuse(roots: Roots, out: Samples, row: int, side: int) -> bool:
+    """Copy the sample of the row above if it must be the same, as a user's is within a page."""
+    if not (
+        row
+        and roots.seed[row, side] == roots.seed[row - 1, side]
+        and roots.node[row, side] == roots.node[row - 1, side]
+        and roots.horizon[row] == roots.horizon[row - 1]
+    ):
+        return False
+    out.size[row, side] = out.size[row - 1, side]
+    for at in range(out.size[row, side]):
+        out.node[row, side, at] = out.node[row - 1, side, at]
+        out.hop[row, side, at] = out.hop[row - 1, side, at]
+    return True
+
+
+@accessor
 def begin(plan: Plan, roots: Roots, scratch: Scratch, out: Samples, row: int, side: int) -> None:
     out.node[row, side, 0], out.hop[row, side, 0] = roots.node[row, side], 0
     scratch.mark[roots.node[row, side]] = TAKEN
@@ -153,6 +170,8 @@ def sample_frontier(
     """GHNSampling if `greedy`, else HGSampling. `keys` has a slot for each node of a sample."""
     for row in range(len(roots.node)):
         for side in range(2):
+            if reuse(roots, out, row, side):
+                continue
             begin(plan, roots, scratch, out, row, side)
             taken, horizon = out.node[row, side], roots.horizon[row]
             expanded, count, candidates, hop = 0, 1, 0, 0

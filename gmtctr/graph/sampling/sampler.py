@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gmtctr.compiled import kernel
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.schema import ITEM
-from gmtctr.graph.hashing import hash_rows
+from gmtctr.graph.hashing import mix
 from gmtctr.graph.node_map import node_map
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.sampling.frontier import sample_frontier
@@ -26,13 +27,23 @@ def roots_of(
     draw: np.ndarray | int = 0,
 ) -> Roots:
     """A root's draws follow from its raw ID and the row's time, so never from the batch."""
-    node = np.column_stack([user, item]) + graph.nodes.first[:2]
-    moment = np.zeros_like(time) if visibility.mode == "untimed" else time
-    words = np.broadcast_arrays(
-        seed, np.reshape(draw, (-1, 1)), graph.nodes.hash[node], moment[:, None]
-    )
-    seeds = hash_rows(np.stack(words, axis=-1).reshape(-1, 4)).reshape(-1, 2)
-    return Roots(node, seeds, np.array(time), visibility.horizons(time))
+    node, seeds = np.empty((2, len(time), 2), np.int64)
+    node[:, 0], node[:, 1] = user, item
+    node += graph.nodes.first[:2]
+    roots = Roots(node, seeds, np.array(time), visibility.horizons(time))
+    draws = np.full(len(time), draw, np.int64)
+    _fill_seeds(graph.nodes.hash, seed, draws, visibility.mode != "untimed", roots)
+    return roots
+
+
+@kernel
+def _fill_seeds(
+    hashes: np.ndarray, seed: int, draws: np.ndarray, timed: bool, roots: Roots
+) -> None:
+    for row, draw in enumerate(draws):
+        start, moment = mix(mix(0, seed), draw), roots.time[row] if timed else 0
+        for side in range(2):
+            roots.seed[row, side] = mix(mix(start, hashes[roots.node[row, side]]), moment)
 
 
 class Sampler:

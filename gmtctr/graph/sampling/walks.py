@@ -2,7 +2,7 @@
 
 from gmtctr.compiled import accessor, kernel
 from gmtctr.graph.hashing import mix, uniform
-from gmtctr.graph.sampling.frontier import TAKEN, begin, finish
+from gmtctr.graph.sampling.frontier import TAKEN, begin, finish, reuse
 from gmtctr.graph.sampling.plan import Plan, Roots, Samples, Scratch
 from gmtctr.graph.store.edges import Edges, Nodes, channels_of, visible_edges
 
@@ -64,6 +64,8 @@ def sample_nodewise(
     """The same number of neighbours for each node, breadth first."""
     for row in range(len(roots.node)):
         for side in range(2):
+            if reuse(roots, out, row, side):
+                continue
             begin(plan, roots, scratch, out, row, side)
             size = 1 + scratch.left.sum()
             at, count, fanout = 0, 1, _fanout(size - 1, plan.max_hops)
@@ -90,6 +92,8 @@ def sample_metapaths(
     paths, steps = plan.metapaths.shape
     for row in range(len(roots.node)):
         for side in range(2):
+            if reuse(roots, out, row, side):
+                continue
             begin(plan, roots, scratch, out, row, side)
             root, horizon, count = roots.node[row, side], roots.horizon[row], 1
             size = 1 + scratch.left.sum()

@@ -89,14 +89,14 @@ def visible_edges(
 @accessor
 def _pair_end(edges: Edges, low: int, high: int, other: int, horizon: int) -> int:
     """Where the visible edges to `other` end, in the part `low:high` of `by_neighbour`."""
-    while low < high:
-        middle = (low + high) >> 1
-        at = edges.by_neighbour[middle]
-        found = edges.neighbour[at]
-        if found < other or (found == other and is_visible(edges.time[at], horizon)):
-            low = middle + 1
-        else:
-            high = middle
+    left = high - low
+    while left > 0:  # as in `visible_end`; only an edge to `other`, which is rare, takes a branch
+        at = np.uint64(edges.by_neighbour[np.uint64(low + left // 2)])
+        is_before = edges.neighbour[at] < other
+        if edges.neighbour[at] == other:
+            is_before = is_visible(edges.time[at], horizon)
+        low += (left + 1) // 2 * is_before
+        left //= 2
     return low
 
 

@@ -12,7 +12,7 @@ from gmtctr.data.times import LATEST
 from gmtctr.graph.hashing import hash_rows
 from gmtctr.io.chunks import Arrays, each_chunk, joined, running_sums, spans
 
-_OUTCOME_VALUES = 4  # of a categorical outcome, the most frequent values are counted
+OUTCOME_VALUES = 4  # of a categorical outcome, the most frequent values are counted
 
 
 class Signals:
@@ -55,7 +55,7 @@ class Signals:
     def _raw(self, label: np.ndarray, outcomes: FieldArrays, rows: slice) -> np.ndarray:
         columns = [label[rows], *outcomes.numbers[rows].T]
         for codes, field in zip(outcomes.categories[rows].T, self._fields, strict=False):
-            counted = range(1, min(field.size - 1, _OUTCOME_VALUES + 1))
+            counted = range(1, min(field.size - 1, OUTCOME_VALUES + 1))
             columns += [codes == code for code in counted]
         return np.column_stack(columns).astype(np.float64)
 

@@ -12,10 +12,10 @@ from gmtctr.data.schema import ITEM, USER
 from gmtctr.features.block import Source
 from gmtctr.features.counters import RowCounters
 from gmtctr.features.page import relative_names
-from gmtctr.features.rows.tally import _LAST
-from gmtctr.features.rows.trend import _WINDOWS
-from gmtctr.features.rows.window import _DECAYS
-from gmtctr.graph.store.signals import _OUTCOME_VALUES, Signals
+from gmtctr.features.rows.tally import LAST
+from gmtctr.features.rows.trend import WINDOWS
+from gmtctr.features.rows.window import DECAYS
+from gmtctr.graph.store.signals import OUTCOME_VALUES, Signals
 from gmtctr.reporting.explain.wording import column_label, relation_words, words
 from gmtctr.reporting.text import figure
 
@@ -100,7 +100,7 @@ class _Glossary:
             (f"Share with {words(field.name)} “{value}”", _share)
             for field, known in fitted
             if field.kind == "categorical"
-            for value in known["value"][:-1][:_OUTCOME_VALUES].to_pylist()
+            for value in known["value"][:-1][:OUTCOME_VALUES].to_pylist()
         ]
 
     def describe(self, block: str, names: Iterator[str]) -> Iterator[Counter]:
@@ -121,13 +121,13 @@ class _Glossary:
         yield "idle", f"Time since {self._this}'s last impression", self._idle
         yield "tenure", f"Time since {self._this}'s first impression", self._tenure
         yield from self._means("mean", f"of {self._this} so far")
-        for n in _LAST:
+        for n in LAST:
             latest = f"last {n} impressions" if n > 1 else "last impression"
             yield from self._means(f"last{n}", f"in {self._this}'s {latest}")
 
     def _window(self) -> _Entries:
         source, this, other = self._source, self._this, self._other
-        for k, place in enumerate(_DECAYS):
+        for k, place in enumerate(DECAYS):
             half_life = source.duration(place)
             fading = f"lately (weight halves every {_span(half_life)})" if half_life else "lately"
             yield from self._pool(f"decay{k}", fading)
@@ -153,7 +153,7 @@ class _Glossary:
                 )
 
     def _trend(self) -> _Entries:
-        for k, place in enumerate(_WINDOWS):
+        for k, place in enumerate(WINDOWS):
             length = self._source.duration(place)
             when = f"in the last {_span(length)}" if length else "so far"
             yield f"trend{k}.count", f"{self._shown} {when}", lambda x: _count(x + 1)
