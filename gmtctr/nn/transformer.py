@@ -56,17 +56,23 @@ class MaskedLayer(nn.Module):
         """
         width, starts = h.shape[1], offsets[:-1]
         own = take_rows(h, torch.stack([starts, starts + 1], dim=1).flatten())
-        query, key, value = self.qkv.weight.view(3, self.heads, -1, width)
-        probing = (key.transpose(1, 2) @ (query * self.scale)).flatten(0, 1)
+        probing, output = self.root_maps()
         probes = self._project(own, probing).view(len(masks), 2 * self.heads, width)
-        if self._fuses(h) and 2 * self.heads <= STRIP:
+        if self.fuses(h) and 2 * self.heads <= STRIP:
             mixed = fused.root_attention(
                 h, self.first_norm, probes, offsets, masks, links, self.bias
             )
         else:
             mixed = self._mix(h, probes, offsets, masks, links)
+        return self._update(own, mixed.view(len(own), -1), output)
+
+    def root_maps(self) -> tuple[Tensor, Tensor]:
+        """The weights from a root to its heads' probes, and from what those mix to its update."""
+        width = self.qkv.in_features
+        query, key, value = self.qkv.weight.view(3, self.heads, -1, width)
+        probing = (key.transpose(1, 2) @ (query * self.scale)).flatten(0, 1)
         output = self.output.weight.view(width, self.heads, -1).transpose(0, 1) @ value
-        return self._update(own, mixed.view(len(own), -1), output.transpose(0, 1).flatten(1))
+        return probing, output.transpose(0, 1).flatten(1)
 
     def _mix(
         self, h: Tensor, probes: Tensor, offsets: Tensor, masks: Tensor, links: Tensor
@@ -88,7 +94,7 @@ class MaskedLayer(nn.Module):
         weights = scores.masked_fill(live & (masks == 0), -torch.inf).softmax(dim=3) * live
         return weights.flatten(1, 2) @ x
 
-    def _fuses(self, h: Tensor) -> bool:
+    def fuses(self, h: Tensor) -> bool:
         """Whether the CPU's kernels cover this layer. Otherwise PyTorch's operations are used."""
         widen, activation, _ = self.feed_forward
         assert isinstance(widen, nn.Linear)
@@ -96,12 +102,12 @@ class MaskedLayer(nn.Module):
         return self.pre_norm and plain and fits(h, *widen.weight.shape)
 
     def _project(self, h: Tensor, weight: Tensor) -> Tensor:
-        if self._fuses(h):
+        if self.fuses(h):
             return fused.normed_linear(h, self.first_norm, weight)
         return functional.linear(self.first_norm(h) if self.pre_norm else h, weight)
 
     def _update(self, h: Tensor, z: Tensor, output: Tensor) -> Tensor:
-        if self._fuses(h):
+        if self.fuses(h):
             widen, _, narrow = self.feed_forward
             return fused.residual_update(h, z, output, self.second_norm, widen, narrow)
         h = h + self.dropout(functional.linear(z, output))

@@ -17,6 +17,7 @@ from gmtctr.batches.pool import LoaderPool
 from gmtctr.data.dataset import Impressions
 from gmtctr.io.chunks import in_chunks
 from gmtctr.models.base import ModelSettings, Network
+from gmtctr.models.graph.gmt_frozen import frozen
 from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees, library
 from gmtctr.models.registry import architecture
@@ -37,8 +38,10 @@ class FittedModel(Protocol):
 
 
 class FittedNetwork:
-    def __init__(self, network: Network, calibration: Calibration) -> None:
+    def __init__(self, network: Network, calibration: Calibration, final: bool = False) -> None:
+        """If the weights are `final`, they may be laid out once for quicker scoring."""
         self.network, self.calibration = network, calibration
+        self._forward = frozen(network) if final else network
         self.parameters = sum(weights.numel() for weights in network.parameters())
 
     def scores(self, batch: Batch) -> Tensor:
@@ -49,7 +52,8 @@ class FittedNetwork:
     def probabilities(self, batch: Batch) -> np.ndarray:
         if self.network.training:
             self.network.eval()
-        return self.scores(batch.to(next(self.network.parameters()).device)).cpu().numpy()
+        batch = batch.to(next(self.network.parameters()).device)
+        return self.calibration(self.network.target_head(self._forward(batch), batch)).cpu().numpy()
 
     def save(self, folder: Path) -> None:
         state = {
@@ -103,7 +107,7 @@ def load_fitted(
         return FittedTrees(model, boosters, calibration)
     attach_head(model, setup.head, data, loader.inputs)
     model.load_state_dict(load_file(folder / WEIGHTS))
-    return FittedNetwork(model.to(device), calibration)
+    return FittedNetwork(model.to(device), calibration, final=True)
 
 
 def score_batches(

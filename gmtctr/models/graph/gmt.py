@@ -107,7 +107,7 @@ class GMT(Network):
         g = self._read_out(h, found, roots)
 
         joined = torch.cat([g, root_fields, *row], dim=1)
-        hidden = self._hidden(joined, batch)
+        hidden = self.last_hidden(joined, batch)
         loss = None
         if batch.source is not None:
             loss = settings.consistency * consistency_loss(g, batch.source)
@@ -116,7 +116,7 @@ class GMT(Network):
                 loss = loss + settings.outcome_loss * error
         return Output(self.classifier.output(hidden).squeeze(-1), loss, attention, joined)
 
-    def _hidden(self, joined: Tensor, batch: Batch) -> Tensor:
+    def last_hidden(self, joined: Tensor, batch: Batch) -> Tensor:
         """The classifier's last hidden layer."""
         return self.classifier.body(joined)
 

@@ -35,8 +35,8 @@ class PageGMT(GMT):
             for _ in range(settings.page_layers)
         )
 
-    def _hidden(self, joined: Tensor, batch: Batch) -> Tensor:
-        hidden = super()._hidden(joined, batch)
+    def last_hidden(self, joined: Tensor, batch: Batch) -> Tensor:
+        hidden = super().last_hidden(joined, batch)
         assert batch.pages is not None
         pages = (batch.pages,) if hidden.is_cpu else _as_one_row(batch.pages, len(hidden))
         for layer in self.page_layers:

@@ -18,9 +18,9 @@ def trains(x: Tensor, *widths: int) -> bool:
     return x.requires_grad and torch.is_grad_enabled() and fits(x, *widths)
 
 
-def array(tensor: Tensor) -> np.ndarray:
+def array(tensor: Tensor, dtype: type | None = None) -> np.ndarray:
     """C-contiguous. It shares the tensor's memory if that is so already. No gradient flows."""
-    return np.ascontiguousarray(tensor.numpy())
+    return np.ascontiguousarray(tensor.numpy(), dtype)
 
 
 def empty(*shape: int) -> np.ndarray:

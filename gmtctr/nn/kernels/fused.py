@@ -121,7 +121,7 @@ class _NormedLinear(torch.autograd.Function):
         return torch.from_numpy(d_h), *d_norm, d_weight, None
 
 
-def _update_weights(parameters: Sequence[Tensor], transposed: bool) -> list[np.ndarray]:
+def update_weights(parameters: Sequence[Tensor], transposed: bool) -> list[np.ndarray]:
     """In the order of `layer.Update`."""
     laid_out = (p.T.contiguous() if transposed and p.ndim == 2 else p for p in parameters)
     output, gain, shift, widen, widen_bias, narrow, narrow_bias = map(array, laid_out)
@@ -133,7 +133,7 @@ class _Update(torch.autograd.Function):
     def forward(context: Any, epsilon: float, h: Tensor, z: Tensor, *parameters: Tensor) -> Tensor:
         from gmtctr.nn.kernels import layer
 
-        weights = layer.Update(*_update_weights(parameters, transposed=True))
+        weights = layer.Update(*update_weights(parameters, transposed=True))
         middle, hidden, out = empty(*h.shape), empty(len(h), len(weights.narrow)), empty(*h.shape)
         by_node = array(h), array(z), middle, hidden, out
 
@@ -153,7 +153,7 @@ class _Update(torch.autograd.Function):
         from gmtctr.nn.kernels import layer
 
         z, middle, hidden, *parameters = context.saved_tensors
-        weights = layer.Update(*_update_weights(parameters, transposed=False))
+        weights = layer.Update(*update_weights(parameters, transposed=False))
         d_h, d_z = empty(*middle.shape), empty(*z.shape)
         by_node = *map(array, (z, middle, hidden, d_out)), d_h, d_z
 
