@@ -45,8 +45,8 @@ class NeighbourhoodLoader:
             types.append(
                 TypedNodes(
                     gather([(entities.values, rows)], self.fields[t], dropout),
-                    torch.from_numpy(packed.index[own]),
-                    torch.from_numpy(packed.root_index[t] if t < 2 else packed.index[:0]),
+                    torch.from_numpy(packed.entry[own]),
+                    torch.from_numpy(packed.root_entry[t] if t < 2 else packed.entry[:0]),
                     torch.from_numpy(features[own]),
                 )
             )

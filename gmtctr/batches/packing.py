@@ -14,9 +14,9 @@ class Packed(NamedTuple):
     side: np.ndarray
     place: np.ndarray  # in the order by type
     source: np.ndarray  # per node, in the order by type: its flat index into `Subgraphs.node`
-    index: np.ndarray  # likewise: into its type's part of `distinct`
+    entry: np.ndarray  # likewise: its index into its type's part of `distinct`
     distinct: np.ndarray  # the rows of each type's entities that are needed, in ascending order
-    root_index: np.ndarray  # (2, rows): the `index` of each row's user and item
+    root_entry: np.ndarray  # (2, rows): the `entry` of each row's user and item
     bounds: np.ndarray  # (types + 1,): where each type starts in the order by type
     distinct_bounds: np.ndarray  # and in `distinct`
 
@@ -31,13 +31,10 @@ class Packer:
     def __call__(self, found: Subgraphs, states: np.ndarray) -> Packed:
         """`states`, (rows, n), are the versions of the nodes that their rows may read."""
         rows, first = len(found.size), self._first_states
-        by_node, by_type = (6, found.size.sum()), (2, len(first))
-        out = Packed(
-            np.zeros(rows + 1, np.int64),
-            *np.empty(by_node, np.int64),
-            np.empty((2, rows), np.int64),
-            *np.zeros(by_type, np.int64),
-        )
+        row, side, place, source, entry, distinct = np.empty((6, found.size.sum()), np.int64)
+        offsets, root_entry = np.zeros(rows + 1, np.int64), np.empty((2, rows), np.int64)
+        bounds = np.zeros((2, len(first)), np.int64)
+        out = Packed(offsets, row, side, place, source, entry, distinct, root_entry, *bounds)
         count = _count(self._types, found, states, self._number, out)
         out = out._replace(distinct=out.distinct[:count])
         out.distinct.sort()
@@ -80,9 +77,9 @@ def _place(
             place, free[kind] = free[kind], free[kind] + 1
             out.row[at], out.side[at], out.place[at] = row, found.side[row, slot], place
             out.source[place] = row * states.shape[1] + slot
-            out.index[place] = number[states[row, slot]]
+            out.entry[place] = number[states[row, slot]]
         for side in range(2):
-            out.root_index[side, row] = number[states[row, side]]
+            out.root_entry[side, row] = number[states[row, side]]
     for kind in range(len(first) - 1):
         for k in range(starts[kind], starts[kind + 1]):
             number[out.distinct[k]] = 0

@@ -14,7 +14,7 @@ from gmtctr.nn.kernels.arrays import STRIP, array, empty
 if TYPE_CHECKING:
     from gmtctr.nn.kernels.inputs import Fields
 
-Matrices = Sequence[Tensor] | Sequence[np.ndarray]
+Matrices = Sequence[Tensor | np.ndarray]
 NodeTypes = list[tuple[np.ndarray, np.ndarray, np.ndarray]]  # indices, features and slots
 
 _BLOCK = 96  # nodes that are placed at a time

@@ -119,7 +119,7 @@ def _fill(
         prefetch_span(history.other, max(subjects.start[coming], stop - WINDOW), stop)
         if roots.node[row, side] != indexed or roots.horizon[row] != root.horizon:
             _forget(history, root, index)
-            indexed, since = np.int64(roots.node[row, side]), k
+            indexed, since = roots.node[row, side], k
             root = seen_at(history, indexed, roots.horizon[row])
             prefetch_signals(history, max(root.start, root.end - WINDOW), root.end)
             _enter(history, root, index)

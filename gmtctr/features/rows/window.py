@@ -126,7 +126,8 @@ def _read(history: History, seen: Seen, now: int, work: _Work) -> None:
         prefetch_times(history, history.other[at])
     for s in range(np.uint64(history.signal.shape[1])):
         for j in range(size):
-            work.values[s + np.uint64(1), j] = signals_at(history, origin + j, seen.horizon)[s]
+            signals = signals_at(history, origin + j, seen.horizon)  # type: ignore[arg-type]
+            work.values[s + np.uint64(1), j] = signals[s]
     for s in range(len(work.values)):
         put(work.values, s, seen.end - first, full(0))
     put(work.ages, 0, seen.end - first, full(0))
