@@ -1,6 +1,7 @@
 """Starts a network from the weights of an earlier run, whose vocabularies are not the same."""
 
 import logging
+import shlex
 from itertools import zip_longest
 
 import numpy as np
@@ -10,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from gmtctr.data.codecs.texts import TextCodec
+from gmtctr.data.codecs.vectors import lists_setting
 from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
@@ -31,6 +33,7 @@ def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> N
     """Each value gets its own embedding; one that `run` had none for starts as unknown."""
     earlier, source = run.dataset(), f"init_from={run.folder}"
     old, new = _fitted(earlier), _fitted(dataset)
+    _refuse_new_vectors([f for f, _ in old.values()], dataset, source)
     for was, now in zip_longest(old, new, fillvalue="nothing"):
         if was != now:
             raise InputError(f"{source} has {was} where this data has {now}. Describe them alike.")
@@ -83,6 +86,21 @@ def _fitted(dataset: Dataset) -> dict[str, tuple[Field, pa.Table]]:
         for encoders in owners
         for field, fitted in zip(encoders.fields, encoders.fitted, strict=True)
     }
+
+
+def _refuse_new_vectors(old: list[Field], dataset: Dataset, source: str) -> None:
+    """A run of format 1 read lists of fractions as categories, which now have to be named so."""
+    data = dataset.settings
+    vectors = {(f.owner, f.name) for f, _ in _fitted(dataset).values() if f.kind == "vector"}
+    changed = [f for f in old if (f.owner, f.name) in vectors and not data.declared_kind(f.name)]
+    remedy = [lists_setting(f.name) for f in changed if f.kind == "list"]
+    if names := [f.name for f in changed if f.kind == "categorical"]:
+        remedy.append(shlex.quote(f"data.categorical=[{','.join((*data.categorical, *names))}]"))
+    if remedy:
+        raise InputError(
+            f"{source} read as categories what this data reads as vectors. Train without "
+            f"init_from, or add {' '.join(remedy)}"
+        )
 
 
 def _text_revisions(dataset: Dataset) -> set[str | None]:

@@ -1,6 +1,7 @@
 """Text and vectors from training to serving, on simulated articles that are each shown once."""
 
 import json
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -127,3 +128,17 @@ def test_init_from_turns_the_weights_to_the_new_components(data, tmp_path):
     rows = LOG[1500:1600].assign(user_id="")
     old, new = (gmtctr.predict(tmp_path / run, rows)["score"] for run in "ab")
     assert np.corrcoef(old, new)[0, 1] > 0.99
+
+
+def test_init_from_a_run_that_read_vectors_as_categories_says_how_to_go_on(tmp_path):
+    items = ARTICLES[:300].assign(printed=ARTICLES.embedding.map(str)).drop(columns="title")
+    own = COLUMNS | {"path": LOG[:300], "items": items}
+    quick = "model=lr", "trainer.max_steps=2"
+    with pytest.MonkeyPatch.context() as patch:  # as before there were vectors
+        patch.setattr("gmtctr.data.codecs.fields.holds_vectors", lambda table, column: False)
+        gmtctr.train(*quick, data=own | {"items": items[:-1]}, out=tmp_path / "a")
+    again = *quick, f"init_from={tmp_path / 'a'}"
+    with pytest.raises(gmtctr.InputError, match="read as categories") as refusal:
+        gmtctr.train(*again, data=own, out=tmp_path / "b")
+    remedy = shlex.split(str(refusal.value).rpartition(" add ")[2])
+    gmtctr.train(*again, *remedy, data=own, out=tmp_path / "c")
