@@ -10,6 +10,7 @@ from gmtctr.models.base import Network, Output
 from gmtctr.models.graph.gmt import GMT
 from gmtctr.nn.fused_inputs import node_types, placed
 from gmtctr.nn.kernels.arrays import STRIP, array
+from gmtctr.nn.transformer import MaskedLayer
 
 
 def frozen(network: Network) -> Callable[[Batch], Output]:
@@ -17,7 +18,8 @@ def frozen(network: Network) -> Callable[[Batch], Output]:
     if not isinstance(network, GMT) or not network.nodes.feature_maps:
         return network
     settings, first = network.settings, network.eval().layers[0]
-    fuses = first.fuses(network.nodes.feature_maps[0])  # type: ignore[operator]
+    # GraphSAGE and its like are GMTs with other layers.
+    fuses = isinstance(first, MaskedLayer) and first.fuses(network.nodes.feature_maps[0])
     covered = fuses and settings.readout == "roots" and 2 * settings.heads <= STRIP
     return FrozenGMT(network) if covered else network
 

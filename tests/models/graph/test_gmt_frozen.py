@@ -56,7 +56,14 @@ def test_the_frozen_form_gives_the_networks_output_on_any_threads(built, setting
 
 @pytest.mark.parametrize(
     "settings",
-    [{"pre_norm": False}, {"readout": "mean"}, {"width": 24}, {"heads": 16}, {"node_features": ()}],
+    [
+        {"pre_norm": False},
+        {"readout": "mean"},
+        {"width": 24},
+        {"heads": 16},
+        {"node_features": ()},
+        {"model": "graphsage"},
+    ],
 )
 def test_other_settings_score_through_the_network_itself(built, settings):
     network, _ = network_and_batch(built, **settings)
