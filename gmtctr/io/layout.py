@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -99,13 +100,26 @@ def find_layout(
         raise line_too_long(label, sizes.index(MAX_LINE) + 1)
     if not names:
         _refuse_sparse(head, label)
-    splits = [
-        (number, mark, tuple(value.strip() for value in next(_records([line], mark))[1]))
-        for number, line in enumerate(head)
-        if line.strip()
-        for mark in ([separator] if separator else SEPARATORS)
-    ]
-    return choose_layout(splits, label, wanted, names)
+    marks = [separator] if separator else SEPARATORS
+    splits = [split for mark in marks for split in _splits(head, mark)]
+    return choose_layout(sorted(splits, key=lambda split: split[0]), label, wanted, names)
+
+
+def _splits(head: Sequence[str], mark: str) -> list[_Split]:
+    """Each line by itself, so that a stray quotation mark cannot hide the header.
+
+    Lines that make one row as wide as an earlier one count as the first of them.
+    """
+    lines = {k: next(_records([line], mark))[1] for k, line in enumerate(head) if line.strip()}
+    start, widths = 0, set()
+    with suppress(csv.Error):
+        for end, values in _records(head, mark):
+            if end > start + 1 and len(values) > 1 and len(values) in widths:
+                lines = {k: own for k, own in lines.items() if not start < k < end}
+                lines[start] = values
+            start = end
+            widths.add(len(values))
+    return [(k, mark, tuple(value.strip() for value in values)) for k, values in lines.items()]
 
 
 def _refuse_sparse(head: Sequence[str], label: str) -> None:

@@ -173,3 +173,10 @@ def test_ids_that_one_part_wrote_as_floats_join_the_others(reader, tmp_path):
         (tmp_path / name).write_text(text)
     table = reader.read([tmp_path / name for name in parts], FileSettings(path=""), ["u"])
     assert read_training_ids(table, "u", ()).to_pylist() == ["7", "1.0", "7", ""]
+
+
+@pytest.mark.parametrize("lines", [2, 3, 20])
+def test_the_header_is_found_when_every_row_spans_lines(read, lines):
+    cell = "\n".join(["0.5 0.25"] * lines)
+    table = read("id,title,vector,shelf\n" + f'7,a,"{cell}",b\n' * 40)
+    assert (table.columns, len(table)) == (["id", "title", "vector", "shelf"], 40)
