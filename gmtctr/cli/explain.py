@@ -19,6 +19,8 @@ import gmtctr
 from gmtctr.cli.arguments import exactly
 from gmtctr.errors import InputError
 
+_JOINERS = "\u200c\u200d"  # which Persian words and emoji need
+
 
 def run(arguments: list[str]) -> None:
     values = exactly(arguments, ("run", "out"), ("input", "rows", "events", "encoding"))
@@ -28,7 +30,7 @@ def run(arguments: list[str]) -> None:
     explanation = gmtctr.explain(**values, rows=int(rows))
     for row in explanation["rows"]:
         for line in _lines(row, explanation["targets"][0], explanation["item_column"]):
-            print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))
+            print("".join(c if c.isprintable() or c in _JOINERS else ascii(c)[1:-1] for c in line))
     print(*dict.fromkeys([explanation["contribution_caveat"], explanation["caveat"]]), sep="\n")
     print(f"The explanation is {Path(values['out'], 'explanation.html')}")
 

@@ -30,6 +30,7 @@ from gmtctr.io.settings import Derived
 from gmtctr.io.sorting import recurring
 
 _PIECE = 4096  # rows
+_PANDAS_INDEX = "_index_level_"  # as pandas writes an unnamed index to Parquet
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Table:
     def columns(self) -> list[str]:
         """The columns that have a name of their own, with an object's fields in its place."""
         named = (key for key, slot in self.slots.items() if slot not in self.objects)
-        return [self.spelling(key) for key in named if not key.startswith("\0")]
+        return [self.spelling(key) for key in named if not key.startswith(("\0", _PANDAS_INDEX))]
 
     def spelling(self, column: str) -> str:
         """A column's name as the file has it."""

@@ -82,6 +82,11 @@ def test_parquet_values_as_text(reader, tmp_path):
     assert values(table, columns) == [["9223372036854775807", "7"], ["7", ""], ["1\x1f2", ""]]
 
 
+def test_the_row_numbers_of_a_filtered_frame_are_no_column(reader, tmp_path):
+    pd.DataFrame({"id": [1, 2, 3]}, index=[7, 2, 5]).to_parquet(file := tmp_path / "a.parquet")
+    assert reader.read([file], FileSettings(path=""), ["id"]).columns == ["id"]
+
+
 def test_json_lines(read):
     lines = '{"id": 1234567890123456789, "a/b": ["x", 2]}\n\n{"a/b": "y", "id": "007", "n": null}\n'
     table = read(lines, ["id"], name="log.jsonl")

@@ -307,6 +307,14 @@ def test_a_wrong_address_is_refused_without_its_password(
     assert not list(tmp_path.iterdir())
 
 
+def test_a_connection_string_with_a_password_names_no_file(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError) as refusal:
+        gmtctr.Predictor(original, events="host=127.0.0.1 password=s3cret")
+    assert "s3cret" not in str(refusal.value)
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_event_far_ahead_of_the_clock_is_refused_or_shifts_nothing(run, expected):
     hour, now = 3600, int(time.time())
     ahead = LATER[:1].assign(user="far", item="away", time=now + 20 * hour)

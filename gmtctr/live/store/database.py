@@ -169,8 +169,11 @@ class Postgres(Database):
 
 
 def is_url(address: str) -> bool:
-    """Also true of a URL that has passed through `Path`, or that names another database."""
-    return bool(re.match(r"[a-z][\w+]+:/", address, re.IGNORECASE))
+    """Also true of a URL that has passed through `Path`, or that names another database.
+
+    So is a connection string with a password, which must not become the name of a file.
+    """
+    return bool(re.search(r"^[a-z][\w+:]+:/|\bpassword\s*=", address, re.IGNORECASE))
 
 
 def _url_without_password(address: str) -> sa.URL:
