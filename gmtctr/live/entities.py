@@ -16,7 +16,8 @@ from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
 from gmtctr.io.chunks import Arrays
 from gmtctr.live.changes import as_columns
-from gmtctr.live.lists import Lists, NoRoomError, picked, stacked, with_room
+from gmtctr.live.lists import Lists, NoRoomError, picked, stacked
+from gmtctr.live.room import with_room
 
 
 @dataclass(frozen=True, kw_only=True)

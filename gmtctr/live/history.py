@@ -9,7 +9,8 @@ from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.history import History, no_label_times, sum_up
 from gmtctr.graph.store.signals import waits
 from gmtctr.io.chunks import Arrays, joined
-from gmtctr.live.lists import Lists, picked, stacked, with_room
+from gmtctr.live.lists import Lists, picked, stacked
+from gmtctr.live.room import with_room
 from gmtctr.live.rows import LiveRows
 
 

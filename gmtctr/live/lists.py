@@ -1,27 +1,13 @@
 """Many lists in flat arrays, with room for each to grow where it lies."""
 
-import math
-import mmap
-
 import numpy as np
 
 from gmtctr.io.chunks import Arrays
+from gmtctr.live.room import with_room
 
 
 class NoRoomError(Exception):
     """The spare room is used up. What was being changed must be built again, with more."""
-
-
-def with_room(array: np.ndarray, size: int) -> np.ndarray:
-    """A copy that goes on in zeros, which take no memory until they are written.
-
-    It is mapped, since `malloc` may write the zeros itself, and keep them when they are freed.
-    """
-    shape = (size, *array.shape[1:])
-    pages = mmap.mmap(-1, max(math.prod(shape) * array.itemsize, 1), access=mmap.ACCESS_COPY)
-    longer = np.ndarray(shape, array.dtype, pages)
-    longer[: len(array)] = array
-    return longer
 
 
 def ranges(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,9 +42,11 @@ class Lists:
         # Each list may move once or twice. The unused end takes no memory.
         self._size = self._used + room * (4 * self._used + 4096)
         filled = np.repeat(np.tile([True, False], len(sizes)), np.c_[sizes, places - sizes].ravel())
-        self.columns = {name: with_room(a[:0], self._size) for name, a in columns.items()}
+        self.columns: Arrays = {}
         for name, column in columns.items():
-            self.columns[name][: self._used][filled] = column
+            spaced = with_room(column[:0], self._used)
+            spaced[filled] = column
+            self.columns[name] = with_room(spaced, self._size)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.columns[name]

@@ -8,7 +8,8 @@ from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.history import Context, History
 from gmtctr.graph.store.signals import Signals, arrival_ties, tie_breaks
 from gmtctr.io.chunks import Arrays, spans
-from gmtctr.live.lists import NoRoomError, with_room
+from gmtctr.live.lists import NoRoomError
+from gmtctr.live.room import with_room
 
 
 class LiveRows:

@@ -8,7 +8,8 @@ from gmtctr.data.dataset import EntitySet
 from gmtctr.graph.store.edges import Nodes
 from gmtctr.graph.store.history import History
 from gmtctr.graph.store.timeline import Timeline, entries_of, first_shown, in_time_order
-from gmtctr.live.lists import picked, stacked, with_room
+from gmtctr.live.lists import picked, stacked
+from gmtctr.live.room import with_room
 
 
 class LiveTimeline:

@@ -20,6 +20,7 @@ from fastapi import FastAPI
 from prometheus_client.multiprocess import mark_process_dead
 
 from gmtctr.errors import InputError, StoreError
+from gmtctr.live.room import share_in
 from gmtctr.serving.app import build_app
 from gmtctr.serving.connections import Connection
 from gmtctr.serving.monitor import Monitor
@@ -106,9 +107,9 @@ def _run_workers(
         trial.warm_up().result()
     gc.collect()
     gc.freeze()  # Otherwise a collection in a worker would copy every page that holds an object.
-    with scratch_folder() as metrics, _noticing("SIGINT", "SIGTERM") as stop:
-        work = partial(_work, settings, token, source, metrics, threads)
-        forget = partial(mark_process_dead, path=str(metrics))
+    with scratch_folder() as shared, _noticing("SIGINT", "SIGTERM") as stop:
+        work = partial(_work, settings, token, source, shared, threads)
+        forget = partial(mark_process_dead, path=str(shared))
         supervisor = Supervisor(listener, source, (folder, trial.run_id), work, forget)
         supervisor.run(settings.workers, stop, hangup, partial(_say_ready, url))
 
@@ -117,15 +118,16 @@ def _work(
     settings: ServerSettings,
     token: str | None,
     source: Source,
-    metrics: Path,
+    shared: Path,
     threads: int,
     channel: Channel,
     folder: Path,
     run_id: str,
 ) -> None:
     torch.set_num_threads(threads)
+    share_in(shared)
     try:
-        switch = Switch.open(source, folder, Monitor(metrics))
+        switch = Switch.open(source, folder, Monitor(shared))
         with ExitStack() as on_failure:
             on_failure.callback(switch.current.close)
             if switch.current.run_id != run_id:
