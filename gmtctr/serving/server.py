@@ -27,6 +27,7 @@ from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.reloading import ReloadError, Switch
 from gmtctr.serving.settings import ServerSettings, Source
 from gmtctr.serving.supervisor import Channel, Supervisor
+from gmtctr.serving.warming import release_free_memory
 from gmtctr.serving.worker import Link
 from gmtctr.storage import scratch_folder
 
@@ -106,6 +107,7 @@ def _run_workers(
     with closing(Switch.open(source, folder, Monitor()).current) as trial:
         trial.warm_up().result()
     gc.collect()
+    release_free_memory()
     gc.freeze()  # Otherwise a collection in a worker would copy every page that holds an object.
     with scratch_folder() as shared, _noticing("SIGINT", "SIGTERM") as stop:
         work = partial(_work, settings, token, source, shared, threads)

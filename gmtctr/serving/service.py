@@ -33,7 +33,7 @@ from gmtctr.serving.commits import Commits
 from gmtctr.serving.feedback import Feedback
 from gmtctr.serving.messages import Candidates
 from gmtctr.serving.monitor import Monitor
-from gmtctr.serving.warming import warm_up
+from gmtctr.serving.warming import release_free_memory, warm_up
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,7 @@ class Service:
     def warm_up(self) -> Future[None]:
         def rehearse() -> None:
             warm_up(self.predictor)
+            release_free_memory()
             self._unknowns = unknowns_of(self.predictor)
             watch(self.predictor, self._feedback.note_events)
             self._following.start()

@@ -1,6 +1,10 @@
-"""Makes a predictor's first real request as quick as the later ones."""
+"""Makes a predictor's first real request as quick as the later ones, and tidies up after that."""
+
+import ctypes
+import platform
 
 import pandas as pd
+import pyarrow as pa
 
 from gmtctr.inference.predictor import Predictor
 
@@ -8,3 +12,10 @@ from gmtctr.inference.predictor import Predictor
 def warm_up(predictor: Predictor) -> None:
     """Scores a row of empty values, which compiles or loads the kernels."""
     predictor.score(pd.DataFrame([dict.fromkeys(predictor.columns.scoring)], dtype=object))
+
+
+def release_free_memory() -> None:
+    """The allocators would keep what loading a run has freed, and each worker would hold that."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
