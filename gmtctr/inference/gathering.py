@@ -54,8 +54,9 @@ def _alike(frames: Sequence[pd.DataFrame | Records]) -> list[dict[int, Records]]
     """
     groups = defaultdict[tuple[str, ...], dict[int, Records]](dict)
     for place, own in enumerate(frames):
-        is_short = isinstance(own, Records) and 0 < len(own) <= _FEW
-        if is_short and dict not in map(type, chain(*own.rows)):
+        if not (isinstance(own, Records) and 0 < len(own) <= _FEW):
+            continue
+        if dict not in map(type, chain(*own.rows)):
             groups[own.columns][place] = own
     return [group for group in groups.values() if len(group) > 1]
 
