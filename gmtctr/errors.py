@@ -1,7 +1,7 @@
 """The exceptions that stand for a user's mistake, and for a store of events that has failed."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class InputError(Exception):
@@ -23,7 +23,9 @@ class UnusableStoreError(StoreError, InputError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them when none is near."""
     options = list(known)
-    if nearest := get_close_matches(name, options, n=1):
-        return f"Did you mean '{nearest[0]}'?"
+    if near := get_close_matches(name, options):
+        in_order = sorted(near, key=options.index)  # so that the first of equals is offered
+        nearest = max(in_order, key=lambda option: SequenceMatcher(None, option, name).ratio())
+        return f"Did you mean '{nearest}'?"
     more = ", ..." if len(options) > 30 else "."
     return f"Choose from: {', '.join(options[:30])}{more}" if options else "There are none."

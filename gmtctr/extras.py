@@ -1,5 +1,6 @@
 """Optional libraries, and what to say when one is missing."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -16,8 +17,10 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         # The command names the libraries, as `gmtctr[extra]` would need the place it came from.
-        declared = (line.partition(";") for line in requires("gmtctr") or ())
-        libraries = [name.strip() for name, _, marker in declared if f'"{extra}"' in marker]
+        marker = re.compile(rf'(;| and) extra == "{extra}"$')  # A library's other markers stay.
+        libraries = [
+            marker.sub("", line) for line in requires("gmtctr") or () if marker.search(line)
+        ]
         command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
         raise InputError(
             f"{feature} needs the '{extra}' extra ({error}). Install it with: {command}"

@@ -37,4 +37,5 @@ def test_the_command_installs_the_extras_libraries(extra, tmp_path, monkeypatch,
         monkeypatch.delitem(sys.modules, module, raising=False)
     assert main(use.split()) == 1
     command = shlex.split(capsys.readouterr().err.split("Install it with: ")[1].splitlines()[0])
-    assert command == [sys.executable, "-m", "pip", "install", *EXTRAS[extra]]
+    libraries = [line.replace("'", '"') for line in EXTRAS[extra]]
+    assert command == [sys.executable, "-m", "pip", "install", *libraries]

@@ -34,6 +34,8 @@ def data(tmp_path_factory):
 def trained(model, data, tmp_path_factory):
     steps = 40 if compose_job({"model": model}).reads().history else 120  # counters speak at once
     quick = (f"model={model}", f"trainer.max_steps={steps}", "trainer.learning_rate=0.005")
+    rows = 32 if model == "gmt_paper" else 128  # whose rows cost thirty times as much
+    quick += (f"trainer.batch_size={rows}", "trainer.validations_per_epoch=1")
     return train_on(ROWS, tmp_path_factory.mktemp(model), *quick, **data)
 
 
