@@ -9,5 +9,5 @@ overrides:
   - trainer.learning_rate=1e-3
   - trainer.averaging=0.99
 variants:
-  interhat: [model=interhat]
+  interhat: [model=interhat, model.layer_norm=true]  # the layer of the authors' code
   interhat_s: [model=interhat_s]
