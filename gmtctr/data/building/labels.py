@@ -92,6 +92,8 @@ def as_known_in_time(
         log = replace(log, targets=targets_as_known(log, late, labelled.deadline, data))
     if log.targets is not None:
         notes += _check_targets(log.label, log.targets, log.part, late, data)
+        if labelled.withheld is not None:
+            _refuse_undated_targets(table, log.targets, labelled.withheld, data)
     if late.any():
         if not log.label.any(where=(log.part == TRAIN) & ~late):
             raise InputError(
@@ -109,6 +111,26 @@ def as_known_in_time(
 def _event_relations(events: RawEvents, ids: Mapping[str, pa.Array]) -> list[Relation]:
     user, item = (positions_in(events.ids[role], ids[role]) for role in (USER, ITEM))
     return event_relations(events.kinds, events.kind, user, item, events.time)
+
+
+def _refuse_undated_targets(
+    table: Table, targets: np.ndarray, withheld: np.ndarray, data: DataSettings
+) -> None:
+    """A target that arrives with the label cannot be 1 in a negative that never arrives.
+
+    It is 0 in a pending positive, so training could tell that row from such a negative.
+    """
+    for number, target in enumerate(data.all_targets[1:], start=1):
+        if number in data.timed_targets:
+            continue
+        if (undated := withheld & (targets[:, number - 1] == 1)).any():
+            table.refuse(
+                undated,
+                target.label or target.name,
+                f"but '{data.label}' is negative there and has no time, so nothing says when "
+                f"'{target.name}' became known. Give data.window, or give that target its own "
+                "label_time or window.",
+            )
 
 
 def _check_targets(

@@ -153,3 +153,19 @@ def test_bad_labels_name_their_fault(load, rows, settings, message):
 def test_settings_that_would_leak_or_clash_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         DataSettings.parse({"path": "log.csv"} | TIMED | settings, "data")
+
+
+def test_with_no_window_a_target_cannot_arrive_with_a_negative_that_has_no_time(load):
+    """Training would see it as 0 in a pending positive, and as 1 in a negative."""
+    rows = views({1: 5, 2: 5, 70: 20}).assign(like=np.isin(np.arange(100), [1, 30, 70]) * 1)
+    with pytest.raises(InputError, match=r"line 32: column 'like' .* Give data.window, or"):
+        load(rows, **TIMED, targets=["like"])
+    for remedy in [
+        {"targets": ["like"], "window": "5s"},
+        {"targets": [{"name": "like", "window": "1s"}]},
+        {"targets": [{"name": "like", "label_time": "time"}]},
+    ]:
+        assert load(rows, **TIMED, **remedy).log.targets[30, 0] == 1
+    rows.loc[30, "buy_time"] = START + 31
+    log = load(rows, **TIMED, targets=["like"]).log
+    assert np.flatnonzero(log.targets[log.part == TRAIN]).tolist() == [1, 30]
