@@ -90,6 +90,29 @@ def test_outcomes_and_targets_that_come_with_a_label_wait_for_it(window, tmp_pat
     pd.testing.assert_frame_equal(*scores, check_exact=True)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_refit_learns_no_label_whose_window_is_open_at_the_log_s_end(form, tmp_path):
+    """The model reads no history, so only its weights can move a score."""
+    rows, quick = coin_visits(200, users=10, items=60), ["model=lr", "trainer.max_steps=10"]
+    is_open = rows["time"] + 6 * 3600 > rows["time"].max()
+    last_closed = rows.index // 4 == is_open.argmax() // 4 - 1
+
+    def refitted(name, flipped):
+        buy, due = rows["buy"] ^ flipped, (rows["time"] // 1800 * 1800 + 3780).astype("Int64")
+        own = rows.assign(buy=buy, buy_time=due.where(buy == 1))
+        (own if form == "table" else as_events(own)).to_csv(tmp_path / "log.csv", index=False)
+        metrics = gmtctr.train(refit=run, out=tmp_path / name)
+        assert metrics["rows"]["train"] == (~is_open).sum()
+        return gmtctr.predict(tmp_path / name, rows[["user", "item", "time"]])["score"]
+
+    lines = rows if form == "table" else as_events(rows)
+    run = train_on(lines, tmp_path, *quick, **FORMS[form][1], window="6h")[0]
+    whole_visits = is_open.groupby(rows.index // 4).transform("all")
+    scores = refitted("same", False)
+    np.testing.assert_array_equal(refitted("open", whole_visits), scores)
+    assert (refitted("closed", last_closed) != scores).any()
+
+
 def test_a_start_from_weights_that_know_later_labels_is_refused(tmp_path):
     def dates(valid):
         return {"dates": [str(START + hours * 3600) for hours in (valid, 200)]}
