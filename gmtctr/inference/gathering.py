@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection as Connection
 from gmtctr.errors import InputError
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import Records, frame_table
+from gmtctr.live.changes import feature_columns
 from gmtctr.live.store.ledger import Added, Batch
 
 _FEW = 100  # rows; a longer frame is parsed on its own
@@ -32,7 +33,9 @@ def add_frames(
                 batches |= zip(alike, own, strict=True)
         for place in (place for place in range(len(frames)) if place not in batches):
             try:
-                table = frame_table(sql, frames[place], derive, *scorer.columns_to_add(kind))
+                needed, others = scorer.columns_to_add(kind)
+                nullable = feature_columns(scorer.dataset, kind)
+                table = frame_table(sql, frames[place], derive, needed, others, nullable)
                 batches[place] = scorer.parse(table, kind)[0]
             except InputError as error:
                 results[place] = error

@@ -88,14 +88,18 @@ def frame_table(
     derived: Mapping[str, Derived],
     needed: Sequence[str],
     others: Sequence[str],
+    nullable: Sequence[str] = (),
 ) -> Table:
-    """Only the `needed` columns and the `others` are read. With no rows, none is needed."""
+    """Only the `needed` columns and the `others` are read. With no rows, none is needed.
+
+    If a `nullable` column is absent, the error says that its cells may be null.
+    """
     if not isinstance(rows, pd.DataFrame | Records):
         raise InputError(f"The rows must be a pandas DataFrame, not {type(rows).__name__}.")
     check_width("rows", len(rows.columns))
     rows = with_index(rows) if isinstance(rows, pd.DataFrame) else rows
     columns: Named = rows.items() if len(rows) else dict.fromkeys(needed, ()).items()
-    return cell_table(sql, Origin("rows", len(rows)), columns, derived, needed, others)
+    return cell_table(sql, Origin("rows", len(rows)), columns, derived, needed, others, nullable)
 
 
 def cell_table(
@@ -105,6 +109,7 @@ def cell_table(
     derived: Mapping[str, Derived],
     needed: Sequence[str],
     others: Sequence[str],
+    nullable: Sequence[str] = (),
 ) -> Table:
     read = names_read([*needed, *others], derived)
     names, headers, held, outer = [], {}, {}, {}
@@ -123,7 +128,8 @@ def cell_table(
     for column in needed:
         if column not in table:
             name = source_of(column, derived)
-            raise InputError(f"{origin.label}: no column '{name}'. {suggest(name, names)}")
+            hint = " For no value, send null." if column in nullable else ""
+            raise InputError(f"{origin.label}: no column '{name}'. {suggest(name, names)}{hint}")
     return table
 
 
@@ -178,8 +184,29 @@ def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
     return _grouped(typed)
 
 
+def with_flat_arrays(cells: pd.Series, label: str) -> pd.Series:
+    """A column of objects, with each array in one dimension. DuckDB reads no other shape."""
+    values = cells.to_numpy(copy=True)
+    for row, cell in enumerate(values):
+        if isinstance(cell, np.ndarray) and cell.ndim != 1:
+            if (flat := _flat(cell)).ndim != 1:
+                raise InputError(
+                    f"{label}, row {row + 1}: column '{cells.name}' has an array of shape "
+                    f"{cell.shape}. Give each row one vector, or drop the column."
+                )
+            values[row] = flat
+    return pd.Series(values, cells.index, object)
+
+
+def _flat(cell: np.ndarray) -> np.ndarray:
+    """An encoder that is called on one row returns its vector in the shape (1, length)."""
+    return np.asarray(cell).ravel() if cell.size in cell.shape else cell
+
+
 def _listed(cell: Any) -> _Typed:
     """A list that has only floats keeps their type, which spares a vector its trip through text."""
+    if isinstance(cell, np.ndarray) and cell.ndim > 1:
+        cell = _flat(cell)
     if not isinstance(cell, np.ndarray) and set(map(type, cell)) == {float}:
         cell = np.array(cell)
     if isinstance(cell, np.ndarray) and cell.ndim == 1 and cell.dtype in (np.float32, np.float64):

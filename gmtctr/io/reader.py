@@ -23,7 +23,7 @@ from gmtctr.io.formats.delimited import load_delimited
 from gmtctr.io.formats.json_records import load_json
 from gmtctr.io.formats.sheets import SHEETS, load_sheet
 from gmtctr.io.formats.unpacking import PACKED, decode, unpack
-from gmtctr.io.frames import cells_of, source_of, with_index
+from gmtctr.io.frames import cells_of, source_of, with_flat_arrays, with_index
 from gmtctr.io.layout import check_width, find_layout
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.part import Column, Part, typed_part
@@ -215,6 +215,8 @@ class Reader:
         for position, (_, cells) in enumerate(frame.items()):
             if cells.dtype.kind == "m":  # as an interval, it could not be stored in Parquet
                 frame.isetitem(position, cells.dt.total_seconds().array)
+            elif cells.dtype == object and pd.api.types.infer_dtype(cells) == "mixed":
+                frame.isetitem(position, with_flat_arrays(cells, label))
         self.connection.from_df(frame).create(name := next(self._names))
         part = typed_part(self.connection, name, label)
         given = {

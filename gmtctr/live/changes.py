@@ -123,9 +123,19 @@ def columns_to_add(dataset: Dataset, kind: str | None) -> tuple[list[str], list[
         edges = data.relations[kind.removeprefix(RELATION)]
         return [*edges.between, *filter(None, [edges.time])], []
     table = data.tables[kind]
-    features = [field.name for field in dataset.entities[kind].encoders.fields if not field.is_id]
-    needed = [name for name in (table.key, table.valid_from, *features) if name]
+    needed = [
+        name for name in (table.key, table.valid_from, *feature_columns(dataset, kind)) if name
+    ]
     return needed, [table.created] if table.created else []
+
+
+def feature_columns(dataset: Dataset, kind: str | None) -> list[str]:
+    """An event's context, or an entity's features. A row needs these columns, but may be empty."""
+    if kind is None:
+        return list(dataset.settings.context)
+    if kind not in dataset.settings.tables:
+        return []
+    return [field.name for field in dataset.entities[kind].encoders.fields if not field.is_id]
 
 
 def read_changes(

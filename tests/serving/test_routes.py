@@ -135,6 +135,8 @@ def test_a_new_item_is_scored_by_its_features(connect):
         ("rank", {"user": 1, "items": [], "context": dict.fromkeys(range(200))}, "200 keys"),
         ("events", {"rows": [ROW]}, "no column '(click|time)'"),
         ("entities", {"kind": "planet", "rows": [{"id": 1}]}, "planet"),
+        ("entities", {"kind": "item", "rows": [{"item": 1, "tags": 2}]}, "'length'.* send null.$"),
+        ("entities", {"kind": "item", "rows": [{"tags": 1, "length": 2}]}, "'item'(?!.*null)"),
     ],
 )
 def test_a_mistake_gets_422_and_its_cause(connect, route, body, cause):

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from gmtctr.data.added import RELATION
 from gmtctr.data.building.added_rows import not_replaced, with_added
 from gmtctr.data.codecs.categories import CategoryCodec
-from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, is_vector
+from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, read_vectors
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.codecs.vectors import VectorCodec
-from gmtctr.data.content.columns import Content, Vectors
+from gmtctr.data.content.columns import Content
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
@@ -119,7 +119,7 @@ def _read_entities(
         raise InputError(f"{table.label} has no rows with an ID in '{settings.key}'.")
     notes += _left_out(table, (~named).sum(), "have no ID")
     table, valid_from, created, time_codec = table.take(named), None, None, None
-    vectors = {c: _vectors(table, c) for c in features if is_vector(table, c, data)}
+    vectors = {c: own for c in features if (own := read_vectors(table, c, data))}
 
     def cells(rows: Table, column: str) -> pa.Array:
         """Values that are equal where the cells are. A vector's text would be far too long."""
@@ -164,10 +164,6 @@ def _unplaced_content(table: Table, data: DataSettings, own: Sequence[str]) -> l
     listed = (column for other in data.tables.values() for column in other.features or ())
     placed = set(map(plain_name, (*own, *data.context, *listed)))
     return [c for c in (*data.text, *data.vectors) if c in table and plain_name(c) not in placed]
-
-
-def _vectors(table: Table, column: str) -> Vectors:
-    return VectorCodec.fit(table, column).decode(table, column)
 
 
 def _left_out(table: Table, count: int, reason: str) -> list[str]:

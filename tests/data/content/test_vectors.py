@@ -59,6 +59,18 @@ def test_typed_lists(read, reader, column, cells):
         check(read(rows, name="rows.parquet"))
 
 
+@pytest.mark.parametrize("shape", [(1, 3), (3, 1), (1, 1, 3)])
+def test_an_array_with_spare_dimensions_is_a_vector(reader, column, shape):
+    cells = [*(line.reshape(shape) for line in MATRIX), None]
+    check(column(*cells))
+    check(frame_table(reader.connection, pd.DataFrame({"x": cells}), {}, ["x"], []))
+
+
+def test_a_matrix_in_a_cell_is_refused_by_its_row(column):
+    with pytest.raises(InputError, match=r"row 2: column 'x' has an array of shape \(3, 3\)"):
+        column(MATRIX[0], MATRIX)
+
+
 @pytest.mark.parametrize("mark", " |,")
 def test_a_named_column_needs_no_brackets(column, mark):
     check(column(*(mark.join(map(str, line)) for line in LISTS), ""), NAMED)
@@ -109,7 +121,9 @@ def test_a_faulty_vector_is_refused_by_its_row_unless_that_is_left_out(read, col
     cells = [*LISTS, *LISTS, cell]
     lines = "\n".join(json.dumps({"id": k, "x": own}) for k, own in enumerate(cells))
     for rows in (column(*cells), read(lines, name="rows.jsonl")):
-        codec = fit_field(rows, "x", DATA)
+        assert fit_field(rows, "x", DATA).kind != "vector"
+        assert fit_field(rows.take(np.arange(6)), "x", DATA).kind == "vector"
+        codec = fit_field(rows, "x", NAMED)
         with pytest.raises(InputError, match=f"row 7: column 'x' has {message}"):
             codec.decode(rows, "x")
         found = codec.decode(rows.take(np.array([2, 0, 2])), "x")
@@ -160,10 +174,29 @@ def test_one_far_vector_leaves_the_others_their_components(far):
 def test_two_models_embeddings_are_refused_with_a_remedy_that_works(load):
     files = {"i.parquet": items([np.arange(length) / 7 for length in (8, 16, 8, 16)])}
     with pytest.raises(InputError, match="Give them all one length") as refusal:
-        load(files=files, items="i.parquet")
+        load(files=files, items="i.parquet", vectors=["e"])
     lists = as_typed(str(refusal.value).rpartition(" add ")[2].removesuffix(".")).lists
     fields = load(files=files, items="i.parquet", lists=lists).entities["item"].encoders.fields
     assert fields[1].kind == "list"
+
+
+@pytest.mark.parametrize("last", [[0.5, np.nan, 1.5], [0.5, 1.5]])
+def test_an_unnamed_column_with_a_faulty_vector_is_read_as_lists_of_categories(load, last):
+    """The first release read every list in that way, so its configs hold such columns."""
+    cells = [*np.random.default_rng(0).normal(size=(59, 3)).tolist(), last]
+    table = pd.DataFrame({"item": [*"xyzw", *map(str, range(56))], "e": cells})
+    given = {"files": {"i.parquet": table}, "items": "i.parquet", "path": "a.parquet"}
+    log = ten_rows(c=cells[-10:])
+    found = load(log, **given, context=["c"])
+    listed = load(log, **given, context=["c"], lists={"e": "|", "c": "|"})
+    assert found.fields == listed.fields
+    assert [r.name for r in found.relations] == ["item.e"]
+    assert "If they are vectors, add 'data.vectors=[e]'" in " ".join(found.notes)
+
+
+def test_a_faulty_vector_is_refused_where_the_lists_are_too_long_for_categories(column):
+    with pytest.raises(InputError, match="row 3: column 'x' has a vector with NaN"):
+        fit_field(column(*np.full((2, 1536), 0.5), np.full(1536, np.nan)), "x", DATA)
 
 
 def test_only_items_of_training_rows_are_fitted_on(load):
