@@ -37,6 +37,7 @@ from gmtctr.serving.app import build_app
 from gmtctr.serving.settings import ServerSettings
 
 HERE = Path(__file__).parent
+GIVEN_TO_EXTENSIONS = extending.Neighbourhoods, extending.Past, extending.Sequences
 
 
 def signature(function):
@@ -49,7 +50,8 @@ def signature(function):
 def members_of(kind, is_result):
     """Users read a result but never construct one, so its attributes are pinned in its place."""
     if is_result:
-        yield from (field.name for field in fields(kind) if field.name[0] != "_")
+        own = [field.name for field in fields(kind)] if is_dataclass(kind) else kind._fields
+        yield from (name for name in own if name[0] != "_")
     for key, member in sorted(vars(kind).items()):
         if key[0] == "_" and (key != "__init__" or is_result):
             continue
@@ -67,7 +69,7 @@ def names():
                 yield full + signature(value)
                 continue
             yield full
-            is_result = module is gmtctr and is_dataclass(value)
+            is_result = (module is gmtctr and is_dataclass(value)) or value in GIVEN_TO_EXTENSIONS
             yield from (f"{full}.{member}" for member in members_of(value, is_result))
 
 
