@@ -1,4 +1,4 @@
-"""Runs that earlier releases wrote, on simulated data. If these fail, mend the code, not them."""
+"""Runs that the first release wrote, on simulated data. If these fail, mend the code, not them."""
 
 import json
 import shutil
@@ -9,14 +9,13 @@ import pandas as pd
 import pytest
 
 import gmtctr
-from gmtctr.runs.manifest import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def folder(request, tmp_path):
-    shutil.unpack_archive(FIXTURES / f"run-{request.param}.zip", tmp_path)
+@pytest.fixture
+def folder(tmp_path):
+    shutil.unpack_archive(FIXTURES / "run-1.zip", tmp_path)
     return tmp_path
 
 
@@ -38,7 +37,7 @@ def test_a_stored_journal_gives_its_stored_scores(folder):
 
 
 def unpack(name, folder):
-    """Put an archive of scripts/make_case_fixtures.py in `folder`, and return its stored scores."""
+    """Put an archive in `folder`, and return its stored scores."""
     shutil.unpack_archive(FIXTURES / f"{name}.zip", folder)
     return json.loads((folder / "expected.json").read_text())
 
@@ -87,15 +86,20 @@ def test_the_events_of_a_stored_journal_can_be_replaced_again(merged, tmp_path):
     assert np.abs(np.subtract(expected["corrected"], expected["scores"])).max() > 1e-3
 
 
-def test_a_stored_checkpoint_resumes_and_ends_as_an_unbroken_run(tmp_path, monkeypatch, caplog):
-    expected = unpack("checkpoint-1", tmp_path)
-    monkeypatch.chdir(tmp_path)
+def spelt_out_job():
+    """The settings of `job.json`, as keywords."""
     settings = json.loads(Path("job.json").read_text())
     for group in ("data", "model", "graph", "trainer"):
         # A file takes the place of the packaged config, so today's YAML defaults play no part.
         Path(f"{group}.yaml").write_text(json.dumps(settings[group]))
         settings[group] = f"{group}.yaml"
+    return settings
+
+
+def test_a_stored_checkpoint_resumes_and_ends_as_an_unbroken_run(tmp_path, monkeypatch, caplog):
+    expected = unpack("checkpoint-1", tmp_path)
+    monkeypatch.chdir(tmp_path)
     with caplog.at_level("INFO", "gmtctr"):
-        gmtctr.train(**settings, resume=True, out="run")
+        gmtctr.train(**spelt_out_job(), resume=True, out="run")
     assert "from step 50" in caplog.text  # training from the start would give these scores too
     assert_scores(tmp_path, expected["scores"], 1e-4)

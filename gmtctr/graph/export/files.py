@@ -8,7 +8,7 @@ import networkx as nx
 from safetensors.torch import load_file, save
 
 from gmtctr.errors import InputError
-from gmtctr.storage import read_json, write_json
+from gmtctr.storage import check_format, read_json, write_json
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -34,7 +34,10 @@ def read_pyg(folder: Path) -> "HeteroData":
 
     if not (folder / _NAMES).is_file():
         raise InputError(f"{folder} holds no PyG export. Write one with gmtctr graph export=pyg.")
-    names, tensors, data = read_json(folder / _NAMES), load_file(folder / _TENSORS), HeteroData()
+    check_format(
+        names := read_json(folder / _NAMES), FORMAT_VERSION, f"{folder} holds a PyG export"
+    )
+    tensors, data = load_file(folder / _TENSORS), HeteroData()
     for k, (name, ids) in enumerate(names["nodes"].items()):
         data[name].num_nodes, data[name].raw_id, data[name].time = (
             len(ids),

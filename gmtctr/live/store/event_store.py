@@ -152,8 +152,6 @@ class EventStore(Ledger):
                 if isinstance(self.database, Postgres):
                     sql.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATING)))
                 about = self._find(sql) or self._create(sql, uuid.uuid4().hex)
-        if (version := about.format_version) > FORMAT_VERSION:
-            raise InputError(f"{name} has format {version}, which needs a newer gmtctr.")
         for role, theirs in json.loads(about.log).items():
             if (ours := self.log.get(role, theirs)) != theirs:
                 raise InputError(
@@ -165,6 +163,11 @@ class EventStore(Ledger):
     def _find(self, sql: sa.Connection) -> sa.Row[Any] | None:
         tables = sa.inspect(sql).get_table_names()
         if _ABOUT.name in tables:
+            # On its own, since a later format may have other columns.
+            version = sql.execute(sa.select(_ABOUT.c.format_version)).scalar_one()
+            if version > FORMAT_VERSION:
+                name = self.database.name
+                raise InputError(f"{name} has format {version}, which needs a newer gmtctr.")
             return sql.execute(_READ).one()
         if tables and isinstance(self.database, SqliteFile):
             raise InputError(
