@@ -184,7 +184,7 @@ def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
     return _grouped(typed)
 
 
-def with_flat_arrays(cells: pd.Series, label: str) -> pd.Series:
+def with_flat_arrays(cells: pd.Series, label: str) -> np.ndarray:
     """A column of objects, with each array in one dimension. DuckDB reads no other shape."""
     values = cells.to_numpy(copy=True)
     for row, cell in enumerate(values):
@@ -195,7 +195,7 @@ def with_flat_arrays(cells: pd.Series, label: str) -> pd.Series:
                     f"{cell.shape}. Give each row one vector, or drop the column."
                 )
             values[row] = flat
-    return pd.Series(values, cells.index, object)
+    return values
 
 
 def _flat(cell: np.ndarray) -> np.ndarray:

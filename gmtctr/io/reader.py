@@ -215,7 +215,7 @@ class Reader:
         for position, (_, cells) in enumerate(frame.items()):
             if cells.dtype.kind == "m":  # as an interval, it could not be stored in Parquet
                 frame.isetitem(position, cells.dt.total_seconds().array)
-            elif cells.dtype == object and pd.api.types.infer_dtype(cells) == "mixed":
+            elif cells.dtype == object and "mixed" in pd.api.types.infer_dtype(cells):
                 frame.isetitem(position, with_flat_arrays(cells, label))
         self.connection.from_df(frame).create(name := next(self._names))
         part = typed_part(self.connection, name, label)
