@@ -1,4 +1,4 @@
-"""How time, memory and disk grow with a simulated log. Linux only.
+"""How time, memory and disk grow with a simulated log that has pages. Linux only.
 
 python scripts/bench_scale.py FOLDER                        # 2 and 20 million rows
 python scripts/bench_scale.py FOLDER --rows 50 --rounds 1
@@ -33,14 +33,16 @@ from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.videos import simulated_parts
 from gmtctr.storage import staged
 
+PAGE = 10  # rows
 DISK = 800  # bytes for each row, at the peak
 HELD_OUT = 20_000  # validation rows, and test rows: scoring a tenth of the log would take hours
 WARM_UP = 100_000  # rows of a log that compiles the kernels
 
 
 def simulate(folder: Path, rows: int, form: str) -> None:
+    settings = SimulatorSettings(rows=rows, page=PAGE, page_column=True)
     with staged(folder) as draft:
-        for name, number, frame in simulated_parts(SimulatorSettings(rows=rows), seed=0):
+        for name, number, frame in simulated_parts(settings, seed=0):
             (draft / name).mkdir(parents=True, exist_ok=True)
             path = draft / name / f"part-{number:05}.{form}"
             if form == "parquet":
@@ -51,7 +53,7 @@ def simulate(folder: Path, rows: int, form: str) -> None:
 
 
 def description(folder: Path, rows: int) -> dict:
-    """That of data=simulated, with a folder of parts in place of each file."""
+    """That of data=simulated, with pages, and with a folder of parts in place of each file."""
 
     def in_parts(value):
         if isinstance(value, dict):
@@ -61,7 +63,8 @@ def description(folder: Path, rows: int) -> dict:
     data = compose_job({"data": "simulated"}).data
     values = in_parts(data.model_dump(mode="json", exclude_defaults=True, exclude={"simulate"}))
     share = HELD_OUT / rows
-    return values | {"root": str(folder), "split": {"fractions": [1 - 2 * share, share, share]}}
+    split = {"fractions": [1 - 2 * share, share, share]}
+    return values | {"root": str(folder), "page": "page_id", "split": split}
 
 
 def stage(name: str, data: dict, steps: int, out: Path) -> dict:
@@ -101,7 +104,7 @@ def measured(disk: Path, *arguments) -> dict:
 
 def run(folder: Path, sizes: list[int], form: str, steps: int, rounds: int) -> list[dict]:
     """For each size, the figures of its stages. Those of training are its last round's."""
-    cache, files = folder / "cache", {rows: folder / f"{rows}-{form}" for rows in sizes}
+    cache, files = folder / "cache", {rows: folder / f"{rows}-pages-{form}" for rows in sizes}
     found, rates = {rows: {} for rows in sizes}, {rows: [] for rows in sizes}
 
     def measure(name: str, rows: int) -> dict:
@@ -137,6 +140,8 @@ def show(rows: int, results: dict[str, dict]) -> None:
             for name, r in results.items()
         ],
     )
+    data, graph = (results[name]["size"] / rows for name in ("prepare", "graph"))
+    print(f"{data + graph:.0f} bytes a row are stored: {data:.0f} of data, {graph:.0f} of graph")
     if trained := results.get("train"):
         print(f"{median(trained['rates']):,.0f} training rows/s, test AUC {trained['auc']:.3f}")
 
