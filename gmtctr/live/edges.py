@@ -26,9 +26,6 @@ class LiveEdges:
         columns = {name: getattr(old, name) for name in ("time", "link", "row", "by_neighbour")}
         self._lists = lists = Lists(sizes, room, neighbour=renumber[old.neighbour], **columns)
         self._is_forward = np.repeat(old.forward, has)
-        forward = np.flatnonzero(self._is_forward)
-        which, at = lists.positions(forward)
-        lists["by_neighbour"][at] += (lists.end - np.cumsum(sizes))[forward][which]
         base = np.cumsum(has) - has - nodes.first[self._near]
         self.view = old._replace(base=base, start=lists.bounds, to_end=len(lists), **lists.columns)
 
@@ -98,9 +95,10 @@ class LiveEdges:
         lists, known, changed = self._lists, self._rows, np.unique(touched)
         row, far = entries["row"], self._nodes.hash[entries["neighbour"]]
         lists.append(entries, entries["time"], far, known.time[row], *known.ties(row))
-        which, at = lists.positions(changed[self._is_forward[changed]])
+        forward = changed[self._is_forward[changed]]
+        which, at = lists.positions(forward)
         order = np.argsort(paired(which, lists["neighbour"][at]), kind="stable")
-        lists["by_neighbour"][at] = at[order]
+        lists["by_neighbour"][at] = at[order] - lists.start[forward][which]
 
     def _directed(self, relation: int, edges: Arrays) -> Arrays:
         channels = np.flatnonzero(self.view.relation == relation)

@@ -6,7 +6,7 @@ from gmtctr.data.lookup import paired
 from gmtctr.data.times import LATEST
 from gmtctr.graph.store.build_history import arrivals_in_order
 from gmtctr.graph.store.edges import Nodes
-from gmtctr.graph.store.history import History, no_label_times, sum_up
+from gmtctr.graph.store.history import History, no_label_times, sum_up, sum_up_all
 from gmtctr.graph.store.signals import waits
 from gmtctr.io.chunks import Arrays, joined
 from gmtctr.live.lists import Lists, picked, stacked
@@ -29,9 +29,14 @@ class LiveHistory:
             return {name: getattr(stored, name) for name in names}
 
         self._nodes, self._rows, self._arrivals = nodes, rows, None
-        columns, late = named("time", "row", "signal", "total"), no_label_times()
+        # Lists move, and their blocks would not move with them. So each entry gets its own sum.
+        total = with_room(stored.total[:0], len(stored.time))
+        sum_up_all(stored.start, stored.signal, total)
+        other = with_room(stored.other[:0], len(stored.time))
+        other[: len(stored.other)] = renumber[stored.other]
+        columns, late = named("time", "row", "signal"), no_label_times()
         if rows.has_label_times:
-            columns |= {"wait": stored.wait, "total": with_room(stored.total, len(stored.time))}
+            columns["wait"] = stored.wait
             self._arrivals = arrivals = lists(
                 stored.arrival_start,
                 time=stored.arrival_time,
@@ -40,7 +45,7 @@ class LiveHistory:
             )
             late |= {f"arrival_{name}": arrivals[name] for name in ("time", "total")}
             late |= {"arrival_start": arrivals.bounds, "blank": stored.blank}
-        self._lists = lists(stored.start, other=renumber[stored.other], **columns)
+        self._lists = lists(stored.start, other=other, total=total, **columns)
         self._groups = lists(
             stored.group_start, group=renumber[stored.group], **named("grouping", "group_since")
         )
@@ -49,6 +54,7 @@ class LiveHistory:
             group_start=self._groups.bounds,
             scale=stored.scale,
             to_end=len(nodes.type),
+            sum_shift=0,
             **(late | self._lists.columns | self._groups.columns | rows.columns),
         )
 

@@ -80,12 +80,13 @@ def test_clicks_are_found_behind_long_runs_of_non_clicks(built, chance):
     random, count = np.random.default_rng(0), 50_000
     label = random.random(count) < chance
     signal = np.float32((label - chance) / np.sqrt(chance * (1 - chance)))[:, None]
+    block = 2**built.graph.history.sum_shift
     history = built.graph.history._replace(
         start=np.array([0, count]),
         time=np.arange(count),
         other=np.zeros(count, np.int32),
         signal=signal,
-        total=signal.cumsum(0, np.float64),
+        total=signal.cumsum(0, np.float64)[block - 1 :: block].copy(),
     )
     horizon, found = random.integers(count, size=200), np.full((200, 5), -1)
     latest_clicks(history, np.zeros(200, int), horizon, found)

@@ -180,7 +180,8 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
         kind = live.view.type_of(channel)
         for at in edges.base[channel] + np.arange(*live.view.nodes.first[kind : kind + 2]):
             own = np.arange(edges.start[at], edges.start[at + edges.to_end])
-            assert list(edges.by_neighbour[own]) == sorted(own, key=edges.neighbour.__getitem__)
+            found = edges.start[at] + edges.by_neighbour[own]
+            assert list(found) == sorted(own, key=edges.neighbour.__getitem__)
 
 
 def test_a_list_moves_a_logarithmic_number_of_times_until_there_is_no_room():

@@ -24,7 +24,8 @@ from gmtctr.graph.store.history import (
     scaled_age,
     scaled_count,
     signals_at,
-    sum_of_last,
+    sum_of,
+    sum_without_last,
 )
 from gmtctr.prefetch import prefetch
 
@@ -43,10 +44,12 @@ def _latest_means(history: History, seen: Seen, out: np.ndarray) -> None:
     signals, size = history.signal.shape[1], count_of(seen)
     if not has_label_times(history):
         for s in range(signals):
+            whole = sum_of(history, seen, s)
             for i, n in enumerate(LAST):
-                out[i * signals + s] = sum_of_last(history, seen, n, s) / (min(size, n) + 1)
+                latest = whole - sum_without_last(history, seen, n, s)
+                out[i * signals + s] = latest / (min(size, n) + 1)
         return
-    # Here `sum_of_last` would read each entry again for every count and every signal.
+    # Running sums of arrivals are in another order, so the entries are read one by one.
     sums, read = out[(len(LAST) - 1) * signals :], 0
     for i, n in enumerate(LAST):
         while read < min(size, n):

@@ -21,6 +21,8 @@ from gmtctr.graph.store.traits import build_traits
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
 from gmtctr.storage import cached, fingerprint
 
+MOST_ROWS = 2**31 - 1  # the graph holds log rows as int32
+
 
 def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -> Path:
     """The folder of the graph. Recipes that differ only in how they sample share it."""
@@ -46,6 +48,11 @@ def need_both_ends(data: DataSettings) -> None:
 
 def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None = None) -> Graph:
     """Given the `folder` that it will be saved in, long arrays go straight to their places."""
+    if len(dataset.log) > MOST_ROWS:
+        raise InputError(
+            f"A graph is limited to {MOST_ROWS:,} log rows, and data={dataset.settings.name} has "
+            f"{len(dataset.log):,}. Train on a shorter period."
+        )
     relations = chosen_relations(dataset, settings)
     types = tuple(dict.fromkeys([USER, ITEM, *(name for r in relations for name in r.types)]))
     sizes = [len(dataset.entities[name]) for name in types]
@@ -116,7 +123,7 @@ def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Node
                 "source": edges["source"] + np.int32(nodes.first[near]),
                 "target": edges["target"] + np.int32(nodes.first[far]),
                 "link": np.full(count, link_of(number), np.uint8),
-                "row": np.full(count, -1),
+                "row": np.full(count, -1, np.int32),
             }
 
     return EdgeList((near, far), chunks, timed=bool(given))

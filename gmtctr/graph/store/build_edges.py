@@ -38,10 +38,9 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None
     for kind, number, end in channels:
         first, size = nodes.first[kind], nodes.first[kind + 1] - nodes.first[kind]
         degree = np.zeros(size, np.int64)
-        places = _store(_directed(nodes, relations[number], end), spools, stored)
-        for piece in in_order(places, "near", "far"):
-            spools.append({"by_neighbour": piece["place"]})
-            np.add.at(degree, piece["near"] - first, 1)
+        offsets = _store(_directed(nodes, relations[number], end), spools, first, degree)
+        for piece in in_order(offsets, "near", "far"):
+            spools.append({"by_neighbour": piece["offset"]})
         spools.append({"start": stored + np.cumsum(degree)})
         base.append(lists - first)
         lists, stored = lists + size, stored + degree.sum()
@@ -74,9 +73,16 @@ def _directed(nodes: Nodes, relation: EdgeList, end: int) -> Iterator[Arrays]:
     return in_order(pieces(), "near", *(() if relation.ordered else ("time", "hash")))
 
 
-def _store(pieces: Iterator[Arrays], spools: Spools, stored: int) -> Iterator[Arrays]:
-    """Appends the edges to `spools`, and yields each one's two ends and its position there."""
+def _store(
+    pieces: Iterator[Arrays], spools: Spools, first: int, degree: np.ndarray
+) -> Iterator[Arrays]:
+    """Appends the edges to `spools`, and yields each one's two ends and its offset in its list.
+
+    `degree` counts the edges of each node, from the node `first` on.
+    """
     for piece in pieces:
         spools.append({name: piece[name] for name in ("neighbour", "time", "link", "row")})
-        place = np.arange(stored, stored := stored + len(piece["near"]))
-        yield {"near": piece["near"], "far": piece["neighbour"], "place": place}
+        node = piece["near"] - first
+        offset = degree[node] + np.arange(len(node)) - np.searchsorted(node, node)
+        np.add.at(degree, node, 1)
+        yield {"near": piece["near"], "far": piece["neighbour"], "offset": offset.astype(np.int32)}

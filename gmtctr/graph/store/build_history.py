@@ -11,7 +11,7 @@ from gmtctr.data.dataset import TRAIN, Dataset
 from gmtctr.data.lookup import paired
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.graph.store.edges import Nodes
-from gmtctr.graph.store.history import Context, History, no_label_times
+from gmtctr.graph.store.history import SUM_SHIFT, Context, History, no_label_times
 from gmtctr.graph.store.signals import tie_breaks, waits
 from gmtctr.io import chunks
 from gmtctr.io.chunks import Arrays, Spool, Spools, chunks_of, each_chunk, joined, spans
@@ -44,7 +44,7 @@ def ordered_impressions(dataset: Dataset, nodes: Nodes, signals: Arrays) -> Arra
             row = span.start + np.flatnonzero(log.is_edge[span])
             user, item = log.user[row] + nodes.first[0], log.item[row] + nodes.first[1]
             yield {
-                "row": row,
+                "row": row.astype(np.int32),
                 "time": log.time[row],
                 "user": user.astype(np.int32),
                 "item": item.astype(np.int32),
@@ -78,7 +78,7 @@ def build_history(
     groups, label_time = _memberships(nodes, groupings), signals.get("label_time")
     own = (_own_entries(impressions, nodes, kind) for kind in (0, 1))
     start, spools = np.zeros(len(nodes.type) + 1, np.int64), Spools(folder)
-    running = _RunningSums()
+    running = _RunningSums(every=2**SUM_SHIFT)
     for entries in chain(own, [_shared_entries(impressions, groups)]):
         for piece in in_order(entries, "node"):
             node = piece.pop("node")
@@ -98,6 +98,7 @@ def build_history(
         log_time=impressions["time"],
         log_size=np.array([len(impressions["time"])]),
         to_end=1,
+        sum_shift=SUM_SHIFT,
         **groups,
         **(no_label_times() | signals | spools.finish()),
     )
@@ -133,10 +134,13 @@ def _with_arrivals(history: History, folder: Path | None) -> History:
 
 
 class _RunningSums:
-    """Sums up each node's values, which come piece by piece in order of node."""
+    """Sums up each node's values, which come piece by piece in order of node.
 
-    def __init__(self) -> None:
-        self._node, self._total = -1, np.zeros(0)
+    Of all the pieces end to end, only the last sum in `every` so many is returned.
+    """
+
+    def __init__(self, every: int = 1) -> None:
+        self._node, self._total, self._every, self._count = -1, np.zeros(0), every, 0
 
     def sums(self, node: np.ndarray, values: np.ndarray) -> np.ndarray:
         total = np.array(values, np.float64, order="C")
@@ -145,7 +149,8 @@ class _RunningSums:
                 total[0] += self._total
             _accumulate(node.astype(np.int32), total)
             self._node, self._total = node[-1], total[-1]
-        return total
+        first, self._count = (-self._count - 1) % self._every, self._count + len(node)
+        return np.ascontiguousarray(total[first :: self._every])
 
 
 def _memberships(nodes: Nodes, groupings: Sequence[Arrays]) -> Arrays:
@@ -167,16 +172,16 @@ def _memberships(nodes: Nodes, groupings: Sequence[Arrays]) -> Arrays:
     }
 
 
-def _entries(rows: Arrays, at: np.ndarray, node: np.ndarray, other: str) -> Arrays:
+def _entries(rows: Arrays, at: np.ndarray, node: np.ndarray) -> Arrays:
     carried = {name: rows[name].take(at, axis=0) for name in ("time", "row", "signal")}
-    return {"node": node, "other": rows[other][at], **carried}
+    return {"node": node, **carried}
 
 
 def _own_entries(impressions: Arrays, nodes: Nodes, kind: int) -> Iterator[Arrays]:
     near, far = ("user", "item")[:: 1 - 2 * kind]
     for rows in chunks_of(impressions):
         named = np.flatnonzero(rows[near] != nodes.first[kind])
-        yield _entries(rows, named, rows[near][named], far)
+        yield _entries(rows, named, rows[near][named]) | {"other": rows[far][named]}
 
 
 def _shared_entries(impressions: Arrays, groups: Arrays) -> Iterator[Arrays]:
@@ -196,7 +201,7 @@ def _shared_entries(impressions: Arrays, groups: Arrays) -> Iterator[Arrays]:
             known = groups["group_since"][member] <= rows["time"][at]
             pairs = np.sort(paired(groups["group"][member[known]], at[known]))
             pairs = pairs[np.diff(pairs, prepend=-1) > 0]
-            yield _entries(rows, pairs & 2**32 - 1, (pairs >> 32).astype(np.int32), "user")
+            yield _entries(rows, pairs & 2**32 - 1, (pairs >> 32).astype(np.int32))
 
 
 @kernel

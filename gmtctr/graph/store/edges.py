@@ -42,8 +42,8 @@ class Edges(NamedTuple):
     neighbour: np.ndarray  # per edge, as are the rest
     time: np.ndarray
     link: np.ndarray  # the final one: a click that is still pending must be read as a non-click
-    row: np.ndarray  # the log row behind the edge, or -1
-    by_neighbour: np.ndarray  # each list's positions again, by neighbour and then time
+    row: np.ndarray  # int32: the log row behind the edge, or -1
+    by_neighbour: np.ndarray  # int32: each list's offsets from its start, by neighbour and time
     to_end: int = 1  # list k ends at `start[k + to_end]`: in a live graph, not where k + 1 starts
 
 
@@ -87,11 +87,14 @@ def visible_edges(
 
 
 @accessor
-def _pair_end(edges: Edges, low: int, high: int, other: int, horizon: int) -> int:
-    """Where the visible edges to `other` end, in the part `low:high` of `by_neighbour`."""
-    left = high - low
+def _pair_end(edges: Edges, first: int, high: int, other: int, horizon: int) -> int:
+    """Where the visible edges to `other` end, in the part `first:high` of `by_neighbour`.
+
+    `first` is the start of a list.
+    """
+    low, left = first, high - first
     while left > 0:  # as in `visible_end`; only an edge to `other`, which is rare, takes a branch
-        at = np.uint64(edges.by_neighbour[np.uint64(low + left // 2)])
+        at = np.uint64(first + edges.by_neighbour[np.uint64(low + left // 2)])
         is_before = edges.neighbour[at] < other
         if edges.neighbour[at] == other:
             is_before = is_visible(edges.time[at], horizon)
@@ -108,8 +111,8 @@ def latest_edge(edges: Edges, node: int, channel: int, other: int, horizon: int)
     """
     first, last = _all_edges(edges, node, channel)
     end = _pair_end(edges, first, last, other, horizon)
-    if end > first and edges.neighbour[edges.by_neighbour[end - 1]] == other:
-        return edges.by_neighbour[end - 1]
+    if end > first and edges.neighbour[first + edges.by_neighbour[end - 1]] == other:
+        return first + edges.by_neighbour[end - 1]
     return -1
 
 

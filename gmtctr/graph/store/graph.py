@@ -13,9 +13,10 @@ from gmtctr.graph.store.huge_pages import ask_for_huge_pages
 from gmtctr.graph.store.timeline import Timeline
 from gmtctr.graph.store.traits import Traits
 from gmtctr.graph.visibility import Visibility
+from gmtctr.io.chunks import Arrays, in_chunks, joined, spans
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
 
 
@@ -55,19 +56,22 @@ class Graph:
         if self.timeline:
             save_arrays(folder / "timeline", self.timeline._asdict())
         names = {"types": self.types, "relations": self.relations, "groupings": self.groupings}
-        write_json(folder / "graph.json", {"format_version": FORMAT_VERSION, **names})
+        layout = {"format_version": FORMAT_VERSION, "sum_shift": self.history.sum_shift}
+        write_json(folder / "graph.json", layout | names)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
-        is_first = names.get("format_version") == 1
-        if not is_first:
+        if (version := names.get("format_version")) not in (1, 2):
             check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
-        arrays = {name: map_arrays(folder / name) for name in _PARTS}
+        arrays: dict[str, dict[str, Any]] = {name: map_arrays(folder / name) for name in _PARTS}
         ask_for_huge_pages([array for part in arrays.values() for array in part.values()])
-        if is_first:  # it has no label times, and its runs have no block that reads the log's times
+        if version == 1:  # it has no label times, and no block of its runs reads the log's times
             no_times = {"log_time": np.zeros(0, np.int64), "log_size": np.zeros(1, np.int64)}
             arrays["history"] |= no_label_times() | no_times
+        if version < 3:
+            _narrow(arrays["edges"], arrays["history"])
+        arrays["history"]["sum_shift"] = names["sum_shift"] if version >= 3 else 0
         timeline = map_arrays(folder / "timeline")
         return cls(
             tuple(names["types"]),
@@ -76,6 +80,18 @@ class Graph:
             **{name: part(**arrays[name]) for name, part in _PARTS.items()},
             timeline=Timeline(**timeline) if timeline else None,
         ).read_only()
+
+
+def _narrow(edges: Arrays, history: Arrays) -> None:
+    """Before format 3, log rows were int64, and `by_neighbour` held positions among all edges."""
+
+    def offsets(span: slice) -> np.ndarray:
+        lists = np.searchsorted(edges["start"], np.arange(span.start, span.stop), side="right") - 1
+        return (edges["by_neighbour"][span] - edges["start"][lists]).astype(np.int32)
+
+    edges["by_neighbour"] = joined(map(offsets, spans(len(edges["by_neighbour"]))))
+    for part in (edges, history):
+        part["row"] = in_chunks(lambda rows: rows.astype(np.int32), part["row"])
 
 
 @dataclass(frozen=True)

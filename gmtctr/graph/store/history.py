@@ -19,6 +19,7 @@ from gmtctr.graph.visibility import is_visible, visible_end
 from gmtctr.prefetch import prefetch, prefetch_span
 
 PRIOR = 2.0  # average impressions added to each mean, so that a few rows do not swing it
+SUM_SHIFT = 3  # a stored history keeps one running sum in 2**SUM_SHIFT, to save disk
 _CONTEXT_FIELDS = 6  # the first of each kind
 
 
@@ -36,11 +37,11 @@ class Context(NamedTuple):
 
 class History(NamedTuple):
     start: np.ndarray  # per node
-    time: np.ndarray  # per entry, as are the next four
-    other: np.ndarray  # the item of a user's impression, the user of an item's
-    row: np.ndarray
+    time: np.ndarray  # per entry, as are the next three
+    other: np.ndarray  # the item of a user's impression, the user of an item's; groups have none
+    row: np.ndarray  # int32
     signal: np.ndarray  # (entries, signals)
-    total: np.ndarray  # (entries, signals): the node's sum up to and with this entry
+    total: np.ndarray  # (blocks, signals): the node's sum up to and with a block's last entry
     categories: np.ndarray  # per log row, as are the next two: see `Context`
     numbers: np.ndarray
     row_signal: np.ndarray  # (log rows, signals)
@@ -60,6 +61,7 @@ class History(NamedTuple):
     arrival_time: np.ndarray
     arrival_total: np.ndarray  # (arrivals, signals): the node's running sum of signal minus blank
     to_end: int = 1  # as in `Edges`, for `start`, `group_start` and `arrival_start`
+    sum_shift: int = 0  # the entries form blocks of 2**sum_shift, wherever the nodes' lists begin
 
 
 class Seen(NamedTuple):
@@ -140,6 +142,15 @@ def sum_up(first: np.ndarray, entries: np.ndarray, values: np.ndarray, total: np
             total[at, s] = values[k, s] + (total[at - 1, s] if at > first[k] else 0.0)
 
 
+@kernel
+def sum_up_all(start: np.ndarray, signal: np.ndarray, total: np.ndarray) -> None:
+    """Give every entry of a stored history its running sum, as if `sum_shift` were 0."""
+    for node in range(len(start) - 1):
+        for at in range(start[node], start[node + 1]):
+            for s in range(total.shape[1]):
+                total[at, s] = signal[at, s] + (total[at - 1, s] if at > start[node] else 0.0)
+
+
 @accessor
 def is_pending(label_time: np.ndarray, row: int, horizon: int) -> bool:
     """Whether the signals of a log row are still blank, given `History.label_time`."""
@@ -192,22 +203,32 @@ def prefetch_row(history: History, row: int) -> None:
 
 
 @accessor
+def _prefetch_sum_before(history: History, start: int, end: int) -> None:
+    blocks = end >> history.sum_shift
+    prefetch(history.total, blocks - 1)
+    if history.sum_shift:
+        prefetch(history.signal, max(blocks << history.sum_shift, start))
+
+
+@accessor
 def prefetch_sum(history: History, seen: Seen) -> None:
     """Ask for what `sum_of` reads."""
     if has_label_times(history):
         prefetch(history.arrival_total, seen.arrival_end - 1)
     else:
-        prefetch(history.total, seen.end - 1)
+        _prefetch_sum_before(history, seen.start, seen.end)
+        if history.sum_shift:
+            prefetch(history.signal, seen.end - 1)
 
 
 @accessor
 def prefetch_last(history: History, seen: Seen, counts: tuple[int, ...]) -> None:
-    """Ask for what `sum_of_last` reads, for these ascending counts."""
+    """Ask for what sums over the latest impressions read, for these ascending counts."""
     if has_label_times(history):
         prefetch_signals(history, max(seen.start, seen.end - counts[-1]), seen.end)
     else:
         for count in counts:
-            prefetch(history.total, seen.end - count - 1)
+            _prefetch_sum_before(history, seen.start, max(seen.start, seen.end - count))
 
 
 @accessor
@@ -216,34 +237,35 @@ def count_of(seen: Seen) -> int:
 
 
 @accessor
-def _final_sum(history: History, start: int, end: int, count: int, s: int) -> float:
-    """The sum of signal `s` over the last `count` of the entries `start:end`, arrived or not."""
-    if end == start:
-        return 0.0
-    return history.total[end - 1, s] - (
-        history.total[end - count - 1, s] if end - count > start else 0
-    )
+def _sum_before(history: History, start: int, end: int, s: int) -> float:
+    """The running sum of signal `s` over the entries `start:end`, with which a list begins.
+
+    It counts final signals, arrived or not. It adds them in the order in which `total` was summed,
+    so the result is the same to the bit for every `sum_shift`.
+    """
+    blocks = end >> history.sum_shift
+    first, total = blocks << history.sum_shift, 0.0
+    if first > start:
+        total = history.total[np.uint64(blocks - 1), np.uint64(s)]
+    for at in range(max(first, start), end):
+        total += history.signal[np.uint64(at), np.uint64(s)]
+    return total
 
 
 @accessor
 def sum_of(history: History, seen: Seen, s: int) -> float:
     """The sum of signal `s` over all the impressions that are seen."""
     if not has_label_times(history):
-        return _final_sum(history, seen.start, seen.end, count_of(seen), s)
+        return _sum_before(history, seen.start, seen.end, s)
     last = seen.arrival_end - 1
     arrived = history.arrival_total[last, s] if last >= seen.arrival_start else 0.0
     return count_of(seen) * np.float64(history.blank[s]) + arrived
 
 
 @accessor
-def sum_of_last(history: History, seen: Seen, count: int, s: int) -> float:
-    """The same over the latest `count`. With label times it reads each, so keep `count` small."""
-    if not has_label_times(history):
-        return _final_sum(history, seen.start, seen.end, count, s)
-    total = 0.0
-    for at in range(max(seen.start, seen.end - count), seen.end):
-        total += signals_at(history, at, seen.horizon)[s]
-    return total
+def sum_without_last(history: History, seen: Seen, count: int, s: int) -> float:
+    """`sum_of`, less the latest `count` impressions. Only for a log with no label times."""
+    return _sum_before(history, seen.start, seen.end - count, s)
 
 
 @accessor
@@ -294,8 +316,9 @@ def non_clicks_before(history: History, start: int, end: int) -> int:
     if miss > 0:
         return 1
     # A click would raise the sum by 1 or more.
+    whole = _sum_before(history, start, end, 0)
     while 2 * count <= end - start and (
-        _final_sum(history, start, end, 2 * count, 0) < 2 * count * miss + 0.5
+        whole - _sum_before(history, start, end - 2 * count, 0) < 2 * count * miss + 0.5
     ):
         count *= 2
     return count

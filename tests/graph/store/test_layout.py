@@ -1,0 +1,96 @@
+"""The stored graph is compact, and gives what a plain layout gives, to the bit."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from gmtctr.batches.loader import Loader
+from gmtctr.config.compose import compose_job
+from gmtctr.errors import InputError
+from gmtctr.experiments.job import open_loader
+from gmtctr.graph.store.build import build_graph
+from gmtctr.graph.store.graph import FORMAT_VERSION, Graph, GraphView
+from gmtctr.io import chunks
+from gmtctr.storage import read_json, save_arrays, write_json
+from tests.batches.snapshot import EVERYTHING, arrays, differences
+from tests.graph.worlds import ROLLING
+
+
+@pytest.fixture
+def built(random_graph):
+    return random_graph(1, hubs=True)
+
+
+def batch(built, graph):
+    log = built.dataset.log
+    loader = Loader(built.dataset, GraphView(graph, built.recipe, ROLLING), EVERYTHING, seed=0)
+    return arrays(loader.scoring(log, np.arange(len(log))))
+
+
+def describe_as(folder, version):
+    names = read_json(folder / "graph.json")
+    del names["sum_shift"]
+    write_json(folder / "graph.json", names | {"format_version": version})
+
+
+def save_in_format_2(graph, folder):
+    """It has every running sum, int64 rows, and positions among all edges."""
+    edges, history = graph.edges, graph.history
+    graph.save(folder)
+    lists = [range(*ends) for ends in pairwise(edges.start)]
+    positions = [at for own in lists for at in sorted(own, key=edges.neighbour.__getitem__)]
+    sums = [history.signal[a:b].cumsum(0, np.float64) for a, b in pairwise(history.start)]
+    wide = {"row": edges.row.astype(np.int64), "by_neighbour": np.array(positions)}
+    save_arrays(folder / "edges", wide)
+    save_arrays(folder / "history", {"row": history.row.astype(np.int64), "total": np.vstack(sums)})
+    describe_as(folder, 2)
+
+
+@pytest.mark.parametrize("chunk", [chunks.CHUNK, 61])
+def test_an_earlier_format_gives_the_same_batches(built, tmp_path, monkeypatch, chunk):
+    expected = batch(built, built.graph)
+    save_in_format_2(built.graph, tmp_path / "old")
+    monkeypatch.setattr(chunks, "CHUNK", chunk)
+    old = Graph.load(tmp_path / "old")
+    np.testing.assert_array_equal(old.edges.by_neighbour, built.graph.edges.by_neighbour)
+    assert not differences(batch(built, old), expected)
+    old.save(tmp_path / "again")
+    assert not differences(batch(built, Graph.load(tmp_path / "again")), expected)
+
+    history = built.graph.history
+    wrong = replace(built.graph, history=history._replace(total=history.total + 1)).read_only()
+    assert differences(batch(built, wrong), expected)
+
+
+@pytest.mark.parametrize("chunk", [chunks.CHUNK, 61, 5])
+def test_each_block_keeps_its_last_running_sum(built, tmp_path, monkeypatch, chunk):
+    edges = built.graph.edges
+    monkeypatch.setattr(chunks, "CHUNK", chunk)
+    graph = build_graph(built.dataset, built.recipe, tmp_path)
+    history, block = graph.history, 2**graph.history.sum_shift
+    sums = [history.signal[a:b].cumsum(0, np.float64) for a, b in pairwise(history.start)]
+    np.testing.assert_array_equal(history.total, np.vstack(sums)[block - 1 :: block])
+    np.testing.assert_array_equal(graph.edges.by_neighbour, edges.by_neighbour)
+
+
+def test_a_later_format_is_refused(built, tmp_path):
+    built.graph.save(tmp_path)
+    describe_as(tmp_path, FORMAT_VERSION + 1)
+    with pytest.raises(InputError, match="Upgrade gmtctr"):
+        Graph.load(tmp_path)
+
+
+def test_a_log_with_more_rows_than_the_graph_can_number_is_refused(built, monkeypatch):
+    monkeypatch.setattr("gmtctr.graph.store.build.MOST_ROWS", len(built.dataset.log) - 1)
+    with pytest.raises(InputError, match="A graph is limited to"):
+        build_graph(built.dataset, built.recipe)
+
+
+def test_a_simulated_log_with_pages_takes_at_most_300_bytes_a_row():
+    world = {"rows": 30_000, "page": 10, "page_column": True}
+    job = compose_job({"data": "simulated", "data.simulate": world, "data.page": "page_id"})
+    _, *folders = open_loader(job)
+    stored = sum(path.stat().st_size for folder in folders for path in folder.rglob("*.npy"))
+    assert stored / world["rows"] <= 300
