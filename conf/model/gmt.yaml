@@ -1,7 +1,7 @@
 # GMT in its best form, sized for a CPU. docs/experiments.md shows what each extension is worth.
 architecture: gmt
 width: 32
-layers: 2
+layers: 1
 activation: relu
 layer_dropout: 0
 hidden: [128, 64]
@@ -16,11 +16,14 @@ readout: roots
 outcome_loss: 0.5
 graph: {neighbours: 11, recency: 1}
 trainer:
-  batch_size: 256
+  learning_rate: 5e-3
+  warmup_steps: 50
   embedding_prior: 200
   id_dropout: 0.8
   validations_per_epoch: 2
-  patience: 2
+  min_gain: 0.0005
+  rate_decay: 0.5
+  patience: 3
   loader_share: 0.5
 search:
   model.width: [32, 48, 64]
