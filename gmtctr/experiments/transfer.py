@@ -89,7 +89,7 @@ def _fitted(dataset: Dataset) -> dict[str, tuple[Field, pa.Table]]:
 
 
 def _refuse_new_vectors(old: list[Field], dataset: Dataset, source: str) -> None:
-    """A run of format 1 read lists of fractions as categories, which now have to be named so."""
+    """A guess may differ between two files, as when the earlier one had a faulty vector."""
     data = dataset.settings
     vectors = {(f.owner, f.name) for f, _ in _fitted(dataset).values() if f.kind == "vector"}
     changed = [f for f in old if (f.owner, f.name) in vectors and not data.declared_kind(f.name)]

@@ -83,6 +83,10 @@ class Run:
         return cls(folder, manifest)
 
     @property
+    def format_version(self) -> int:
+        return self._manifest.format_version
+
+    @property
     def data_key(self) -> str:
         """A fingerprint of the files and their description."""
         return self._manifest.data
