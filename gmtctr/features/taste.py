@@ -9,7 +9,9 @@ from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.store.history import (
     History,
     Seen,
+    begin_seen,
     count_of,
+    finish_seen,
     is_named,
     prefetch_start,
     prefetch_times,
@@ -73,10 +75,14 @@ def _read_taste(history: History, visits: Visits, taste: Taste) -> None:
             prefetch_start(history, history.other[at])
         for at in range(first, seen.end):
             prefetch_times(history, history.other[at])
-        for at in range(seen.end - 1, first - 1, -1):
-            item, k = history.other[at], taste.size[v]
-            if is_named(history, item):
-                shown = seen_at(history, item, horizon)
+        coming = seen
+        for at in range(seen.end, first - 1, -1):  # each turn begins the next one's search
+            begun = coming
+            if at > first:
+                coming = begin_seen(history, history.other[at - 1], horizon)
+            if at < seen.end and is_named(history, history.other[at]):
+                item, k = history.other[at], taste.size[v]
+                shown = finish_seen(history, item, begun)
                 rate = click_rate(history, shown)
                 taste.start[v, k], taste.end[v, k] = shown.start, shown.end
                 taste.item[v, k], taste.rate[v, k] = item, rate

@@ -4,11 +4,10 @@ import numpy as np
 
 from gmtctr.data.lookup import paired
 from gmtctr.data.times import LATEST
-from gmtctr.graph.store.build_history import arrivals_in_order
 from gmtctr.graph.store.edges import Nodes
-from gmtctr.graph.store.history import History, no_label_times, sum_up, sum_up_all
+from gmtctr.graph.store.history import History, list_arrivals, no_label_times, sum_up, sum_up_all
 from gmtctr.graph.store.signals import waits
-from gmtctr.io.chunks import Arrays, joined
+from gmtctr.io.chunks import Arrays
 from gmtctr.live.lists import Lists, picked, stacked
 from gmtctr.live.room import with_room
 from gmtctr.live.rows import LiveRows
@@ -37,12 +36,7 @@ class LiveHistory:
         columns, late = named("time", "row", "signal"), no_label_times()
         if rows.has_label_times:
             columns["wait"] = stored.wait
-            self._arrivals = arrivals = lists(
-                stored.arrival_start,
-                time=stored.arrival_time,
-                total=stored.arrival_total,
-                row=joined(piece["row"] for piece in arrivals_in_order(stored)),
-            )
+            self._arrivals = arrivals = lists(stored.arrival_start, **_arrivals_of(stored))
             late |= {f"arrival_{name}": arrivals[name] for name in ("time", "total")}
             late |= {"arrival_start": arrivals.bounds, "blank": stored.blank}
         self._lists = lists(stored.start, other=other, total=total, **columns)
@@ -122,6 +116,14 @@ class LiveHistory:
         known, hashes = self._rows, self._nodes.hash
         ends = hashes[known.user[rows]], hashes[known.item[rows]]
         return [known.time[rows], *ends, *known.ties(rows)]
+
+
+def _arrivals_of(stored: History) -> Arrays:
+    """Each arrival gets its own time and sum. It names its row, since entries change places."""
+    like = stored.row, stored.arrival_time, stored.arrival_total
+    row, time, total = (with_room(array[:0], len(stored.arrival_entry)) for array in like)
+    list_arrivals(stored, row, time, total)
+    return {"row": row, "time": time, "total": total}
 
 
 def _tails(lists: Lists, gone: Arrays, come: Arrays) -> Arrays:

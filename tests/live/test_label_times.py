@@ -77,6 +77,6 @@ def test_late_labels_follow_an_item_to_its_new_tags(versioned, reader, tmp_path)
     grown = stored.grown(lambda data: [*map(data.add, changes)])
     expected = inputs(reader, grown.dataset, grown.graph, recipe, EVERYTHING, asked)
     assert_same(inputs(reader, data.view, live.view, recipe, EVERYTHING, asked), expected)
-    assert len(grown.graph.history.arrival_time) != len(stored.graph.history.arrival_time)
+    assert len(grown.graph.history.arrival_entry) != len(stored.graph.history.arrival_entry)
     # Arrays of other types would have every kernel compiled again.
     assert len({numba.typeof(g.history) for g in (built.graph, stored.graph, live.view)}) == 1

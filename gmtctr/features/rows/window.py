@@ -26,8 +26,11 @@ from gmtctr.graph.store.history import (
     PRIOR,
     History,
     Seen,
+    begin_seen,
     count_of,
+    finish_seen,
     groups_of,
+    has_label_times,
     is_named,
     prefetch_signals,
     prefetch_start,
@@ -135,9 +138,13 @@ def _read(history: History, seen: Seen, now: int, work: _Work) -> None:
         for j in range(size):
             work.codes[c, j] = history.categories[np.uint64(history.row[origin + j]), c]
     for j in range(seen.end - first_peer):
-        peer, kept = seen_at(history, history.other[first_peer + j], seen.horizon), work.peers[j]
+        peer, kept = begin_seen(history, history.other[first_peer + j], seen.horizon), work.peers[j]
         kept[0], kept[1], kept[2], kept[3], _ = peer
         prefetch_sum(history, peer)
+    for j in range(seen.end - first_peer if has_label_times(history) else 0):
+        kept = work.peers[j]
+        begun = Seen(kept[0], kept[1], kept[2], kept[3], seen.horizon)
+        kept[3] = finish_seen(history, history.other[first_peer + j], begun).arrival_end
 
 
 @accessor

@@ -78,7 +78,7 @@ def build_history(
     groups, label_time = _memberships(nodes, groupings), signals.get("label_time")
     own = (_own_entries(impressions, nodes, kind) for kind in (0, 1))
     start, spools = np.zeros(len(nodes.type) + 1, np.int64), Spools(folder)
-    running = _RunningSums(every=2**SUM_SHIFT)
+    running = _RunningSums()
     for entries in chain(own, [_shared_entries(impressions, groups)]):
         for piece in in_order(entries, "node"):
             node = piece.pop("node")
@@ -105,29 +105,32 @@ def build_history(
     return history if label_time is None else _with_arrivals(history._replace(blank=blank), folder)
 
 
-def arrivals_in_order(history: History) -> Iterator[Arrays]:
-    """The "node", "row" and "time" of a stored history's arrivals. Ties keep the entries' order."""
+def _arrivals_in_order(history: History) -> Iterator[Arrays]:
+    """The "node", "time" and "entry" of each arrival. Ties keep the entries' order."""
 
     def pieces() -> Iterator[Arrays]:
         for span in spans(len(history.row)):
             time = history.label_time[history.row[span]]
             kept = np.flatnonzero(time < LATEST)
             node = np.searchsorted(history.start, span.start + kept, side="right") - 1
-            yield {"node": node, "row": history.row[span][kept], "time": time[kept]}
+            yield {"node": node, "time": time[kept], "entry": span.start + kept}
 
     return in_order(pieces(), "node", "time")
 
 
 def _with_arrivals(history: History, folder: Path | None) -> History:
     start, spools, running = np.zeros_like(history.start), Spools(folder), _RunningSums()
-    for piece in arrivals_in_order(history):
-        gain = history.row_signal[piece["row"]].astype(np.float64) - history.blank
-        total = running.sums(piece["node"], gain)
-        spools.append({"arrival_time": piece["time"], "arrival_total": total})
-        np.add.at(start[1:], piece["node"], 1)
+    for piece in _arrivals_in_order(history):
+        node, entry = piece["node"], piece["entry"]
+        time = np.ascontiguousarray(piece["time"][running.block_ends()])
+        total = running.sums(node, history.signal[entry].astype(np.float64) - history.blank)
+        offset = (entry - history.start[node]).astype(np.int32)
+        spools.append({"arrival_entry": offset, "arrival_time": time, "arrival_total": total})
+        np.add.at(start[1:], node, 1)
     arrivals = spools.finish()
     return history._replace(
         arrival_start=np.cumsum(start),
+        arrival_entry=arrivals["arrival_entry"],
         arrival_time=arrivals["arrival_time"],
         arrival_total=arrivals["arrival_total"],
     )
@@ -136,11 +139,15 @@ def _with_arrivals(history: History, folder: Path | None) -> History:
 class _RunningSums:
     """Sums up each node's values, which come piece by piece in order of node.
 
-    Of all the pieces end to end, only the last sum in `every` so many is returned.
+    The pieces, end to end, form blocks of 2**SUM_SHIFT. Only each block's last sum is returned.
     """
 
-    def __init__(self, every: int = 1) -> None:
-        self._node, self._total, self._every, self._count = -1, np.zeros(0), every, 0
+    def __init__(self) -> None:
+        self._node, self._total, self._count = -1, np.zeros(0), 0
+
+    def block_ends(self) -> slice:
+        """The places in the next piece where a block ends."""
+        return slice((-self._count - 1) % 2**SUM_SHIFT, None, 2**SUM_SHIFT)
 
     def sums(self, node: np.ndarray, values: np.ndarray) -> np.ndarray:
         total = np.array(values, np.float64, order="C")
@@ -149,8 +156,8 @@ class _RunningSums:
                 total[0] += self._total
             _accumulate(node.astype(np.int32), total)
             self._node, self._total = node[-1], total[-1]
-        first, self._count = (-self._count - 1) % self._every, self._count + len(node)
-        return np.ascontiguousarray(total[first :: self._every])
+        ends, self._count = self.block_ends(), self._count + len(node)
+        return np.ascontiguousarray(total[ends])
 
 
 def _memberships(nodes: Nodes, groupings: Sequence[Arrays]) -> Arrays:

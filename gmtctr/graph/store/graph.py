@@ -16,7 +16,7 @@ from gmtctr.graph.visibility import Visibility
 from gmtctr.io.chunks import Arrays, in_chunks, joined, spans
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
 
 
@@ -62,16 +62,15 @@ class Graph:
     @classmethod
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
-        if (version := names.get("format_version")) not in (1, 2):
+        if (version := names.get("format_version")) != 1:
             check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
         arrays: dict[str, dict[str, Any]] = {name: map_arrays(folder / name) for name in _PARTS}
         ask_for_huge_pages([array for part in arrays.values() for array in part.values()])
         if version == 1:  # it has no label times, and no block of its runs reads the log's times
             no_times = {"log_time": np.zeros(0, np.int64), "log_size": np.zeros(1, np.int64)}
             arrays["history"] |= no_label_times() | no_times
-        if version < 3:
             _narrow(arrays["edges"], arrays["history"])
-        arrays["history"]["sum_shift"] = names["sum_shift"] if version >= 3 else 0
+        arrays["history"]["sum_shift"] = 0 if version == 1 else names["sum_shift"]
         timeline = map_arrays(folder / "timeline")
         return cls(
             tuple(names["types"]),
@@ -83,7 +82,7 @@ class Graph:
 
 
 def _narrow(edges: Arrays, history: Arrays) -> None:
-    """Before format 3, log rows were int64, and `by_neighbour` held positions among all edges."""
+    """In format 1, log rows are int64, and `by_neighbour` holds positions among all edges."""
 
     def offsets(span: slice) -> np.ndarray:
         lists = np.searchsorted(edges["start"], np.arange(span.start, span.stop), side="right") - 1

@@ -7,6 +7,7 @@ through the accessors here, which hide each label until its time.
 Where the log has label times, an impression's signals are *blank*, like those of a row with no
 click and no outcomes, until they *arrive*. Each node then has a second list, of arrivals in order
 of label time. A sum adds only what has arrived, so no later label reaches it even by rounding.
+An arrival points to its entry, and only the last of each block has its own time and running sum.
 """
 
 from typing import NamedTuple
@@ -57,11 +58,13 @@ class History(NamedTuple):
     blank: np.ndarray  # per signal
     label_time: np.ndarray  # per log row; LATEST if its signals stay blank
     wait: np.ndarray  # per entry: from its time to its label time, rounded to float32
-    arrival_start: np.ndarray  # per node, into the next two
-    arrival_time: np.ndarray
-    arrival_total: np.ndarray  # (arrivals, signals): the node's running sum of signal minus blank
+    arrival_start: np.ndarray  # per node
+    arrival_entry: np.ndarray  # int32, per arrival: its entry's offset from the node's `start`
+    arrival_time: np.ndarray  # per block of arrivals: the label time of its last one
+    arrival_total: np.ndarray  # (blocks, signals): as `total`, of signal minus blank
     to_end: int = 1  # as in `Edges`, for `start`, `group_start` and `arrival_start`
-    sum_shift: int = 0  # the entries form blocks of 2**sum_shift, wherever the nodes' lists begin
+    # Entries form blocks of 2**sum_shift, wherever the nodes' lists begin, and so do arrivals.
+    sum_shift: int = 0  # with 0, `arrival_entry` is never read, and may be empty
 
 
 class Seen(NamedTuple):
@@ -78,7 +81,9 @@ def no_label_times() -> dict[str, np.ndarray]:
     """The arrays that a log with no label times leaves empty. Their types spare a compilation."""
     floats, whole = np.zeros(0, np.float32), np.zeros(0, np.int64)
     times = dict.fromkeys(("label_time", "arrival_start", "arrival_time"), whole)
-    return times | {"blank": floats, "wait": floats, "arrival_total": np.zeros((0, 0))}
+    entries, sums = np.zeros(0, np.int32), np.zeros((0, 0))
+    arrays: dict[str, np.ndarray] = {"arrival_entry": entries, "arrival_total": sums}
+    return times | arrays | {"blank": floats, "wait": floats}
 
 
 @accessor
@@ -100,10 +105,58 @@ def _all_arrivals(history: History, node: int) -> tuple[int, int]:
 
 
 @accessor
-def seen_at(history: History, node: int, horizon: int) -> Seen:
-    start, end = visible_history(history, node, horizon)
+def _arrived_blocks_end(history: History, first: int, last: int, horizon: int) -> int:
+    """Where the wholly visible blocks end, among the arrivals `first:last`."""
+    shift = history.sum_shift
+    blocks = visible_end(history.arrival_time, first >> shift, last >> shift, horizon)
+    return max(first, blocks << shift)
+
+
+@accessor
+def _with_rest_of_block(history: History, seen: Seen, last: int) -> Seen:
+    """`seen`, with the visible arrivals before `last` in the block that follows its own."""
+    end = seen.arrival_end
+    # The block's last arrival is pending, or is not among these.
+    limit = min(last, end | ((1 << history.sum_shift) - 1))
+    while end < limit:  # no bisection, whose reads would each wait for the one before
+        at = seen.start + history.arrival_entry[np.uint64(end)]
+        if _is_entry_pending(history, np.uint64(at), seen.horizon):  # type: ignore[arg-type]
+            break
+        prefetch(history.signal, at)
+        end += 1
+    return Seen(seen.start, seen.end, seen.arrival_start, end, seen.horizon)
+
+
+@accessor
+def begin_seen(history: History, node: int, horizon: int) -> Seen:
+    """The first half of `seen_at`. It asks for the memory that `finish_seen` reads.
+
+    A loop over many nodes is faster if it does other work between the two halves.
+    """
+    if not has_label_times(history):
+        start, end = visible_history(history, node, horizon)
+        return Seen(start, end, 0, 0, horizon)
     first, last = _all_arrivals(history, node)
-    return Seen(start, end, first, visible_end(history.arrival_time, first, last, horizon), horizon)
+    arrived = _arrived_blocks_end(history, first, last, horizon)
+    prefetch(history.arrival_entry, arrived)
+    prefetch(history.arrival_total, (arrived >> history.sum_shift) - 1)
+    start, end = visible_history(history, node, horizon)
+    if history.sum_shift:  # the latest arrivals are mostly those of the latest entries
+        prefetch(history.wait, end - 1)
+        prefetch(history.wait, end - 8)
+        prefetch(history.signal, end - 1)
+        prefetch(history.signal, end - 5)
+    return Seen(start, end, first, arrived, horizon)
+
+
+@accessor
+def finish_seen(history: History, node: int, begun: Seen) -> Seen:
+    return _with_rest_of_block(history, begun, _all_arrivals(history, node)[1])
+
+
+@accessor
+def seen_at(history: History, node: int, horizon: int) -> Seen:
+    return finish_seen(history, node, begin_seen(history, node, horizon))
 
 
 @accessor
@@ -120,7 +173,7 @@ def prefetch_times(history: History, node: int) -> None:
     prefetch_span(history.time, history.start[node], history.start[node + history.to_end])
     if has_label_times(history):
         first, last = _all_arrivals(history, node)
-        prefetch_span(history.arrival_time, first, last)
+        prefetch_span(history.arrival_time, first >> history.sum_shift, last >> history.sum_shift)
 
 
 @accessor
@@ -149,6 +202,24 @@ def sum_up_all(start: np.ndarray, signal: np.ndarray, total: np.ndarray) -> None
         for at in range(start[node], start[node + 1]):
             for s in range(total.shape[1]):
                 total[at, s] = signal[at, s] + (total[at - 1, s] if at > start[node] else 0.0)
+
+
+@kernel
+def list_arrivals(history: History, row: np.ndarray, time: np.ndarray, total: np.ndarray) -> None:
+    """Give every arrival of a stored history its log row, its time and its running sum."""
+    for node in range(len(history.start) - 1):
+        first = history.arrival_start[node]
+        for at in range(first, history.arrival_start[node + 1]):
+            entry = history.start[node] + history.arrival_entry[at]
+            row[at], time[at] = history.row[entry], history.label_time[history.row[entry]]
+            for s in range(total.shape[1]):
+                total[at, s] = _gain(history, entry, s) + (total[at - 1, s] if at > first else 0.0)
+
+
+@accessor
+def _gain(history: History, at: int, s: int) -> float:
+    """What the arrival of an entry adds to the sum of signal `s`."""
+    return np.float64(history.signal[np.uint64(at), np.uint64(s)]) - history.blank[np.uint64(s)]
 
 
 @accessor
@@ -214,7 +285,8 @@ def _prefetch_sum_before(history: History, start: int, end: int) -> None:
 def prefetch_sum(history: History, seen: Seen) -> None:
     """Ask for what `sum_of` reads."""
     if has_label_times(history):
-        prefetch(history.arrival_total, seen.arrival_end - 1)
+        prefetch(history.arrival_total, (seen.arrival_end >> history.sum_shift) - 1)
+        prefetch(history.arrival_entry, seen.arrival_end - 1)
     else:
         _prefetch_sum_before(history, seen.start, seen.end)
         if history.sum_shift:
@@ -253,13 +325,23 @@ def _sum_before(history: History, start: int, end: int, s: int) -> float:
 
 
 @accessor
+def _sum_of_gains(history: History, seen: Seen, s: int) -> float:
+    """As `_sum_before`, over the arrivals that are seen."""
+    blocks = seen.arrival_end >> history.sum_shift
+    first, total = blocks << history.sum_shift, 0.0
+    if first > seen.arrival_start:
+        total = history.arrival_total[np.uint64(blocks - 1), np.uint64(s)]
+    for at in range(max(first, seen.arrival_start), seen.arrival_end):
+        total += _gain(history, seen.start + history.arrival_entry[np.uint64(at)], s)
+    return total
+
+
+@accessor
 def sum_of(history: History, seen: Seen, s: int) -> float:
     """The sum of signal `s` over all the impressions that are seen."""
     if not has_label_times(history):
         return _sum_before(history, seen.start, seen.end, s)
-    last = seen.arrival_end - 1
-    arrived = history.arrival_total[last, s] if last >= seen.arrival_start else 0.0
-    return count_of(seen) * np.float64(history.blank[s]) + arrived
+    return count_of(seen) * np.float64(history.blank[s]) + _sum_of_gains(history, seen, s)
 
 
 @accessor
@@ -282,8 +364,9 @@ def sum_since(history: History, seen: Seen, since: int, s: int) -> float:
     that arrived in the span counts even if its impression was shown before.
     """
     end = visible_end(history.time, seen.start, seen.end, since)
-    arrived = visible_end(history.arrival_time, seen.arrival_start, seen.arrival_end, since)
-    before = Seen(seen.start, end, seen.arrival_start, arrived, since)
+    arrived = _arrived_blocks_end(history, seen.arrival_start, seen.arrival_end, since)
+    begun = Seen(seen.start, end, seen.arrival_start, arrived, since)
+    before = _with_rest_of_block(history, begun, seen.arrival_end)
     return sum_of(history, seen, s) - sum_of(history, before, s)
 
 

@@ -4,18 +4,22 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gmtctr.batches.loader import Loader
 from gmtctr.config.compose import compose_job
+from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.experiments.job import open_loader
 from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import FORMAT_VERSION, Graph, GraphView
+from gmtctr.graph.store.history import no_label_times, seen_at, sum_of
 from gmtctr.io import chunks
 from gmtctr.storage import read_json, save_arrays, write_json
 from tests.batches.snapshot import EVERYTHING, arrays, differences
-from tests.graph.worlds import ROLLING
+from tests.graph.late import graph_of, with_label_times
+from tests.graph.worlds import END, ROLLING, START
 
 
 @pytest.fixture
@@ -35,8 +39,8 @@ def describe_as(folder, version):
     write_json(folder / "graph.json", names | {"format_version": version})
 
 
-def save_in_format_2(graph, folder):
-    """It has every running sum, int64 rows, and positions among all edges."""
+def save_in_format_1(graph, folder):
+    """It has every running sum, int64 rows, and positions among all edges, but no label times."""
     edges, history = graph.edges, graph.history
     graph.save(folder)
     lists = [range(*ends) for ends in pairwise(edges.start)]
@@ -45,13 +49,15 @@ def save_in_format_2(graph, folder):
     wide = {"row": edges.row.astype(np.int64), "by_neighbour": np.array(positions)}
     save_arrays(folder / "edges", wide)
     save_arrays(folder / "history", {"row": history.row.astype(np.int64), "total": np.vstack(sums)})
-    describe_as(folder, 2)
+    for name in (*no_label_times(), "log_time", "log_size"):
+        (folder / "history" / f"{name}.npy").unlink()
+    describe_as(folder, 1)
 
 
 @pytest.mark.parametrize("chunk", [chunks.CHUNK, 61])
 def test_an_earlier_format_gives_the_same_batches(built, tmp_path, monkeypatch, chunk):
     expected = batch(built, built.graph)
-    save_in_format_2(built.graph, tmp_path / "old")
+    save_in_format_1(built.graph, tmp_path / "old")
     monkeypatch.setattr(chunks, "CHUNK", chunk)
     old = Graph.load(tmp_path / "old")
     np.testing.assert_array_equal(old.edges.by_neighbour, built.graph.edges.by_neighbour)
@@ -73,6 +79,50 @@ def test_each_block_keeps_its_last_running_sum(built, tmp_path, monkeypatch, chu
     sums = [history.signal[a:b].cumsum(0, np.float64) for a, b in pairwise(history.start)]
     np.testing.assert_array_equal(history.total, np.vstack(sums)[block - 1 :: block])
     np.testing.assert_array_equal(graph.edges.by_neighbour, edges.by_neighbour)
+
+
+@pytest.mark.parametrize("chunk", [chunks.CHUNK, 61, 5])
+def test_sums_of_arrivals_are_those_of_a_plain_loop_to_the_bit(built, monkeypatch, chunk):
+    monkeypatch.setattr(chunks, "CHUNK", chunk)
+    history = graph_of(with_label_times(built.dataset, 0), built.recipe).history
+    blank, order = history.blank.astype(np.float64), []
+    for start, end in pairwise(history.start):
+        time = history.label_time[history.row[start:end]]
+        order.append(start + np.argsort(time, kind="stable")[: np.count_nonzero(time < LATEST)])
+    assert len(history.arrival_time) == len(history.arrival_total) == sum(map(len, order)) // 8
+
+    places, random = set(), np.random.default_rng(0)
+    for node, entries in enumerate(order):
+        for horizon in [*random.integers(START - 1, END + 20, 3).tolist(), LATEST]:
+            arrived = entries[history.label_time[history.row[entries]] < horizon]
+            seen = seen_at(history, node, horizon)
+            assert seen.arrival_end - seen.arrival_start == len(arrived)
+            gains = sum(history.signal[arrived] - blank, np.zeros_like(blank))
+            expected = (seen.end - seen.start) * blank + gains
+            assert [sum_of(history, seen, s) for s in range(len(blank))] == expected.tolist()
+            places.add((seen.arrival_end % 8, len(arrived) > 8))
+    assert len(places) == 16  # every place in a block, in short lists and in long ones
+
+
+def test_label_times_take_at_most_1_3_times_the_disk(tmp_path):
+    """In a hard case: every row has outcomes to reveal, and is in the lists of three tags."""
+    random, rows = np.random.default_rng(0), 5000
+    time, bought = 10**9 + 600 * np.arange(rows), random.random(rows) < 0.2
+    log = {"time": time, "buy": bought, "buy_time": pd.Series(time + 60).where(bought)}
+    log |= {name: random.integers(50, size=rows) for name in ("user", "item")}
+    log |= {name: random.random(rows) for name in ("price", "seconds")}
+    tags = [f"a{item % 3}|b{item % 4}|c{item % 5}" for item in range(50)]
+    pd.DataFrame(log).to_parquet(tmp_path / "log.parquet")
+    pd.DataFrame({"item": range(50), "tags": tags}).to_parquet(tmp_path / "items.parquet")
+    data = {"root": str(tmp_path), "path": "log.parquet", "items": "items.parquet", "label": "buy"}
+    data |= {name: name for name in ("user", "item", "time")}
+    data |= {"context": [], "outcomes": ["price", "seconds"]}
+
+    def size(**late):
+        folder = open_loader(compose_job({f"data.{k}": v for k, v in (data | late).items()}))[2]
+        return sum(path.stat().st_size for path in folder.rglob("*.npy"))
+
+    assert 1 < size(label_time="buy_time", window="1d") / size() <= 1.3
 
 
 def test_a_later_format_is_refused(built, tmp_path):
