@@ -18,17 +18,22 @@ TABLE = re.compile(r"^\| Config \| Paper \|.*?\n(?!\|)", re.MULTILINE | re.DOTAL
 WORDS = 3  # the columns that describe a model, and are kept
 COLUMNS = ("AUC", "log loss", "parameters")
 BASIC = ("features.blocks=[tally,window]", "head.base_rate=false", "head.calibrate=false")
-SHORTER = {"gmt_paper": 6}  # its row costs over thirty times as much as GMT's
+# Graph models are compared at a constant rate, since they may stop after a given number of rows.
+GRAPH_TRAINER = {"batch_size": 256, "learning_rate": 2e-3, "warmup_steps": 0}
+GRAPH_TRAINER |= {"min_page_gain": 0, "rate_decay": 1, "patience": 2}
 
 
 def trained(model: str, data: str, root: str, folder: Path, graph_rows: int | None) -> Run:
-    job, trainer = compose_job({"model": model}), {"threads": 1}
-    if graph_rows and job.reads().neighbourhood:
-        trainer["max_steps"] = graph_rows // SHORTER.get(model, 1) // job.trainer.batch_size
+    overrides, trainer = list(BASIC), {"threads": 1}
+    if compose_job({"model": model}).reads().neighbourhood:
+        overrides.append("model.layers=2")
+        trainer |= GRAPH_TRAINER
+        if graph_rows:
+            trainer["max_steps"] = graph_rows // trainer["batch_size"]
     out = folder / data / f"{model}_seed-0"
     gmtctr.train(
         f"data={data}",
-        *BASIC,
+        *overrides,
         model=model,
         data={"root": root},
         trainer=trainer,

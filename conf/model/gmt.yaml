@@ -21,7 +21,7 @@ trainer:
   embedding_prior: 200
   id_dropout: 0.8
   validations_per_epoch: 2
-  min_gain: 0.001
+  min_page_gain: 0.001
   rate_decay: 0.5
   patience: 3
   loader_share: 0.5

@@ -183,7 +183,8 @@ class Loop:
         if progress.merit is None or metric > progress.merit:
             progress.merit = metric
             self._keep({"epochs": self._epochs, "decays": list(progress.decays)})
-        if reference is None or metric > reference + self._settings.min_gain:
+        least = self._settings.least_gain(self._loader.dataset.log.page is not None)
+        if reference is None or metric > reference + least:
             progress.reference, progress.stalls = metric, 0
             return
         if not counts:

@@ -40,6 +40,7 @@ class TrainerSettings(Settings):
     patience: PositiveInt = 4  # validations with no gain before training stops
     rate_decay: Share = 1.0  # multiplies the learning rate at each of them
     min_gain: Annotated[NonNegativeFloat, ADDED] = 0.0  # a smaller gain counts as none
+    min_page_gain: Annotated[NonNegativeFloat, ADDED] = 0.0  # the same, of the noisier page AUC
     min_epochs: Annotated[NonNegativeFloat, ADDED] = 0.0  # before which patience does not count
 
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
@@ -54,6 +55,11 @@ class TrainerSettings(Settings):
         """The step at which training ends, unless it stops early."""
         steps = epoch_steps * self.max_epochs
         return min(steps, self.max_steps or steps)
+
+    def least_gain(self, has_pages: bool) -> float:
+        """The least rise of the monitored figure that counts as an improvement."""
+        monitors_pages = has_pages and self.monitor == "auc"
+        return max(self.min_gain, self.min_page_gain) if monitors_pages else self.min_gain
 
     def penalty(self, rows: int) -> float:
         """λ for a log with so many training rows. More rows outweigh the prior."""

@@ -54,6 +54,23 @@ def test_small_gains_add_up_and_their_weights_are_kept(
     assert found["best"][0]["epochs"] == best * 40 / 32
 
 
+@pytest.mark.parametrize(
+    ("page", "monitor", "validations"),
+    [("page", "auc", 3), ("page", "logloss", 5), (None, "auc", 5)],
+)
+def test_the_least_page_gain_applies_only_to_the_page_auc(
+    tmp_path, monkeypatch, page, monitor, validations
+):
+    metrics = [0.7, 0.701, 0.702, 0.6, 0.6]
+    monkeypatch.setattr(Loop, "_validate", lambda *_: metrics.pop(0))
+    monkeypatch.setattr(Stepper, "step", count_step)
+    rows = planted(640).assign(page=lambda rows: rows.index // 4)
+    rows[["user", "time"]] = rows.groupby("page")[["user", "time"]].transform("first")
+    settings = "trainer.patience=2", "trainer.min_page_gain=0.01", f"trainer.monitor={monitor}"
+    train_on(rows, tmp_path, "model=lr", *settings, page=page)
+    assert 5 - len(metrics) == validations
+
+
 def count_step(stepper, batch, weight, share, meanwhile):
     stepper.steps += 1
     meanwhile()
