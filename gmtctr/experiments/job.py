@@ -26,7 +26,7 @@ from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
 from gmtctr.storage import key_of
 from gmtctr.training.base_rates import calibrated
-from gmtctr.training.checkpoint import Checkpoints, refuse_other_job, stored_keys
+from gmtctr.training.checkpoint import Checkpoints, refuse_other_job, stored_job
 from gmtctr.training.distributed.process_group import ProcessGroup, joined, torchrun_group
 from gmtctr.training.distributed.scoring import score_together
 from gmtctr.training.tensorboard import board
@@ -91,12 +91,13 @@ def run_rank(
             return metrics
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(job.trainer.threads or torch.get_num_threads())
-        if keys := group.by_leader(lambda: stored_keys(workspace.checkpoint)):
-            if (begun := job.begun_as(keys)) != job:
+        if stored := group.by_leader(lambda: stored_job(workspace.checkpoint)):
+            if (begun := job.begun_as(stored)) != job:
                 log.warning("An earlier release began this job, so newer settings do not apply.")
             job = begun
+        settings = tuple(stored or dict(leaves(job.model_dump())))
         with naming_lack_of_memory(less_memory(job)):
-            return _train(group, job, workspace, device)
+            return _train(group, job, workspace, device, settings)
 
 
 def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
@@ -109,7 +110,11 @@ def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
 
 
 def _train(
-    group: ProcessGroup, job: Job, workspace: Workspace, device: torch.device
+    group: ProcessGroup,
+    job: Job,
+    workspace: Workspace,
+    device: torch.device,
+    settings: tuple[str, ...],
 ) -> dict[str, Any]:
     loader, data_folder, graph_folder = open_loader(job)
     dataset, identity = loader.dataset, job.identity(key_of(data_folder))
@@ -117,7 +122,9 @@ def _train(
         raise InputError("The machines have different data or settings. Give each the same.")
     _introduce(job, dataset, device)
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
-        fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
+        fit = fit_model(
+            job, loader, device, Checkpoints(workspace, identity, group, settings), watch
+        )
     model = fit.model
     if job.head.calibrate and not job.refit:
         valid = score_together(model, loader, dataset.log.rows_of(VALID), group)

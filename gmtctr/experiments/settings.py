@@ -1,6 +1,7 @@
 """The settings of one job, and which of them decide its result."""
 
 from collections.abc import Collection, Iterator, Mapping
+from itertools import compress, product
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,16 @@ from gmtctr.training.settings import TrainerSettings
 
 # Trainer settings that are no part of a result.
 MACHINE = {"threads", "loaders", "device", "tensorboard", "checkpoint_seconds"}
+# What the configs of the graph models gave in the first release, and what they give now.
+_CHANGED_DEFAULTS = (
+    ("model.layers", 2, 1),
+    ("trainer.batch_size", 256, 512),
+    ("trainer.learning_rate", 2e-3, 5e-3),
+    ("trainer.rate_decay", 1.0, 0.5),
+    ("trainer.patience", 2, 3),
+    ("trainer.patience", 4, 3),  # this and the next are gmt_paper's
+    ("trainer.validations_per_epoch", 4, 2),
+)
 
 
 class Job(Setup):
@@ -53,12 +64,27 @@ class Job(Setup):
             config["data"]["root"] = str(Path(data.root or ".").expanduser().absolute())
         return config
 
-    def begun_as(self, stored: Collection[str]) -> Self:
-        """The job as an earlier release began it, whose settings had only the `stored` keys.
+    def begun_as(self, stored: Mapping[str, Any]) -> Self:
+        """The job as an earlier release began it, which `stored` these settings by dotted key.
 
         Settings that were added since take their defaults in the code, not those of the YAML files.
+        A default that has changed since takes its stored value again.
         """
-        return self.only_added(stored).model_copy(update={"data": self.data})
+        job = self.only_added(stored).model_copy(update={"data": self.data})
+        if job == self or not self.reads().neighbourhood:
+            return job
+        for key, first, today in _CHANGED_DEFAULTS:
+            group, name = key.split(".")
+            section = getattr(job, group)
+            if stored.get(key) == first and getattr(section, name, None) == today:
+                job = job.model_copy(update={group: section.model_copy(update={name: first})})
+        return job
+
+    def possibly_begun_as(self, keys: Collection[str]) -> Iterator[Self]:
+        """Each job that `begun_as` can give, for when only the settings' keys were stored."""
+        for chosen in product((False, True), repeat=len(_CHANGED_DEFAULTS)):
+            values = {key: first for key, first, _ in compress(_CHANGED_DEFAULTS, chosen)}
+            yield self.begun_as(dict.fromkeys(keys) | values)
 
     def identity(self, data_key: str) -> dict[str, Any]:
         """By dotted key. Two jobs with the same identity do the same work."""

@@ -92,9 +92,12 @@ class _Study:
                 raise InputError(f"{self.record} needs a newer gmtctr.")
             # The first release recorded no names, and had none of the settings added since.
             self.settings = stored.get("settings", [])
-            given, job = self.search.job, self.search.job.begun_as(self.settings)
-            self.search = replace(self.search, job=job)
-            if stored["key"] != self.key:
+            given = self.search.job
+            for job in given.possibly_begun_as(self.settings):
+                self.search = replace(self.search, job=job)
+                if stored["key"] == self.key:
+                    break
+            else:
                 raise InputError(f"{self.record} is from other settings or data, {remedy}")
             if job != given:
                 log.warning(f"An earlier release began {self.record}: newer settings do not apply.")

@@ -48,9 +48,10 @@ class Checkpoints:
     workspace: Workspace
     identity: Identity
     group: ProcessGroup
+    settings: tuple[str, ...] = ()  # the keys that the release which began the job had
 
     def write(self, checkpoint: Checkpoint) -> None:
-        record = json.dumps({"job": self.identity, **checkpoint.record})
+        record = json.dumps({"job": self.identity, "settings": self.settings, **checkpoint.record})
         header = {
             "format_version": str(FORMAT_VERSION),
             "record": record,
@@ -98,9 +99,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
     raise InputError(f"{path} is damaged. Delete it to train from the start.")
 
 
-def stored_keys(path: Path) -> list[str]:
-    """The settings that a checkpoint's job has; none if there is no checkpoint."""
-    return list(read_checkpoint(path).record["job"]) if path.exists() else []
+def stored_job(path: Path) -> Identity:
+    """The settings of a checkpoint's job, with None for those that its identity leaves out."""
+    record = read_checkpoint(path).record if path.exists() else {"job": {}}
+    return dict.fromkeys(record.get("settings", ())) | record["job"]
 
 
 def refuse_other_job(stored: Identity, given: Identity, out: Path) -> None:

@@ -287,9 +287,9 @@ def test_scoring_outlasts_postgres_and_writing_resumes(
 @pytest.mark.parametrize(
     ("address", "message"),
     [
-        ("postgresql://me:s3cret@127.0.0.1:{port}/db", "put it in PGPASSWORD"),
-        ("postgresql://me:s3cret/@x@127.0.0.1:{port}/db", "put it in PGPASSWORD"),
-        ("postgresql://127.0.0.1:{port}/db?password=s3cret", "put it in PGPASSWORD"),
+        ("postgresql://me:s3cret@127.0.0.1:{port}/db", "in PGPASSWORD"),
+        ("postgresql://me:s3cret/@x@127.0.0.1:{port}/db", "in PGPASSWORD"),
+        ("postgresql://127.0.0.1:{port}/db?password=s3cret", "in PGPASSWORD"),
         ("mysql://me@127.0.0.1:{port}/s3cret", "an SQLite file, or postgresql://"),
         ("typo.db", "There is no event store at"),
     ],

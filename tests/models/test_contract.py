@@ -96,8 +96,9 @@ def test_every_parameter_gets_a_gradient_and_every_kind_of_step_works(model, dat
         name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()
     ] == []
 
-    exact = stepper.loss(batch := loader.training(rows[-64:], 0, None)).item()
+    batch = loader.training(rows[-64:], 0, None)
     for change in ({"precision": "bfloat16"}, {"sparse_updates": True}):
+        exact = stepper.loss(batch).item()  # of the weights as the last step left them
         other = Stepper(network, job.trainer.model_copy(update=change))
         assert other.loss(batch).item() == pytest.approx(exact, rel=0.2)
         other.step(batch)

@@ -96,6 +96,20 @@ def spelt_out_job():
     return settings
 
 
+def test_the_command_that_began_a_checkpoint_resumes_it_though_defaults_have_changed(
+    tmp_path, monkeypatch
+):
+    expected = unpack("checkpoint-1", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    job = {"data": spelt_out_job()["data"], "resume": True, "out": "run"}
+    tiny = ["model.width=8", "model.hidden=[16]", "model.embedding.dim=4", "trainer.max_steps=60"]
+    tiny += ["trainer.learning_rate=0.01", "trainer.embedding_prior=0"]
+    with pytest.raises(gmtctr.InputError, match="layers=2, not 3"):
+        gmtctr.train(*tiny, "model.layers=3", **job)
+    gmtctr.train(*tiny, **job)
+    assert_scores(tmp_path, expected["scores"], 1e-4)
+
+
 def test_a_stored_checkpoint_resumes_and_ends_as_an_unbroken_run(tmp_path, monkeypatch, caplog):
     expected = unpack("checkpoint-1", tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -175,6 +175,7 @@ def from_the_future():
     [
         (lambda: ["trainer.learning_rate=0.5"], r"trainer.learning_rate=0.\d+, not 0.5"),
         (lambda: ["seed=1"], "seed=0, not 1"),
+        (lambda: ["trainer.warmup_steps=5"], "trainer.warmup_steps=0, not 5"),
         (lambda: planted(701).to_csv("log.csv", index=False), "from other data"),
         (lambda: flip(lambda content: -1), "checkpoint.safetensors is damaged"),
         (lambda: flip(lambda content: content.index(b"stalls") + 10), "is damaged"),
