@@ -254,7 +254,7 @@ def without_own_paths() -> Iterator[None]:
         return shutil.copytree(folder, Path("added", folder.name), dirs_exist_ok=True)
 
     with (
-        patch.object(Job, "stored", lambda job: job.model_dump(mode="json")),
+        patch.object(Job, "stored", lambda job, *_: job.model_dump(mode="json")),
         patch("gmtctr.retraining.retrain.write_added", added),
     ):
         yield

@@ -91,13 +91,13 @@ def run_rank(
             return metrics
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(job.trainer.threads or torch.get_num_threads())
-        if stored := group.by_leader(lambda: stored_job(workspace.checkpoint)):
-            if (begun := job.begun_as(stored)) != job:
-                log.warning("An earlier release began this job, so newer settings do not apply.")
-            job = begun
+        stored = group.by_leader(lambda: stored_job(workspace.checkpoint))
+        begun = job.begun_as(stored) if stored else job
+        if begun != job:
+            log.warning("An earlier release began this job, so newer settings do not apply.")
         settings = tuple(stored or dict(leaves(job.model_dump())))
-        with naming_lack_of_memory(less_memory(job)):
-            return _train(group, job, workspace, device, settings)
+        with naming_lack_of_memory(less_memory(begun)):
+            return _train(group, begun, workspace, device, settings, begun_earlier=begun != job)
 
 
 def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
@@ -115,6 +115,7 @@ def _train(
     workspace: Workspace,
     device: torch.device,
     settings: tuple[str, ...],
+    begun_earlier: bool,
 ) -> dict[str, Any]:
     loader, data_folder, graph_folder = open_loader(job)
     dataset, identity = loader.dataset, job.identity(key_of(data_folder))
@@ -136,7 +137,7 @@ def _train(
     }
 
     def write() -> dict[str, Any]:
-        config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
+        config, metrics = job.stored(begun_earlier), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
         draft, pool = workspace.draft, workspace.pool
         write_run(draft, config, model, data_folder, graph_folder, metrics, table, pool)

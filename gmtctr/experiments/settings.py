@@ -57,9 +57,14 @@ class Job(Setup):
         """The share of all negatives that the model is trained on."""
         return self.data.negative_rate * self.trainer.negative_rate
 
-    def stored(self) -> dict[str, Any]:
-        """As a run keeps it, with a root that finds the files from any working folder."""
-        config, data = self.model_dump(mode="json"), self.data
+    def stored(self, begun_earlier: bool = False) -> dict[str, Any]:
+        """As a run keeps it, with a root that finds the files from any working folder.
+
+        If an earlier release began the job, the newer settings are left out, as in that release's
+        own runs. So `begun_as` knows the finished run for the same job.
+        """
+        dump = self.stable_dump if begun_earlier else self.model_dump
+        config, data = dump(mode="json"), self.data
         if not data.simulate and (data.root or not data.download):
             config["data"]["root"] = str(Path(data.root or ".").expanduser().absolute())
         return config

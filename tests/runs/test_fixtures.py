@@ -106,8 +106,12 @@ def test_the_command_that_began_a_checkpoint_resumes_it_though_defaults_have_cha
     tiny += ["trainer.learning_rate=0.01", "trainer.embedding_prior=0"]
     with pytest.raises(gmtctr.InputError, match="layers=2, not 3"):
         gmtctr.train(*tiny, "model.layers=3", **job)
-    gmtctr.train(*tiny, **job)
+    metrics = gmtctr.train(*tiny, **job)
     assert_scores(tmp_path, expected["scores"], 1e-4)
+
+    assert gmtctr.train(*tiny, **job) == metrics  # as when a scheduler repeats the command
+    with pytest.raises(gmtctr.InputError, match="layers=2, not 3"):
+        gmtctr.train(*tiny, "model.layers=3", **job)
 
 
 def test_a_stored_checkpoint_resumes_and_ends_as_an_unbroken_run(tmp_path, monkeypatch, caplog):
