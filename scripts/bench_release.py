@@ -36,6 +36,7 @@ import yaml
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 GROUPS = ("data", "model", "graph", "trainer")
+UNCALIBRATED = {"head": {"base_rate": False, "calibrate": False}}  # as the first release trains
 STEPS = {"gmt": 1, "deepfm": 8}  # as multiples of --steps, so that each takes about as long
 CANDIDATES = 100
 
@@ -174,7 +175,8 @@ def measure(workers: dict, folder: Path, options: argparse.Namespace) -> dict[st
                 elif stage == "rank":
                     call = rank, folder / "release-gmt", options.requests
                 else:
-                    call = train, jobs[stage], folder / f"{version}-{stage}-{number}"
+                    settings = jobs[stage] | (UNCALIBRATED if version == "checkout" else {})
+                    call = train, settings, folder / f"{version}-{stage}-{number}"
                 found[version][number] |= workers[version].submit(*call).result()
         print(f"Round {number + 1} of {options.rounds} is done.", file=sys.stderr)
     for model in jobs:
