@@ -16,7 +16,7 @@ from gmtctr.runs.folder import Run
 from gmtctr.training.checkpoint import read_checkpoint
 from gmtctr.training.workspace import Workspace
 
-DEFAULTS = ["data.simulate.rows=6000", "trainer.max_epochs=3", "trainer.threads=1"]
+DEFAULTS = ["data.simulate.rows=20000", "trainer.max_epochs=5", "trainer.threads=1"]
 OFTEN = "trainer.checkpoint_seconds=0"  # so that many kills fall in the writing of one
 
 
@@ -69,7 +69,7 @@ def main() -> None:
     options = parser.parse_args()
     own_data = any(word.startswith(("data=", "data.path=")) for word in options.overrides)
     overrides = [*DEFAULTS[own_data:], OFTEN, *options.overrides]
-    moments, kills, runs = random.Random(options.seed), 0, 0
+    moments, kills, runs, resumed = random.Random(options.seed), 0, 0, 0
     with tempfile.TemporaryDirectory() as folder:
         whole = train(overrides, Path(folder, "unbroken"))
         assert whole
@@ -80,11 +80,14 @@ def main() -> None:
                 if train(overrides, workspace.out, moments.uniform(0, whole / 2)) is not None:
                     break
                 kills += 1
+                resumed += workspace.checkpoint.exists()
                 print(f"kill {kills} left {state(workspace)}", flush=True)
             else:
                 train(overrides, workspace.out)
             if result(workspace.out) != result(Path(folder, "unbroken")):
                 sys.exit("A resumed run differs from the unbroken one.")
+    if not resumed:
+        sys.exit("No kill left a checkpoint, so nothing was resumed. Give a longer job.")
     print(f"{kills} kills of {runs} runs: each ended with the unbroken run's weights and scores.")
 
 
