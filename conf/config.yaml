@@ -6,8 +6,6 @@ defaults:
   - experiment: null
   - _self_
 
-head: {base_rate: true, calibrate: true}
-
 # What `gmtctr tune` varies for every neural model, beside the `search` in the model's own config.
 search:
   trainer.learning_rate: {low: 3e-4, high: 1e-2, log: true}

@@ -20,6 +20,7 @@ import torch
 
 import gmtctr
 from gmtctr.experiments.settings import Job
+from gmtctr.runs.upgrade import upgraded_config
 
 RECORD = Path(__file__).parent / "fixtures" / "parity.zip"
 MODELS = ("gmt", "lightgbm", "din", "deepfm")
@@ -50,12 +51,16 @@ def watching_steps():
         yield steps
 
 
+def job_of(config):
+    return Job.parse(upgraded_config(config))
+
+
 def scoring_batches(config):
     """The scoring batches of the last training rows, which trees learn from, and test rows."""
     from gmtctr.data.dataset import TEST, TRAIN
     from gmtctr.experiments.job import open_loader
 
-    loader = open_loader(Job.parse(config))[0]
+    loader = open_loader(job_of(config))[0]
     log = loader.dataset.log
     return {
         name: arrays_of(loader.scoring(log, log.rows_of(part)[-SCORING_ROWS:]))
@@ -95,7 +100,7 @@ def arrays_of(value, name=""):
 def observe(config, folder):
     """Train the job on the files in `folder`, and return its batches, losses and scores."""
     config = config | {"data": config["data"] | {"root": str(folder)}}
-    settings = Job.parse(config).model_dump(mode="json")  # later settings, at their code's defaults
+    settings = job_of(config).model_dump(mode="json")
     settings_of = dict(settings)
     for group in ("data", "model", "graph", "trainer"):
         # A file takes the place of the packaged config, so today's YAML defaults play no part.
@@ -161,7 +166,7 @@ def test_trees_get_the_recorded_batches_and_are_trained_as_they_were(tmp_path):
     assert not differences(found, batches)
     np.testing.assert_allclose(found["losses.held_out"], recorded["losses.held_out"], atol=0.01)
 
-    job = Job.parse(config | {"data": config["data"] | {"root": str(tmp_path)}})
+    job = job_of(config | {"data": config["data"] | {"root": str(tmp_path)}})
     loader = open_loader(job)[0]
     log, trees = loader.dataset.log, Trees(job.model, loader.inputs)
     train, valid, test = (

@@ -1,7 +1,6 @@
 """Everything that a release promises, pinned in surface.txt.
 
 After a deliberate addition: python -m tests.test_surface > tests/surface.txt
-A new setting's default must keep the earlier behaviour, as stored runs will be read with it.
 
 The file has one promise a line. It ends with the models' settings, where each default stands once,
 under a heading such as `[dcfm dcn]` that lists the architectures which have it.
@@ -200,7 +199,7 @@ def differences(pinned, found):
         if name not in after:
             yield f"Removed, though programs or stored runs may use it: {line}"
         elif after[name] != line and re.match(r"(\w+: )?[\w.*]+(=|$)", line):
-            yield f"A default changed, which can alter stored runs: {line} is now {after[name]}"
+            yield f"A default changed, and with it what programs do: {line} is now {after[name]}"
         elif after[name] != line:
             yield f"Changed; pin it if every old call still works: {line} is now {after[name]}"
     for name, line in after.items():
@@ -220,7 +219,7 @@ def test_a_change_to_one_models_share_of_a_default_is_named():
     assert folded(before).count("model.dim") == 1
     assert list(differences(unfolded(folded(before)), after)) == [
         "Changed; pin it if every old call still works: gmtctr.f(a) is now gmtctr.f(b)",
-        "A default changed, which can alter stored runs: lr: model.dim=16 is now lr: model.dim=8",
+        "A default changed, and with it what programs do: lr: model.dim=16 is now lr: model.dim=8",
         "Removed, though programs or stored runs may use it: lr: model.k=1",
         "New; pin it if it is meant to be public: model=lr",
     ]

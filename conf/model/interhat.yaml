@@ -1,7 +1,5 @@
 # InterHAt: a Transformer layer, then attention within and across interaction orders.
 architecture: interhat
-# Normalisation would scale a rare value's small embedding up to a common one's, and undo the prior.
-layer_norm: false
 embedding: {init_std: 0.1}
 trainer: {embedding_prior: 200}
 search:

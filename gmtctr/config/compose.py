@@ -22,10 +22,11 @@ from gmtctr.config.yaml_files import is_yaml, read_settings
 from gmtctr.errors import InputError, suggest
 from gmtctr.experiments.limits import check_limits
 from gmtctr.experiments.search import Search
-from gmtctr.experiments.settings import Job, leaves
+from gmtctr.experiments.settings import Job
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run
+from gmtctr.settings import leaves
 from gmtctr.storage import fingerprint
 
 _DATA_PATH = re.compile(

@@ -11,10 +11,11 @@ from gmtctr.data.codecs.brackets import OPENING
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
-from gmtctr.experiments.settings import MACHINE, Job, leaves
+from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.io.cells import PLAIN_NUMBER, matches
 from gmtctr.io.names import plain_name
 from gmtctr.runs.folder import Run
+from gmtctr.settings import leaves
 
 BUILDING = ("refit", "init_from")
 _LENGTH = ("trainer.max_epochs", "trainer.max_steps", "trainer.patience")

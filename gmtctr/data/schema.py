@@ -19,7 +19,7 @@ from gmtctr.io.download import DownloadSettings
 from gmtctr.io.frames import source_of
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
-from gmtctr.settings import ADDED, Rate, Settings
+from gmtctr.settings import Rate, Settings
 from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
@@ -49,7 +49,7 @@ class SplitSettings(Settings):
     fractions: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.8, 0.1, 0.1)
     random: bool = False  # split at random, and treat the log as untimed
     dates: tuple[str, str] | None = None  # when validation and test rows start
-    end: Annotated[str | None, ADDED] = None  # with dates: when the test rows end
+    end: str | None = None  # with dates: when the test rows end
     column: str | None = None  # holds train, valid or test
     valid: str | None = None  # a file of validation rows; data.path is then the training rows
     test: str | None = None
@@ -81,7 +81,7 @@ class DataSettings(FileSettings):
     seed: NonNegativeInt = 0
     simulate: SimulatorSettings | None = None  # write the files instead of finding them
     download: DownloadSettings | None = None  # or fetch them, when there is no root
-    added: Annotated[str | None, ADDED] = None  # a folder of further rows, which retrain writes
+    added: str | None = None  # a folder of further rows, which retrain writes
 
     user: str | None = None
     item: str | None = None
@@ -97,16 +97,16 @@ class DataSettings(FileSettings):
     baseline_score: str | None = None  # the scores of a model in use, for reports to compare with
     anonymous: Names = ()  # IDs that stand for nobody in particular
 
-    page: Annotated[str | None, ADDED] = None  # the request that a row was shown in
-    position: Annotated[str | None, ADDED] = None  # its slot there
-    weight: Annotated[str | None, ADDED] = None  # in the loss and in the figures
+    page: str | None = None  # the request that a row was shown in
+    position: str | None = None  # its slot there
+    weight: str | None = None  # in the loss and in the figures
 
-    label_time: Annotated[str | None, ADDED] = None  # when the label came about
-    window: Annotated[Duration | None, ADDED] = None  # for how long a label may turn positive
-    event: Annotated[str | None, ADDED] = None  # the kind of each line, in a log of events
-    impression: Annotated[Names, ADDED] = ()  # the kinds that are impressions
-    positive: Annotated[Names, ADDED] = ()  # and those that make an earlier impression positive
-    targets: Annotated[tuple[str | TargetSettings, ...], ADDED] = ()
+    label_time: str | None = None  # when the label came about
+    window: Duration | None = None  # for how long a label may turn positive
+    event: str | None = None  # the kind of each line, in a log of events
+    impression: Names = ()  # the kinds that are impressions
+    positive: Names = ()  # and those that make an earlier impression positive
+    targets: tuple[str | TargetSettings, ...] = ()
 
     users: EntityTable | None = None
     items: EntityTable | None = None
@@ -116,10 +116,10 @@ class DataSettings(FileSettings):
     categorical: Names = ()  # these three overrule the guess at a column's kind
     numeric: Names = ()
     lists: dict[str, str] = {}  # column: the separator of its values
-    vectors: Annotated[Names, ADDED] = ()  # a list of fractions is one without being named
-    text: Annotated[Names, ADDED] = ()
-    text_model: Annotated[str | None, ADDED] = None  # for sentence-transformers: a name or a folder
-    vector_width: Annotated[int, Field(ge=1, le=1024), ADDED] = 64  # both are reduced to this
+    vectors: Names = ()  # a list of fractions is one without being named
+    text: Names = ()
+    text_model: str | None = None  # for sentence-transformers: a name or a folder
+    vector_width: Annotated[int, Field(ge=1, le=1024)] = 64  # both are reduced to this
     decimal: Literal["point", "comma"] | None = None  # found for each column when not given
     derive: dict[str, Derived] = {}
     min_count: PositiveInt = 5  # training rows that a value needs for an embedding of its own

@@ -28,8 +28,9 @@ from gmtctr.experiments.backtest_periods import (
     splits_of,
     whole_log,
 )
+from gmtctr.experiments.job import resuming
 from gmtctr.experiments.prepare import prepare
-from gmtctr.experiments.settings import Job, leaves
+from gmtctr.experiments.settings import Job, identity_of
 from gmtctr.experiments.sweep import Launch, run_sweep
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.chunks import where_true
@@ -92,20 +93,22 @@ def run_backtest(
         refuse_occupied(out)
     description, clock = _plan(jobs, settings)
     periods = description.periods
-    folded = {
-        run_name(fold, name): job.model_copy(
-            update={"data": job.data.model_copy(update={"split": split})}
-        )
-        for fold, split in enumerate(splits_of(periods, clock))
-        for name, job in jobs.items()
-    }
     lock = FileLock(cache_root() / f"backtest-{fingerprint(str(out.resolve()))}.lock", timeout=0)
     try:
         held = lock.acquire()
     except Timeout:
         raise InputError(f"Another backtest is writing to {out}. Choose another out=.") from None
     with held:
-        _refuse_other_backtest(description, jobs, out)
+        jobs = {**jobs, **_resumed_jobs(description, jobs, out)}
+        folded = {
+            run_name(fold, name): job.model_copy(
+                update={"data": job.data.model_copy(update={"split": split})}
+            )
+            for fold, split in enumerate(splits_of(periods, clock))
+            for name, job in jobs.items()
+        }
+        for name, job in jobs.items():
+            description.jobs[name].config = job.stored()
         existed = out.exists()
         with staged(out / DESCRIPTION) as draft:
             write_json(draft, description.model_dump(mode="json"))
@@ -155,10 +158,11 @@ def _same_rows(one: Dataset, other: Dataset) -> bool:
     return all(np.array_equal(getattr(one.log, name), getattr(other.log, name)) for name in arrays)
 
 
-def _refuse_other_backtest(given: _Description, jobs: Mapping[str, Job], out: Path) -> None:
-    """Jobs may be added, and one that has left no work may change. The others must be as before."""
+def _resumed_jobs(given: _Description, jobs: Mapping[str, Job], out: Path) -> dict[str, Job]:
+    """The jobs that have left work in `out`, which must be as before. Others may be added."""
+    resumed: dict[str, Job] = {}
     if not (path := out / DESCRIPTION).exists():
-        return
+        return resumed
     try:
         check_format(content := read_json(path), FORMAT_VERSION, f"{out} holds a backtest")
         stored = _Description.model_validate(content)
@@ -172,11 +176,12 @@ def _refuse_other_backtest(given: _Description, jobs: Mapping[str, Job], out: Pa
             continue
         if name not in jobs:
             raise InputError(f"{out} holds a backtest of {name}, which is not asked for, {_KEPT}")
-        job = jobs[name].begun_as(dict(leaves(entry.config)))
-        identity = Job.parse(entry.config).identity(entry.data)
-        refuse_other_job(identity, job.identity(given.jobs[name].data), out)
+        identity = identity_of(entry.config, entry.data)
+        resumed[name] = resuming(jobs[name], identity, out)
+        refuse_other_job(identity, resumed[name].identity(given.jobs[name].data), out)
         if stored.periods != given.periods:
             raise InputError(f"{out} holds a backtest of {len(places)} other periods, {_KEPT}")
+    return resumed
 
 
 def later_scores(run: Path) -> pd.Series:

@@ -15,7 +15,7 @@ from gmtctr.experiments.limits import check_machine, less_memory
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.processes import Order, run_processes
 from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
-from gmtctr.experiments.settings import Job, leaves
+from gmtctr.experiments.settings import Job, identity_of
 from gmtctr.experiments.spans import span_of
 from gmtctr.experiments.stages import fit_model
 from gmtctr.graph.store.build import cached_graph
@@ -24,6 +24,7 @@ from gmtctr.memory import naming_lack_of_memory
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
+from gmtctr.runs.upgrade import Identity
 from gmtctr.storage import key_of
 from gmtctr.training.base_rates import calibrated
 from gmtctr.training.checkpoint import Checkpoints, refuse_other_job, stored_job
@@ -91,31 +92,30 @@ def run_rank(
             return metrics
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(job.trainer.threads or torch.get_num_threads())
-        stored = group.by_leader(lambda: stored_job(workspace.checkpoint))
-        begun = job.begun_as(stored) if stored else job
-        if begun != job:
-            log.warning("An earlier release began this job, so newer settings do not apply.")
-        settings = tuple(stored or dict(leaves(job.model_dump())))
-        with naming_lack_of_memory(less_memory(begun)):
-            return _train(group, begun, workspace, device, settings, begun_earlier=begun != job)
+        if stored := group.by_leader(lambda: stored_job(workspace.checkpoint)):
+            job = resuming(job, stored, out)
+        with naming_lack_of_memory(less_memory(job)):
+            return _train(group, job, workspace, device)
+
+
+def resuming(job: Job, stored: Identity, place: Path) -> Job:
+    """The job that goes on with the work in `place`. It says so if that has other settings."""
+    resumed = job.resuming(stored)
+    if resumed.model_dump() != job.model_dump():
+        log.warning(f"An earlier release began {place}, which keeps that release's defaults.")
+    return resumed
 
 
 def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
     """Those of the run in `out`, which must be this job's."""
     run = Run.skim(out)
-    stored = Job.parse(run.config).identity(run.data_key)
-    job = job.begun_as(dict(leaves(run.config)))
-    refuse_other_job(stored, job.identity(key_of(prepare(job.data))), out)
+    stored = identity_of(run.written_config, run.data_key)
+    refuse_other_job(stored, job.resuming(stored).identity(key_of(prepare(job.data))), out)
     return run.metrics
 
 
 def _train(
-    group: ProcessGroup,
-    job: Job,
-    workspace: Workspace,
-    device: torch.device,
-    settings: tuple[str, ...],
-    begun_earlier: bool,
+    group: ProcessGroup, job: Job, workspace: Workspace, device: torch.device
 ) -> dict[str, Any]:
     loader, data_folder, graph_folder = open_loader(job)
     dataset, identity = loader.dataset, job.identity(key_of(data_folder))
@@ -123,9 +123,7 @@ def _train(
         raise InputError("The machines have different data or settings. Give each the same.")
     _introduce(job, dataset, device)
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
-        fit = fit_model(
-            job, loader, device, Checkpoints(workspace, identity, group, settings), watch
-        )
+        fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
     model = fit.model
     if job.head.calibrate and not job.refit:
         valid = score_together(model, loader, dataset.log.rows_of(VALID), group)
@@ -137,7 +135,7 @@ def _train(
     }
 
     def write() -> dict[str, Any]:
-        config, metrics = job.stored(begun_earlier), metrics_of(job, dataset, fit, scores)
+        config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
         draft, pool = workspace.draft, workspace.pool
         write_run(draft, config, model, data_folder, graph_folder, metrics, table, pool)

@@ -12,9 +12,10 @@ from torch.overrides import TorchFunctionMode
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN
 from gmtctr.errors import InputError
-from gmtctr.experiments.settings import Job, leaves
+from gmtctr.experiments.settings import Job
 from gmtctr.memory import check_memory
 from gmtctr.models.base import Network
+from gmtctr.settings import leaves
 
 _MAX_FLOAT = 1e36  # a little below the largest float32
 # The first pattern that matches a key gives the limit on its whole numbers.

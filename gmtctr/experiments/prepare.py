@@ -15,6 +15,7 @@ from gmtctr.errors import InputError
 from gmtctr.inspection.audit import audit
 from gmtctr.io.download import downloaded
 from gmtctr.io.reader import find_files, folder_values, open_reader
+from gmtctr.runs.upgrade import without_later_settings
 from gmtctr.simulation.files import simulated_files
 from gmtctr.storage import cached, file_digest, fingerprint
 
@@ -62,5 +63,6 @@ def _cache_key(data: DataSettings) -> str:
         )
     if data.text_model:  # a folder's files, or the Hub's model, may have changed under its name
         contents.append([(TextModel.find(data.text_model, data.root).revision, {})])
-    # Checkpoints and journals are tied to this key, so it does not follow the format's version.
-    return fingerprint(1, data.stable_dump(exclude={"root", "download", "added"}), contents)
+    # Checkpoints and journals are tied to this key, so it stays the same in every release.
+    settings = data.model_dump(exclude={"root", "download", "added"})
+    return fingerprint(1, without_later_settings({"data": settings})["data"], contents)

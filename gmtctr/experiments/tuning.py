@@ -16,13 +16,14 @@ import yaml
 from filelock import FileLock, Timeout
 
 from gmtctr.errors import InputError
-from gmtctr.experiments.job import run_job
+from gmtctr.experiments.job import resuming, run_job
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.search import Search
-from gmtctr.experiments.settings import MACHINE, Job, leaves
+from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.extras import needs_extra
 from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.runs.folder import MANIFEST
+from gmtctr.runs.upgrade import Identity, upgraded_search
 from gmtctr.storage import (
     cache_root,
     fingerprint,
@@ -32,12 +33,13 @@ from gmtctr.storage import (
     staged,
     write_json,
 )
+from gmtctr.training.checkpoint import refuse_other_job
 from gmtctr.training.distributed.process_group import refuse_torchrun
 from gmtctr.training.validation import metric_of
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Trial = dict[str, Any]  # values, error, and valid_NAME for each figure
 
 
@@ -69,16 +71,14 @@ class _Study:
         self.search, self.name = search, name
         self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
         self.data_key = key_of(prepare(search.job.data))
-        self.settings = [key for key, _ in leaves(search.job.model_dump(exclude={"data"}))]
         self.trials: list[Trial] = []
 
     @property
-    def key(self) -> str:
-        """A fingerprint of all that decides the trials."""
-        settings = self.search.job.stable_dump(
-            mode="json", exclude={"data": True, "trainer": MACHINE}
-        )
-        return fingerprint(settings, repr(self.search.space), self.data_key)
+    def identity(self) -> Identity:
+        """All that decides the trials. The data's fingerprint stands for its settings."""
+        job = self.search.job.identity(self.data_key)
+        kept = {key: value for key, value in job.items() if not key.startswith("data.")}
+        return kept | {"search": repr(self.search.space)}
 
     def resume(self) -> None:
         remedy = "and is never overwritten. Choose another out=."
@@ -90,17 +90,12 @@ class _Study:
             stored = read_json(self.record)
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{self.record} needs a newer gmtctr.")
-            # The first release recorded no names, and had none of the settings added since.
-            self.settings = stored.get("settings", [])
-            given = self.search.job
-            for job in given.possibly_begun_as(self.settings):
-                self.search = replace(self.search, job=job)
-                if stored["key"] == self.key:
-                    break
-            else:
+            job, space = self.search.job, repr(self.search.space)
+            config = job.model_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
+            if not (earlier := upgraded_search(stored, config, space, self.data_key)):
                 raise InputError(f"{self.record} is from other settings or data, {remedy}")
-            if job != given:
-                log.warning(f"An earlier release began {self.record}: newer settings do not apply.")
+            self.search = replace(self.search, job=resuming(job, earlier, self.record))
+            refuse_other_job(earlier, self.identity, self.record)
             self.trials = stored["trials"]
             for trial in self.trials:
                 self._merit(trial), trial["values"]
@@ -127,9 +122,9 @@ class _Study:
             log.warning(f"  failed: {error}")
             trial["error"] = str(error)
         self.trials.append(trial)
-        record = {"format_version": FORMAT_VERSION, "key": self.key, "trials": self.trials}
+        record = {"format_version": FORMAT_VERSION, "job": self.identity, "trials": self.trials}
         with staged(self.record) as draft:
-            write_json(draft, record | {"settings": self.settings})
+            write_json(draft, record)
 
     def conclude(self, budget: int) -> list[dict[str, Any]]:
         """Write the config of the best among the first `budget` trials, and list them."""

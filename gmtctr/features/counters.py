@@ -10,7 +10,7 @@ from gmtctr.graph.sampling.plan import Roots
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.history import Context
 
-DEFAULT_BLOCKS = ("tally", "window")  # a stored run that names no blocks has these
+DEFAULT_BLOCKS = ("tally", "window")
 
 
 class RowCounters:

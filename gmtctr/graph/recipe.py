@@ -9,7 +9,7 @@ from gmtctr.data.dataset import Dataset, Relation
 from gmtctr.data.schema import ITEM
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.settings import Names
-from gmtctr.settings import ADDED, Settings
+from gmtctr.settings import Settings
 
 _GROUPS = 3  # entity columns that become node types by default
 NEAREST = "nearest items"  # the name of the relation between an item and those that it borrows
@@ -19,7 +19,7 @@ class SimilaritySettings(Settings):
     form: Literal["weighted", "knn"] = "weighted"
     k: PositiveInt = 5
     groups: Names | None = None  # the entity columns to compare; all of them when not given
-    co_clicks: Annotated[NonNegativeFloat, ADDED] = 0  # the weight of the cosine of nodes' clicks
+    co_clicks: NonNegativeFloat = 0  # the weight of the cosine of nodes' clicks
 
 
 class NearestSettings(Settings):
@@ -34,7 +34,7 @@ class GraphSettings(Settings):
     relations: Names | None = None  # besides the log; derived from the schema when not given
     non_clicks: bool = True  # whether an impression with no click is an edge too
     similarity: SimilaritySettings = SimilaritySettings()
-    nearest: Annotated[NearestSettings, ADDED] = NearestSettings()
+    nearest: NearestSettings = NearestSettings()
 
     sampler: Literal["greedy", "nodewise", "metapath", "hgsampling"] = "greedy"
     neighbours: NonNegativeInt = 19  # drawn for each root, shared out among the node types

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, PositiveFloat, model_validator
 
-from gmtctr.settings import ADDED, Settings
+from gmtctr.settings import Settings
 
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | int) else v or ())
@@ -17,7 +17,7 @@ class FileSettings(Settings):
     columns: Names = ()  # the column names of a file that has no header
     separator: Separator | None = None  # found from the header when not given
     encoding: str | None = None  # data.encoding when not given
-    query: Annotated[str | None, ADDED] = None  # one SELECT over the files, as the table `log`
+    query: str | None = None  # one SELECT over the files, as the table `log`
 
     @model_validator(mode="before")
     @classmethod

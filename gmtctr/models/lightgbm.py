@@ -2,7 +2,7 @@
 
 import sys
 from types import ModuleType
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,7 +12,7 @@ from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
 from gmtctr.models.base import ModelSettings
 from gmtctr.models.registry import register
-from gmtctr.settings import ADDED, Share
+from gmtctr.settings import Share
 
 _LIST_VALUES = 100  # of a list field, the most frequent values each get a column
 
@@ -28,7 +28,7 @@ class TreeSettings(ModelSettings):
     ids: bool = False  # trees overfit user and item IDs; the counters speak for them
     counters: bool = True
     # With pages, "lambdarank" trains the trees to order each one.
-    objective: Annotated[Literal["binary", "lambdarank"], ADDED] = "binary"
+    objective: Literal["binary", "lambdarank"] = "binary"
 
     def reads(self) -> Reads:
         return Reads(history=self.counters)

@@ -12,13 +12,13 @@ import pandas as pd
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.errors import InputError
-from gmtctr.experiments.settings import MACHINE, Job, leaves
+from gmtctr.experiments.settings import MACHINE
 from gmtctr.inference.assessment import assess, comparable
 from gmtctr.inference.judged import Judged
 from gmtctr.reporting.figures import FIGURES, OF_PROBABILITIES, deciding
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import FAILED, MANIFEST
-from gmtctr.settings import defaults_of
+from gmtctr.settings import leaves
 from gmtctr.storage import fingerprint
 
 _INCIDENTAL = ("seed", "data.root", *(f"trainer.{key}" for key in MACHINE))
@@ -162,8 +162,7 @@ def _models(runs: Sequence[Run]) -> list[Contender]:
     """The runs as contenders, each named by its model and the settings that set it apart."""
     settings, members = {}, defaultdict[Any, dict[int, Run]](dict)
     for run in runs:
-        every = [*leaves(defaults_of(Job)), *leaves(run.config)]
-        flat = {key: value for key, value in every if key not in _INCIDENTAL}
+        flat = {key: value for key, value in leaves(run.config) if key not in _INCIDENTAL}
         flat["data"] = run.data_key
         key = (flat["variant"] or flat["model.name"], fingerprint(flat))
         settings[key] = flat

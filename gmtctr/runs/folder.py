@@ -20,6 +20,7 @@ from gmtctr.runs.fitted import FittedModel
 from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
 from gmtctr.runs.mapped import MappedFiles
 from gmtctr.runs.setup import Setup
+from gmtctr.runs.upgrade import upgraded_config
 from gmtctr.storage import fingerprint, key_of, read_json, staged, write_json
 from gmtctr.storage.copying import copy_entry
 
@@ -102,6 +103,11 @@ class Run:
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        """Every setting of today's, whichever release wrote the run."""
+        return upgraded_config(self.written_config)
+
+    @cached_property
+    def written_config(self) -> dict[str, Any]:
         return yaml.safe_load((self.folder / _CONFIG).read_text(encoding="utf-8"))
 
     @cached_property
@@ -109,7 +115,7 @@ class Run:
         return read_json(self.folder / METRICS)
 
     def setup(self, **changes: Any) -> Setup:
-        stored = {key: self.config[key] for key in Setup.model_fields if key in self.config}
+        stored = {key: self.config[key] for key in Setup.model_fields}
         try:
             Setup.parse(stored)
         except InputError as error:  # a setting, or a model, that this installation lacks

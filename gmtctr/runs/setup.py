@@ -21,13 +21,13 @@ from gmtctr.io.settings import Names
 from gmtctr.models.base import ModelSettings, NetworkSettings
 from gmtctr.models.heads import HeadSettings
 from gmtctr.models.registry import architecture
-from gmtctr.settings import ADDED, Settings
+from gmtctr.settings import Settings
 
 
 class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
-    blocks: Annotated[Names, ADDED] = DEFAULT_BLOCKS  # those that make up the counters
-    page: Annotated[bool, ADDED] = False  # add how each number compares with the page's others
+    blocks: Names = DEFAULT_BLOCKS  # those that make up the counters
+    page: bool = False  # add how each number compares with the page's others
 
     @field_validator("blocks")
     @classmethod
@@ -41,7 +41,7 @@ class Setup(Settings):
     model: SerializeAsAny[ModelSettings]
     graph: GraphSettings = GraphSettings()
     features: FeatureSettings = FeatureSettings()
-    head: Annotated[HeadSettings, ADDED] = HeadSettings()
+    head: HeadSettings = HeadSettings()
     visibility: Literal["rolling", "frozen"] = "rolling"
     delay: Duration = "0s"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

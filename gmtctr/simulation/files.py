@@ -29,4 +29,4 @@ def simulated_files(settings: SimulatorSettings, seed: int) -> Path:
             for name, rows in _TABLES[settings.world](settings, seed).items():
                 rows.to_csv(folder / f"{name}.csv", index=False)
 
-    return cached("simulated", fingerprint(settings.stable_dump(), seed), write, __file__)
+    return cached("simulated", fingerprint(settings.model_dump(), seed), write, __file__)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from gmtctr.settings import ADDED, Settings, Share
+from gmtctr.settings import Settings, Share
 
 
 class SimulatorSettings(Settings):
@@ -17,9 +17,9 @@ class SimulatorSettings(Settings):
     days: PositiveInt = 28
     rule: Annotated[int, Field(ge=1, le=3)] | None = None  # InterHAt's check, in place of videos
     match: Share = 0.5  # how often each of its fields has the value that a rule asks for
-    world: Annotated[Literal["videos", "pages", "positions", "shop", "articles"], ADDED] = "videos"
-    page_column: Annotated[bool, ADDED] = False  # give the log of videos a column page_id
-    products: Annotated[PositiveInt, ADDED] = 200  # in the worlds of pages, positions and shop
+    world: Literal["videos", "pages", "positions", "shop", "articles"] = "videos"
+    page_column: bool = False  # give the log of videos a column page_id
+    products: PositiveInt = 200  # in the worlds of pages, positions and shop
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

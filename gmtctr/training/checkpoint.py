@@ -13,17 +13,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save, save_file
 from torch import Tensor
 
-from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
-from gmtctr.models.registry import architecture
-from gmtctr.runs.setup import Setup
-from gmtctr.settings import defaults_of
+from gmtctr.runs.upgrade import Identity, checkpoint_settings, earlier_values
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.workspace import Workspace
 
 FORMAT_VERSION = 1
-Identity = dict[str, Any]  # all that decides a job's result, by dotted key
 
 
 @dataclass(frozen=True)
@@ -48,10 +43,9 @@ class Checkpoints:
     workspace: Workspace
     identity: Identity
     group: ProcessGroup
-    settings: tuple[str, ...] = ()  # the keys that the release which began the job had
 
     def write(self, checkpoint: Checkpoint) -> None:
-        record = json.dumps({"job": self.identity, "settings": self.settings, **checkpoint.record})
+        record = json.dumps({"job": self.identity, **checkpoint.record})
         header = {
             "format_version": str(FORMAT_VERSION),
             "record": record,
@@ -100,18 +94,15 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def stored_job(path: Path) -> Identity:
-    """The settings of a checkpoint's job, with None for those that its identity leaves out."""
-    record = read_checkpoint(path).record if path.exists() else {"job": {}}
-    return dict.fromkeys(record.get("settings", ())) | record["job"]
+    """The settings of a checkpoint's job, or nothing if there is no checkpoint."""
+    return checkpoint_settings(read_checkpoint(path).record) if path.exists() else {}
 
 
 def refuse_other_job(stored: Identity, given: Identity, out: Path) -> None:
-    """Refuse to go on with another job's work. A setting that a job lacks has its default."""
-    defaults = defaults_of(Setup) | defaults_of(DataSettings, "data.")
-    defaults |= defaults_of(TrainerSettings, "trainer.")
-    defaults |= defaults_of(architecture(given["model.architecture"]).settings, "model.")
+    """Refuse to go on with another job's work."""
+    lacking = earlier_values(stored | given)
     for key in {**given, **stored}:
-        values = [job.get(key, defaults.get(key)) for job in (stored, given)]
+        values = [job.get(key, lacking.get(key)) for job in (stored, given)]
         if values[0] != values[1]:
             was, now = (json.dumps(value, ensure_ascii=False) for value in values)
             cause = "other data" if key == "data" else f"other settings ({key}={was}, not {now})"

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from gmtctr.settings import ADDED, Dropout, Rate, Settings, Share
+from gmtctr.settings import Dropout, Rate, Settings, Share
 
 Loaders = Annotated[int, Field(ge=0, le=1024)]
 
@@ -17,10 +17,10 @@ class TrainerSettings(Settings):
     max_steps: PositiveInt | None = None
     batch_size: PositiveInt = 512
     learning_rate: PositiveFloat = 2e-3
-    warmup_steps: Annotated[NonNegativeInt, ADDED] = 0  # over which the rate rises from zero
-    schedule: Annotated[Literal["constant", "linear", "cosine"], ADDED] = "constant"  # after those
-    schedule_epochs: Annotated[PositiveFloat | None, ADDED] = None  # by default, up to the limits
-    final_rate: Annotated[Rate, ADDED] = 0.05  # the share of the rate at which a schedule ends
+    warmup_steps: NonNegativeInt = 0  # over which the rate rises from zero
+    schedule: Literal["constant", "linear", "cosine"] = "constant"  # after those
+    schedule_epochs: PositiveFloat | None = None  # by default, up to the limits
+    final_rate: Rate = 0.05  # the share of the rate at which a schedule ends
     weight_decay: NonNegativeFloat = 0.0  # AdamW's, on every matrix
     embedding_l2: NonNegativeFloat = 0.0  # λ in the penalty (λ/2)‖table‖² on whole tables
     embedding_prior: NonNegativeFloat = 0.0  # a part of that λ which fades as the log grows
@@ -29,7 +29,7 @@ class TrainerSettings(Settings):
     value_dropout: Share = 0.01  # and how often any other category is
     averaging: Dropout = 0.999  # the decay of the moving average of the weights; 0 for none
     recency: NonNegativeFloat = 0.0  # the last training row weighs e^recency times the first
-    page_loss: Annotated[NonNegativeFloat, ADDED] = 1.0  # its weight, where there are pages
+    page_loss: NonNegativeFloat = 1.0  # its weight, where there are pages
     negative_rate: Rate = 1.0  # the share of the negatives that an epoch trains on
     sparse_updates: bool | Literal["auto"] = "auto"  # update only the table rows that a step reads
     precision: Literal["float32", "bfloat16"] = "float32"  # of training; scoring is in float32
@@ -39,15 +39,15 @@ class TrainerSettings(Settings):
     monitor: Literal["auc", "logloss"] = "auc"  # where there are pages, "auc" is the page AUC
     patience: PositiveInt = 4  # validations with no gain before training stops
     rate_decay: Share = 1.0  # multiplies the learning rate at each of them
-    min_gain: Annotated[NonNegativeFloat, ADDED] = 0.0  # a smaller gain counts as none
-    min_page_gain: Annotated[NonNegativeFloat, ADDED] = 0.0  # the same, of the noisier page AUC
-    min_epochs: Annotated[NonNegativeFloat, ADDED] = 0.0  # before which patience does not count
+    min_gain: NonNegativeFloat = 0.0  # a smaller gain counts as none
+    min_page_gain: NonNegativeFloat = 0.0  # the same, of the noisier page AUC
+    min_epochs: NonNegativeFloat = 0.0  # before which patience does not count
 
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there
     processes: PositiveInt = 1  # each takes `batch_size` rows of a step
     threads: PositiveInt | None = None  # of each process; PyTorch's choice when not given
     loaders: Loaders | None = None  # threads that fill batches; the spare cores when not given
-    loader_share: Annotated[Share, ADDED] = 0.0  # of the cores, those that are kept for loaders
+    loader_share: Share = 0.0  # of the cores, those that are kept for loaders
     checkpoint_seconds: NonNegativeFloat = 60.0  # between two checkpoints
     tensorboard: str | None = None  # a folder for the learning curves, written as they come
 

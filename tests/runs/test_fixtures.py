@@ -90,7 +90,6 @@ def spelt_out_job():
     """The settings of `job.json`, as keywords."""
     settings = json.loads(Path("job.json").read_text())
     for group in ("data", "model", "graph", "trainer"):
-        # A file takes the place of the packaged config, so today's YAML defaults play no part.
         Path(f"{group}.yaml").write_text(json.dumps(settings[group]))
         settings[group] = f"{group}.yaml"
     return settings

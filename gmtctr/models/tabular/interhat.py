@@ -5,8 +5,6 @@ can leave out the second, and `literal` gives the paper's equation, which has ne
 InterHAt-S has no Transformer layer.
 """
 
-from typing import Annotated
-
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
@@ -18,13 +16,14 @@ from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.interacting import SelfAttention
 from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.pooling import AttentionPooling
-from gmtctr.settings import ADDED, Dropout
+from gmtctr.settings import Dropout
 
 
 class InterHAtSettings(NetworkSettings, HiddenSettings):
     transformer: bool = True
     literal: bool = False
-    layer_norm: Annotated[bool, ADDED] = True  # after each residual
+    # After each residual. It scales a rare value's small embedding up, and so undoes the prior.
+    layer_norm: bool = False
     heads: PositiveInt = 2
     head_dim: PositiveInt = 8
     feed_forward: PositiveInt = 64
