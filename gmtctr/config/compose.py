@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from gmtctr.config.inheritance import BUILDING, for_retraining, inherited, with_kinds_of
+from gmtctr.config.inheritance import BUILDING, for_retraining, inherited
 from gmtctr.config.overrides import GROUPS, MAX_JOBS, parse_overrides
 from gmtctr.config.yaml_files import is_yaml, read_settings
 from gmtctr.errors import InputError, suggest
@@ -25,7 +25,6 @@ from gmtctr.experiments.search import Search
 from gmtctr.experiments.settings import Job
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
-from gmtctr.runs.folder import Run
 from gmtctr.settings import leaves
 from gmtctr.storage import fingerprint
 
@@ -49,10 +48,8 @@ def compose_job(values: Mapping[str, Any]) -> Job:
 
 def compose_retraining(run: Path, values: Mapping[str, Any], from_weights: bool) -> Job:
     """The job of `run`, with the changes in `values`."""
-    earlier = for_retraining(run, values)
-    if from_weights:
-        return _compose({**values, "init_from": str(run)}, earlier)[0]
-    return with_kinds_of(Run.skim(run), _compose(values, earlier)[0])
+    start = {"init_from": str(run)} if from_weights else {}
+    return _compose({**values, **start}, for_retraining(run, values))[0]
 
 
 def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
@@ -121,8 +118,6 @@ def _compose(
             f"data={chosen['data']} needs data.root=FOLDER, where its files are.{hint}"
         )
     job = check_limits(Job.parse(config))
-    if source_run := job.refit or job.init_from:
-        job = with_kinds_of(Run.skim(Path(source_run).expanduser()), job)
     return job, shared | own if isinstance(job.model, NetworkSettings) else own
 
 

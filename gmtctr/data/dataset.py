@@ -17,7 +17,6 @@ from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field, by_kind
-from gmtctr.data.format_1 import recover_codecs
 from gmtctr.data.lookup import Lookup, paired, positions_in
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import EARLIEST, LATEST
@@ -27,6 +26,7 @@ from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, wri
 
 FORMAT_VERSION = 2
 TEST_ROWS = "test_rows.parquet"  # the test rows as the user gave them
+DESCRIPTION = "dataset.json"
 _TEXTS = "texts.arrow"
 PARTS = ("train", "valid", "test")
 TRAIN, VALID, TEST, UNSCORED = 0, 1, 2, -1
@@ -231,13 +231,13 @@ class Dataset:
             "relations": [[r.name, r.types, r.column] for r in self.relations],
             "notes": self.notes,
         }
-        write_json(folder / "dataset.json", description)
+        write_json(folder / DESCRIPTION, description)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        description = read_json(folder / "dataset.json")
-        if not (first_format := description.get("format_version") == 1):
-            check_format(description, FORMAT_VERSION, f"{folder} holds a data set")
+    def load(cls, folder: Path, description: Mapping[str, Any] | None = None) -> Self:
+        """A `description` takes the place of the folder's own."""
+        description = description or read_json(folder / DESCRIPTION)
+        check_format(description, FORMAT_VERSION, f"{folder} holds a data set")
         arrays = map_arrays(folder / "log")
         log = Log(
             context=FieldArrays.from_named(arrays, "context_"),
@@ -268,13 +268,7 @@ class Dataset:
         context, outcomes = (
             Encoders.load(folder / "encoders" / n) for n in ("context", "outcomes")
         )
-        if first_format:
-            nodes = {name: (own.ids, own.encoders) for name, own in entities.items()}
-            codecs = recover_codecs(
-                data, description["clock"], log.time, (context, outcomes), nodes
-            )
-        else:
-            codecs = Codecs.model_validate(description["codecs"])
+        codecs = Codecs.model_validate(description["codecs"])
         notes = tuple(description["notes"])
         return cls(data, codecs, log, context, outcomes, entities, tuple(relations), notes)
 

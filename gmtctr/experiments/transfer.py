@@ -89,7 +89,7 @@ def _fitted(dataset: Dataset) -> dict[str, tuple[Field, pa.Table]]:
 
 
 def _refuse_new_vectors(old: list[Field], dataset: Dataset, source: str) -> None:
-    """A guess may differ between two files, as when the earlier one had a faulty vector."""
+    """A column's kind may be guessed otherwise than in the earlier run's files."""
     data = dataset.settings
     vectors = {(f.owner, f.name) for f, _ in _fitted(dataset).values() if f.kind == "vector"}
     changed = [f for f in old if (f.owner, f.name) in vectors and not data.declared_kind(f.name)]

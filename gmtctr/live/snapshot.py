@@ -27,6 +27,7 @@ from gmtctr.live.changes import Change, is_relation
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.feed import Feed
 from gmtctr.live.lists import NoRoomError, picked, stacked
+from gmtctr.runs.upgrade import open_dataset, open_graph
 from gmtctr.storage import map_arrays
 
 
@@ -84,8 +85,8 @@ class Snapshot:
 
     def merged_in(self, folder: Path, last: int) -> Self:
         """The merge in `folder`, which holds the changes up to `last`."""
-        dataset, merged = Dataset.load(folder / "data"), map_arrays(folder)["events"]
-        graph = self.graph and Graph.load(folder / "graph")
+        dataset, merged = open_dataset(folder / "data"), map_arrays(folder)["events"]
+        graph = self.graph and open_graph(folder / "graph")
         # A merge of format 1 has no codecs, and those recovered from it would follow its events.
         dataset = replace(dataset, codecs=self.dataset.codecs)
         return replace(self, dataset=dataset, graph=graph, last=last, merged=merged)

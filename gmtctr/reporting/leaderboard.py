@@ -86,25 +86,22 @@ def _history(contender: Contender) -> str:
 
 
 def _line(contest: Contest, contender: Contender, against: dict[Any, Any]) -> dict[str, Any]:
-    """The columns of the first release come first, since report.csv may be read by position."""
     figures: dict[str, float] = {}
     for name in FIGURES:
         figures |= {name: (values := contender.test(name)).mean(), f"{name}_sd": values.std()}
-    first = ("auc", "auc_sd", "logloss", "logloss_sd", "gauc", "calibration")
     return {
         "test_rows": len(contest.rows),
+        "pages": contender.figures[0].get("pages", 0),
+        "target": contest.target,
         "model": contender.name,
         "seeds": len(contender.runs),
-        **{name: figures.pop(name) for name in first},
+        **figures,
         "valid_auc": contender.valid("auc").mean(),
+        "valid_page_auc": contender.valid("page_auc").mean(),
+        "metric": contest.metric,
         **against,
         "history": _history(contender),
         "sampled_negatives": contest.runs[0].metrics["sampled_negatives"],
         "parameters": contender.metric("parameters").mean(),
         "train_seconds": contender.metric("train_seconds").mean(),
-        "target": contest.target,
-        "metric": contest.metric,
-        "pages": contender.figures[0].get("pages", 0),
-        "valid_page_auc": contender.valid("page_auc").mean(),
-        **figures,
     }

@@ -12,6 +12,7 @@ from scipy.special import expit, log_expit, logit
 from torch import Tensor
 
 from gmtctr.runs.manifest import CORRECTION
+from gmtctr.runs.upgrade import upgraded_correction
 from gmtctr.storage import read_json, write_json
 
 ENOUGH = 30  # clicks, and as many other rows: with fewer, the click rate itself is too uncertain
@@ -55,9 +56,7 @@ class Calibration:
     def load(cls, folder: Path, given: Sequence[int | None]) -> Self:
         if not (folder / CORRECTION).exists():
             return cls.neutral(given)
-        stored = read_json(folder / CORRECTION)
-        if "slope" not in stored:  # a run of format 1
-            return cls((stored["shift"],))
+        stored = upgraded_correction(read_json(folder / CORRECTION))
         return cls(tuple(stored["shift"]), tuple(stored["slope"]), tuple(given))
 
 

@@ -20,7 +20,7 @@ from gmtctr.runs.fitted import FittedModel
 from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
 from gmtctr.runs.mapped import MappedFiles
 from gmtctr.runs.setup import Setup
-from gmtctr.runs.upgrade import upgraded_config
+from gmtctr.runs.upgrade import open_dataset, open_graph, upgraded_config, upgraded_metrics
 from gmtctr.storage import fingerprint, key_of, read_json, staged, write_json
 from gmtctr.storage.copying import copy_entry
 
@@ -84,10 +84,6 @@ class Run:
         return cls(folder, manifest)
 
     @property
-    def format_version(self) -> int:
-        return self._manifest.format_version
-
-    @property
     def data_key(self) -> str:
         """A fingerprint of the files and their description."""
         return self._manifest.data
@@ -112,7 +108,7 @@ class Run:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return read_json(self.folder / METRICS)
+        return upgraded_metrics(read_json(self.folder / METRICS))
 
     def setup(self, **changes: Any) -> Setup:
         stored = {key: self.config[key] for key in Setup.model_fields}
@@ -169,7 +165,7 @@ class Run:
     def dataset(self) -> Dataset:
         place = self._manifest.place("data")
         self._manifest.check(self.folder, f"{place}/")
-        return Dataset.load(self.folder / place)
+        return open_dataset(self.folder / place)
 
     @property
     def data_folder(self) -> Path:
@@ -184,4 +180,4 @@ class Run:
         return read_json(self.folder / self._manifest.place("graph") / "graph.json")["relations"]
 
     def graph(self) -> Graph:
-        return Graph.load(self.folder / self._manifest.place("graph"))
+        return open_graph(self.folder / self._manifest.place("graph"))

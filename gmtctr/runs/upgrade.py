@@ -7,11 +7,28 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from itertools import compress, product
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gmtctr.data.codecs.categories import CategoryCodec, ListCodec
+from gmtctr.data.codecs.fields import FieldCodec
+from gmtctr.data.codecs.ids import IdCodec
+from gmtctr.data.codecs.labels import LabelCodec
+from gmtctr.data.codecs.numbers import NumberCodec
+from gmtctr.data.codecs.stored import Codecs
+from gmtctr.data.codecs.times import TimeCodec
+from gmtctr.data.dataset import DESCRIPTION, Dataset
+from gmtctr.data.encoders import Encoders
+from gmtctr.data.schema import DataSettings
+from gmtctr.graph.store.graph import Graph, map_parts
+from gmtctr.graph.store.history import no_label_times
+from gmtctr.io.chunks import Arrays, in_chunks, joined, spans
 from gmtctr.settings import leaves
-from gmtctr.storage import fingerprint
+from gmtctr.storage import fingerprint, read_json
 
 Config = dict[str, Any]  # a job's settings, as nested sections of JSON values
 Identity = dict[str, Any]  # all that decides a job's result, by dotted key
@@ -139,6 +156,49 @@ def upgraded_search(
     return None
 
 
+def open_dataset(folder: Path) -> Dataset:
+    """A stored data set of any format."""
+    stored = read_json(folder / DESCRIPTION)
+    if "settings" in stored:
+        stored["settings"] = upgraded_config({"data": stored["settings"]})["data"]
+    if stored.get("format_version") != 1:
+        return Dataset.load(folder, stored)
+    blank = Codecs(
+        time=None, label=None, context={}, outcomes={}, ids={}, features={}, entity_times={}
+    )
+    dataset = Dataset.load(folder, stored | {"format_version": 2, "codecs": blank})
+    return replace(dataset, codecs=_recovered_codecs(dataset, stored["clock"]))
+
+
+def open_graph(folder: Path) -> Graph:
+    """A stored graph of any format."""
+    names = read_json(folder / "graph.json")
+    if names.get("format_version") != 1:
+        return Graph.load(folder)
+    arrays = map_parts(folder)
+    # It has no label times, and no block of its runs reads the log's times.
+    no_times = {"log_time": np.zeros(0, np.int64), "log_size": np.zeros(1, np.int64)}
+    arrays["history"] |= no_label_times() | no_times
+    _narrow(arrays["edges"], arrays["history"])
+    return Graph.assembled(folder, names | {"sum_shift": 0}, arrays)
+
+
+def upgraded_metrics(stored: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored no warnings."""
+    return {"warnings": []} | stored
+
+
+def upgraded_correction(stored: dict[str, Any]) -> dict[str, Any]:
+    """A run of format 1 has one target, whose log-odds are only shifted."""
+    return stored if "slope" in stored else {"shift": [stored["shift"]], "slope": [1.0]}
+
+
+def upgraded_checkpoint(record: dict[str, Any]) -> dict[str, Any]:
+    """In the first release, every gain counted, so the best metric was also the one to beat."""
+    progress = record["progress"]
+    return record | {"progress": {"reference": progress["merit"]} | progress}
+
+
 def _sections(config: Config) -> Iterator[tuple[str, Config, Config]]:
     """Each section with its dotted prefix and its later settings, before the sections inside it."""
     architecture = config.get("model", {}).get("architecture", "")
@@ -156,3 +216,57 @@ def _later_in(prefix: str, architecture: str) -> Config:
     section = re.sub(r"^model\b", lambda _: f"model:{architecture}", prefix.removesuffix("."))
     matching = (own for names, own in _LATER_SETTINGS.items() if re.fullmatch(names, section))
     return {name: value for own in matching for name, value in own.items()}
+
+
+def _recovered_codecs(dataset: Dataset, clock: dict[str, Any] | None) -> Codecs:
+    """Format 1 stored no codecs, so they are worked out from what it did store."""
+    data, times, entities = dataset.settings, dataset.log.time, dataset.entities
+    outcomes = _field_codecs(dataset.outcomes, data)
+    time, label = None, outcomes.get(data.label or "")
+    if clock:
+        first = times[0] or times[min(int(times.searchsorted(1)), len(times) - 1)]
+        time = TimeCodec(clock["spelling"], data.time_format, int(first), clock["typical"])
+    if not isinstance(label, NumberCodec):
+        label = _number_codec(np.array([0.5, data.threshold or 1]), data)
+    return Codecs(
+        time=time,
+        label=LabelCodec(label, data.threshold) if data.label else None,
+        context=_field_codecs(dataset.context, data),
+        outcomes=outcomes,
+        ids={name: IdCodec.fit(own.ids, data.anonymous) for name, own in entities.items()},
+        features={name: _field_codecs(entities[name].encoders, data) for name in data.tables},
+        entity_times=dict.fromkeys(data.tables, time) if time else {},
+    )
+
+
+def _field_codecs(encoders: Encoders, data: DataSettings) -> dict[str, FieldCodec]:
+    codecs: dict[str, FieldCodec] = {}
+    for field, fitted in zip(encoders.fields, encoders.fitted, strict=True):
+        if field.kind == "numeric":
+            codecs[field.name] = _number_codec(fitted["value"].to_numpy(), data)
+        elif field.kind == "list":
+            codecs[field.name] = ListCodec(data.list_separator(field.name))
+        elif not field.is_id:
+            codecs[field.name] = CategoryCodec()
+    return codecs
+
+
+def _number_codec(values: np.ndarray, data: DataSettings) -> NumberCodec:
+    """Reads 1,234 and 1.234 as whichever number is more like these training `values`."""
+    if data.decimal:
+        return NumberCodec(data.decimal == "comma", data.decimal == "point", data.decimal)
+    whole, large = bool((values % 1 == 0).all()), bool(np.abs(values).max() >= 1000)
+    two_decimals = bool((values.round(2) == values).all())
+    return NumberCodec(whole and large, whole or (large and two_decimals))
+
+
+def _narrow(edges: Arrays, history: Arrays) -> None:
+    """In format 1, log rows are int64, and `by_neighbour` holds positions among all edges."""
+
+    def offsets(span: slice) -> np.ndarray:
+        lists = np.searchsorted(edges["start"], np.arange(span.start, span.stop), side="right") - 1
+        return (edges["by_neighbour"][span] - edges["start"][lists]).astype(np.int32)
+
+    edges["by_neighbour"] = joined(map(offsets, spans(len(edges["by_neighbour"]))))
+    for part in (edges, history):
+        part["row"] = in_chunks(lambda rows: rows.astype(np.int32), part["row"])

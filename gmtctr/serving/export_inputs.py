@@ -13,7 +13,7 @@ from gmtctr.data.fields import UNKNOWN, Field
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.storage import write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def input_name(field: Field) -> str:
@@ -56,8 +56,7 @@ def describe_inputs(dataset: Dataset, folder: Path) -> None:
         pq.write_table(_encoded(dataset.entities[role]), folder / f"{role}s.parquet")
         tables[role] = read_from(column) | {"file": f"{role}s.parquet"}
     description = {"format_version": FORMAT_VERSION, "inputs": inputs, "tables": tables}
-    outputs = data.score_columns()
-    write_json(folder / "inputs.json", description | {"output": outputs[0], "outputs": outputs})
+    write_json(folder / "inputs.json", description | {"outputs": data.score_columns()})
 
 
 def _encoded(entities: EntitySet) -> pa.Table:

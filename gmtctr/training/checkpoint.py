@@ -14,7 +14,7 @@ from safetensors.torch import load, save, save_file
 from torch import Tensor
 
 from gmtctr.errors import InputError
-from gmtctr.runs.upgrade import Identity, checkpoint_settings, earlier_values
+from gmtctr.runs.upgrade import Identity, checkpoint_settings, earlier_values, upgraded_checkpoint
 from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.workspace import Workspace
 
@@ -87,7 +87,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 raise InputError(f"{path} has format {version}, which needs a newer gmtctr.")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _digest(tensors, header["record"]) == header["sha256"]:
-            return Checkpoint(tensors, json.loads(header["record"]))
+            return Checkpoint(tensors, upgraded_checkpoint(json.loads(header["record"])))
     except (SafetensorError, KeyError, TypeError, ValueError):
         pass
     raise InputError(f"{path} is damaged. Delete it to train from the start.")

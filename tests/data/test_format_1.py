@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from gmtctr.data.dataset import Dataset
 from gmtctr.data.new_rows import impressions_of, read_new_rows
+from gmtctr.runs.upgrade import open_dataset
 from gmtctr.storage import read_json, write_json
 from tests.data.samples import ten_rows
 
@@ -36,7 +36,7 @@ def test_recovered_codecs_read_the_log_as_it_is_stored(
     clock = {"spelling": time["spelling"], "typical": time["latest"]}
     write_json(folder / "dataset.json", description | {"format_version": 1, "clock": clock})
 
-    dataset = Dataset.load(folder)
+    dataset = open_dataset(folder)
     table = read_new_rows(reader, tmp_path / "log.csv", dataset.settings, [])
     rows = impressions_of(table, dataset)
     np.testing.assert_equal([rows.time, rows.user], [dataset.log.time, dataset.log.user])

@@ -130,54 +130,11 @@ def test_init_from_turns_the_weights_to_the_new_components(data, tmp_path):
     assert np.corrcoef(old, new)[0, 1] > 0.99
 
 
-def kinds_in(run):
-    fields = Dataset.load(run / "data").fields
-    return {f.name: f.kind for f in fields if f.name in ("embedding", "printed", "query")}
-
-
-def test_jobs_that_build_on_a_run_of_format_1_read_its_columns_as_it_did(tmp_path):
-    items = ARTICLES[:900].assign(printed=ARTICLES.embedding.map(str)).drop(columns="title")
-    items.to_parquet(tmp_path / "items.parquet")
-    log = LOG[:900].assign(query=list(np.random.default_rng(0).random((900, 8))))
-    log[:300].to_parquet(tmp_path / "log.parquet")
-    log.to_parquet(tmp_path / "newer.parquet")
-    own = COLUMNS | {"root": str(tmp_path), "path": "log.parquet", "items": "items.parquet"}
-    own, old = own | {"context": ["query"]}, tmp_path / "old"
-    with pytest.MonkeyPatch.context() as patch:  # the guesses of the first release
-        patch.setattr("gmtctr.data.codecs.fields.holds_vectors", lambda table, column: False)
-        patch.setattr("gmtctr.data.codecs.fields._are_bracketed", lambda text: False)
-        patch.setattr("gmtctr.runs.manifest.FORMAT_VERSION", 1)
-        gmtctr.train("model=lr", "trainer.max_steps=2", data=own, out=old)
-    kinds = {"embedding": "list", "printed": "categorical", "query": "list"}
-    assert kinds_in(old) == kinds
-
-    newer = f"data.path={tmp_path / 'newer.parquet'}"
-    for number, (settings, expected) in enumerate(
-        [
-            ([f"init_from={old}"], kinds),
-            ([f"init_from={tmp_path / '0'}"], kinds),
-            ([f"refit={old}"], kinds),
-            ([f"refit={old}", "data.vectors=[embedding]"], kinds | {"embedding": "vector"}),
-            ([f"refit={old}", "data.context=[]"], {"embedding": "list", "printed": "categorical"}),
-        ]
-    ):
-        gmtctr.train(*settings, newer, out=tmp_path / str(number))
-        assert kinds_in(tmp_path / str(number)) == expected
-    with pytest.raises(gmtctr.InputError, match="Describe them alike"):
-        gmtctr.train(f"init_from={old}", newer, "data.vectors=[query]", out=tmp_path / "refused")
-
-    with gmtctr.Predictor(old) as predictor:
-        predictor.add_events(log[300:])
-    for start in ("scratch", "weights"):
-        gmtctr.retrain(run=old, out=tmp_path / start, start=start, min_rows=10)
-        assert kinds_in(tmp_path / start) == kinds
-
-
 def test_init_from_a_run_that_read_vectors_as_categories_says_how_to_go_on(tmp_path):
     items = ARTICLES[:300].assign(printed=ARTICLES.embedding.map(str)).drop(columns="title")
     own = COLUMNS | {"path": LOG[:300], "items": items}
     quick = "model=lr", "trainer.max_steps=2"
-    with pytest.MonkeyPatch.context() as patch:  # as a faulty vector would have it
+    with pytest.MonkeyPatch.context() as patch:  # as the first release guessed
         patch.setattr("gmtctr.data.codecs.fields.holds_vectors", lambda table, column: False)
         gmtctr.train(*quick, data=own | {"items": items[:-1]}, out=tmp_path / "a")
     again = *quick, f"init_from={tmp_path / 'a'}"

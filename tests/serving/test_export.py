@@ -90,7 +90,7 @@ def test_the_example_of_the_docs_scores_raw_rows(run, tmp_path, capsys):
     for part in (slice(None), slice(0, 1)):  # the first row's list is empty
         found = score(tmp_path / "onnx", rows[part].to_dict("records"), list(times[part]))
         np.testing.assert_allclose(found, expected[part], atol=1e-5)
-    assert json.loads((tmp_path / "onnx" / "inputs.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "onnx" / "inputs.json").read_text())["format_version"] == 2
     with pytest.raises(InputError, match="never overwritten"):
         gmtctr.export(run, out=tmp_path / "onnx")
 

@@ -9,15 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.brackets import OPENING, CutShortError, parse_list
-from gmtctr.data.codecs.categories import MAX_LIST, CategoryCodec, ListCodec
+from gmtctr.data.codecs.categories import CategoryCodec, ListCodec
 from gmtctr.data.codecs.numbers import NumberCodec, finite, is_missing
 from gmtctr.data.codecs.texts import TextCodec
-from gmtctr.data.codecs.vectors import VectorCodec, first_cells, holds_vectors
+from gmtctr.data.codecs.vectors import VectorCodec, holds_vectors
 from gmtctr.data.content.columns import Content, Vectors
 from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.fields import Field, Kind
 from gmtctr.data.schema import DataSettings
-from gmtctr.errors import InputError
 from gmtctr.io.cells import LIST_MARK, PLAIN_NUMBER, as_fractions, by_value, matches
 from gmtctr.io.chunks import each_chunk
 from gmtctr.io.names import plain_name, type_suffix
@@ -45,20 +44,10 @@ def is_vector(table: Table, column: str, data: DataSettings) -> bool:
 
 
 def read_vectors(table: Table, column: str, data: DataSettings) -> Vectors | None:
-    """The column's vectors, or None if it is of another kind.
-
-    A faulty vector is refused only in a named column. Any other is then read as categories, as the
-    first release read every list, unless its lists are too long for that.
-    """
+    """The column's vectors, or None if it is of another kind."""
     if not is_vector(table, column, data):
         return None
-    try:
-        return VectorCodec.fit(table, column).decode(table, column)
-    except InputError:
-        too_long = any(cell.count(LIST_MARK) >= MAX_LIST for cell in first_cells(table, column))
-        if data.declared_kind(column) or too_long:
-            raise
-        return None
+    return VectorCodec.fit(table, column).decode(table, column)
 
 
 def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = False) -> FieldCodec:
@@ -70,10 +59,8 @@ def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = Fal
     if data.is_text(column):
         return TextCodec(TextModel.find(data.text_model, data.root) if data.text_model else None)
     kind, separator = data.declared_kind(column), data.list_separator(column)
-    if not ordered and kind == "vector":
+    if not ordered and is_vector(table, column, data):
         return VectorCodec.fit(table, column)
-    if not ordered and (vectors := read_vectors(table, column, data)):
-        return VectorCodec(vectors.length)
     if not kind:
         kind, separator = _OF_HEADERS.get(type_suffix(table.spelling(column))), " "
         kind = None if kind == "numeric" and data.buckets_of(column) else kind

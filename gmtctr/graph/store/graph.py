@@ -8,12 +8,12 @@ import numpy as np
 
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.edges import Edges, Nodes
-from gmtctr.graph.store.history import History, no_label_times
+from gmtctr.graph.store.history import History
 from gmtctr.graph.store.huge_pages import ask_for_huge_pages
 from gmtctr.graph.store.timeline import Timeline
 from gmtctr.graph.store.traits import Traits
 from gmtctr.graph.visibility import Visibility
-from gmtctr.io.chunks import Arrays, in_chunks, joined, spans
+from gmtctr.io.chunks import Arrays
 from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, write_json
 
 FORMAT_VERSION = 2
@@ -62,15 +62,13 @@ class Graph:
     @classmethod
     def load(cls, folder: Path) -> Self:
         names = read_json(folder / "graph.json")
-        if (version := names.get("format_version")) != 1:
-            check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
-        arrays: dict[str, dict[str, Any]] = {name: map_arrays(folder / name) for name in _PARTS}
-        ask_for_huge_pages([array for part in arrays.values() for array in part.values()])
-        if version == 1:  # it has no label times, and no block of its runs reads the log's times
-            no_times = {"log_time": np.zeros(0, np.int64), "log_size": np.zeros(1, np.int64)}
-            arrays["history"] |= no_label_times() | no_times
-            _narrow(arrays["edges"], arrays["history"])
-        arrays["history"]["sum_shift"] = 0 if version == 1 else names["sum_shift"]
+        check_format(names, FORMAT_VERSION, f"{folder} holds a graph")
+        return cls.assembled(folder, names, map_parts(folder))
+
+    @classmethod
+    def assembled(cls, folder: Path, names: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        """The graph in `folder`, from its description and the arrays of its parts."""
+        arrays["history"]["sum_shift"] = names["sum_shift"]
         timeline = map_arrays(folder / "timeline")
         return cls(
             tuple(names["types"]),
@@ -81,16 +79,11 @@ class Graph:
         ).read_only()
 
 
-def _narrow(edges: Arrays, history: Arrays) -> None:
-    """In format 1, log rows are int64, and `by_neighbour` holds positions among all edges."""
-
-    def offsets(span: slice) -> np.ndarray:
-        lists = np.searchsorted(edges["start"], np.arange(span.start, span.stop), side="right") - 1
-        return (edges["by_neighbour"][span] - edges["start"][lists]).astype(np.int32)
-
-    edges["by_neighbour"] = joined(map(offsets, spans(len(edges["by_neighbour"]))))
-    for part in (edges, history):
-        part["row"] = in_chunks(lambda rows: rows.astype(np.int32), part["row"])
+def map_parts(folder: Path) -> dict[str, Arrays]:
+    """The arrays of each part of a stored graph."""
+    arrays = {name: map_arrays(folder / name) for name in _PARTS}
+    ask_for_huge_pages([array for part in arrays.values() for array in part.values()])
+    return arrays
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ def test_a_faulty_vector_is_refused_by_its_row_unless_that_is_left_out(read, col
     cells = [*LISTS, *LISTS, cell]
     lines = "\n".join(json.dumps({"id": k, "x": own}) for k, own in enumerate(cells))
     for rows in (column(*cells), read(lines, name="rows.jsonl")):
-        assert fit_field(rows, "x", DATA).kind != "vector"
+        assert fit_field(rows, "x", DATA).kind == "vector"
         assert fit_field(rows.take(np.arange(6)), "x", DATA).kind == "vector"
         codec = fit_field(rows, "x", NAMED)
         with pytest.raises(InputError, match=f"row 7: column 'x' has {message}"):
@@ -181,22 +181,13 @@ def test_two_models_embeddings_are_refused_with_a_remedy_that_works(load):
 
 
 @pytest.mark.parametrize("last", [[0.5, np.nan, 1.5], [0.5, 1.5]])
-def test_an_unnamed_column_with_a_faulty_vector_is_read_as_lists_of_categories(load, last):
-    """The first release read every list in that way, so its configs hold such columns."""
+def test_a_faulty_vector_is_refused_in_a_column_that_is_not_named_too(load, last):
     cells = [*np.random.default_rng(0).normal(size=(59, 3)).tolist(), last]
     table = pd.DataFrame({"item": [*"xyzw", *map(str, range(56))], "e": cells})
-    given = {"files": {"i.parquet": table}, "items": "i.parquet", "path": "a.parquet"}
-    log = ten_rows(c=cells[-10:])
-    found = load(log, **given, context=["c"])
-    listed = load(log, **given, context=["c"], lists={"e": "|", "c": "|"})
-    assert found.fields == listed.fields
-    assert [r.name for r in found.relations] == ["item.e"]
-    assert "If they are vectors, add 'data.vectors=[e]'" in " ".join(found.notes)
-
-
-def test_a_faulty_vector_is_refused_where_the_lists_are_too_long_for_categories(column):
-    with pytest.raises(InputError, match="row 3: column 'x' has a vector with NaN"):
-        fit_field(column(*np.full((2, 1536), 0.5), np.full(1536, np.nan)), "x", DATA)
+    with pytest.raises(InputError, match="row 60: column 'e' has a vector"):
+        load(files={"i.parquet": table}, items="i.parquet")
+    with pytest.raises(InputError, match="row 10: column 'c' has a vector"):
+        load(ten_rows(c=cells[-10:]), path="a.parquet", context=["c"])
 
 
 def test_only_items_of_training_rows_are_fitted_on(load):

@@ -16,6 +16,7 @@ from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import FORMAT_VERSION, Graph, GraphView
 from gmtctr.graph.store.history import no_label_times, seen_at, sum_of
 from gmtctr.io import chunks
+from gmtctr.runs.upgrade import open_graph
 from gmtctr.storage import read_json, save_arrays, write_json
 from tests.batches.snapshot import EVERYTHING, arrays, differences
 from tests.graph.late import graph_of, with_label_times
@@ -59,7 +60,7 @@ def test_an_earlier_format_gives_the_same_batches(built, tmp_path, monkeypatch, 
     expected = batch(built, built.graph)
     save_in_format_1(built.graph, tmp_path / "old")
     monkeypatch.setattr(chunks, "CHUNK", chunk)
-    old = Graph.load(tmp_path / "old")
+    old = open_graph(tmp_path / "old")
     np.testing.assert_array_equal(old.edges.by_neighbour, built.graph.edges.by_neighbour)
     assert not differences(batch(built, old), expected)
     old.save(tmp_path / "again")
