@@ -4,6 +4,7 @@ Every figure takes a `weight` for each row. A row of weight 0 counts for nothing
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -145,7 +146,7 @@ class _Ranking:
 _Measure = Callable[[_Ranking], np.ndarray]
 # The figures that are means over groups: what is measured in each group, and what it weighs.
 _GROUPED: dict[str, tuple[_Measure, _Measure]] = {
-    "gauc": (_Ranking.auc, _Ranking.total_weight),
+    "gauc": (_Ranking.auc, _Ranking.total_weight),  # over users
     "page_auc": (_Ranking.auc, _Ranking.mean_click_weight),
     "page_ndcg": (_Ranking.ndcg, _Ranking.mean_click_weight),
     "page_mrr": (_Ranking.mrr, _Ranking.mean_click_weight),
@@ -163,9 +164,9 @@ def by_group(
     share = pd.util.hash_array(group) % shares if shares > 1 else np.zeros(len(group), np.int8)
     found = []
     for number in range(shares):
-        own = np.flatnonzero(share == number)
-        ranking = _Ranking(label[own], score[own], group[own], weights_of(weight, own))
-        found.append((own[ranking.first_rows], *(of(ranking) for of in _GROUPED[figure])))
+        rows = np.flatnonzero(share == number)
+        ranking = _Ranking(label[rows], score[rows], group[rows], weights_of(weight, rows))
+        found.append((rows[ranking.first_rows], *(of(ranking) for of in _GROUPED[figure])))
     rows, values, weights = map(np.concatenate, zip(*found, strict=True))
     return rows, values, weights
 
@@ -174,32 +175,14 @@ def _mean(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float | 
     return float(np.average(values, weights=weights)) if len(rows) else None
 
 
-def grouped_auc(
-    label: np.ndarray, score: np.ndarray, user: np.ndarray, weight: Weight = None
+def group_mean(
+    figure: str, label: np.ndarray, score: np.ndarray, group: np.ndarray, weight: Weight = None
 ) -> float | None:
-    """The AUC of each user who has both labels, weighted by their number of rows."""
-    return _mean(*by_group("gauc", label, score, user, weight))
+    """GAUC or a page figure: the weighted mean over the users or pages that have both labels."""
+    return _mean(*by_group(figure, label, score, group, weight))
 
 
-def page_auc(
-    label: np.ndarray, score: np.ndarray, page: np.ndarray, weight: Weight = None
-) -> float | None:
-    """The mean AUC of the pages with both labels. A page weighs as much as its mean click."""
-    return _mean(*by_group("page_auc", label, score, page, weight))
-
-
-def page_ndcg(
-    label: np.ndarray, score: np.ndarray, page: np.ndarray, weight: Weight = None
-) -> float | None:
-    """The mean nDCG at 10, over the same pages as `page_auc`."""
-    return _mean(*by_group("page_ndcg", label, score, page, weight))
-
-
-def page_mrr(
-    label: np.ndarray, score: np.ndarray, page: np.ndarray, weight: Weight = None
-) -> float | None:
-    """The mean reciprocal rank of the first click, over the same pages as `page_auc`."""
-    return _mean(*by_group("page_mrr", label, score, page, weight))
+page_auc = partial(group_mean, "page_auc")
 
 
 def summarise(label: np.ndarray, score: np.ndarray, weight: Weight = None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics as reference
 
 from gmtctr import metrics
-from gmtctr.metrics import auc, calibration_error, grouped_auc, log_loss, summarise
+from gmtctr.metrics import auc, calibration_error, group_mean, log_loss, summarise
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -23,8 +23,8 @@ def test_grouped_auc_weighs_users_by_rows_and_skips_those_with_one_label():
     user = np.array([1, 1, 2, 2, 2, 3, 3])
     label = np.array([0, 1, 1, 0, 0, 1, 1])
     score = np.array([0.1, 0.2, 0.5, 0.5, 0.9, 0.3, 0.4])
-    assert grouped_auc(label, score, user) == pytest.approx((2 * 1 + 3 * 0.25) / 5)
-    assert grouped_auc(label[5:], score[5:], user[5:]) is None
+    assert group_mean("gauc", label, score, user) == pytest.approx((2 * 1 + 3 * 0.25) / 5)
+    assert group_mean("gauc", label[5:], score[5:], user[5:]) is None
 
 
 def test_calibration_errors_of_opposite_sign_do_not_cancel():
@@ -59,8 +59,8 @@ def test_figures_of_pages_and_users_match_scikit_learn(weighted, at_a_time, monk
     of_clicks, of_rows = [w[y == 1].mean() for y, _, w in pages], [w.sum() for *_, w in pages]
     assert metrics.summarise_pages(*rows)["pages"] == len(pages) < 20
     assert metrics.page_auc(*rows) == pytest.approx(np.average(aucs, weights=of_clicks))
-    assert metrics.page_ndcg(*rows) == pytest.approx(np.average(gains, weights=of_clicks))
-    assert grouped_auc(*rows) == pytest.approx(np.average(aucs, weights=of_rows))
+    assert group_mean("page_ndcg", *rows) == pytest.approx(np.average(gains, weights=of_clicks))
+    assert group_mean("gauc", *rows) == pytest.approx(np.average(aucs, weights=of_rows))
 
 
 def test_mrr_matches_scikit_learn_on_pages_with_one_click():
@@ -70,7 +70,9 @@ def test_mrr_matches_scikit_learn_on_pages_with_one_click():
     expected = reference.label_ranking_average_precision_score(
         label, score, sample_weight=weight[label == 1]
     )
-    found = metrics.page_mrr(label.ravel(), score.ravel(), np.arange(180) // 6, weight.ravel())
+    found = group_mean(
+        "page_mrr", label.ravel(), score.ravel(), np.arange(180) // 6, weight.ravel()
+    )
     assert found == pytest.approx(expected)
 
 
@@ -79,7 +81,7 @@ def test_mrr_is_the_mean_over_every_order_of_tied_rows(label):
     label, score = np.array(label), np.array([9, 5, 5, 5, 5, 1.0])
     orders = [np.lexsort((breaker, -score)) for breaker in permutations(range(6))]
     expected = np.mean([1 / (label[order].argmax() + 1) for order in orders])
-    assert metrics.page_mrr(label, score, np.zeros(6, int)) == pytest.approx(expected)
+    assert group_mean("page_mrr", label, score, np.zeros(6, int)) == pytest.approx(expected)
 
 
 def test_weighted_figures_match_scikit_learn_and_repeated_rows():

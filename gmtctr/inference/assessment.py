@@ -7,7 +7,7 @@ import numpy as np
 from gmtctr.data.dataset import NOBODY, Dataset, Log
 from gmtctr.data.lookup import paired
 from gmtctr.io.chunks import in_chunks, spans
-from gmtctr.metrics import as_sampled, grouped_auc, summarise, summarise_pages, weights_of
+from gmtctr.metrics import as_sampled, group_mean, summarise, summarise_pages, weights_of
 
 
 def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str) -> np.ndarray:
@@ -69,19 +69,18 @@ def _slices(dataset: Dataset, log: Log, rows: np.ndarray) -> dict[str, np.ndarra
 def _figures(
     log: Log, rows: np.ndarray, target: int, score: np.ndarray, slices: dict[str, np.ndarray]
 ) -> dict[str, Any]:
-    """Those of one target, on the rows whose window for it has closed."""
+    """The figures of one target, on the rows whose window for it has closed."""
     label, user, weight = log.labels_of(target)[rows], log.user[rows], weights_of(log.weight, rows)
     closed = label >= 0
 
     def summary(inside: np.ndarray) -> dict[str, Any]:
-        own = label[inside], score[inside]
-        figures = summarise(*own, weights_of(weight, inside))
+        scored = label[inside], score[inside]
+        figures = summarise(*scored, weights_of(weight, inside))
         if log.page is not None:
-            figures |= summarise_pages(*own, log.page[rows[inside]], weights_of(weight, inside))
+            figures |= summarise_pages(*scored, log.page[rows[inside]], weights_of(weight, inside))
         return figures
 
     named = closed & (user != NOBODY)
-    return summary(closed) | {
-        "gauc": grouped_auc(label[named], score[named], user[named], weights_of(weight, named)),
-        "slices": {name: summary(closed & inside) for name, inside in slices.items()},
-    }
+    gauc = group_mean("gauc", label[named], score[named], user[named], weights_of(weight, named))
+    by_slice = {name: summary(closed & inside) for name, inside in slices.items()}
+    return summary(closed) | {"gauc": gauc, "slices": by_slice}
