@@ -28,7 +28,6 @@ from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.signals import Signals
 from gmtctr.training.step import Stepper
 from gmtctr.training.tensorboard import Watch, unwatched
-from gmtctr.training.updates.schedule import Schedule
 from gmtctr.training.validation import figures_of, metric_of
 
 log = logging.getLogger(__name__)
@@ -76,8 +75,8 @@ class Loop:
         self._threads, loaders = divide_cores(settings, cores, loader.reads.graph, device)
         self._pool = LoaderPool(loader, loaders)
         self._feed = Feed(self._pool, settings, seed, device, self._group)
-        rows, schedule = self._feed.epoch_rows, Schedule.of(settings, self._feed.epoch_steps)
-        self._stepper = Stepper(network.to(device), settings, rows, target_weight, schedule)
+        rows, steps = self._feed.epoch_rows, self._feed.epoch_steps
+        self._stepper = Stepper(network.to(device), settings, rows, target_weight, steps)
         self._stepper.warm_up(self._feed.sample())
         self._progress = Progress(list(earlier))
         self._best: dict[str, Tensor] = {}
@@ -154,16 +153,16 @@ class Loop:
                 progress.seconds += time.perf_counter() - started
                 show(self._stepper.steps, self._epochs, progress.rows, progress.seconds)
                 started = time.perf_counter()
-                started += self._attend(stop_flags)
+                started += self._save_or_stop(stop_flags)
 
     def _validate(self, watch: Watch) -> float:
         """The monitored metric of the weights as they are. Higher is better."""
         data, steps, speed = self._loader.dataset.log, self._stepper.steps, self._progress.speed
         valid, model = data.rows_of(VALID), self._fitted(self._stepper.averaged)
-        scores = score_together(model, self._pool, valid, self._group, 1, self._attend, True)
+        scores = score_together(model, self._pool, valid, self._group, 1, self._save_or_stop, True)
         if not np.isfinite(scores).all():
             raise InputError(f"Scores are not finite at step {steps}. Lower trainer.learning_rate.")
-        first, *further = (figures_of(data, valid, k, own) for k, own in enumerate(scores.T))
+        first, *further = (figures_of(data, valid, k, score) for k, score in enumerate(scores.T))
         self._progress.curve.append({"epoch": self._epochs, **first})
         page = f"page AUC {first['page_auc'] or math.nan:.4f}  " if "page_auc" in first else ""
         log.info(
@@ -211,11 +210,11 @@ class Loop:
         return FittedNetwork(network, neutral.then(0, math.log(self._settings.negative_rate)))
 
     def _ask_stop_flags(self) -> Callable[[], list[int]]:
-        """Of all the ranks: a signal that one has had, and whether it is time to save."""
+        """Asks whether any rank must stop or save. The answer is its signal, and 1 or 0."""
         due = time.monotonic() - self._saved >= self._settings.checkpoint_seconds
         return self._group.ask_largest(self._signals.pending, int(due))
 
-    def _attend(self, stop_flags: Callable[[], list[int]] | None = None) -> float:
+    def _save_or_stop(self, stop_flags: Callable[[], list[int]] | None = None) -> float:
         """Save if any rank asks for it, and stop at a signal. Returns the seconds of saving."""
         number, save = (stop_flags or self._ask_stop_flags())()
         if not (number or save):

@@ -17,8 +17,8 @@ from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import Replicas, mean_of_ranks
 from gmtctr.training.settings import TrainerSettings
-from gmtctr.training.updates.objective import Objective
-from gmtctr.training.updates.schedule import Schedule
+from gmtctr.training.updates.objective import objective
+from gmtctr.training.updates.schedule import rate_share
 from gmtctr.training.updates.sparse import SparseTable, StepSettings, by_row
 
 
@@ -31,12 +31,11 @@ class Stepper:
         settings: TrainerSettings,
         rows: int = 0,
         target_weight: float = 1.0,
-        schedule: Schedule | None = None,
+        epoch_steps: int = 1,
     ) -> None:
         self.network, self._settings, self.steps = network, settings, 0
-        self._objective = Objective(settings.page_loss, target_weight)
+        self._target_weight, self._epoch_steps = target_weight, epoch_steps
         self._penalty, self._rate = settings.penalty(rows), settings.learning_rate
-        self._schedule = schedule or Schedule()
         self._replicas: Replicas | None = None
         self._idle: Batch | None = None
         embeddings = {
@@ -80,7 +79,7 @@ class Stepper:
         with precision, using_flex(flex):
             output = self.network(batch)
             logits = self.network.target_head(output, batch)
-        loss = self._objective(logits, batch, weight)
+        loss = objective(logits, batch, weight, self._settings.page_loss, self._target_weight)
         return loss if output.loss is None else loss + output.loss
 
     def warm_up(self, batch: Batch) -> None:
@@ -155,8 +154,8 @@ class Stepper:
                 meanwhile()
         touched = [table.gradient() for table in self._sparse.values()]
         if self._replicas:
-            own = ((rows, g) if batch else (rows[:0], g[:0]) for rows, g in touched)
-            touched = [by_row(*mean_of_ranks(*each)) for each in own]
+            sent = ((rows, g) if batch else (rows[:0], g[:0]) for rows, g in touched)
+            touched = [by_row(*mean_of_ranks(*each)) for each in sent]
         return loss.detach(), touched
 
     @torch.no_grad()
@@ -173,7 +172,7 @@ class Stepper:
     def _step_settings(self) -> StepSettings:
         settings = self._settings
         averaging = min(settings.averaging, self.steps / (self.steps + 10))  # forget the start
-        rate = self._rate * self._schedule(self.steps)
+        rate = self._rate * rate_share(settings, self._epoch_steps, self.steps)
         return StepSettings(self.steps, rate, self._penalty, settings.weight_decay, averaging)
 
     def decay_rate(self, factor: float) -> None:

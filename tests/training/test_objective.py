@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from gmtctr.batches.batch import Batch
-from gmtctr.training.updates.objective import Objective, page_loss
+from gmtctr.training.updates.objective import objective, page_loss
 
 
 def test_the_page_loss_sets_each_click_against_the_skips_of_its_own_page():
@@ -38,5 +38,5 @@ def test_weights_count_and_a_target_that_is_not_known_yet_does_not():
         targets=torch.tensor([[-1.0], [1]]),
     )
     logits = torch.tensor([[3.0, 100], [1, 1 / 3]]).log()
-    loss = Objective(target_weight=0.5)(logits, batch, torch.tensor([2.0, 1]))
+    loss = objective(logits, batch, torch.tensor([2.0, 1]), page_weight=0, target_weight=0.5)
     assert loss.item() == pytest.approx((2 * math.log(4 / 3) + math.log(2) + math.log(4) / 2) / 2)

@@ -6,7 +6,7 @@ from gmtctr.training.loop import Loop
 from gmtctr.training.progress_bar import Outlook
 from gmtctr.training.settings import TrainerSettings
 from gmtctr.training.step import Stepper
-from gmtctr.training.updates.schedule import Schedule
+from gmtctr.training.updates.schedule import rate_share
 from tests.logs import planted, train_on
 from tests.training.test_step import Lookup, batch_of
 
@@ -25,14 +25,14 @@ from tests.training.test_step import Lookup, batch_of
     ],
 )
 def test_the_share_of_the_rate_at_each_step(settings, shares):
-    schedule = Schedule.of(TrainerSettings(final_rate=0.2, **settings), epoch_steps=2)
-    assert [schedule(step) for step in range(1, 9)] == pytest.approx(shares)
+    trainer = TrainerSettings(final_rate=0.2, **settings)
+    assert [rate_share(trainer, 2, step) for step in range(1, 9)] == pytest.approx(shares)
 
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_step_moves_by_the_schedule_times_the_cuts(sparse):
-    network, settings = Lookup([0.0]), TrainerSettings(learning_rate=1, sparse_updates=sparse)
-    stepper = Stepper(network, settings, schedule=Schedule(warmup=4))
+    settings = TrainerSettings(learning_rate=1, warmup_steps=4, sparse_updates=sparse)
+    stepper = Stepper(network := Lookup([0.0]), settings)
     stepper.decay_rate(0.5)
     stepper.step(batch_of([0], [1.0], [0]))  # Adam's first step is its rate
     assert network.embedding.table.item() == pytest.approx(0.125)

@@ -55,7 +55,6 @@ class DIEN(Network):
         self.mlp = settings.mlp(self.input.other_width + 2 * width)
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
-        """Explains with `clicks`, (rows, length)."""
         x = self.input(batch)
         h = self.extractor(padded(x.clicks, x.real), x.real)
         weights = self.attention(h, x.candidate, x.real)
@@ -64,7 +63,7 @@ class DIEN(Network):
         loss = None
         if self.auxiliary and batch.label is not None:
             loss = self.auxiliary * next_click_loss(h[x.real], x.clicks, x.row)
-        return Output(self.mlp(joined), loss, {"clicks": weights} if explain else {}, joined)
+        return Output(self.mlp(joined), loss, representation=joined)
 
 
 def next_click_loss(h: Tensor, clicks: Tensor, row: Tensor) -> Tensor:

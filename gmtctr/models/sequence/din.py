@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from gmtctr.batches.batch import Batch, Inputs
 from gmtctr.models.base import Network, Output
 from gmtctr.models.registry import register
-from gmtctr.models.sequence.behaviour import BehaviourInput, BehaviourSettings, padded
+from gmtctr.models.sequence.behaviour import BehaviourInput, BehaviourSettings
 from gmtctr.nn.mlp import BatchNorm
 
 
@@ -45,12 +45,10 @@ class DIN(Network):
         self.mlp = settings.mlp(self.input.other_width + 2 * self.input.item_width)
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
-        """Explains with `clicks`, (rows, length). These weights do not sum to 1."""
         x = self.input(batch)
         row = x.row
         q, k = x.candidate.index_select(0, row), x.clicks
-        weights = self.attention(torch.cat([q, k, q - k, q * k], dim=1))
+        weights = self.attention(torch.cat([q, k, q - k, q * k], dim=1))  # need not sum to 1
         interest = torch.zeros_like(x.candidate).index_add(0, row, weights * k)
         joined = torch.cat([x.others, x.candidate, interest], dim=1)
-        attention = {"clicks": padded(weights, x.real).squeeze(-1)} if explain else {}
-        return Output(self.mlp(joined), attention=attention, representation=joined)
+        return Output(self.mlp(joined), representation=joined)

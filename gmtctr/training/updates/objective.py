@@ -1,7 +1,5 @@
 """What training minimises, whichever model it trains."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,30 +8,26 @@ from gmtctr.batches.batch import Batch
 from gmtctr.nn.groups import group_sizes
 
 
-@dataclass(frozen=True)
-class Objective:
-    """The log loss of each target, and where there are pages, a loss on the order of each."""
+def objective(
+    logits: Tensor, batch: Batch, weight: Tensor | None, page_weight: float, target_weight: float
+) -> Tensor:
+    """The log loss of each target, and where there are pages, a loss on the order of each.
 
-    page_weight: float = 0.0
-    target_weight: float = 1.0  # of each further target
-
-    def __call__(self, logits: Tensor, batch: Batch, weight: Tensor | None) -> Tensor:
-        """The mean over log rows of the mean over their draws. `logits` is (rows, targets)."""
-        assert batch.label is not None
-        assert batch.source is not None
-        share = 1 / (group_sizes(batch.source) * (batch.source.max() + 1))
-        if weight is not None:
-            share = share * weight[batch.source]
-        logits = logits.to(batch.label.dtype)
-        loss = _log_loss(logits[:, 0], batch.label, share)
-        if batch.targets is not None:
-            known = share.unsqueeze(1) * (batch.targets >= 0)
-            loss = loss + self.target_weight * _log_loss(logits[:, 1:], batch.targets, known)
-        if batch.pages is not None and self.page_weight:
-            loss = loss + self.page_weight * share @ page_loss(
-                logits[:, 0], batch.label, batch.pages
-            )
-        return loss
+    It is the mean over log rows of the mean over their draws. `logits` is (rows, targets).
+    """
+    assert batch.label is not None
+    assert batch.source is not None
+    share = 1 / (group_sizes(batch.source) * (batch.source.max() + 1))
+    if weight is not None:
+        share = share * weight[batch.source]
+    logits = logits.to(batch.label.dtype)
+    loss = _log_loss(logits[:, 0], batch.label, share)
+    if batch.targets is not None:
+        known = share.unsqueeze(1) * (batch.targets >= 0)
+        loss = loss + target_weight * _log_loss(logits[:, 1:], batch.targets, known)
+    if batch.pages is not None and page_weight:
+        loss = loss + page_weight * share @ page_loss(logits[:, 0], batch.label, batch.pages)
+    return loss
 
 
 def _log_loss(logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
