@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING
 import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.report import gap_cells, print_standing, print_targets
-from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_table
+from gmtctr.cli.tables import print_table
 from gmtctr.errors import InputError
+from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.text import NOT_PROBABILITIES, figure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,19 +44,11 @@ def run(arguments: list[str]) -> int:
 
 
 def _print_periods(periods: "pd.DataFrame") -> None:
-    from gmtctr.reporting.figures import FIGURES
-
     title = f"{FIGURES[periods['metric'][0]].heading} by period"
+    by_period = periods.groupby(["period", "start", "end", "rows"])["value"]
+    lines = [[*span, f"{rows:,}", *map(figure, values)] for (*span, rows), values in by_period]
     print()
-    print_table(
-        [title, "from", "to", "rows", *periods["model"].unique()],
-        [
-            [number, start, end, f"{rows:,}", *map(figure, own["value"])]
-            for (number, start, end, rows), own in periods.groupby(
-                ["period", "start", "end", "rows"]
-            )
-        ],
-    )
+    print_table([title, "from", "to", "rows", *periods["model"].unique()], lines)
 
 
 def _print_decay(decay: "pd.DataFrame") -> None:

@@ -20,8 +20,9 @@ from typing import Any
 
 import gmtctr
 from gmtctr.cli.arguments import exactly, listed
-from gmtctr.cli.tables import NOT_PROBABILITIES, by_target, figure, print_figures
+from gmtctr.cli.tables import by_target, print_figures
 from gmtctr.errors import InputError
+from gmtctr.reporting.text import NOT_PROBABILITIES, figure
 
 
 def run(arguments: list[str]) -> None:

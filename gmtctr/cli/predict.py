@@ -20,7 +20,7 @@ from contextlib import closing
 from pathlib import Path
 
 from gmtctr.cli.arguments import exactly
-from gmtctr.cli.tables import NOT_PROBABILITIES
+from gmtctr.reporting.text import NOT_PROBABILITIES
 
 
 def run(arguments: list[str]) -> None:

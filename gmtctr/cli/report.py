@@ -16,11 +16,13 @@ events=       with input=: an event store, whose earlier events those rows see t
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import gmtctr
 from gmtctr.cli.arguments import exactly, listed
-from gmtctr.cli.tables import NOT_PROBABILITIES, figure, print_figures, print_table
+from gmtctr.cli.tables import print_table
+from gmtctr.reporting import text
+from gmtctr.reporting.figures import FIGURES, sliced_by
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,106 +44,63 @@ def run(arguments: list[str]) -> None:
 
 def print_paired(table: "pd.DataFrame") -> None:
     """Runs on the same rows, and their differences from the first."""
-    lines = table.to_dict("records")
-    print_figures(["run"], [([line["model"]], _counted(line)) for line in lines])
-    _print_differences([line | {"seeds": 1, "target": ""} for line in lines])
-
-
-def _counted(line: dict[Any, Any]) -> dict[str, Any]:
-    """With the counts that `print_figures` shows."""
-    figures = line | {"rows": line["test_rows"]}
-    return {name: value for name, value in figures.items() if name != "pages" or value}
+    print_standing("On the same rows", table)
 
 
 def print_report(report: "Report") -> None:
-    from gmtctr.reporting.delays import heading
-    from gmtctr.reporting.figures import sliced_by
-
     for contest, table in report.table.groupby("contest"):
         first = table.iloc[0]
         print_standing(first["data"], table)
         print_targets(report.targets[report.targets["contest"] == contest])
         delays = report.delays[report.delays["contest"] == contest].dropna(subset=first["metric"])
         if delays[["visibility", "delay"]].drop_duplicates()[1:].size:
-            late = list(map(heading, delays["visibility"], delays["delay"]))
-            print_grid("with feedback", delays.assign(slice=late), first["metric"])
+            late = list(map(text.delay_heading, delays["visibility"], delays["delay"]))
+            _print_grid("with feedback", delays.assign(slice=late), first["metric"])
         for by, slices in report.slices[report.slices["contest"] == contest].groupby("by"):
-            print_grid(f"by {str(by) or 'history'}", slices, sliced_by(first["metric"]))
-        print(f"{NOT_PROBABILITIES}\n" if first["sampled_negatives"] else "")
+            _print_grid(f"by {str(by) or 'history'}", slices, sliced_by(first["metric"]))
+        print(f"{text.NOT_PROBABILITIES}\n" if first["sampled_negatives"] else "")
     for name, cause in report.failures.items():
         print(f"{name} failed: {cause}")
     print(f"{report.summary}\nThe report is {report.page}")
 
 
 def print_targets(targets: "pd.DataFrame") -> None:
-    for target, own in targets.groupby("target", sort=False):
+    for target, table in targets.groupby("target", sort=False):
         print()
-        print_standing(f"Target {target}", own)
+        print_standing(f"Target {target}", table)
 
 
 def print_standing(title: str, table: "pd.DataFrame") -> None:
+    """A leaderboard, and then each model's difference from the baseline."""
     lines = table.to_dict("records")
-    pages = f", {lines[0]['pages']:,} pages with both labels" if lines[0]["pages"] else ""
-    print(f"{title}: {lines[0]['test_rows']:,} test rows{pages}; mean ± sd over seeds\n")
-    _print_leaderboard(lines)
-    _print_differences(lines)
-
-
-def _print_leaderboard(lines: list[dict[Any, Any]]) -> None:
-    from gmtctr.reporting.figures import FIGURES, shown
-
-    names = shown(lines[0])
-
-    def cell(line: dict[Any, Any], name: str) -> str:
-        spread = line[f"{name}_sd"]
-        known = name in (names[0], "logloss") and spread == spread
-        return figure(line[name], FIGURES[name].form) + (f" ± {spread:.4f}" if known else "")
-
-    print_table(
-        ["model", "seeds", *(FIGURES[name].title for name in names), "history", "training"],
-        [
-            [
-                line["model"],
-                line["seeds"] or "-",
-                *(cell(line, name) for name in names),
-                line["history"],
-                f"{line['train_seconds']:,.0f} s" if line["seeds"] else "-",
-            ]
-            for line in lines
-        ],
-    )
-
-
-def gap_cells(line: dict[Any, Any]) -> list[str]:
-    interval = f"{line['low']:+.4f} to {line['high']:+.4f}"
-    return [f"{line['difference']:+.4f}", interval, line["verdict"]]
-
-
-def _print_differences(lines: list[dict[Any, Any]]) -> None:
-    from gmtctr.reporting.figures import FIGURES
-
+    spread = "; mean ± sd over seeds" if "seeds" in table else ""
+    print(f"{title}: {text.rows_and_pages(lines[0])}{spread}\n")
+    cells = [text.leaderboard_cells(line) for line in lines]
+    print_table(list(cells[0]), [line.values() for line in cells])
     if not (compared := [line for line in lines if line["verdict"] not in ("", "baseline")]):
         return
     baseline = next(line["model"] for line in lines if line["verdict"] == "baseline")
-    title = FIGURES[lines[0]["metric"]].compared_title
+    unit = FIGURES[lines[0]["metric"]].compared_title
     print()
     print_table(
-        [f"against {baseline}", title, "95% interval", "verdict"],
+        [f"against {baseline}", unit, "95% interval", "verdict"],
         [[line["model"], *gap_cells(line)] for line in compared],
     )
-    if any(line["seeds"] == 1 for line in lines) and not lines[0]["target"]:
+    if any(line.get("seeds", 1) == 1 for line in lines) and not lines[0].get("target"):
         print("With one seed, an interval covers the choice of users but not of seeds.")
 
 
-def print_grid(title: str, table: "pd.DataFrame", metric: str) -> None:
-    """One figure, with a line for each model and a column for each slice."""
-    from gmtctr.reporting.figures import FIGURES
+def gap_cells(line: text.Line) -> list[str]:
+    return [f"{line['difference']:+.4f}", text.interval(line), line["verdict"]]
 
+
+def _print_grid(title: str, table: "pd.DataFrame", metric: str) -> None:
+    """One figure, with a line for each model and a column for each slice."""
     columns = table.drop_duplicates("slice")
     counts = [name for name in ("rows", "pages") if name in table and table[name].notna().all()]
     lines = [[name, *(f"{count:,.0f}" for count in columns[name])] for name in counts]
-    for model, own in table.groupby("model", sort=False):
-        values = dict(zip(own["slice"], own[metric], strict=True))
-        lines.append([str(model), *(figure(values.get(name)) for name in columns["slice"])])
+    for model, cells in table.groupby("model", sort=False):
+        values = dict(zip(cells["slice"], cells[metric], strict=True))
+        lines.append([str(model), *(text.figure(values.get(name)) for name in columns["slice"])])
     print()
     print_table([f"{FIGURES[metric].heading} {title}", *columns["slice"]], lines)

@@ -3,16 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-NOT_PROBABILITIES = (
-    "Negatives are sampled: these scores rank items, and are not click probabilities."
-)
+from gmtctr.reporting.figures import FIGURES, OF_PAGES
+from gmtctr.reporting.text import figure
 
 
-def figure(value: float | None, form: str = ".4f") -> str:
-    return "-" if value is None or value != value else format(value, form)
-
-
-def print_table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], lines: Iterable[Iterable[object]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -29,13 +24,10 @@ def print_table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> Non
 def print_figures(
     header: Sequence[str], lines: Sequence[tuple[Sequence[object], Mapping[str, Any]]]
 ) -> None:
-    """Each line has its own first cells, and then its figures. Those of pages lead, if any."""
-    from gmtctr.metrics import PAGE_FIGURES
-    from gmtctr.reporting.figures import FIGURES
-
+    """Each line has its first cells, and then its figures. Any figures of pages come first."""
     paged = any("pages" in figures for _, figures in lines)
     columns = {"rows": ("rows", ",")} | ({"pages": ("pages", ",")} if paged else {})
-    for name in (*(PAGE_FIGURES if paged else ()), "auc", "logloss", "calibration"):
+    for name in (*(OF_PAGES if paged else ()), "auc", "logloss", "calibration"):
         columns[name] = FIGURES[name].title, FIGURES[name].form
     print_table(
         [*header, *(title for title, _ in columns.values())],
@@ -48,4 +40,5 @@ def print_figures(
 
 def by_target(figures: Mapping[str, Any], name: str) -> dict[str, Mapping[str, Any]]:
     """The label's figures under `name`, and then those of each further target."""
-    return {name: figures} | {f"{name}: {t}": own for t, own in figures.get("targets", {}).items()}
+    further = figures.get("targets", {})
+    return {name: figures} | {f"{name}: {target}": further[target] for target in further}

@@ -27,8 +27,9 @@ import time
 import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.report import print_report
-from gmtctr.cli.tables import NOT_PROBABILITIES, by_target, print_figures
+from gmtctr.cli.tables import by_target, print_figures
 from gmtctr.errors import InputError
+from gmtctr.reporting.text import NOT_PROBABILITIES
 
 _MULTIRUN = ("-m", "--multirun")
 

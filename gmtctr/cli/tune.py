@@ -13,20 +13,19 @@ from pathlib import Path
 
 import gmtctr
 from gmtctr.cli.arguments import take
-from gmtctr.cli.tables import figure, print_table
+from gmtctr.cli.tables import print_table
 from gmtctr.errors import InputError
+from gmtctr.reporting.figures import FIGURES, OF_PAGES
+from gmtctr.reporting.text import figure
 
 
 def run(arguments: list[str]) -> None:
-    from gmtctr.metrics import PAGE_FIGURES
-    from gmtctr.reporting.figures import FIGURES
-
     values, overrides = take([a for a in arguments if a not in ("-m", "--multirun")], "out")
     if "out" not in values:
         raise InputError("out is required: add out=...")
     trials = gmtctr.tune(*overrides, out=values["out"])
     paged = "valid_page_auc" in trials and trials["valid_page_auc"].notna().any()
-    metric, *others = [*PAGE_FIGURES, "auc", "logloss"] if paged else ["auc", "logloss"]
+    metric, *others = [*OF_PAGES, "auc", "logloss"] if paged else ["auc", "logloss"]
     lines, chosen = [], []
     for model, own in trials.groupby("model", sort=False):
         first, best = own.iloc[0], own[own["best"]].iloc[0]

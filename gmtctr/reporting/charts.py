@@ -51,7 +51,7 @@ class Series:
     name: str
     key: int  # Series with the same key share a colour, and are highlighted together.
     points: list[tuple[float, float]]
-    dots: bool = True
+    dots: bool = True  # a lone point always gets one
 
 
 @dataclass(frozen=True)

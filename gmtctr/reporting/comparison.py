@@ -3,25 +3,20 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
 
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import plain_name
-from gmtctr.reporting.collect import (
-    Contender,
-    Contest,
-    contests,
-    differing,
-    find_runs,
-    further_contests,
-)
+from gmtctr.reporting.collect import Contest, contests, differing, find_runs, further_contests
 from gmtctr.reporting.columns import sliceable
 from gmtctr.reporting.delays import USUAL, delay_table
 from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.leaderboard import Draws, choose_baseline, differences, leaderboard
 from gmtctr.reporting.slices import slice_table
+from gmtctr.reporting.text import rows_and_pages
 from gmtctr.reporting.verdicts import cautions, disagreement, verdict
 
 
@@ -30,7 +25,7 @@ class Standing:
     """The findings on one target."""
 
     contest: Contest
-    baseline: Contender
+    baseline: str  # the name of a contender
     reason: str  # why that is the baseline
     table: pd.DataFrame
     differences: pd.DataFrame
@@ -50,16 +45,14 @@ class Standing:
 class Comparison:
     """The findings on one set of test rows."""
 
-    main: Standing  # on the label
-    further: list[Standing]  # on each further target
+    standings: list[Standing]  # on the label, and then on each further target
     slices: pd.DataFrame
     delays: pd.DataFrame
 
     @property
     def title(self) -> str:
-        line = self.main.table.iloc[0]
-        pages = f", {line['pages']:,} pages with both labels" if line["pages"] else ""
-        return f"{line['data']}, {line['test_rows']:,} test rows{pages}"
+        line = self.standings[0].table.iloc[0].to_dict()
+        return f"{line['data']}, {rows_and_pages(line)}"
 
     @property
     def lacks_delays(self) -> bool:
@@ -100,35 +93,33 @@ def compare(
             )
     comparisons = []
     for contest in found:
-        data = _data_name(contest, found)
-        main = standing(contest, data, *choose_baseline(contest, baseline))
-        others = further_contests(contest, metric)
-        further = [standing(other, data, *baseline_for_target(other, main)) for other in others]
-        details = slice_table(contest, by), delay_table(contest)
-        comparisons.append(Comparison(main, further, *details))
+        targets = [contest, *further_contests(contest, metric)]
+        ranked = standings(targets, _data_name(contest, found), baseline)
+        comparisons.append(Comparison(ranked, slice_table(contest, by), delay_table(contest)))
     return comparisons, failures
 
 
-def standing(
-    contest: Contest, data: str, baseline: Contender, reason: str, draws: Draws | None = None
-) -> Standing:
-    table = leaderboard(contest, gaps := differences(contest, baseline.name, draws))
-    table.insert(0, "data", data)
-    return Standing(contest, baseline, reason, table, gaps)
-
-
-def baseline_for_target(contest: Contest, main: Standing) -> tuple[Contender, str]:
-    """That of the label, if it has this further target too."""
-    baseline, reason = choose_baseline(contest, main.baseline.name)
-    return baseline, "as for the label" if baseline.name == main.baseline.name else reason
+def standings(
+    targets: Sequence[Contest], data: str, baseline: str | None, draws: Sequence[Draws] = ()
+) -> list[Standing]:
+    """The label comes first. A further target takes its baseline, if that has the target too."""
+    found: list[Standing] = []
+    for contest, resamples in zip_longest(targets, draws):
+        chosen, reason = choose_baseline(contest, found[0].baseline if found else baseline)
+        if found and chosen.name == found[0].baseline:
+            reason = "as for the label"
+        table = leaderboard(contest, gaps := differences(contest, chosen.name, resamples))
+        table.insert(0, "data", data)
+        found.append(Standing(contest, chosen.name, reason, table, gaps))
+    return found
 
 
 def _data_name(contest: Contest, found: Sequence[Contest]) -> str:
     """The data's name, with up to three settings that tell it from other data of that name."""
-    own, every = contest.models[0].settings, [other.models[0].settings for other in found]
-    namesakes = [other for other in every if other["data.name"] == own["data.name"]]
-    keys = [key for key in differing(own, namesakes) if key.startswith("data.")]
-    return " ".join([own["data.name"], *(f"{key}={own[key]}" for key in keys[:3])])
+    settings, every = contest.models[0].settings, [other.models[0].settings for other in found]
+    namesakes = [other for other in every if other["data.name"] == settings["data.name"]]
+    keys = [key for key in differing(settings, namesakes) if key.startswith("data.")]
+    return " ".join([settings["data.name"], *(f"{key}={settings[key]}" for key in keys[:3])])
 
 
 def delay_command(folder: Path) -> str:

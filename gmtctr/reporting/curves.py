@@ -1,7 +1,8 @@
 """The charts of a report."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,6 @@ def diagnostics(contest: Contest) -> list[Chart]:
     return [chart for chart in charts if chart]
 
 
-def finite(points: Iterable[tuple[float, Any]]) -> list[tuple[float, float]]:
-    return [(x, y) for x, y in points if pd.notna(y)]
-
-
 def line_chart(
     title: str,
     note: str,
@@ -33,7 +30,8 @@ def line_chart(
     series: Sequence[Series],
     level: float | None = None,
 ) -> Chart | None:
-    """None if there are no points. A dashed line is drawn at `level`."""
+    """Missing values are left out, which may leave no chart. `level` gets a dashed line."""
+    series = [replace(one, points=[p for p in one.points if pd.notna(p[1])]) for one in series]
     if not (series := [one for one in series if one.points]):
         return None
     xs, ys = map(list, zip(*(point for one in series for point in one.points), strict=True))
@@ -48,8 +46,8 @@ def _learning(contest: Contest) -> Chart | None:
     series, name = [], "page_auc" if contest.metric in PAGE_FIGURES else "auc"
     for key, contender in enumerate(contest.contenders):
         for run in contender.runs:
-            points = finite((step["epoch"], step.get(name)) for step in run.metrics["curve"])
-            series.append(Series(contender.name, key, points, dots=len(points) == 1))
+            points = [(step["epoch"], step.get(name)) for step in run.metrics["curve"]]
+            series.append(Series(contender.name, key, points, dots=False))
     note = "A line for each seed of each neural model. A run keeps its best weights."
     y = f"Validation {FIGURES[name].title}"
     return line_chart("Learning", note, lambda xs: linear_axis("Epochs", xs), y, series)
@@ -91,7 +89,7 @@ def _costs(contest: Contest) -> list[Chart | None]:
 
     def against(metric: str, title: str, axis: str, note: str) -> Chart | None:
         series = [
-            Series(c.name, key, finite([(c.metric(metric).mean(), c.test(contest.metric).mean())]))
+            Series(c.name, key, [(c.metric(metric).mean(), c.test(contest.metric).mean())])
             for key, c in enumerate(contest.contenders)
             if c.metric(metric).mean() > 0
         ]
@@ -135,7 +133,7 @@ def _sweep(key: str, lines: Sequence[Sequence[Contender]], part: str, metric: st
             for model in line
         ]
         name = line[0].name.replace(f" {key}={line[0].settings.get(key)}", "")
-        series.append(Series(name, number, sorted(finite(points))))
+        series.append(Series(name, number, sorted(points)))
     y, note = f"Validation {FIGURES[metric].title}", "Choose the setting here."
     if part == "test":
         y, note = f"Test {FIGURES[metric].title}", "For confirming a choice, not for making one."

@@ -21,13 +21,17 @@ def delay_table(contest: Contest) -> pd.DataFrame:
     """The figures at each delay of each model that reads history, or NaN if a seed lacks them."""
     names = list(dict.fromkeys(["auc", contest.metric]))
     stored = {c.name: _stored(c, names) for c in contest.models if feels_delay(c.runs[0])}
-    keys = {key for own in stored.values() for key in own}
+    keys = {key for measured in stored.values() for key in measured}
     keys |= {(False, parse_duration(delay)) for delay in USUAL}
     lines = [
-        {"visibility": "frozen" if frozen else "rolling", "delay": _spelt(delay), "model": name}
-        | own.get((frozen, delay), {})
+        {
+            "visibility": "frozen" if frozen else "rolling",
+            "delay": _as_text(delay),
+            "model": name,
+        }
+        | measured.get((frozen, delay), {})
         for frozen, delay in sorted(keys)
-        for name, own in stored.items()
+        for name, measured in stored.items()
     ]
     table = pd.DataFrame(lines, columns=["visibility", "delay", "model", *names])
     return table.astype(dict.fromkeys(names, float))
@@ -37,11 +41,11 @@ def _stored(contender: Contender, names: list[str]) -> dict[tuple[bool, int], di
     """The named figures' means over seeds, keyed by (whether the graph is frozen, the delay)."""
     seeds = defaultdict(list)
     for run in contender.runs:
-        own = {
+        by_delay = {
             (figures["visibility"] == "frozen", parse_duration(figures["delay"])): figures
             for figures in [*run.evaluations(), run.metrics | run.metrics["test"]]
         }
-        for key, figures in own.items():
+        for key, figures in by_delay.items():
             seeds[key].append([figures.get(name) for name in names])
     return {
         key: pd.DataFrame(values, columns=names, dtype=float).mean().to_dict()
@@ -50,12 +54,6 @@ def _stored(contender: Contender, names: list[str]) -> dict[tuple[bool, int], di
     }
 
 
-def _spelt(delay: int) -> str:
+def _as_text(delay: int) -> str:
     unit = next(unit for unit in _UNITS if delay % parse_duration(f"1{unit}") == 0)
     return f"{delay // parse_duration(f'1{unit}')}{unit}" if delay else "0s"
-
-
-def heading(visibility: str, delay: str) -> str:
-    if visibility == "frozen":
-        return "frozen" if delay == "0s" else f"frozen, {delay} late"
-    return "at once" if delay == "0s" else f"{delay} late"

@@ -1,13 +1,11 @@
 """The figures that models are ranked by: what each is called, and which way is better."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gmtctr.errors import InputError, suggest
-from gmtctr.metrics import PAGE_FIGURES
 
 
 @dataclass(frozen=True)
@@ -28,11 +26,12 @@ class Figure:
         return self.title if ideal is None else f"distance of {self.title} from {ideal:g}"
 
     def compared(self, values: Any) -> Any:
-        return values if self.ideal is None else np.abs(values - self.ideal)
+        return values if self.ideal is None else abs(values - self.ideal)
 
     def merit(self, values: Any) -> float:
         """One number for a model's values over seeds. Higher is better, and a missing one last."""
-        return float(np.nan_to_num(self.sign * np.mean(self.compared(values)), nan=-np.inf))
+        merit = self.sign * self.compared(values).mean()
+        return -math.inf if math.isnan(merit) else merit
 
 
 FIGURES = {
@@ -45,13 +44,14 @@ FIGURES = {
     "calibration": Figure("calibration", sign=-1, ideal=1, form=".3f"),
     "calibration_error": Figure("calibration error", sign=-1),
 }
+OF_PAGES = tuple(name for name in FIGURES if name.startswith("page_"))
 OF_PROBABILITIES = ("logloss", "calibration", "calibration_error")  # Other scores have none.
 
 
 def check_metric(metric: str | None, paged: bool = True) -> None:
     if metric is not None and metric not in FIGURES:
         raise InputError(f"metric: there is no figure '{metric}'. {suggest(metric, FIGURES)}")
-    if metric in PAGE_FIGURES and not paged:
+    if metric in OF_PAGES and not paged:
         raise InputError(
             f"metric={metric} needs test pages with both labels, and there are none. "
             "Train with data.page=COLUMN, or leave metric= out."
@@ -65,14 +65,14 @@ def has_pages(figures: Mapping[Any, Any]) -> bool:
 
 def deciding(figures: Mapping[str, Any], metric: str | None = None) -> str:
     """The figure that gives the verdict: the `metric` asked for, if these rows can have it."""
-    if metric is None or metric in PAGE_FIGURES:
+    if metric is None or metric in OF_PAGES:
         return (metric or "page_auc") if has_pages(figures) else "auc"
     return metric
 
 
 def shown(line: Mapping[Any, Any]) -> list[str]:
     """The figures that a leaderboard prints, with the deciding one first."""
-    usual = [*PAGE_FIGURES, "auc", "logloss"] if has_pages(line) else ["auc", "logloss", "gauc"]
+    usual = [*OF_PAGES, "auc", "logloss"] if has_pages(line) else ["auc", "logloss", "gauc"]
     return list(dict.fromkeys([line["metric"], *usual, "calibration"]))
 
 

@@ -1,20 +1,18 @@
 """Fills the HTML templates. A page has no script and asks the network for nothing."""
 
 import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gmtctr.reporting.charts import linear_axis
-from gmtctr.reporting.comparison import Comparison, Standing, delay_command
+from gmtctr.reporting.comparison import Comparison, Standing
 from gmtctr.reporting.curves import diagnostics, sweeps
-from gmtctr.reporting.delays import heading
 from gmtctr.reporting.figures import FIGURES, shown, sliced_by
 from gmtctr.reporting.setting import setting_of
-from gmtctr.reporting.text import duration, figure
+from gmtctr.reporting.text import delay_heading, duration, is_known, typeset
 from gmtctr.reporting.verdicts import limits, verdict
 
 # A terminal's escapes, other control characters, and the marks that reverse all text after them.
@@ -31,59 +29,51 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "duration": duration}
+    environment.filters |= {"figure": typeset, "duration": duration}
     environment.globals["FIGURES"] = FIGURES
-    environment.tests["known"] = pd.notna
+    environment.tests["known"] = is_known
     return _CONTROLS.sub("", environment.get_template(template).render(**values))
 
 
-def report_page(
-    folder: Path, comparisons: Sequence[Comparison], failures: Mapping[str, str]
-) -> str:
-    return render(
-        "report.html",
-        parts=[_part(comparison) for comparison in comparisons],
-        failures=failures,
-        delay_command=delay_command(folder),
-    )
+def board(standings: Sequence[Standing]) -> dict[str, Any]:
+    """What the templates show of the label's standing, with the other targets under `further`."""
+    colours = {contender.name: key for key, contender in enumerate(standings[0].contest.contenders)}
+    label, *further = (_board(standing) | {"keys": colours} for standing in standings)
+    return label | {"further": further}
 
 
-def board(standing: Standing, names: Sequence[str]) -> dict[str, Any]:
-    """What the templates need to show a standing. `names` gives each model its colour."""
-    table, gaps = standing.table, standing.differences
+def _board(standing: Standing) -> dict[str, Any]:
+    table, gaps, rows = standing.table, standing.differences, standing.contest.rows
     lines, ends = table.to_dict("records"), [0, *table["low"].dropna(), *table["high"].dropna()]
     others = gaps[gaps["verdict"] != "baseline"].groupby("model", sort=False)
-    rows = standing.contest.rows
     return {
         "target": standing.contest.target,
         "verdict": verdict(table),
         "warnings": standing.warnings,
         "limits": limits(standing.contest),
-        "baseline": standing.baseline.name,
+        "baseline": standing.baseline,
         "reason": standing.reason,
         "drawn": "users" if (rows.unit > 0).any() else "rows" if rows.page is None else "pages",
         "simulated": bool(standing.contest.runs[0].config["data"]["simulate"]),
         "lines": lines,
         "figures": shown(lines[0]),
-        "keys": {name: key for key, name in enumerate(names)},
         "gaps": linear_axis("", ends, "+", 4) if len(ends) > 1 else None,
-        "differences": {model: own.to_dict("records") for model, own in others},
+        "differences": {model: by_figure.to_dict("records") for model, by_figure in others},
     }
 
 
-def _part(comparison: Comparison) -> dict[str, Any]:
-    contest, delays = comparison.main.contest, comparison.delays
-    names, baseline = [c.name for c in contest.contenders], comparison.main.baseline.name
-    late = delays.assign(slice=list(map(heading, delays["visibility"], delays["delay"])))
-    return board(comparison.main, names) | {
+def page_section(comparison: Comparison) -> dict[str, Any]:
+    """What report.html shows of one set of test rows."""
+    contest, delays = comparison.standings[0].contest, comparison.delays
+    late = delays.assign(slice=list(map(delay_heading, delays["visibility"], delays["delay"])))
+    return board(comparison.standings) | {
         "title": comparison.title,
-        "further": [board(standing, names) for standing in comparison.further],
         "runs": len(contest.runs),
-        "delays": grid(late, contest.metric, None) if len(late) else None,
+        "delays": _grid(late, contest.metric, None) if len(late) else None,
         "lacks_delays": comparison.lacks_delays,
         "slices": {
-            by: grid(own, sliced_by(contest.metric), baseline)
-            for by, own in comparison.slices.groupby("by", sort=False)
+            by: _grid(table, sliced_by(contest.metric), comparison.standings[0].baseline)
+            for by, table in comparison.slices.groupby("by", sort=False)
         },
         "charts": diagnostics(contest),
         "sweeps": sweeps(contest),
@@ -91,12 +81,12 @@ def _part(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def grid(table: pd.DataFrame, metric: str, baseline: str | None) -> dict[str, Any]:
+def _grid(table: pd.DataFrame, metric: str, baseline: str | None) -> dict[str, Any]:
     """Each model's figure by slice, and its gap to the baseline (if None, to its first slice)."""
     by_model = table.groupby("model", sort=False)
-    values = pd.DataFrame({model: own[metric].to_numpy() for model, own in by_model})
-    own = FIGURES[metric].compared(values)
-    gaps = own.sub(own[baseline], axis=0) if baseline else own - own.bfill().iloc[0]
+    values = pd.DataFrame({model: lines[metric].to_numpy() for model, lines in by_model})
+    merits = FIGURES[metric].compared(values)
+    gaps = merits.sub(merits[baseline], axis=0) if baseline else merits - merits.bfill().iloc[0]
     columns = table[table["model"] == table["model"].iloc[0]]
     return {
         "figure": FIGURES[metric],

@@ -1,20 +1,16 @@
 """Compares runs, and writes the page and the tables."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from gmtctr.errors import InputError
-from gmtctr.reporting.comparison import compare, delay_command
-from gmtctr.reporting.page import report_page
-from gmtctr.reporting.text import as_csv, as_markdown
+from gmtctr.reporting.comparison import Comparison, compare, delay_command
+from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, escaped, write_report
+from gmtctr.reporting.page import page_section, render
+from gmtctr.reporting.text import NOT_PROBABILITIES
 from gmtctr.reporting.verdicts import limits
-from gmtctr.storage import staged
-
-_OPENING = 40  # All reports in one file format start with the same bytes, at least this many.
 
 
 @dataclass(frozen=True)
@@ -37,18 +33,16 @@ def build_report(
     metric: str | None = None,
 ) -> Report:
     comparisons, failures = compare(folder, baseline, by, metric)
-    standings = [[comparison.main, *comparison.further] for comparison in comparisons]
-    lines, out = _joined([[one.table for one in own] for own in standings]), out or folder
-    forms = {
-        out / "report.html": report_page(folder, comparisons, failures),
-        out / "report.md": as_markdown(comparisons, failures),
-        out / "report.csv": as_csv(lines),
-    }
-    write_pages({path: text.encode() for path, text in forms.items()})
-    words = [sentence for own in standings for one in own for sentence in one.findings]
-    words += dict.fromkeys(note for own in standings for note in limits(own[0].contest))
+    lines = _joined([[one.table for one in c.standings] for c in comparisons])
+    out, command = out or folder, delay_command(folder)
+    sections = list(map(page_section, comparisons))
+    page = render("report.html", parts=sections, failures=failures, delay_command=command)
+    markdown = _markdown(comparisons, failures)
+    write_report(out, {"report.html": page, "report.md": markdown, "report.csv": as_csv(lines)})
+    words = [sentence for c in comparisons for one in c.standings for sentence in one.findings]
+    words += dict.fromkeys(note for c in comparisons for note in limits(c.standings[0].contest))
     if any(comparison.lacks_delays for comparison in comparisons):
-        words.append(f"To add figures with late feedback: {delay_command(folder)}")
+        words.append(f"To add figures with late feedback: {command}")
     return Report(
         table=lines[lines["target"] == ""].reset_index(drop=True),
         slices=_joined([[comparison.slices] for comparison in comparisons]),
@@ -57,28 +51,26 @@ def build_report(
         page=out / "report.html",
         summary="\n".join(words),
         targets=lines[lines["target"] != ""].reset_index(drop=True),
-        differences=_joined([[one.differences for one in own] for own in standings]),
+        differences=_joined([[one.differences for one in c.standings] for c in comparisons]),
     )
+
+
+def _markdown(comparisons: Sequence[Comparison], failures: dict[str, str]) -> str:
+    parts = [MARKDOWN_OPENING]
+    for comparison in comparisons:
+        label, *further = comparison.standings
+        parts += [f"## {escaped(comparison.title)}", as_markdown(label.table, label.warnings)]
+        parts += limits(label.contest)
+        if label.table["sampled_negatives"].any():
+            parts.append(NOT_PROBABILITIES)
+        for standing in further:
+            parts.append(f"### Target {escaped(standing.contest.target)}")
+            parts.append(as_markdown(standing.table, standing.warnings))
+    parts += [f"Failed: {escaped(name)}. {escaped(cause)}" for name, cause in failures.items()]
+    return "\n\n".join(parts) + "\n"
 
 
 def _joined(tables: Sequence[Sequence[pd.DataFrame]]) -> pd.DataFrame:
     """The tables of each contest in turn, with its number."""
     joined = pd.concat(map(pd.concat, tables), keys=range(len(tables)), names=["contest", None])
     return joined.reset_index("contest").reset_index(drop=True)
-
-
-def write_pages(contents: dict[Path, bytes]) -> None:
-    """Writes the files. It replaces an earlier report, but refuses to replace any other file."""
-    for path, content in contents.items():
-        if path.parent.is_file():
-            raise InputError(f"out={path.parent} is a file. Name a folder.")
-        if path.exists():
-            with path.open("rb") as file:
-                if file.read(_OPENING) != content[:_OPENING]:
-                    raise InputError(
-                        f"{path} is not an earlier report, and is never overwritten. "
-                        "Move it, or add out=FOLDER."
-                    )
-    with ExitStack() as stack:
-        for path, content in contents.items():
-            stack.enter_context(staged(path)).write_bytes(content)

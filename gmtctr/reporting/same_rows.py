@@ -16,12 +16,11 @@ from gmtctr.inference.evaluation import with_input
 from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.live.store.event_store import Address
-from gmtctr.metrics import PAGE_FIGURES
-from gmtctr.reporting.figures import FIGURES, check_metric, shown
+from gmtctr.reporting.figures import FIGURES, OF_PAGES, check_metric, shown
+from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, write_report
 from gmtctr.reporting.page import render
 from gmtctr.reporting.paired import as_columns, difference, resampled
-from gmtctr.reporting.report import Report, write_pages
-from gmtctr.reporting.text import as_csv, paired_markdown
+from gmtctr.reporting.report import Report
 from gmtctr.reporting.verdicts import verdict
 from gmtctr.runs.calibration import ENOUGH
 from gmtctr.runs.fitted import score_rows
@@ -39,7 +38,7 @@ def paired_table(
     draws = {name: resampled(rows, own, [metric], units)[metric] for name, own in scores.items()}
     baseline, lines = next(iter(draws)), list[dict[str, Any]]()
     for name, own in scores.items():
-        figures = {f: rows.figure(f, own) for f in FIGURES if pages or f not in PAGE_FIGURES}
+        figures = {f: rows.figure(f, own) for f in FIGURES if pages or f not in OF_PAGES}
         gap = difference([draws[name]], [draws[baseline]], users, FIGURES[metric])
         counts = {"test_rows": len(rows), "pages": pages, "metric": metric}
         lines.append({"model": name, **counts, **figures, **as_columns(gap, name == baseline)})
@@ -72,9 +71,9 @@ def report_on_input(
             if state.graph and state.dataset.settings.timed:
                 histories[name] = state.dataset.log.time
             state, log, remarks = with_input(scorer, source, state)
-            own = score_rows(*scorer.model_on(state), log, np.arange(len(log)))[:, 0]
+            score = score_rows(*scorer.model_on(state), log, np.arange(len(log)))[:, 0]
         data = scorer.dataset.settings
-        scores[name] = comparable(own, data.negative_rate)
+        scores[name] = comparable(score, data.negative_rate)
         used.append(
             log.as_of <= used_until(scorer.dataset) if data.timed else np.zeros(len(log), bool)
         )
@@ -93,14 +92,14 @@ def report_on_input(
     if not len(rows := np.flatnonzero(judged & ~is_used)):
         raise InputError(" ".join([*notes[-1:], "No row is left to compare on: give later ones."]))
     notes += _unequal_histories(histories, logs[0].time.min())
-    scores = {name: own[rows] for name, own in scores.items()}
+    scores = {name: score[rows] for name, score in scores.items()}
     table, none = paired_table(Judged.of(logs[0], rows), scores, metric), pd.DataFrame()
     notes, lines, finding = [*dict.fromkeys(notes)], table.to_dict("records"), verdict(table)
     page = render(
         "same_rows.html", lines=lines, figures=shown(lines[0]), verdict=finding, notes=notes
     )
-    forms = {"html": page, "md": paired_markdown(table, notes), "csv": as_csv(table)}
-    write_pages({out / f"report.{form}": text.encode() for form, text in forms.items()})
+    markdown = f"{MARKDOWN_OPENING}\n\n## Runs on the same rows\n\n{as_markdown(table, notes)}\n"
+    write_report(out, {"report.html": page, "report.md": markdown, "report.csv": as_csv(table)})
     columns = ["model", "metric", "difference", "low", "high", "verdict"]
     summary = "\n".join([" ".join(finding), *notes])
     return Report(table, none, none, {}, out / "report.html", summary, none, table[columns])
@@ -109,8 +108,8 @@ def report_on_input(
 def _unequal_histories(times: Mapping[str, np.ndarray], start: int) -> list[str]:
     """Warnings of runs whose graph lacks rows that another's has, before the input's `start`."""
     notes = []
-    for name, own in times.items():
-        spans = (np.searchsorted(other, [own[-1] + 1, start]) for other in times.values())
+    for name, time in times.items():
+        spans = (np.searchsorted(other, [time[-1] + 1, start]) for other in times.values())
         if (missing := max(last - first for first, last in spans)) > 0:
             notes.append(
                 f"Warning: {name} lacks {missing:,} rows of history that another run has, which is "

@@ -1,95 +1,62 @@
-"""The leaderboard as Markdown and as CSV, and how all reports format their figures."""
+"""How figures read as text, in a terminal and in files. This imports nothing that is slow."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
-from gmtctr.reporting.comparison import Comparison
 from gmtctr.reporting.figures import FIGURES, shown
-from gmtctr.reporting.verdicts import limits, verdict
 
-_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
+NOT_PROBABILITIES = (
+    "Negatives are sampled: these scores rank items, and are not click probabilities."
+)
+Line = Mapping[Any, Any]  # of a table, by column
+
+
+def is_known(value: Any) -> bool:
+    return value is not None and value == value
 
 
 def figure(value: Any, form: str = ".4f") -> str:
-    return "–" if pd.isna(value) else format(value, form).replace("-", "−")
+    return format(value, form) if is_known(value) else "-"
+
+
+def typeset(value: Any, form: str = ".4f") -> str:
+    """A figure for a page, with a true minus sign."""
+    return figure(value, form).replace("-", "−" if is_known(value) else "–")
 
 
 def duration(seconds: float) -> str:
-    if pd.isna(seconds):
-        return "–"
+    if not is_known(seconds):
+        return "-"
     if seconds >= 100:
         return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
-        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
-
-    if "parameters" in table:
-        table = table.assign(parameters=table["parameters"].round().astype("Int64"))
-    texts = {name: table[name].map(inert) for name in ("data", "model", "target") if name in table}
-    return table.assign(**texts).to_csv(index=False, lineterminator="\n")
+def interval(line: Line) -> str:
+    return f"{line['low']:+.4f} to {line['high']:+.4f}"
 
 
-def _escaped(text: str) -> str:
-    marks = r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
+def rows_and_pages(line: Line) -> str:
+    """What a leaderboard's figures were measured on."""
+    pages = f", {line['pages']:,} pages with both labels" if line["pages"] else ""
+    return f"{line['test_rows']:,} test rows{pages}"
 
 
-def _cells(line: Mapping[Any, Any]) -> dict[str, str]:
-    """By their headings."""
-    gap, low, high = (figure(line[key], "+.4f") for key in ("difference", "low", "high"))
-    metric, *others = shown(line)
-    sd = line.get(f"{metric}_sd")
-    cells = {
-        "Model": _escaped(line["model"]),
-        "Seeds": str(line.get("seeds", 1) or "–"),
-        FIGURES[metric].heading: figure(line[metric]) + f" ± {figure(sd)}" * pd.notna(sd),
-        "Against baseline (95% interval)": f"{gap} ({low} to {high})"
-        * pd.notna(line["difference"]),
-        "Verdict": line["verdict"],
-        **{FIGURES[name].heading: figure(line[name], FIGURES[name].form) for name in others},
-    }
-    if "history" not in line:  # one of the runs that are compared on an input
-        return cells
-    return cells | {
-        "History": line["history"],
-        "Parameters": figure(line["parameters"], ",.0f"),
-        "Training": duration(line["train_seconds"]),
-    }
+def delay_heading(visibility: str, delay: str) -> str:
+    if visibility == "frozen":
+        return "frozen" if delay == "0s" else f"frozen, {delay} late"
+    return "at once" if delay == "0s" else f"{delay} late"
 
 
-def _section(table: pd.DataFrame, warnings: Sequence[str]) -> list[str]:
-    lines = [_cells(line) for line in table.to_dict("records")]
-    rule = ["---" if name in ("Model", "Verdict", "History") else "--:" for name in lines[0]]
-    rows = [list(lines[0]), rule, *(list(line.values()) for line in lines)]
-    finding, detail = verdict(table)
-    return [
-        f"**{_escaped(finding)}** {_escaped(detail)}",
-        *map(_escaped, warnings),
-        "\n".join(f"| {' | '.join(row)} |" for row in rows),
-    ]
-
-
-def paired_markdown(table: pd.DataFrame, notes: Sequence[str]) -> str:
-    """Runs that were compared on the rows of an input."""
-    return "\n\n".join([_OPENING, "## Runs on the same rows", *_section(table, notes)]) + "\n"
-
-
-def as_markdown(comparisons: Sequence[Comparison], failures: Mapping[str, str]) -> str:
-    parts = [_OPENING]
-    for comparison in comparisons:
-        main = comparison.main
-        parts += [f"## {_escaped(comparison.title)}", *_section(main.table, main.warnings)]
-        parts += limits(main.contest)
-        if main.table["sampled_negatives"].any():
-            parts.append("Negatives are sampled: scores rank items, and are not probabilities.")
-        for standing in comparison.further:
-            parts.append(f"### Target {_escaped(standing.contest.target)}")
-            parts += _section(standing.table, standing.warnings)
-    parts += [f"Failed: {_escaped(name)}. {_escaped(cause)}" for name, cause in failures.items()]
-    return "\n\n".join(parts) + "\n"
+def leaderboard_cells(line: Line) -> dict[str, str]:
+    """A model's cells by their headings, without its difference from the baseline."""
+    cells = {"Model": line["model"], "Seeds": str(line.get("seeds", 1) or "-")}
+    for name in shown(line):
+        spread = line.get(f"{name}_sd") if name in (line["metric"], "logloss") else None
+        mean = figure(line[name], FIGURES[name].form)
+        cells[FIGURES[name].heading] = f"{mean} ± {spread:.4f}" if is_known(spread) else mean
+    if "history" in line:  # Runs that are compared on an input have only their figures.
+        cells["History"] = line["history"]
+        cells["Parameters"] = figure(line["parameters"], ",.0f")
+        cells["Training"] = duration(line["train_seconds"])
+    return cells

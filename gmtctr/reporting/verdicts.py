@@ -1,14 +1,13 @@
 """What a comparison shows, in words, and what its reader should beware of."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
 from gmtctr.experiments.cautions import miscalibrated, too_few
-from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.reporting.collect import Contest
 from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.text import Line, interval
 
 _POOLED = (
     "Pooled AUC also rewards knowing which users click, so it cannot show whether a model orders "
@@ -27,11 +26,8 @@ def verdict(table: pd.DataFrame) -> tuple[str, str]:
         cause = "No user has both labels." if metric == "gauc" else "They all have the same label."
         return f"These test rows give no {title}.", cause
     if len(lines) == 1:
-        only = lines[0]
-        return (
-            f"{only['model']} has a test {title} of {only[metric]:.4f}.",
-            "There is no other model.",
-        )
+        model, value = lines[0]["model"], lines[0][metric]
+        return f"{model} has a test {title} of {value:.4f}.", "There is no other model."
     base = next(line["model"] for line in lines if line["verdict"] == "baseline")
     others = [line for line in lines if line["verdict"] not in ("", "baseline")]
     if not others:
@@ -57,11 +53,9 @@ def verdict(table: pd.DataFrame) -> tuple[str, str]:
     )
 
 
-def gap_text(line: Mapping[Any, Any], metric: str) -> str:
-    return (
-        f"{line['difference']:+.4f} {FIGURES[metric].compared_title} "
-        f"(95% interval {line['low']:+.4f} to {line['high']:+.4f})"
-    )
+def gap_text(line: Line, metric: str) -> str:
+    unit = FIGURES[metric].compared_title
+    return f"{line['difference']:+.4f} {unit} (95% interval {interval(line)})"
 
 
 def _listed(lines: Sequence[dict]) -> str:
@@ -79,7 +73,7 @@ def limits(contest: Contest) -> list[str]:
         return [_POOLED + "If the log says which rows were shown together, name that in data.page."]
     if not figures["pages"]:
         return [_POOLED + "No test page has both labels: check that data.page names a request."]
-    return [_POOLED + f"Leave metric= out to judge by {FIGURES[PAGE_FIGURES[0]].title}."]
+    return [_POOLED + "Leave metric= out to judge by page AUC."]
 
 
 def disagreement(metric: str, gaps: pd.DataFrame) -> list[str]:
@@ -87,10 +81,10 @@ def disagreement(metric: str, gaps: pd.DataFrame) -> list[str]:
     pooled, within = (gaps[gaps["figure"] == name].to_dict("records") for name in ("auc", "gauc"))
     words = {"better": "better", "worse": "worse", "cannot tell": "not clearly different"}
     found = [
-        f"{own['model']} is {words[other['verdict']]} by AUC, but {words[own['verdict']]} at "
-        + gap_text(own, "gauc")
-        for other, own in zip(pooled, within, strict=False)
-        if {own["verdict"], other["verdict"]} <= set(words) and not _agree(other, own)
+        f"{auc['model']} is {words[auc['verdict']]} by AUC, but {words[gauc['verdict']]} at "
+        + gap_text(gauc, "gauc")
+        for auc, gauc in zip(pooled, within, strict=False)
+        if {auc["verdict"], gauc["verdict"]} <= set(words) and not _agree(auc, gauc)
     ]
     if metric != "auc" or not found:
         return []
@@ -103,7 +97,7 @@ def disagreement(metric: str, gaps: pd.DataFrame) -> list[str]:
     ]
 
 
-def _agree(pooled: Mapping[Any, Any], within: Mapping[Any, Any]) -> bool:
+def _agree(pooled: Line, within: Line) -> bool:
     """GAUC also agrees where it keeps half of the difference, and only its interval is wider."""
     if pooled["verdict"] == within["verdict"]:
         return True

@@ -11,13 +11,12 @@ from gmtctr.experiments.spans import readable
 from gmtctr.reporting.backtest.decay import advice, age_text, decay_table
 from gmtctr.reporting.backtest.pooling import Pool, further_periods, period_contests, pooled
 from gmtctr.reporting.charts import Chart, Series, linear_axis, ordinal_axis
-from gmtctr.reporting.comparison import Standing, baseline_for_target, check_choices, standing
-from gmtctr.reporting.curves import finite, line_chart
+from gmtctr.reporting.comparison import Standing, check_choices, standings
+from gmtctr.reporting.curves import line_chart
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.leaderboard import choose_baseline, differences
+from gmtctr.reporting.files import as_csv, write_report
+from gmtctr.reporting.leaderboard import differences
 from gmtctr.reporting.page import board, render
-from gmtctr.reporting.report import write_pages
-from gmtctr.reporting.text import as_csv
 from gmtctr.reporting.verdicts import limits
 
 
@@ -34,27 +33,20 @@ class Backtest:
 
 def build_backtest(folds: Folds, baseline: str | None, metric: str | None) -> Backtest:
     found = period_contests(folds, metric)
-    pool, data = pooled(found, metric), found[0].runs[0].config["data"]["name"]
-    check_choices([pool.whole], baseline, metric)
-    main = standing(pool.whole, data, *choose_baseline(pool.whole, baseline), pool.mean_draws)
-    further = [
-        standing(own.whole, data, *baseline_for_target(own.whole, main), own.mean_draws)
-        for own in (pooled(contests, metric) for contests in further_periods(found, metric))
-    ]
-    periods, decay = _by_period(folds, pool, main), decay_table(pool, folds.periods)
-    lines = pd.concat([one.table for one in (main, *further)], ignore_index=True)
+    pools = [pooled(target, metric) for target in (found, *further_periods(found, metric))]
+    wholes, data = [pool.whole for pool in pools], found[0].runs[0].config["data"]["name"]
+    check_choices(wholes[:1], baseline, metric)
+    main, *further = ranked = standings(wholes, data, baseline, [p.mean_draws for p in pools])
+    periods, decay = _by_period(folds, pools[0], main), decay_table(pools[0], folds.periods)
+    lines = pd.concat([standing.table for standing in ranked], ignore_index=True)
+    tables = {"backtest.csv": lines, "periods.csv": periods, "decay.csv": decay}
+    sheets = {name: as_csv(table) for name, table in tables.items()}
     page = folds.out / "backtest.html"
-    forms = {
-        page: _page(folds, main, further, periods, decay),
-        folds.out / "backtest.csv": as_csv(lines),
-        folds.out / "periods.csv": as_csv(periods),
-        folds.out / "decay.csv": as_csv(decay),
-    }
-    write_pages({path: text.encode() for path, text in forms.items()})
+    write_report(folds.out, {page.name: _page(folds, ranked, periods, decay)} | sheets)
     verdict, *warnings = main.findings
     words = [verdict, *_steadiness(main, periods), *warnings]
-    words += [sentence for one in further for sentence in one.findings]
-    summary = "\n".join([*words, *limits(pool.whole), *advice(decay)])
+    words += [sentence for standing in further for sentence in standing.findings]
+    summary = "\n".join([*words, *limits(main.contest), *advice(decay)])
     targets = lines[len(main.table) :].reset_index(drop=True)
     return Backtest(main.table, targets, periods, decay, folds.failures, page, summary)
 
@@ -71,7 +63,7 @@ def _by_period(folds: Folds, pool: Pool, main: Standing) -> pd.DataFrame:
             "pages": contest.rows.pages(),
             "metric": contest.metric,
         }
-        gaps = differences(contest, main.baseline.name, pool.draws[number])
+        gaps = differences(contest, main.baseline, pool.draws[number])
         gaps = gaps[gaps["figure"] == contest.metric].drop(columns=["target", "figure"])
         lines += [facts | line for line in gaps.to_dict("records")]
     return pd.DataFrame(lines)
@@ -80,34 +72,28 @@ def _by_period(folds: Folds, pool: Pool, main: Standing) -> pd.DataFrame:
 def _steadiness(main: Standing, periods: pd.DataFrame) -> list[str]:
     """In how many periods each model is ahead. The pooled interval covers no other periods."""
     sign, words = FIGURES[main.contest.metric].sign, []
-    for model, own in periods.dropna(subset="difference").groupby("model", sort=False):
-        counts = own["verdict"].value_counts()
+    for model, lines in periods.dropna(subset="difference").groupby("model", sort=False):
+        counts = lines["verdict"].value_counts()
         clear = ", ".join(f"{v} in {counts[v]}" for v in ("better", "worse") if v in counts)
         words.append(
-            f"{model} is ahead of {main.baseline.name} in {(sign * own['difference'] > 0).sum()} "
-            f"of {len(own)} periods" + (f" (clearly {clear})." if clear else ".")
+            f"{model} is ahead of {main.baseline} in {(sign * lines['difference'] > 0).sum()} "
+            f"of {len(lines)} periods" + (f" (clearly {clear})." if clear else ".")
         )
     return words
 
 
-def _page(
-    folds: Folds,
-    main: Standing,
-    further: Sequence[Standing],
-    periods: pd.DataFrame,
-    decay: pd.DataFrame,
-) -> str:
+def _page(folds: Folds, ranked: list[Standing], periods: pd.DataFrame, decay: pd.DataFrame) -> str:
+    main = ranked[0]
     names = [contender.name for contender in main.contest.contenders]
-    part = board(main, names) | {"further": [board(one, names) for one in further]}
     decay = decay.assign(age_text=[age_text(age) for age in decay["age"]])
     return render(
         "backtest.html",
-        part=part,
+        part=board(ranked),
         deciding=FIGURES[main.contest.metric],
         failures=folds.failures,
         steadiness=_steadiness(main, periods),
         zone="" if folds.clock.is_ticks else " (UTC)",
-        periods=[own.to_dict("records") for _, own in periods.groupby("period")],
+        periods=[lines.to_dict("records") for _, lines in periods.groupby("period")],
         period_charts=list(filter(None, _period_charts(main, periods, names))),
         advice=advice(decay),
         decay=decay.to_dict("records"),
@@ -117,9 +103,9 @@ def _page(
 
 def _series(table: pd.DataFrame, names: Sequence[str], x: pd.Series, y: str) -> list[Series]:
     return [
-        Series(name, key, finite(zip(x[own], table[y][own], strict=True)))
+        Series(name, key, list(zip(x[lines], table[y][lines], strict=True)))
         for key, name in enumerate(names)
-        if (own := table["model"] == name).any()
+        if (lines := table["model"] == name).any()
     ]
 
 
@@ -133,7 +119,7 @@ def _period_charts(
     return [
         line_chart(f"{figure.heading} by period", note, lambda _: axis, figure.heading, values),
         line_chart(
-            f"Difference from {main.baseline.name}",
+            f"Difference from {main.baseline}",
             "The dashed line is the baseline.",
             lambda _: axis,
             f"Difference in {figure.compared_title}",

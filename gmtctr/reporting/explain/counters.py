@@ -17,7 +17,7 @@ from gmtctr.features.rows.trend import WINDOWS
 from gmtctr.features.rows.window import DECAYS
 from gmtctr.graph.store.signals import OUTCOME_VALUES, Signals
 from gmtctr.reporting.explain.wording import column_label, relation_words, words
-from gmtctr.reporting.text import figure
+from gmtctr.reporting.text import typeset
 
 Unit = Callable[[float], str]
 _Entries = Iterator[tuple[str, str, Unit]]  # a column's name within its side, its label, its unit
@@ -263,7 +263,7 @@ def _rank(x: float) -> str:
 
 def _index(x: float) -> str:
     """For a score with no unit, in which 0 is neutral."""
-    return f"index {figure(x, '+.2f')}" if round(x, 2) else "index 0"
+    return f"index {typeset(x, '+.2f')}" if round(x, 2) else "index 0"
 
 
 def _number(x: float) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.reporting.explain.wording import MASK_RULES, words
 from gmtctr.reporting.page import render
-from gmtctr.reporting.text import figure
+from gmtctr.reporting.text import typeset
 
 _LINE = 21  # pixels from one neighbour to the next
 _LABEL = 30  # characters of an ID and its title
@@ -44,7 +44,7 @@ def named(raw_id: str, title: str | None) -> str:
 def points(change: float, form: str = "+") -> str:
     """A change in probability, in percentage points: with two decimals, or more if it is tiny."""
     size = abs(100 * change)
-    return figure(100 * change, f"{form}.{3 if size < 0.1 else 2}f") if size >= 5e-4 else "0"
+    return typeset(100 * change, f"{form}.{3 if size < 0.1 else 2}f") if size >= 5e-4 else "0"
 
 
 def largest(

@@ -1,0 +1,67 @@
+"""A report's files: tables as CSV, leaderboards as Markdown, and what they may replace."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gmtctr.errors import InputError
+from gmtctr.reporting.text import Line, interval, is_known, leaderboard_cells
+from gmtctr.reporting.verdicts import verdict
+from gmtctr.storage import staged
+
+MARKDOWN_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
+_OPENING = 40  # All reports in one file format start with the same bytes, at least this many.
+
+
+def write_report(folder: Path, texts: Mapping[str, str]) -> None:
+    """Writes files by name. They replace an earlier report, but never any other file."""
+    if folder.is_file():
+        raise InputError(f"out={folder} is a file. Name a folder.")
+    contents = {folder / name: text.encode() for name, text in texts.items()}
+    for path in filter(Path.exists, contents):
+        with path.open("rb") as file:
+            if file.read(_OPENING) != contents[path][:_OPENING]:
+                raise InputError(
+                    f"{path} is not an earlier report, and is never overwritten. "
+                    "Move it, or add out=FOLDER."
+                )
+    with ExitStack() as stack:
+        for path, content in contents.items():
+            stack.enter_context(staged(path)).write_bytes(content)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    def inert(cell: Any) -> Any:  # a spreadsheet would run these as formulas
+        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
+
+    if "parameters" in table:
+        table = table.assign(parameters=table["parameters"].round().astype("Int64"))
+    texts = {name: table[name].map(inert) for name in ("data", "model", "target") if name in table}
+    return table.assign(**texts).to_csv(index=False, lineterminator="\n")
+
+
+def escaped(text: str) -> str:
+    """The text on one line, with nothing that Markdown would take for markup."""
+    marks = r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
+
+
+def as_markdown(table: pd.DataFrame, notes: Iterable[str]) -> str:
+    """A leaderboard, under its verdict and the `notes`."""
+    lines = [_markdown_cells(line) for line in table.to_dict("records")]
+    rule = ["---" if name in ("Model", "Verdict", "History") else "--:" for name in lines[0]]
+    rows = [list(lines[0]), rule, *(map(escaped, line.values()) for line in lines)]
+    finding, detail = map(escaped, verdict(table))
+    board = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n\n".join([f"**{finding}** {detail}", *map(escaped, notes), board])
+
+
+def _markdown_cells(line: Line) -> dict[str, str]:
+    model, seeds, deciding, *others = leaderboard_cells(line).items()
+    gap = f"{line['difference']:+.4f} ({interval(line)})" if is_known(line["difference"]) else ""
+    against = {"Against baseline (95% interval)": gap, "Verdict": line["verdict"]}
+    return dict([model, seeds, deciding, *against.items(), *others])
