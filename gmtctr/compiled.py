@@ -46,14 +46,17 @@ class _Cache(caching.FunctionCache):
     _impl_class = _Files
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError):
+        try:
             return super().load_overload(signature, context)
+        except Exception:  # A damaged file, as after a power cut, can raise anything.
+            with suppress(OSError):
+                self.flush()  # empties the index, which saving would read again
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
             super().save_overload(signature, compiled)
-        except OSError as error:
-            _warn_of_unsaved(error.strerror)
+        except Exception as error:  # also if the index is damaged, and could not be emptied
+            _warn_of_unsaved(getattr(error, "strerror", "a file there is damaged"))
 
 
 @cache

@@ -36,6 +36,22 @@ def test_kernels_are_read_from_a_cache_that_cannot_be_written(tmp_path, monkeypa
     assert "gmtctr compile" in caplog.text
 
 
+@pytest.mark.parametrize("damaged", ["*.nbc", "*.nbi"])
+def test_a_damaged_kernel_is_compiled_again_once(tmp_path, monkeypatch, damaged):
+    def hits():
+        monkeypatch.delitem(sys.modules, "doubling", raising=False)
+        double = importlib.import_module("doubling").double
+        assert double(2) == 4
+        return sum(double.stats.cache_hits.values())
+
+    (tmp_path / "doubling.py").write_text(KERNEL)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("GMTCTR_CACHE", str(tmp_path / "cache"))
+    hits()
+    next(tmp_path.rglob(damaged)).write_bytes(b"")
+    assert [hits(), hits()] == [0, 1]
+
+
 def test_scratch_files_go_elsewhere_or_the_remedy_is_named(tmp_path, monkeypatch):
     def missing():
         raise FileNotFoundError
