@@ -20,6 +20,7 @@ from gmtctr.config.compose import (
 from gmtctr.config.launchers import take_launcher
 from gmtctr.config.overrides import GROUPS, parse_overrides, take_resume
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.frames import with_stored_frames
 from gmtctr.errors import InputError, suggest
 from gmtctr.experiments.backtest import run_backtest
 from gmtctr.experiments.backtest_periods import BacktestSettings
@@ -38,7 +39,7 @@ from gmtctr.inference.files import add_rows, predict_rows
 from gmtctr.inference.predictor import Predictor as Predictor
 from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.infer_config import infer_config
-from gmtctr.io.reader import stored_frame
+from gmtctr.io.frames import path_for
 from gmtctr.live.store.ledger import Added
 from gmtctr.reporting.backtest.report import Backtest, build_backtest
 from gmtctr.reporting.explain.explanation import build_explanation
@@ -49,7 +50,7 @@ from gmtctr.retraining.retrain import Retrained, Retraining
 from gmtctr.runs.folder import Run
 from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings, Source
-from gmtctr.storage import refuse_occupied, staged
+from gmtctr.storage import access_of, refuse_occupied, staged
 from gmtctr.storage.copying import copy_entry
 
 if TYPE_CHECKING:
@@ -69,8 +70,8 @@ def init(*overrides: str, out: StrPath, **settings: Any) -> list[str]:
     choices = _choices(prefixed, {"data": settings}, multirun=False)
     given = nested({key: values[0] for key, values in choices.items()}).get("data", {})
     data, text = infer_config(given, _path(out))
-    notes = Dataset.load(prepare(data)).notes  # so the config is known to load
-    with staged(_path(out)) as draft:
+    notes = Dataset.load(folder := prepare(data)).notes  # so the config is known to load
+    with staged(_path(out), access_of(folder)) as draft:
         draft.write_text(text, encoding="utf-8")
     return list(notes)
 
@@ -95,7 +96,7 @@ def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
     launch, others = take_launcher(overrides)
     choices = _choices(others, settings, multirun=True)
     take_resume(choices)  # a sweep always does
-    jobs = compose_sweep(choices)
+    jobs = with_stored_frames(compose_sweep(choices))
     failures = run_sweep(jobs, _path(out), launch)
     if len(failures) == len(jobs):
         raise InputError(f"Every job failed. The first: {next(iter(failures.values()))}")
@@ -111,7 +112,10 @@ def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
     trials = choices.pop("trials", [20])
     if len(trials) > 1 or type(trials[0]) is not int or trials[0] < 1:
         raise InputError("trials must be one whole number, from 1 up.")
-    return run_searches(compose_searches(choices), trials[0], _path(out))
+    searches = compose_searches(choices)
+    jobs = with_stored_frames({name: search.job for name, search in searches.items()})
+    searches = {name: replace(search, job=jobs[name]) for name, search in searches.items()}
+    return run_searches(searches, trials[0], _path(out))
 
 
 def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
@@ -127,7 +131,7 @@ def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
         if len(values) > 1:
             raise InputError(f"{key} takes one value.")
     own = BacktestSettings.parse({key: values[0] for key, values in given.items()})
-    jobs = compose_sweep(choices)
+    jobs = with_stored_frames(compose_sweep(choices))
     check_metric(own.metric, any(job.data.page for job in jobs.values()))
     return build_backtest(run_backtest(jobs, own, _path(out), launch), own.baseline, own.metric)
 
@@ -255,7 +259,7 @@ def retrain(
         raise InputError(f"start: there is no '{start}'. {suggest(str(start), _STARTS)}")
     folder = Run.skim(_path(run)).folder.resolve()
     values = {key: own[0] for key, own in _choices(overrides, settings, multirun=False).items()}
-    job = compose_retraining(folder, values, start == "weights")
+    job = with_stored_frames({"": compose_retraining(folder, values, start == "weights")})[""]
     link = None if promote is None else _path(promote)
     return Retraining(folder, job, _path(out), link, events, metric, min_rows, skew)()
 
@@ -329,7 +333,7 @@ def build_graph(
     view = GraphView(Graph.load(folder), job.graph, job.visibility_in(dataset))
     explorer = GraphExplorer(dataset, view, job.seed)
     if out is not None:
-        with staged(_path(out)) as draft:
+        with staged(_path(out), access_of(data_folder)) as draft:
             copy_entry(data_folder, draft / "data")
             copy_entry(folder, draft / "graph")
             if "pyg" in export:
@@ -373,11 +377,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(part) for key, part in value.items()}
     if isinstance(value, pd.DataFrame):
-        return str(stored_frame(value))
+        return str(path_for(value))
     return str(value) if isinstance(value, PathLike) else value
 
 
 def _job(choices: Mapping[str, list[Any]]) -> Job:
     if "experiment" in choices:
         raise InputError("An experiment is several jobs: add -m, or call gmtctr.sweep.")
-    return compose_job({key: values[0] for key, values in choices.items()})
+    job = compose_job({key: values[0] for key, values in choices.items()})
+    return with_stored_frames({"": job})[""]

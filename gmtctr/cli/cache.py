@@ -15,6 +15,8 @@ GMTCTR_CACHE names the cache's folder, and GMTCTR_CACHE_LIMIT its size (default:
 import shutil
 import time
 
+from pydantic import ByteSize
+
 from gmtctr.cli.arguments import exactly, listed
 from gmtctr.cli.tables import print_table
 from gmtctr.errors import InputError, suggest
@@ -24,7 +26,7 @@ _KERNELS = "kernels"
 
 def run(arguments: list[str]) -> None:
     from gmtctr.storage.entry import Entry, release_leases
-    from gmtctr.storage.eviction import entries, in_units, size_limit
+    from gmtctr.storage.eviction import entries, size_limit
     from gmtctr.storage.keys import cache_root
 
     values = exactly(["clear=true" if a == "clear" else a for a in arguments], [], ["clear"])
@@ -32,34 +34,31 @@ def run(arguments: list[str]) -> None:
     release_leases()  # of jobs that this process has finished
     if values.get("clear", "false") != "false":
         _clear(listed(values["clear"]))
-    sizes = {entry: entry.size() for entry in reversed(entries())}
-    if sizes:
-        print_table(
-            ["entry", "size", "last used", ""],
-            [
-                [
-                    f"{entry.kind}/{entry.folder.name}",
-                    in_units(size),
-                    time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used())),
-                    "in use" if entry.in_use() else "",
-                ]
-                for entry, size in sizes.items()
-            ],
-        )
+    lines, total = [], 0
+    for entry in reversed(entries()):
+        total += (size := entry.size())
+        used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used()))
+        name = f"{entry.kind}/{entry.folder.name}"
+        lines.append([name, _in_units(size), used, "in use" if entry.in_use() else ""])
+    if lines:
+        print_table(["entry", "size", "last used", ""], lines)
     print(
-        f"{root} holds {in_units(sum(sizes.values()))}, with a limit of {in_units(limit)}, "
-        f"and {in_units(Entry(root / _KERNELS).size())} of compiled kernels."
+        f"{root} holds {_in_units(total)}, with a limit of {_in_units(limit)}, "
+        f"and {_in_units(Entry(root / _KERNELS).size())} of compiled kernels."
     )
+
+
+def _in_units(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True)
 
 
 def _clear(kinds: list[str]) -> None:
     from gmtctr.storage.cache import clear_abandoned
-    from gmtctr.storage.entry import LOSSES, ONE_FOR_A_JOB
-    from gmtctr.storage.eviction import delete_if_unused, entries, in_units
+    from gmtctr.storage.eviction import LOSSES, delete_if_unused, entries
     from gmtctr.storage.keys import cache_root
 
     found = entries()
-    known = sorted({*ONE_FOR_A_JOB, *LOSSES, _KERNELS, *(entry.kind for entry in found)})
+    known = sorted({"data", "graphs", "simulated", *LOSSES, _KERNELS, *(e.kind for e in found)})
     if kinds == ["all"]:
         kinds = known
     elif kinds == ["true"]:
@@ -72,4 +71,4 @@ def _clear(kinds: list[str]) -> None:
     freed = [size for entry, size in sizes.items() if delete_if_unused(entry)]
     if _KERNELS in kinds:
         shutil.rmtree(cache_root() / _KERNELS, ignore_errors=True)
-    print(f"Deleted {len(freed)} of {len(sizes)} entries, which frees {in_units(sum(freed))}.")
+    print(f"Deleted {len(freed)} of {len(sizes)} entries, which frees {_in_units(sum(freed))}.")

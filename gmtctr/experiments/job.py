@@ -25,7 +25,7 @@ from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
 from gmtctr.runs.upgrade import Identity
-from gmtctr.storage import key_of
+from gmtctr.storage import access_of, key_of
 from gmtctr.training.base_rates import calibrated
 from gmtctr.training.checkpoint import Checkpoints, refuse_other_job, stored_job
 from gmtctr.training.distributed.process_group import ProcessGroup, joined, torchrun_group
@@ -121,6 +121,10 @@ def _train(
     dataset, identity = loader.dataset, job.identity(key_of(data_folder))
     if group.largest(group.by_leader(lambda: identity) != identity)[0]:
         raise InputError("The machines have different data or settings. Give each the same.")
+    earlier = (Run.skim(Path(run).expanduser()) for run in (job.refit, job.init_from) if run)
+    access = min([access_of(data_folder), *(run.access for run in earlier)])
+    if group.leads:
+        workspace.keep_within(access)
     _introduce(job, dataset, device)
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
@@ -137,8 +141,8 @@ def _train(
     def write() -> dict[str, Any]:
         config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
-        draft, pool = workspace.draft, workspace.pool
-        write_run(draft, config, model, data_folder, graph_folder, metrics, table, pool)
+        draft, sweep = workspace.draft, workspace.sweep
+        write_run(draft, config, model, data_folder, graph_folder, metrics, table, sweep, access)
         workspace.publish()
         return metrics
 

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -17,7 +18,7 @@ from gmtctr.io.download import downloaded
 from gmtctr.io.reader import find_files, folder_values, open_reader
 from gmtctr.runs.upgrade import without_later_settings
 from gmtctr.simulation.files import simulated_files
-from gmtctr.storage import cached, file_digest, fingerprint
+from gmtctr.storage import access_of, cached, file_digest, fingerprint
 
 
 def prepare(data: DataSettings) -> Path:
@@ -33,7 +34,8 @@ def prepare(data: DataSettings) -> Path:
         if data.added:  # so that a run keeps them, whatever becomes of the store
             shutil.copytree(data.added, folder / ADDED, copy_function=shutil.copyfile)
 
-    return cached("data", _cache_key(data), build, __file__)
+    key, access = _cache_key(data), access_of(*chain(*source_files(data)))
+    return cached("data", key, build, __file__, access)
 
 
 def with_root(data: DataSettings) -> DataSettings:

@@ -1,7 +1,6 @@
 """Several jobs, each with its own folder. One failure costs the others nothing."""
 
 import logging
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,6 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.job import finished_metrics, run_job
 from gmtctr.experiments.settings import Job
 from gmtctr.runs.manifest import FAILED
-from gmtctr.storage.copying import POOL
 from gmtctr.training.distributed.process_group import refuse_torchrun
 from gmtctr.training.workspace import BusyError, Workspace
 
@@ -41,8 +39,7 @@ def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -
         raise InputError(f"{out} already exists and is never overwritten. Choose another out=.")
     left = {name: job for name, job in jobs.items() if not _is_finished(job, out / name)}
     existed, failures = out.exists(), {}
-    places = {(out / name).parent for name in jobs}  # A backtest has a folder for each fold.
-    for place in places:
+    for place in {(out / name).parent for name in jobs}:  # A backtest has a folder for each fold.
         place.mkdir(parents=True, exist_ok=True)
     while left:
         for name in left:
@@ -62,8 +59,6 @@ def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -
             log.info(f"Waiting for {name}, which another process is training.")
             Workspace(out / name).wait()
         left = {name: jobs[name] for name in busy if not _is_finished(jobs[name], out / name)}
-    for place in places:
-        shutil.rmtree(place / POOL, ignore_errors=True)
     if len(failures) == len(jobs) and not existed:
         for name in jobs:
             _marker(out / name).unlink(missing_ok=True)

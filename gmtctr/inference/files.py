@@ -3,6 +3,8 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +13,13 @@ import pyarrow as pa
 
 from gmtctr.data.added import RELATION
 from gmtctr.data.new_rows import read_new_rows
+from gmtctr.errors import InputError
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.frames import frame_table
-from gmtctr.io.reader import find_files, open_reader
-from gmtctr.io.writer import check_column, check_output, write_parts
+from gmtctr.io.reader import files_of, find_files, open_reader
+from gmtctr.io.writer import check_column, check_output, write_scores
 from gmtctr.live.store.ledger import Added
+from gmtctr.storage import access_of
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ def predict_rows(
     """Give the rows their scores in `column`, and pass each part to `collect` and to `output`."""
     if output is not None:
         scorer.run.refuse_own_file(output)
-        check_output(output, source, column)
+        check_output(output, chain(files_of(source), _training_files(scorer)))
     with scorer.reading(source) as table:
         names = scorer.dataset.settings.score_columns(column)
         for name in names:
@@ -49,7 +53,17 @@ def predict_rows(
                 collect(scored)
                 yield scored
 
-        deque(parts(), 0) if output is None else write_parts(parts(), output)
+        if output is None:
+            deque(parts(), 0)
+        else:
+            write_scores(parts(), output, scorer.run.access & access_of(*files_of(source)))
+
+
+def _training_files(scorer: Scorer) -> Iterator[Path]:
+    """The files of the run's log that are still there. One may have begun as a file of scores."""
+    for path in scorer.dataset.settings.log_paths:
+        with suppress(InputError):
+            yield from find_files(path, scorer.run.config["data"].get("root"))
 
 
 def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:

@@ -10,6 +10,7 @@ from gmtctr.data.building.dataset import build_dataset
 from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
+from gmtctr.data.frames import store_frames
 from gmtctr.data.schema import KIND_KEYS, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
@@ -57,6 +58,8 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
         _weigh_columns(reader, draft, given)
     _ask(draft)
 
+    stored = store_frames([draft.settings()])
+    _move_paths(draft.values, lambda path: stored.get(path, path))
     _move_paths(
         draft.values, lambda p: str(Path(p).relative_to(home)) if home in Path(p).parents else p
     )

@@ -2,16 +2,17 @@
 
 import logging
 import shutil
+import tarfile
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import IO, Annotated, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from gmtctr.errors import InputError
 from gmtctr.settings import Settings
-from gmtctr.storage import cached, fingerprint
+from gmtctr.storage import PUBLIC, cached, fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def downloaded(settings: DownloadSettings) -> Path:
             _fetch(file, folder)
 
     key = fingerprint([file.model_dump() for file in settings.files])
-    return cached("downloads", key, fetch_all) / settings.folder
+    return cached("downloads", key, fetch_all, access=PUBLIC) / settings.folder
 
 
 def _fetch(file: RemoteFile, folder: Path) -> None:
@@ -52,10 +53,22 @@ def _fetch(file: RemoteFile, folder: Path) -> None:
         raise InputError(f"Cannot download {file.url} ({error}). {remedy}") from None
     except ValueError:
         raise InputError(f"{file.url} does not have the checksum expected. {remedy}") from None
+    path.chmod(folder.stat().st_mode & 0o666)  # it began as a private temporary file
     if path.name.endswith(".zip"):
         shutil.unpack_archive(path, folder)
     elif path.name.endswith((".tar", ".tar.gz", ".tgz")):
-        shutil.unpack_archive(path, folder, filter="data")
+        _untar(path, folder)
     else:
         return
     path.unlink()
+
+
+def _untar(path: Path, folder: Path) -> None:
+    """Unpacks only plain files, and only into `folder`. Python has a filter for it from 3.11.4."""
+    with tarfile.open(path) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            if not (target := folder / member.name).resolve().is_relative_to(folder.resolve()):
+                raise InputError(f"{path.name} would write {member.name}, outside its folder.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with cast(IO[bytes], archive.extractfile(member)) as old, target.open("wb") as new:
+                shutil.copyfileobj(old, new)

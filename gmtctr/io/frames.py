@@ -1,13 +1,16 @@
 """Rows in memory as a table. Loading a few into DuckDB would take longer than scoring them."""
 
 import re
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from itertools import chain
+from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,6 +25,7 @@ from gmtctr.io.settings import Derived
 from gmtctr.io.table import Origin, Table
 
 MAX_REPEATED, _ALWAYS_SHARED = 20_000_000, 200  # bytes
+GIVEN = WeakValueDictionary[Path, pd.DataFrame]()  # by the path that stands for each
 _ABSENT = object()
 _LISTS = (list, tuple, np.ndarray)
 
@@ -54,6 +58,12 @@ class Records:
         shape = len(self.rows), len(self.columns)
         cells = np.fromiter(chain.from_iterable(self.rows), object, shape[0] * shape[1])
         return pd.DataFrame(cells.reshape(shape), columns=list(self.columns), dtype=object)
+
+
+def path_for(frame: pd.DataFrame) -> Path:
+    """A path for settings to name. It is no file, and the reader takes `frame` in its place."""
+    GIVEN[path := Path(f"/{uuid.uuid4().hex}/DataFrame.parquet").absolute()] = frame
+    return path
 
 
 def check_repeated(column: str, size: int, rows: int) -> None:

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from gmtctr.errors import InputError
+from gmtctr.io.formulas import MARKED
 from gmtctr.io.names import plain_name
 
 SEPARATORS = (",", "\t", ";", "::", "|")
@@ -119,7 +120,11 @@ def _splits(head: Sequence[str], mark: str) -> list[_Split]:
                 lines[start] = values
             start = end
             widths.add(len(values))
-    return [(k, mark, tuple(value.strip() for value in values)) for k, values in lines.items()]
+    return [(k, mark, tuple(map(_as_name, values))) for k, values in lines.items()]
+
+
+def _as_name(value: str) -> str:
+    return (re.sub(f"^{MARKED}", r"\1", value) if value.startswith("'") else value).strip()
 
 
 def _refuse_sparse(head: Sequence[str], label: str) -> None:

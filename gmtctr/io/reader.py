@@ -15,7 +15,6 @@ from urllib.parse import unquote
 
 import duckdb
 import pandas as pd
-import pyarrow.parquet as pq
 
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.cells import Cells
@@ -23,16 +22,17 @@ from gmtctr.io.formats.delimited import load_delimited
 from gmtctr.io.formats.json_records import load_json
 from gmtctr.io.formats.sheets import SHEETS, load_sheet
 from gmtctr.io.formats.unpacking import PACKED, decode, unpack
-from gmtctr.io.frames import cells_of, source_of, with_flat_arrays, with_index
+from gmtctr.io.frames import GIVEN, cells_of, source_of, with_flat_arrays, with_index
 from gmtctr.io.layout import check_width, find_layout
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.part import Column, Part, typed_part
 from gmtctr.io.settings import Derived, FileSettings
 from gmtctr.io.table import Table
-from gmtctr.storage import NO_ROOM, cached, file_digest, scratch_folder
+from gmtctr.storage import NO_ROOM, scratch_folder
 
 _MEMORY, _THREADS = "2GB", 4  # of DuckDB, which needs more memory for each thread
 _INTERRUPTED = ("Query interrupted", "Interrupted!")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"  # how Spark and Hive name the folder of null
 _JSON = (".jsonl", ".ndjson", ".json")
 _DELIMITED = (".csv", ".tsv")
 _UNREAD = (".avro", ".orc", ".feather", ".arrow", ".pkl", ".tar", ".tgz", ".7z", ".rar", *PACKED)
@@ -50,7 +50,7 @@ def find_files(path: str, root: str | None = None, pipes: bool = False) -> list[
     """
     base = Path(root or ".").expanduser()
     full = base / Path(path).expanduser()
-    if full.is_file():
+    if full.is_file() or full in GIVEN:
         return [full]
     pattern = str(Path(path).expanduser())
     matches = [full] if full.is_dir() else [base / p for p in glob.glob(pattern, root_dir=base)]  # noqa: PTH207
@@ -61,6 +61,13 @@ def find_files(path: str, root: str | None = None, pipes: bool = False) -> list[
     if not pipes and (pipe := next((f for f in found if f.exists() and not f.is_file()), None)):
         raise InputError(f"{pipe} is a pipe, which can be read only once. Save it as a file first.")
     return sorted(found)
+
+
+def files_of(source: str | Path | pd.DataFrame | None) -> list[Path | pd.DataFrame]:
+    """What an `input=` stands for: its files, which may be pipes, or else the DataFrame."""
+    if isinstance(source, str | Path):
+        return [*find_files(str(source), pipes=True)]
+    return [] if source is None else [source]
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -74,7 +81,7 @@ def _files_in(path: Path) -> list[Path]:
 def folder_values(file: Path) -> dict[str, str]:
     """What folders such as dt=2024-03-04/ say of the rows in them."""
     pairs = (folder.partition("=") for folder in file.parent.parts)
-    return {key: unquote(value) for key, equals, value in pairs if key and equals}
+    return {k: "" if v == _NO_VALUE else unquote(v) for k, equals, v in pairs if k and equals}
 
 
 def folder_columns(files: Sequence[Path]) -> list[str]:
@@ -84,16 +91,17 @@ def folder_columns(files: Sequence[Path]) -> list[str]:
     return [key for key in shared if len({values[key] for values in found}) > 1]
 
 
-def stored_frame(frame: pd.DataFrame) -> Path:
-    """A Parquet file in the cache with the rows of `frame`, so that settings can name it."""
-    with open_reader({}) as reader:
-        file = reader.scratch / "DataFrame.parquet"
-        pq.write_table(reader.read([frame], FileSettings(path=""), []).to_arrow(), file)
-
-        def keep(folder: Path) -> None:
-            file.rename(folder / file.name)
-
-        return cached("frames", file_digest(file)[:20], keep) / file.name
+def check_columns(
+    label: str, columns: Sequence[str], wanted: Sequence[str], derive: Mapping[str, Derived]
+) -> None:
+    check_width(label, len(columns))
+    present = Counter(map(plain_name, columns))
+    for column in wanted:
+        column = column if plain_name(column) in present else source_of(column, derive)
+        if plain_name(column) not in present:
+            raise InputError(f"{label} has no column '{column}'. {suggest(column, columns)}")
+        if present[plain_name(column)] > 1:
+            raise InputError(f"{label} has two columns named '{column}'. Rename one.")
 
 
 class Reader:
@@ -173,6 +181,7 @@ class Reader:
         keep_blank: bool,
     ) -> Part:
         """`sought` are the `wanted` columns, and those that they are derived from."""
+        source = GIVEN.get(source, source) if isinstance(source, Path) else source
         label = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
         folders = by_plain_name({k: (k, v) for k, v in _folders_of(source).items()})
         try:
@@ -195,19 +204,8 @@ class Reader:
                 part.add_text(folders[key][0], "?", folders[key][1])
             else:
                 part.add_field(column)
-        self._check_columns(label, [column.name for column in part.columns], wanted)
+        check_columns(label, [column.name for column in part.columns], wanted, self._derive)
         return part
-
-    def _check_columns(self, label: str, columns: Sequence[str], wanted: Sequence[str]) -> None:
-        check_width(label, len(columns))
-        present = Counter(map(plain_name, columns))
-        for column in wanted:
-            if plain_name(column) not in present and (rule := self._rule(column)):
-                column = rule.source
-            if plain_name(column) not in present:
-                raise InputError(f"{label} has no column '{column}'. {suggest(column, columns)}")
-            if present[plain_name(column)] > 1:
-                raise InputError(f"{label} has two columns named '{column}'. Rename one.")
 
     def _load_frame(self, rows: pd.DataFrame, label: str) -> Part:
         check_width(label, rows.shape[1])
@@ -262,7 +260,7 @@ class Reader:
         if suffix in _JSON or (suffix not in _DELIMITED and _starts_as_json(text)):
             return load_json(sql, name, text, label)
         layout = find_layout(text, label, sought, settings.columns, settings.separator)
-        self._check_columns(label, layout.names, needed)  # before a long file is read in vain
+        check_columns(label, layout.names, needed, self._derive)  # before a long file is read
         return load_delimited(sql, name, text, label, replace(layout, keep_blank=keep_blank))
 
     def _regular(self, source: Path) -> Path:

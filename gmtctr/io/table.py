@@ -23,7 +23,7 @@ from gmtctr.io.cells import (
     matches,
     shown,
 )
-from gmtctr.io.chunks import in_chunks, joined, numbered, taken, where_true
+from gmtctr.io.chunks import chunks_of, in_chunks, joined, numbered, taken, where_true
 from gmtctr.io.layout import Layout
 from gmtctr.io.names import plain_name
 from gmtctr.io.settings import Derived
@@ -184,12 +184,16 @@ class Table:
         for batch in stream(self.connection, query, max(chunks.CHUNK // len(self.headers), 1)):
             yield pa.table(batch.columns, list(self.headers.values()))
 
+    def row_hashes(self) -> np.ndarray:
+        """A hash of all the columns, for each row of the files."""
+        hashes = stream(self.connection, f"SELECT hash({', '.join(self.headers)}) FROM {self.name}")
+        return joined(batch[0].to_numpy().view(np.int64) for batch in hashes)
+
     def first_of_duplicates(self) -> np.ndarray:
         """A mask that is false for each row that repeats an earlier one in every column."""
         columns = ", ".join(self.headers)
         # Only the few rows whose hash recurs are compared in full.
-        hashes = stream(self.connection, f"SELECT hash({columns}) FROM {self.name}")
-        suspects = recurring({"value": batch[0].to_numpy().view(np.int64)} for batch in hashes)
+        suspects = recurring(chunks_of({"value": self.row_hashes()}))
         first = np.ones(self._total, bool)
         if len(suspects):
             self.connection.register("suspects", pa.table({"hash": suspects.view(np.uint64)}))

@@ -1,10 +1,11 @@
 """Writes scored rows."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -15,18 +16,21 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gmtctr.errors import InputError
+from gmtctr.io.cells import TEXT
 from gmtctr.io.formats.unpacking import PACKED, packing
+from gmtctr.io.formulas import marked
 from gmtctr.io.names import plain_name
-from gmtctr.io.reader import open_reader
-from gmtctr.io.settings import FileSettings
-from gmtctr.storage import check_writable, scratch_folder, staged
+from gmtctr.storage import PRIVATE, check_writable, file_digest, scratch_folder, staged
 
 _UNWRITTEN = (".xlsx", ".xls", ".ods", ".feather", ".arrow", ".orc", ".avro", ".pkl", ".zip")
+_SIGNED = "user.gmtctr.scores"
+# Python 3.11 quotes a value for a line break only if that ends rows. No text has a lone surrogate.
+_ROW_END = "\r\udfff\n"
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
-def check_output(output: Path, source: Path | pd.DataFrame, column: str = "score") -> None:
-    """Only a file that has `column`, from an earlier call, may be replaced."""
+def check_output(output: Path, inputs: Iterable[Path | pd.DataFrame] = ()) -> None:
+    """Only what `write_scores` wrote may be replaced, and not if it has become one of `inputs`."""
     if output.suffix.lower() in _UNWRITTEN:
         raise InputError(f"output={output}: name a .csv, .tsv, .json, .jsonl or .parquet file.")
     if output.is_dir():
@@ -34,16 +38,37 @@ def check_output(output: Path, source: Path | pd.DataFrame, column: str = "score
     if is_stream(output):
         return
     check_writable(output)
-    if output.exists() and isinstance(source, Path) and source.exists() and output.samefile(source):
+    if not (output.exists() and output.stat().st_size):
+        return
+    if any(isinstance(file, Path) and output.samefile(file) for file in inputs):
         raise InputError(f"output={output} would overwrite the input. Name another file.")
-    if output.exists() and output.stat().st_size:
+    if _signature(output) != file_digest(output).encode():
+        raise InputError(
+            f"output={output} exists, and is not as gmtctr predict left it. Name another file, "
+            "or delete this one."
+        )
+
+
+def write_scores(parts: Iterator[pa.Table], output: Path, access: int) -> None:
+    """Like `write_parts`, and signs the file with its checksum, so that it may be replaced."""
+    write_parts(parts, output, access)
+    if not is_stream(output):
+        digest = file_digest(output).encode()
         try:
-            with open_reader({}) as reader:
-                reader.read([output], FileSettings(path=""), [column])
-        except InputError:
-            raise InputError(
-                f"output={output} exists and holds no earlier scores. Name another file."
-            ) from None
+            os.setxattr(output, _SIGNED, digest)
+        except (AttributeError, OSError):  # the system or the disk has no extended attributes
+            with staged(_beside(output), access) as draft:
+                draft.write_bytes(digest)
+
+
+def _signature(output: Path) -> bytes | None:
+    with suppress(AttributeError, OSError):
+        return os.getxattr(output, _SIGNED)
+    return _beside(output).read_bytes() if _beside(output).is_file() else None
+
+
+def _beside(output: Path) -> Path:
+    return output.with_name(f".{output.name}.gmtctr")
 
 
 def is_stream(output: Path) -> bool:
@@ -53,7 +78,7 @@ def is_stream(output: Path) -> bool:
 
 
 @contextmanager
-def _draft(output: Path) -> Iterator[Path]:
+def _draft(output: Path, access: int) -> Iterator[Path]:
     """A file to fill, which reaches `output` only once it is whole."""
     if is_stream(output):
         with scratch_folder() as folder:
@@ -61,11 +86,9 @@ def _draft(output: Path) -> Iterator[Path]:
             with draft.open("rb") as whole, output.open("ab") as stream:
                 shutil.copyfileobj(whole, stream)
         return
-    with staged(output) as draft:
-        if replaces := output.exists():
-            draft.touch(0o600)  # or others could read a private file while it is written
+    with staged(output, access) as draft:
         yield draft
-        if replaces:
+        if output.exists():
             shutil.copymode(output, draft)
 
 
@@ -74,11 +97,11 @@ def check_column(column: str, present: Iterable[str]) -> None:
         raise InputError(f"The input has a column '{column}' already. Add column=NAME for ours.")
 
 
-def write_parts(parts: Iterator[pa.Table], output: Path) -> None:
+def write_parts(parts: Iterator[pa.Table], output: Path, access: int = PRIVATE) -> None:
     """One or more, end to end: as Parquet, JSON, JSON Lines, TSV or CSV, by the file's name."""
     suffix = output.suffix.lower()
     kind = Path(output.stem).suffix.lower() if suffix in PACKED else suffix
-    with _draft(output) as draft:
+    with _draft(output, access) as draft:
         if kind in (".parquet", ".pq"):
             first = next(parts)
             with pq.ParquetWriter(draft, first.schema) as writer:
@@ -94,9 +117,12 @@ def write_parts(parts: Iterator[pa.Table], output: Path) -> None:
 
 def _write_delimited(parts: Iterator[pa.Table], file: IO[bytes], separator: str) -> None:
     for later, rows in enumerate(parts):
-        flat = pa.table([_flat(column) for column in rows.columns], rows.column_names)
-        frame = flat.to_pandas(types_mapper=pd.ArrowDtype)
-        file.write(frame.to_csv(sep=separator, index=False, header=not later).encode())
+        columns = [_flat(column) for column in rows.columns]
+        columns = [marked(own) if own.type in (pa.string(), TEXT) else own for own in columns]
+        names = marked(pa.array(rows.column_names, TEXT)).to_pylist()
+        frame = pa.table(columns, names).to_pandas(types_mapper=pd.ArrowDtype)
+        text = frame.to_csv(sep=separator, index=False, header=not later, lineterminator=_ROW_END)
+        file.write(text.replace(_ROW_END, os.linesep).encode())
 
 
 def _write_json(parts: Iterator[pa.Table], file: IO[bytes], as_array: bool) -> None:

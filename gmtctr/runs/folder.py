@@ -21,7 +21,7 @@ from gmtctr.runs.manifest import FORMAT_VERSION, MANIFEST, Manifest, damaged
 from gmtctr.runs.mapped import MappedFiles
 from gmtctr.runs.setup import Setup
 from gmtctr.runs.upgrade import open_dataset, open_graph, upgraded_config, upgraded_metrics
-from gmtctr.storage import fingerprint, key_of, read_json, staged, write_json
+from gmtctr.storage import PRIVATE, access_of, fingerprint, key_of, read_json, staged, write_json
 from gmtctr.storage.copying import copy_entry
 
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
@@ -37,16 +37,17 @@ def write_run(
     graph: Path | None,
     metrics: dict[str, Any],
     predictions: pa.Table | None,
-    pool: Path | None = None,
+    sweep: Path | None = None,
+    access: int = PRIVATE,
 ) -> None:
     """`data` and `graph` are cache folders. A run with no test rows has no `predictions`.
 
-    The runs of a sweep give the same `pool`, to share one copy of a long log.
+    The runs in the folder `sweep` share one copy of a long log.
     """
-    with staged(folder) as draft:
-        copy_entry(data, draft / "data", pool)
+    with staged(folder, access) as draft:
+        copy_entry(data, draft / "data", sweep)
         if graph:
-            copy_entry(graph, draft / "graph", pool)
+            copy_entry(graph, draft / "graph", sweep)
         model.save(draft)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         (draft / _CONFIG).write_text(text, encoding="utf-8")
@@ -82,6 +83,11 @@ class Run:
         description = f"{manifest.place('graph')}/graph.json"
         manifest.check(folder, (_CONFIG, METRICS, PREDICTIONS, description))
         return cls(folder, manifest)
+
+    @property
+    def access(self) -> int:
+        """Who may read it, and so what is made from it."""
+        return access_of(self.folder / MANIFEST)
 
     @property
     def data_key(self) -> str:

@@ -40,7 +40,7 @@ def export_run(folder: Path, out: Path) -> float:
     model, loader = scorer.model_on(scorer.trained)
     if not isinstance(model, FittedNetwork):
         raise InputError(f"model={setup.model.name} is not a neural model. {_EXPORTABLE}")
-    with staged(out) as draft:
+    with staged(out, scorer.run.access) as draft:
         draft.mkdir()
         try:
             write_onnx(

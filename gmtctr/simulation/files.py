@@ -9,7 +9,7 @@ from gmtctr.simulation.rules import rule_rows
 from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.shop import shop_tables
 from gmtctr.simulation.videos import simulate
-from gmtctr.storage import cached, fingerprint
+from gmtctr.storage import PUBLIC, cached, fingerprint
 
 _TABLES = {
     "articles": article_tables,
@@ -29,4 +29,4 @@ def simulated_files(settings: SimulatorSettings, seed: int) -> Path:
             for name, rows in _TABLES[settings.world](settings, seed).items():
                 rows.to_csv(folder / f"{name}.csv", index=False)
 
-    return cached("simulated", fingerprint(settings.model_dump(), seed), write, __file__)
+    return cached("simulated", fingerprint(settings.model_dump(), seed), write, __file__, PUBLIC)

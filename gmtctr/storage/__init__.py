@@ -1,5 +1,6 @@
 """Folders and files that appear whole or not at all, and the cache made of them."""
 
+from gmtctr.storage.access import PRIVATE, PUBLIC, access_of
 from gmtctr.storage.cache import cached, scratch_folder, scratch_root
 from gmtctr.storage.formats import (
     check_format,
@@ -21,6 +22,9 @@ from gmtctr.storage.writing import (
 
 __all__ = [
     "NO_ROOM",
+    "PRIVATE",
+    "PUBLIC",
+    "access_of",
     "cache_root",
     "cached",
     "check_format",

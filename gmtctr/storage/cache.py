@@ -1,7 +1,9 @@
 """Folders that are built once, however many processes ask, and checked before each use."""
 
+import errno
 import glob
 import logging
+import math
 import os
 import shutil
 import tempfile
@@ -13,8 +15,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gmtctr.errors import InputError
+from gmtctr.storage.access import PRIVATE
 from gmtctr.storage.entry import Entry
-from gmtctr.storage.eviction import evict, size_limit
+from gmtctr.storage.eviction import evict
 from gmtctr.storage.keys import cache_root, fingerprint, source_code
 from gmtctr.storage.writing import can_write, draft_of, naming_full_disk, staged
 
@@ -23,31 +26,44 @@ log = logging.getLogger(__name__)
 SCRATCH = "scratch"
 
 
-def cached(kind: str, key: str, build: Callable[[Path], None], code: str | None = None) -> Path:
+def cached(
+    kind: str,
+    key: str,
+    build: Callable[[Path], None],
+    code: str | None = None,
+    access: int = PRIVATE,
+) -> Path:
     """The cache folder for `key`, which `build` fills if it is missing or damaged.
 
-    It is filled again after any change to the `source_code` of the file `code`.
+    It is filled again after any change to the `source_code` of the file `code`, or to its `access`.
     """
-    target = cache_root() / kind / (f"{key}-{fingerprint(source_code(code))}" if code else key)
-    entry, limit = Entry(target), size_limit()
+    name = f"{key}-{fingerprint(source_code(code), access)}" if code else key
+    entry = Entry(target := cache_root() / kind / name)
     if not os.access(target.parent, os.W_OK) and entry.is_sound():
         return target
     with naming_full_disk(target):
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.lock):
             if not (was_sound := entry.is_sound()):
-                _build(entry, build)
+                try:
+                    _build(entry, build, access)
+                except OSError as error:
+                    if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                        raise
+                    evict(room=math.inf)
+                    _build(entry, build, access)
             entry.lease()
     if not was_sound:
-        evict(limit)
+        evict()
     return target
 
 
-def _build(entry: Entry, build: Callable[[Path], None]) -> None:
+def _build(entry: Entry, build: Callable[[Path], None], access: int) -> None:
     if entry.record.exists() and entry.folder.exists():
         log.warning(f"{entry.folder} is damaged or incomplete, so it is being made again.")
     clear_abandoned(held=entry.folder)
-    with staged(entry.folder) as draft:
+    evict()
+    with staged(entry.folder, access) as draft:
         draft.mkdir()
         build(draft)
         entry.delete()
@@ -69,7 +85,7 @@ def scratch_root() -> Path:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """An empty folder in `scratch_root`, which is deleted afterwards."""
+    """An empty, private folder in `scratch_root`, which is deleted afterwards."""
     if scratch_root() != cache_root():
         other = tempfile.TemporaryDirectory(prefix="gmtctr-", ignore_cleanup_errors=True)
         with other, naming_full_disk(Path(other.name)):
@@ -83,7 +99,7 @@ def scratch_folder() -> Iterator[Path]:
         try:
             with FileLock(lock):
                 try:
-                    folder.mkdir()
+                    folder.mkdir(PRIVATE)
                     yield folder
                 finally:
                     shutil.rmtree(folder, ignore_errors=True)

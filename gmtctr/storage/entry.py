@@ -2,46 +2,24 @@
 
 import os
 import shutil
+import sys
 import threading
-import uuid
-from collections import defaultdict, deque
+import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock, Timeout
 
 from gmtctr.storage.formats import read_json, write_json
 from gmtctr.storage.keys import file_digest
 from gmtctr.storage.writing import draft_of
 
 RECORDS = ".records"  # beside the folders of each kind, so that an entry holds only its content
-ONE_FOR_A_JOB = ("data", "graphs", "simulated")  # a job uses one entry of each of these kinds
-_TABLES_OF_A_JOB = 32  # the most entries that a job uses of any other kind
-LOSSES = {
-    "downloads": "It will be downloaded again if a job needs it.",
-    "frames": "Runs that were trained on it still score, but refit= and init_from= need it again.",
-}
-
-
-class _Leases(threading.local):
-    """The locks by which this thread shows others what it uses: its latest entries of each kind.
-
-    A job reads one data set and one graph, so asking for the next frees the one before.
-    """
-
-    def __init__(self) -> None:
-        self.by_kind: dict[Path, deque[BaseFileLock]] = defaultdict(deque)
-
-
-_leases = _Leases()
+_leases = threading.local()  # by kind, the entry that this thread is using
 
 
 def release_leases() -> None:
     """Declares that this thread no longer uses any entry."""
-    for held in _leases.by_kind.values():
-        while held:
-            held.pop().release()
+    vars(_leases).clear()
 
 
 @dataclass(frozen=True)
@@ -63,11 +41,6 @@ class Entry:
     def lock(self) -> Path:
         return self.folder.with_suffix(".lock")
 
-    @property
-    def loss(self) -> str | None:
-        """What deleting the entry costs, unless it is simply built again from the user's files."""
-        return LOSSES.get(self.kind)
-
     def size(self) -> int:
         """By the record, if there is one: every build adds up the sizes of all the entries."""
         with suppress(OSError, ValueError, TypeError, LookupError):
@@ -75,9 +48,8 @@ class Entry:
         return sum(status.st_size for status in self._files().values())
 
     def last_used(self) -> float:
-        for path in (self.record, self.folder):
-            with suppress(FileNotFoundError):
-                return path.stat().st_mtime
+        with suppress(FileNotFoundError):
+            return self.record.stat().st_mtime
         return 0
 
     def write_record(self) -> None:
@@ -101,27 +73,29 @@ class Entry:
         return True
 
     def lease(self) -> None:
-        """Notes a use, and keeps the entry from eviction until this thread has moved on."""
-        self.in_use()  # so that old leases do not pile up
+        """Notes a use, and keeps the entry from eviction until this thread leases the next.
+
+        A job reads one data set and one graph, so one entry of each kind is enough.
+        """
         self.record.touch()
-        lease = FileLock(self.record.with_suffix(f".{uuid.uuid4().hex}.lease"), thread_local=False)
-        lease.acquire()
-        held = _leases.by_kind[self.folder.parent]
-        held.append(lease)
-        if len(held) > (1 if self.kind in ONE_FOR_A_JOB else _TABLES_OF_A_JOB):
-            held.popleft().release()
+        self._lock_use(shared=True)
+        setattr(_leases, self.kind, self)
 
     def in_use(self) -> bool:
-        """Whether any process holds a lease. Leases of processes that have ended are deleted."""
-        found = False
-        for lease in self.record.parent.glob(f"{self.folder.name}.*.lease"):
-            try:
-                with FileLock(lease, timeout=0):
-                    pass
-                lease.unlink(missing_ok=True)
-            except (Timeout, PermissionError):
-                found = True
-        return found
+        try:
+            Entry(self.folder)._lock_use(shared=False)
+        except (BlockingIOError, PermissionError):
+            return True
+        return False
+
+    def _lock_use(self, shared: bool) -> None:
+        """Holds a lock for as long as this object lives."""
+        if sys.platform != "win32":  # where a folder with a mapped file cannot be deleted anyway
+            import fcntl
+
+            descriptor = os.open(self.record.with_suffix(".use"), os.O_RDWR | os.O_CREAT, 0o666)
+            weakref.finalize(self, os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def delete(self) -> None:
         """The folder loses its name first, so that nobody sees a part of it."""

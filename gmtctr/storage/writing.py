@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gmtctr.errors import InputError
+from gmtctr.storage.access import PRIVATE, PUBLIC, restrict
 from gmtctr.storage.keys import cache_root
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -72,20 +73,19 @@ def draft_of(target: Path) -> Path:
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """A path beside `target` to write a file or folder at. It becomes `target` on success."""
+def staged(target: Path, access: int = PUBLIC) -> Iterator[Path]:
+    """A private path to write a file or folder at. It becomes `target`, with at most `access`."""
     target = target.resolve()
-    draft = draft_of(target)
+    holder = draft_of(target)
     with naming_full_disk(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
+        holder.mkdir(PRIVATE, parents=True)
         try:
-            yield draft
+            yield (draft := holder / target.name)
+            restrict(written := [*draft.rglob("*"), draft], access)
             # Unflushed, the new name may outlast a power cut and the content not.
             with ThreadPoolExecutor(16) as pool:  # flushes that overlap share one wait for the disk
-                list(pool.map(flush, [*draft.rglob("*"), draft]))
+                list(pool.map(flush, written))
             draft.replace(target)  # fails rather than replace a folder that has content
             flush(target.parent)
         finally:
-            if draft.is_dir():
-                shutil.rmtree(draft)
-            draft.unlink(missing_ok=True)
+            shutil.rmtree(holder, ignore_errors=True)

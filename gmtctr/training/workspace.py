@@ -11,7 +11,7 @@ from filelock import AcquireReturnProxy, FileLock, Timeout
 from gmtctr.errors import InputError
 from gmtctr.runs.manifest import FAILED, MANIFEST
 from gmtctr.storage import check_writable
-from gmtctr.storage.copying import POOL
+from gmtctr.storage.access import restrict
 
 CHECKPOINT = "checkpoint.safetensors"
 _SCRATCH = ".training"
@@ -43,10 +43,9 @@ class Workspace:
         return self.scratch / "lock"
 
     @property
-    def pool(self) -> Path | None:
-        """Where the jobs of a sweep share large files. A sweep marks each job that it starts."""
-        marker = self.out.parent / (self.out.name + FAILED)
-        return self.out.parent / POOL if marker.exists() else None
+    def sweep(self) -> Path | None:
+        """The folder of this job's sweep, if it has one. A sweep marks each job that it starts."""
+        return self.out.parent if (self.out.parent / (self.out.name + FAILED)).exists() else None
 
     @property
     def finished(self) -> bool:
@@ -82,6 +81,12 @@ class Workspace:
             with suppress(OSError):  # at the first that is not empty
                 for folder in made:
                     folder.rmdir()
+
+    def keep_within(self, access: int) -> None:
+        """Closes the folder, and so the checkpoints and the run, to all whom `access` excludes."""
+        restrict([self.scratch], access)
+        with suppress(PermissionError):  # another user's folder, such as a container's volume
+            restrict([self.out], access)
 
     def publish(self) -> None:
         """Move the draft's files up. The manifest goes last, and makes them a run."""

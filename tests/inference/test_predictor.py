@@ -138,10 +138,18 @@ def test_evaluate_warns_of_an_untimed_runs_own_rows(tmp_path):
 
 
 def test_predict_replaces_only_a_file_of_scores(run, tmp_path):
-    ROWS.to_csv(tmp_path / "log.csv", index=False)
-    with pytest.raises(InputError, match="holds no earlier scores"):
+    ROWS.assign(score=0.5).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match="not as gmtctr predict left it"):
         gmtctr.predict(run, TEST, tmp_path / "log.csv")
     assert len(pd.read_csv(tmp_path / "log.csv")) == len(ROWS)
     for rows in (TEST, TEST[:5]):
         gmtctr.predict(run, rows, tmp_path / "scores.csv")
     assert len(pd.read_csv(tmp_path / "scores.csv")) == 5
+
+
+def test_predict_does_not_replace_scores_that_became_the_runs_log(run, tmp_path):
+    gmtctr.predict(run, ROWS, log := tmp_path / "scored.csv")
+    data = {"path": log, "user": "user", "item": "item", "label": "click"}
+    gmtctr.train("model=lr", "trainer.max_steps=1", data=data, out=tmp_path / "next")
+    with pytest.raises(InputError, match="would overwrite the input"):
+        gmtctr.predict(tmp_path / "next", TEST, log)

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -79,6 +80,20 @@ def test_a_failed_download_says_what_to_do_and_can_be_tried_again(server, damage
     assert [path for path in (cache_root() / "downloads").iterdir() if path.is_dir()] == []
     file.write_bytes(whole)
     assert len(Dataset.load(prepare(data)).log) == 50
+
+
+def test_an_archive_is_unpacked_by_a_python_that_has_no_filter(server, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")
+    shutil.make_archive(str(server.folder / "set"), "gztar", server.folder, "set")
+    assert len(Dataset.load(prepare(described(server, "set.tar.gz", "set/data"))).log) == 50
+
+
+def test_an_archive_writes_nothing_outside_its_folder(server):
+    with tarfile.open(server.folder / "set.tar", "w") as archive:
+        archive.add(server.folder / "set" / "data" / "log.csv", "../../outside.csv")
+    with pytest.raises(InputError, match="outside its folder"):
+        prepare(described(server, "set.tar"))
+    assert not list(cache_root().rglob("outside.csv"))
 
 
 def test_each_preset_names_a_download_or_says_where_its_files_are():

@@ -1,12 +1,13 @@
 import gzip
 import json
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from gmtctr.data.codecs.ids import read_training_ids
+from gmtctr.data.codecs.ids import IdCodec, read_training_ids
 from gmtctr.errors import InputError
 from gmtctr.io.reader import find_files
 from gmtctr.io.settings import FileSettings
@@ -185,3 +186,18 @@ def test_the_header_is_found_when_every_row_spans_lines(read, lines):
     cell = "\n".join(["0.5 0.25"] * lines)
     table = read("id,title,vector,shelf\n" + f'7,a,"{cell}",b\n' * 40)
     assert (table.columns, len(table)) == (["id", "title", "vector", "shelf"], 40)
+
+
+def test_the_folder_of_null_gives_an_empty_value(reader, tmp_path):
+    for value in ("FR", "__HIVE_DEFAULT_PARTITION__"):
+        write(tmp_path / f"country={value}/a.csv", CLEAN)
+    table = reader.read(find_files(str(tmp_path)), FileSettings(path=""), ["country"])
+    assert table.text("country").to_pylist() == ["FR", "FR", "", ""]
+
+
+def test_a_whole_decimal_is_the_id_of_that_number(read):
+    cells = pa.array([Decimal(3), Decimal(10), None], pa.decimal128(38, 9))
+    table = read(pa.table({"u": cells}).to_pandas(), name="a.parquet")
+    assert read_training_ids(table, "u", ()).to_pylist() == ["3", "10", ""]
+    for known in (["3", "10"], ["3.0", "10.0"], ["3.000000000", "10.000000000"]):
+        assert IdCodec.fit(pa.array(known), ()).decode(table, "u").to_pylist() == [*known, ""]

@@ -1,9 +1,11 @@
 """Entries are checked before use, and evicted or cleared unless a job is using them."""
 
+import errno
 import os
 import shutil
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -60,7 +62,7 @@ def overwrite_keeping_size_and_time(folder):
         lambda folder: (folder / "a.npy").write_bytes(b""),
         lambda folder: (folder / "inner" / "b.npy").unlink(),
         lambda folder: (folder / "stray.npy").touch(),
-        lambda folder: [path.unlink() for path in folder.parent.parent.rglob("*.*[ynk]")],
+        lambda folder: [path.unlink() for path in folder.parent.parent.rglob("*.*[ynke]")],
         lambda folder: Entry(folder).record.write_text("[1]"),
         lambda folder: shutil.rmtree(folder.parent),
         lambda folder: shutil.rmtree(folder.parent.parent),
@@ -111,13 +113,44 @@ def test_an_entry_in_use_outlasts_the_limit_and_the_command(root, monkeypatch, c
     assert kept(root) == {"third"}
 
 
-def test_a_download_is_evicted_only_after_a_month(root, monkeypatch, caplog):
+def test_a_download_is_evicted_only_after_a_month(root, monkeypatch):
     age(fetch("old", "downloads")[0], 31), age(fetch("recent", "downloads")[0], 29)
     release_leases()
     monkeypatch.setenv("GMTCTR_CACHE_LIMIT", "1")
     fetch("log")
     assert kept(root) == {"recent", "log"}
-    assert "gmtctr cache clear=all" in caplog.text
+
+
+def test_nightly_entries_do_not_pile_up(root):
+    for night in range(18):
+        folder = cached("data", f"n{night}", lambda to: (to / "log").write_bytes(bytes(3_000_000)))
+        age(folder, 18 - night)
+        fetch(f"small{night}", "graphs")
+    assert {path.name for path in root.glob("data/*/")} == {"n14", "n15", "n16", "n17"}
+    assert len(list(root.glob("graphs/*/"))) == 18
+
+
+def test_entries_give_way_when_the_disk_is_nearly_full(root, monkeypatch):
+    age(fetch("frame", "frames")[0], 4)
+    for days, key in [(3, "monday"), (2, "tuesday"), (1, "wednesday")]:
+        age(fetch(key)[0], days)
+
+    def usage(path):
+        return SimpleNamespace(total=50_000, free=8_500 - 1_000 * len(kept(root)))
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    fetch("thursday")
+    assert kept(root) == {"frame", "wednesday", "thursday"}  # so a tenth of the disk is free
+
+
+def test_a_build_that_finds_no_room_is_tried_again_in_an_emptied_cache(root):
+    def build(folder):
+        if "old" in kept(root):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    fetch("old"), fetch("in use")
+    cached("graphs", "new", build)
+    assert kept(root) == {"in use", "new"}
 
 
 def test_the_command_lists_and_clears_only_what_is_the_caches(root, capsys):

@@ -12,34 +12,43 @@ from gmtctr.io.chunks import each_chunk, in_chunks
 from gmtctr.io.table import Table
 
 _INTEGER, _FLOAT = r"^(-?\d+)$", r"^(-?\d+)\.0$"  # pandas writes 7 as 7.0 beside an empty value
+_DECIMAL = r"^(-?\d+)\.0+$"  # and a column of decimals has any number of zeros
 
 
 @dataclass(frozen=True)
 class IdCodec:
     anonymous: tuple[str, ...] = ()
     seven: Literal["7", "7.0", "both"] = "7"  # how the training files spell a whole number
+    decimals: bool = False  # whether 7.000 is that number too; not in earlier data sets
 
     @classmethod
     def fit(cls, known: pa.Array, anonymous: tuple[str, ...]) -> Self:
         """`known` are all the IDs of a node type, from `read_training_ids`."""
-        if not matches(known.filter(pc.ends_with(known, ".0")), _FLOAT).any():
-            return cls(anonymous)
-        return cls(anonymous, "both" if matches(known, _INTEGER).any() else "7.0")
+        whole = known.filter(pc.match_substring(known, ".0"))
+        floats = matches(whole, _FLOAT)
+        decimals = not (matches(whole, _DECIMAL) & ~floats).any()
+        if not floats.any():
+            return cls(anonymous, "7", decimals)
+        return cls(anonymous, "both" if matches(known, _INTEGER).any() else "7.0", decimals)
 
     def decode(self, table: Table, column: str) -> pa.Array:
         """The IDs as the training files spell them, and empty for the anonymous."""
         ids = given = _checked(table, column)
+        if self.seven != "both" and holds(pc.match_substring(given, ".0")).any():
+            ids = _respelt(ids, _DECIMAL if self.decimals else _FLOAT, r"\1")
         if self.seven == "7.0":
-            ids = in_chunks(lambda part: pc.replace_substring_regex(part, _INTEGER, r"\1.0"), given)
-        elif self.seven == "7" and holds(pc.ends_with(given, ".0")).any():
-            ids = in_chunks(lambda part: pc.replace_substring_regex(part, _FLOAT, r"\1"), given)
+            ids = _respelt(ids, _INTEGER, r"\1.0")
         return _without(self.anonymous, given, ids)
+
+
+def _respelt(ids: pa.Array, pattern: str, spelling: str) -> pa.Array:
+    return in_chunks(lambda part: pc.replace_substring_regex(part, pattern, spelling), ids)
 
 
 def read_training_ids(table: Table, column: str, anonymous: tuple[str, ...]) -> pa.Array:
     """The IDs of training files. 7.0 is read as 7 in each file that has only IDs of that form."""
     ids = _checked(table, column)
-    others = ~matches(ids, f"{_FLOAT}|^$")
+    others = ~matches(ids, f"{_DECIMAL}|^$")
     if others.all():
         return _without(anonymous, ids, ids)
     positions, floats = table.positions, np.ones(len(table.origins), bool)
@@ -47,7 +56,7 @@ def read_training_ids(table: Table, column: str, anonymous: tuple[str, ...]) -> 
         floats[files] = False
 
     def whole(given: pa.Array, at: np.ndarray) -> pa.Array:
-        return pc.if_else(floats[table.origin_of(at)], pc.replace_substring(given, ".0", ""), given)
+        return pc.if_else(floats[table.origin_of(at)], _respelt(given, _DECIMAL, r"\1"), given)
 
     return _without(anonymous, ids, in_chunks(whole, ids, positions))
 

@@ -16,7 +16,7 @@ from rich.progress import track
 
 from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
-from gmtctr.storage import cache_root, file_digest, fingerprint
+from gmtctr.storage import PRIVATE, cache_root, file_digest, fingerprint
 from gmtctr.storage.entry import Entry
 
 _BATCH = 256  # texts; an interrupted job loses no more work than this
@@ -76,7 +76,7 @@ class TextModel:
         for path in (entry.lock, entry.record):
             path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.lock):
-            entry.folder.mkdir(exist_ok=True)
+            entry.folder.mkdir(PRIVATE, exist_ok=True)
             entry.record.touch()
             try:
                 with closing(sqlite3.connect(entry.folder / "vectors.sqlite")) as store, store:

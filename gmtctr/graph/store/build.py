@@ -19,7 +19,7 @@ from gmtctr.graph.store.signals import Signals
 from gmtctr.graph.store.timeline import build_timeline
 from gmtctr.graph.store.traits import build_traits
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
-from gmtctr.storage import cached, fingerprint
+from gmtctr.storage import access_of, cached, fingerprint
 
 MOST_ROWS = 2**31 - 1  # the graph holds log rows as int32
 
@@ -30,7 +30,11 @@ def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -
     recipe = (relations, settings.non_clicks, settings.similarity.groups)
     search = [settings.nearest.items, settings.nearest.among] * _borrows(dataset, settings)
     key = fingerprint(data_folder.name, recipe, *search)
-    return cached("graphs", key, lambda at: build_graph(dataset, settings, at).save(at), __file__)
+
+    def build(folder: Path) -> None:
+        build_graph(dataset, settings, folder).save(folder)
+
+    return cached("graphs", key, build, __file__, access_of(data_folder))
 
 
 def _borrows(dataset: Dataset, settings: GraphSettings) -> bool:

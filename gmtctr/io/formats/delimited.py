@@ -10,6 +10,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.errors import InputError
+from gmtctr.io.formulas import MARKED
 from gmtctr.io.layout import LOOSE, MAX_LINE, Layout, line_too_long
 from gmtctr.io.part import Column, Part
 from gmtctr.io.table import Origin, stream
@@ -21,7 +22,7 @@ _QUOTING = "Put the whole value in quotation marks, and write each mark in it tw
 
 def load_delimited(sql: Connection, name: str, text: Path, label: str, layout: Layout) -> Part:
     """Fills the table `name`, with the first way of quoting under which every line fits."""
-    lines, backslashes = _survey(text, label, layout.skip)
+    lines, backslashes, marks = _survey(text, label, layout.skip)
     forms = [replace(layout, quoted=layout.separator != "::")]
     if backslashes and forms[0].quoted:  # as Spark and MySQL write
         forms.append(replace(layout, escape="\\"))
@@ -37,14 +38,17 @@ def load_delimited(sql: Connection, name: str, text: Path, label: str, layout: L
     else:  # the way that got furthest is likeliest to be the file's own
         line, problem = max(faults, key=lambda fault: fault[0])
         raise InputError(f"{label}{f', line {line}' if line else ''}: {problem}")
+    if marks:
+        values = f"SELECT regexp_replace(COLUMNS(*), ?, '\\1') AS '\\0' FROM {name}"
+        sql.execute(f"CREATE OR REPLACE TABLE {name} AS {values}", [f"^{MARKED}"])
     blank = headers = 0
     if not layout.keep_blank:
         empty = f"coalesce(trim(v0), '') = '' AND trim({_all(layout)}) = ''"
         ((blank,),) = sql.execute(f"DELETE FROM {name} WHERE {empty}").fetchall()
     if layout.header:  # as in files that were joined end to end
         same = f"contains(coalesce(v0, ''), ?) AND translate({_all(layout)}, ?, '') = ?"
-        values = [layout.names[0], LOOSE, layout.header]
-        ((headers,),) = sql.execute(f"DELETE FROM {name} WHERE {same}", values).fetchall()
+        given = [layout.names[0], LOOSE, layout.header]
+        ((headers,),) = sql.execute(f"DELETE FROM {name} WHERE {same}", given).fetchall()
     ((rows,),) = sql.execute(f"SELECT count(*) FROM {name}").fetchall()
     origin = Origin(label, rows, text, layout, blank, layout.titles, headers)
     columns = [Column(header, f"v{position}") for position, header in enumerate(layout.names)]
@@ -56,9 +60,9 @@ def _all(layout: Layout) -> str:
     return f"concat({', '.join(f'v{position}' for position in range(len(layout.names)))})"
 
 
-def _survey(text: Path, label: str, skip: int) -> tuple[int, bool]:
-    """How many lines after the first `skip` are not empty, and whether one holds a `\\"`."""
-    seen, filled, backslashes = 0, 0, False
+def _survey(text: Path, label: str, skip: int) -> tuple[int, bool, bool]:
+    """Counts the filled lines after the first `skip`, and looks for `\\"` and marked formulas."""
+    seen, filled, backslashes, marks = 0, 0, False, False
     with text.open("rb") as file:
         while block := file.read(_BLOCK) + file.readline(MAX_LINE + 1):
             ends = np.flatnonzero(np.frombuffer(block.removesuffix(b"\n") + b"\n", np.uint8) == 10)
@@ -67,7 +71,8 @@ def _survey(text: Path, label: str, skip: int) -> tuple[int, bool]:
                 raise line_too_long(label, seen + int(np.argmax(sizes >= MAX_LINE)) + 1)
             filled += int(np.count_nonzero(sizes[max(skip - seen, 0) :]))
             seen, backslashes = seen + len(sizes), backslashes or b'\\"' in block
-    return filled, backslashes
+            marks = marks or (b"'" in block and bool(re.search(MARKED.encode(), block)))
+    return filled, backslashes, marks
 
 
 def _scan(sql: Connection, name: str, text: Path, layout: Layout) -> tuple[int, str] | None:

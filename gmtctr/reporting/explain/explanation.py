@@ -14,6 +14,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.spans import moment
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.cells import LIST_MARK
+from gmtctr.io.reader import files_of
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.store.event_store import Address
 from gmtctr.reporting.explain.candidates import Candidates
@@ -24,7 +25,7 @@ from gmtctr.reporting.explain.neighbours import NeighbourExplainer
 from gmtctr.reporting.explain.parts import Parts
 from gmtctr.reporting.explain.titles import Titles, title_column
 from gmtctr.runs.fitted import FittedNetwork, score_rows
-from gmtctr.storage import refuse_occupied, staged, write_json
+from gmtctr.storage import access_of, refuse_occupied, staged, write_json
 
 FORMAT_VERSION = 1
 CAVEAT = (
@@ -111,7 +112,7 @@ def build_explanation(
         "rows": [explained(k + 1, rows[k], own) for k, own in enumerate(given)],
     }
     if out is not None:
-        with staged(out) as draft:
+        with staged(out, scorer.run.access & access_of(*files_of(source))) as draft:
             draft.mkdir()
             write_json(draft / "explanation.json", explanation)
             (draft / "explanation.html").write_text(explanation_page(explanation), encoding="utf-8")

@@ -1,0 +1,128 @@
+"""Stores the DataFrames that stand for paths, with only the columns that the settings name."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gmtctr.data.schema import DataSettings
+from gmtctr.errors import InputError
+from gmtctr.io.frames import GIVEN, names_read
+from gmtctr.io.names import plain_name
+from gmtctr.io.query import read_queried
+from gmtctr.io.reader import Reader, check_columns, open_reader
+from gmtctr.io.settings import FileSettings
+from gmtctr.settings import Settings
+from gmtctr.storage import cached, file_digest
+
+# It stands in for the columns that are left out, so that rows which differ only there do not become
+# duplicates. A table shows no column of such a name.
+_ROW = "__index_level_row__"
+
+
+class _HasData(Protocol):
+    @property
+    def data(self) -> DataSettings: ...
+
+
+Job = TypeVar("Job", bound=_HasData)
+
+
+@dataclass(frozen=True)
+class _Use:
+    """What one section of the settings reads from a path."""
+
+    data: DataSettings
+    key: str
+    settings: FileSettings
+    needed: Sequence[str | None]
+    optional: Sequence[str] = ()
+    whole: bool = False  # whether every other column is a feature
+
+    def names(self, column: str) -> bool:
+        """Whether it reads this column of the table, or of the query's result."""
+        named = names_read(filter(None, (*self.needed, *self.optional)), self.data.derive)
+        return self.whole or any(f"{n}.".startswith(f"{plain_name(column)}.") for n in named)
+
+    def reads(self, column: str) -> bool:
+        if not (query := self.settings.query):
+            return self.names(column)
+        word = rf"(?<!\w){re.escape(column)}(?!\w)"
+        return (self.names(column) and not self.whole) or bool(re.search(word, query, re.I))
+
+    def result(self, reader: Reader, file: Path) -> pa.Table:
+        rows = read_queried(reader, [[file]], self.settings, [], self.key)[0].to_arrow()
+        return rows.select([name for name in rows.column_names if self.names(name)])
+
+
+def _uses(data: DataSettings) -> Iterator[tuple[str, _Use]]:
+    log = [*data.scored_columns, *data.label_columns, *data.outcomes, *data.keep, *data.drop]
+    needed = [*log, data.time, data.split.column, data.baseline_score]
+    needed += [data.page, data.position, data.weight]
+    for path in data.log_paths:
+        yield path, _Use(data, "data", data, needed, [data.event_id])
+    for name, table in data.tables.items():
+        needed = [table.key, table.created, table.valid_from, *(table.features or ())]
+        content, whole = (*data.text, *data.vectors), table.features is None
+        yield table.path, _Use(data, data.key_of(name), table, needed, content, whole)
+    for name, edges in data.relations.items():
+        yield edges.path, _Use(data, f"data.relations.{name}", edges, [*edges.between, edges.time])
+
+
+def with_stored_frames(jobs: Mapping[str, Job]) -> dict[str, Job]:
+    """The jobs with files in place of their DataFrames. They share one file for each."""
+    files = store_frames([job.data for job in jobs.values()])
+
+    def moved(part: Any) -> Any:
+        if isinstance(part, dict):
+            return {key: moved(inner) for key, inner in part.items()}
+        if isinstance(part, Settings):
+            return part.model_copy(
+                update={k: moved(getattr(part, k)) for k in part.model_fields_set}
+            )
+        return files.get(part, part) if isinstance(part, str) else part
+
+    return moved(dict(jobs)) if files else dict(jobs)
+
+
+def store_frames(described: Sequence[DataSettings]) -> dict[str, str]:
+    """For each path that stands for a DataFrame, a private Parquet file in the cache."""
+    uses: dict[str, list[_Use]] = {}
+    for path, use in (pair for data in described for pair in _uses(data)):
+        if Path(path) in GIVEN and use not in uses.setdefault(path, []):
+            uses[path].append(use)
+    return {path: str(_stored(Path(path), own)) for path, own in uses.items()}
+
+
+def _stored(given: Path, uses: Sequence[_Use]) -> Path:
+    with open_reader({}) as reader:
+        table, file = reader.read([given], FileSettings(path=""), []), reader.scratch / given.name
+        for use in (use for use in uses if not use.settings.query):
+            flat = [name for name in use.needed if name and "." not in name]
+            check_columns(table.label, table.columns, flat, use.data.derive)
+        rows = whole = table.to_arrow()
+        kept = [k for k, name in enumerate(rows.column_names) if any(u.reads(name) for u in uses)]
+        if len(kept) < whole.num_columns:
+            rows = whole.select(kept).append_column(_ROW, [pd.factorize(table.row_hashes())[0]])
+        pq.write_table(rows, file)
+        if not all(_reads_alike(reader, use, given, file) for use in uses if use.settings.query):
+            pq.write_table(whole, file)
+
+        def keep(folder: Path) -> None:
+            file.rename(folder / file.name)
+
+        return cached("frames", file_digest(file)[:20], keep) / file.name
+
+
+def _reads_alike(reader: Reader, use: _Use, given: Path, stored: Path) -> bool:
+    """A query can read columns that it does not name, as with COLUMNS('price_.*')."""
+    expected = use.result(reader, given)
+    with suppress(InputError):
+        return use.result(reader, stored).equals(expected)
+    return False
