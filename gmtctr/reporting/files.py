@@ -14,7 +14,7 @@ from gmtctr.reporting.verdicts import verdict
 from gmtctr.storage import staged
 
 MARKDOWN_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
-_OPENING = 40  # All reports in one file format start with the same bytes, at least this many.
+_OPENING = 40  # All pages, and all Markdown files, start with the same bytes, at least this many.
 
 
 def write_report(folder: Path, texts: Mapping[str, str]) -> None:
@@ -22,16 +22,25 @@ def write_report(folder: Path, texts: Mapping[str, str]) -> None:
     if folder.is_file():
         raise InputError(f"out={folder} is a file. Name a folder.")
     contents = {folder / name: text.encode() for name, text in texts.items()}
-    for path in filter(Path.exists, contents):
-        with path.open("rb") as file:
-            if file.read(_OPENING) != contents[path][:_OPENING]:
-                raise InputError(
-                    f"{path} is not an earlier report, and is never overwritten. "
-                    "Move it, or add out=FOLDER."
-                )
+    for path, content in contents.items():
+        if path.exists() and not _is_earlier_report(path, content):
+            raise InputError(
+                f"{path} is not an earlier report, and is never overwritten. "
+                "Move it, or add out=FOLDER."
+            )
     with ExitStack() as stack:
         for path, content in contents.items():
             stack.enter_context(staged(path)).write_bytes(content)
+
+
+def _is_earlier_report(path: Path, new: bytes) -> bool:
+    """A table is known by its columns, in any order: a verdict's, and no foreign one."""
+    with path.open("rb") as file:
+        start = file.read(len(new))
+    if path.suffix != ".csv":
+        return start[:_OPENING] == new[:_OPENING]
+    found, ours = (set(text.partition(b"\n")[0].rstrip().split(b",")) for text in (start, new))
+    return {b"model", b"difference", b"low", b"high", b"verdict"} <= found <= ours
 
 
 def as_csv(table: pd.DataFrame) -> str:

@@ -114,6 +114,20 @@ def test_the_tables_hold_the_figures_and_keep_names_as_text(runs):
     assert f"| gmt | 1 | {sheet.set_index('model').loc['gmt', 'auc']:.4f} |  | baseline" in markdown
 
 
+def test_a_report_replaces_a_table_whose_columns_are_fewer_and_in_another_order(runs):
+    (runs / "report.csv").write_text("data,test_rows,model,seeds,auc,difference,low,high,verdict\n")
+    table = gmtctr.report(runs).table
+    assert list(pd.read_csv(runs / "report.csv")) == list(table)
+
+
+@pytest.mark.parametrize("mine", ["model,auc\n", "model,difference,low,high,verdict,my notes\n"])
+def test_a_table_of_the_users_own_is_kept_though_it_shares_columns(runs, mine):
+    (runs / "report.csv").write_text(mine)
+    with pytest.raises(InputError, match=r"report\.csv is not an earlier report"):
+        gmtctr.report(runs)
+    assert (runs / "report.csv").read_text() == mine
+
+
 def test_a_report_replaces_a_report_and_nothing_else(runs):
     (runs / "report.csv").write_text("my,own\n")
     with pytest.raises(InputError, match=r"report\.csv is not an earlier report"):
