@@ -68,7 +68,7 @@ def _train(arguments: list[str], silent: bool) -> int:
         print(f"Visibility: {metrics['visibility']}; delay: {metrics['delay']}.")
     if metrics["sampled_negatives"]:
         print(NOT_PROBABILITIES)
-    for warning in metrics.get("warnings", ()):  # a run of the first release has none
+    for warning in metrics["warnings"]:
         print(warning)
     print(f"The run is in {out}")
     return 0

@@ -10,10 +10,9 @@ from gmtctr.errors import InputError
 from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.reporting.collect import Contender, Contest
 from gmtctr.reporting.figures import FIGURES, has_pages
-from gmtctr.reporting.paired import as_columns, difference, resampled
+from gmtctr.reporting.paired import BASELINE, Difference, difference, resampled
 
 Draws = dict[tuple[str, str], list[np.ndarray]]  # by contender and figure; one for each seed
-_AGAINST = ["difference", "low", "high", "verdict"]
 
 
 def choose_baseline(contest: Contest, name: str | None) -> tuple[Contender, str]:
@@ -47,9 +46,9 @@ def draws_of(contest: Contest, names: list[str], units: np.ndarray) -> Draws:
     """The resamples of the named figures, for each contender that has them."""
     draws: Draws = {}
     for contender in contest.contenders:
-        own = [name for name in names if contender.test(name).notna().all()]
-        for score in contender.scores if own else ():
-            for name, values in resampled(contest.rows, score, own, units).items():
+        given = [name for name in names if contender.test(name).notna().all()]
+        for score in contender.scores if given else ():
+            for name, values in resampled(contest.rows, score, given, units).items():
                 draws.setdefault((contender.name, name), []).append(values)
     return draws
 
@@ -62,17 +61,19 @@ def differences(contest: Contest, baseline: str, draws: Draws | None = None) -> 
     for name in names:
         users, theirs = len(contest.rows.units_behind(name)), draws.get((baseline, name))
         for contender in contest.contenders:
-            ours = draws.get((contender.name, name))
-            gap = difference(ours, theirs, users, FIGURES[name]) if ours and theirs else None
+            gap = Difference()
+            if contender.name == baseline and not alone:
+                gap = BASELINE
+            elif not alone and theirs and (ours := draws.get((contender.name, name))):
+                gap = difference(ours, theirs, users, FIGURES[name])
             line = {"target": contest.target, "figure": name, "model": contender.name}
-            against = as_columns(None if alone else gap, contender.name == baseline and not alone)
-            lines.append(line | {"value": contender.test(name).mean()} | against)
+            lines.append(line | {"value": contender.test(name).mean()} | gap._asdict())
     return pd.DataFrame(lines)
 
 
 def leaderboard(contest: Contest, gaps: pd.DataFrame) -> pd.DataFrame:
     """`gaps` are the contest's `differences`."""
-    against = gaps[gaps["figure"] == contest.metric][_AGAINST].to_dict("records")
+    against = gaps[gaps["figure"] == contest.metric][list(Difference._fields)].to_dict("records")
     pairs = zip(contest.contenders, against, strict=True)
     return pd.DataFrame([_line(contest, contender, gap) for contender, gap in pairs])
 

@@ -6,8 +6,7 @@ seeds. Their variances add, and Student's t with Welch's degrees of freedom allo
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import t as student
@@ -18,20 +17,16 @@ from gmtctr.reporting.figures import Figure
 RESAMPLES = 400
 
 
-@dataclass(frozen=True)
-class Difference:
-    mean: float
-    low: float
-    high: float
-    verdict: str
+class Difference(NamedTuple):
+    """The cells that a table gives a comparison. They stay empty if the rows allow none."""
+
+    difference: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    verdict: str = ""
 
 
-def as_columns(gap: Difference | None, is_baseline: bool = False) -> dict[str, Any]:
-    """A difference as the cells of a table's line."""
-    if is_baseline or not gap:
-        verdict = "baseline" if is_baseline else ""
-        return {"difference": np.nan, "low": np.nan, "high": np.nan, "verdict": verdict}
-    return {"difference": gap.mean, "low": gap.low, "high": gap.high, "verdict": gap.verdict}
+BASELINE = Difference(verdict="baseline")
 
 
 def resampled(
@@ -59,16 +54,16 @@ def resampled(
 
 def difference(
     ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], users: int, figure: Figure
-) -> Difference | None:
-    """Compares two models, given a `resampled` figure for each seed. None if the rows give none."""
+) -> Difference:
+    """Compares two models, given a `resampled` figure for each seed."""
     ours, theirs = ([figure.compared(values) for values in runs] for runs in (ours, theirs))
     gap = np.mean(ours, axis=0) - np.mean(theirs, axis=0)
     if users < 2 or np.isnan(gap[0]) or np.isfinite(gap).sum() < 3:
-        return None
+        return Difference()
     parts = [(np.nanvar(gap[1:], ddof=1), users - 1)]
     for runs in (ours, theirs):
         if len(runs) > 1:
-            parts.append((np.var([own[0] for own in runs], ddof=1) / len(runs), len(runs) - 1))
+            parts.append((np.var([run[0] for run in runs], ddof=1) / len(runs), len(runs) - 1))
     variance, margin = sum(part for part, _ in parts), 0.0
     if variance:
         freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from gmtctr.live.store.event_store import Address
 from gmtctr.reporting.figures import FIGURES, OF_PAGES, check_metric, shown
 from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, write_report
 from gmtctr.reporting.page import render
-from gmtctr.reporting.paired import as_columns, difference, resampled
+from gmtctr.reporting.paired import BASELINE, difference, resampled
 from gmtctr.reporting.report import Report
 from gmtctr.reporting.verdicts import verdict
 from gmtctr.runs.calibration import ENOUGH
@@ -35,13 +34,12 @@ def paired_table(
     check_metric(metric, pages > 0)
     metric = metric or ("page_auc" if pages >= ENOUGH else "auc")
     units, users = np.unique(rows.unit), len(rows.units_behind(metric))
-    draws = {name: resampled(rows, own, [metric], units)[metric] for name, own in scores.items()}
-    baseline, lines = next(iter(draws)), list[dict[str, Any]]()
-    for name, own in scores.items():
-        figures = {f: rows.figure(f, own) for f in FIGURES if pages or f not in OF_PAGES}
-        gap = difference([draws[name]], [draws[baseline]], users, FIGURES[metric])
-        counts = {"test_rows": len(rows), "pages": pages, "metric": metric}
-        lines.append({"model": name, **counts, **figures, **as_columns(gap, name == baseline)})
+    first, *others = (resampled(rows, s, [metric], units)[metric] for s in scores.values())
+    gaps = [BASELINE, *(difference([draws], [first], users, FIGURES[metric]) for draws in others)]
+    counts, lines = {"test_rows": len(rows), "pages": pages, "metric": metric}, []
+    for (name, score), gap in zip(scores.items(), gaps, strict=True):
+        figures = {f: rows.figure(f, score) for f in FIGURES if pages or f not in OF_PAGES}
+        lines.append({"model": name, **counts, **figures, **gap._asdict()})
     return pd.DataFrame(lines)
 
 

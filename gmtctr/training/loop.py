@@ -177,13 +177,11 @@ class Loop:
     def _judge(self, metric: float, counts: bool) -> None:
         """Keep the weights at any gain. Patience starts again only once gains add up to enough."""
         progress = self._progress
-        # The first release's checkpoints have no reference.
-        reference = progress.merit if progress.reference is None else progress.reference
         if progress.merit is None or metric > progress.merit:
             progress.merit = metric
             self._keep({"epochs": self._epochs, "decays": list(progress.decays)})
         least = self._settings.least_gain(self._loader.dataset.log.page is not None)
-        if reference is None or metric > reference + least:
+        if progress.reference is None or metric > progress.reference + least:
             progress.reference, progress.stalls = metric, 0
             return
         if not counts:

@@ -40,18 +40,19 @@ def test_a_resample_is_the_figure_of_whole_users_drawn_with_replacement(weighted
 )
 def test_each_figure_knows_which_way_is_better(name, ours, theirs, mean, verdict):
     gap = difference([np.full(9, ours)], [np.full(9, theirs)], 20, FIGURES[name])
-    assert (gap.mean, gap.verdict) == (pytest.approx(mean), verdict)
+    assert (gap.difference, gap.verdict) == (pytest.approx(mean), verdict)
 
 
 def test_a_model_cannot_be_told_from_itself():
     aucs = resampled_aucs(np.array([0, 1] * 20), np.linspace(0, 1, 40), np.arange(40) // 2)
     gap = difference([aucs], [aucs], 20, AUC)
-    assert (gap.low, gap.mean, gap.high, gap.verdict) == (0, 0, 0, "cannot tell")
+    assert (gap.low, gap.difference, gap.high, gap.verdict) == (0, 0, 0, "cannot tell")
 
 
 def test_one_label_gives_no_difference():
     aucs = resampled_aucs(np.ones(10), np.linspace(0, 1, 10), np.arange(10))
-    assert difference([aucs], [aucs], 10, AUC) is None
+    *numbers, verdict = difference([aucs], [aucs], 10, AUC)
+    assert (np.isnan(numbers).all(), verdict) == (True, "")
 
 
 def test_only_users_with_both_labels_on_a_page_stand_behind_its_figures():

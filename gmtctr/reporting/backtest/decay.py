@@ -12,7 +12,7 @@ from gmtctr.inference.assessment import comparable
 from gmtctr.inference.judged import Judged
 from gmtctr.reporting.backtest.pooling import Pool, named, over_periods
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.paired import as_columns, difference, resampled
+from gmtctr.reporting.paired import Difference, difference, resampled
 from gmtctr.reporting.verdicts import gap_text
 
 _COLUMNS = ["model", "metric", "periods_old", "age", "periods", "fresh", "aged"]
@@ -37,8 +37,8 @@ def decay_table(pool: Pool, periods: Sequence[Period]) -> pd.DataFrame:
             means = (np.mean(draws, axis=0)[0] for draws in (fresh, ours))
             cells = name, metric, old, pd.Timedelta(round(age), "us"), len(later), *means
             gap = difference(ours, fresh, len(users), FIGURES[metric])
-            lines.append(dict(zip(_COLUMNS, cells, strict=True)) | as_columns(gap))
-    return pd.DataFrame(lines, columns=[*_COLUMNS, *as_columns(None)])
+            lines.append((*cells, *gap))
+    return pd.DataFrame(lines, columns=[*_COLUMNS, *Difference._fields])
 
 
 def _aged(
@@ -50,8 +50,8 @@ def _aged(
     for k in range(fold + 1, len(pool.periods)):
         if (name, metric) in pool.draws[k]:
             period, rate = pool.periods[k], model.settings["data.negative_rate"]
-            own = (comparable(score.loc[places[k]].to_numpy(), rate) for score in scores)
-            found[k] = [resampled(period.rows, s, [metric], pool.units)[metric] for s in own]
+            aged = (comparable(score.loc[places[k]].to_numpy(), rate) for score in scores)
+            found[k] = [resampled(period.rows, s, [metric], pool.units)[metric] for s in aged]
     return found
 
 
@@ -65,7 +65,7 @@ def age_text(age: pd.Timedelta) -> str:
 def advice(decay: pd.DataFrame) -> list[str]:
     """For each model, how often to retrain it."""
     by_model = decay[decay["verdict"] != ""].groupby("model", sort=False)
-    return [_advice(str(model), own.to_dict("records")) for model, own in by_model]
+    return [_advice(str(model), lines.to_dict("records")) for model, lines in by_model]
 
 
 def _advice(model: str, lines: Sequence[dict[Any, Any]]) -> str:
