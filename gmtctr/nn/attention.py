@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gmtctr.nn.kernels.operator import LINK_KINDS, check_arguments
+from gmtctr.nn.kernels.operator import LINK_KINDS, Attention, check_arguments
 
 __all__ = [
     "LINK_KINDS",
@@ -61,7 +61,7 @@ def masked_attention(
     if qkv.is_cpu and qkv.dtype in (torch.float32, torch.bfloat16):
         masks = None if masks is None else masks.detach().float()
         bias = None if bias is None else bias.float()
-        mixed = torch.ops.gmtctr.attention(qkv.float(), offsets, masks, links, bias, scale)
+        mixed = Attention.apply(scale, qkv.float(), offsets, masks, links, bias)
         return mixed.to(qkv.dtype)
     form = flex_attention if qkv.is_cuda and _FLEX.get() else plain_attention
     return form(qkv, offsets, masks, scale=scale, links=links, bias=bias)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from gmtctr.data.fields import NUMERIC_BOUND, PADDING, Field
 from gmtctr.nn.fused_inputs import embed_fields
-from gmtctr.nn.kernels.arrays import trains
+from gmtctr.nn.kernels.arrays import fits
 from gmtctr.settings import Settings
 
 AUTODIS_SKIP = 0.1  # α, the weight of the skip connection around AutoDis's second layer
@@ -85,7 +85,7 @@ class FieldEmbedding(nn.Module):
     def forward(self, values: FieldValues) -> Tensor:
         """(n, fields, dim)"""
         plain = self.encoder == "linear" and not (self.lookup or values.vectors)
-        if plain and trains(self.table):
+        if plain and fits(self.table):
             numbers = values.numbers.clamp(-NUMERIC_BOUND, NUMERIC_BOUND)
             return embed_fields(self.table, self.offsets, values.categories, values.lists, numbers)
         counts = [values.categories.shape[1], len(values.lists), values.numbers.shape[1]]

@@ -1,4 +1,4 @@
-"""A network's input layers as one operation each, for tensors that `trains` allows."""
+"""A network's input layers as one operation each, for tensors that `fits` allows."""
 
 from collections.abc import Sequence
 from itertools import accumulate

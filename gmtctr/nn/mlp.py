@@ -42,16 +42,6 @@ class Body(nn.Sequential):
             self.extend([activation(), QuickDropout(dropout)])
             self.width = width
 
-    def forward(self, input: Tensor) -> Tensor:
-        x, layers = input, list(self)
-        while layers:
-            layer = layers.pop(0)
-            if type(layer) is nn.ReLU and layers and isinstance(dropout := layers[0], QuickDropout):
-                x, layers = dropout.after_relu(x), layers[1:]
-            else:
-                x = layer(x)
-        return x
-
 
 class MLP(nn.Module):
     """Hidden layers, then one logit per row."""

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from gmtctr.errors import InputError
-from gmtctr.nn.kernels.arrays import array, trains
+from gmtctr.nn.kernels.arrays import array, fits
 
 Sharing = Literal["all", "each", "interaction"]  # one matrix, one per field, or one per pair
 
@@ -45,7 +45,7 @@ class _BiInteraction(torch.autograd.Function):
 
 def bi_interaction(e: Tensor) -> Tensor:
     """Σ_{i<j} e_i ⊙ e_j in time linear in the fields: (rows, dim)."""
-    if trains(e, e.shape[2]):
+    if fits(e, e.shape[2]):
         return _BiInteraction.apply(e)
     return 0.5 * (e.sum(1).square() - e.square().sum(1))
 

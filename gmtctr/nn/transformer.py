@@ -10,7 +10,6 @@ from gmtctr.nn.attention import LINK_KINDS, attention_weights, masked_attention
 from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.kernels import fused
 from gmtctr.nn.kernels.arrays import STRIP, fits
-from gmtctr.nn.rows import take_rows
 
 
 class MaskedLayer(nn.Module):
@@ -55,10 +54,10 @@ class MaskedLayer(nn.Module):
         to map every node.
         """
         width, starts = h.shape[1], offsets[:-1]
-        own = take_rows(h, torch.stack([starts, starts + 1], dim=1).flatten())
+        own = h.index_select(0, torch.stack([starts, starts + 1], dim=1).flatten())
         probing, output = self.root_maps()
         probes = self._project(own, probing).view(len(masks), 2 * self.heads, width)
-        if self.fuses(h) and 2 * self.heads <= STRIP:
+        if self.fuses(h):
             mixed = fused.root_attention(
                 h, self.first_norm, probes, offsets, masks, links, self.bias
             )
@@ -95,21 +94,13 @@ class MaskedLayer(nn.Module):
         return weights.flatten(1, 2) @ x
 
     def fuses(self, h: Tensor) -> bool:
-        """Whether the CPU's kernels cover this layer. Otherwise PyTorch's operations are used."""
-        widen, activation, _ = self.feed_forward
-        assert isinstance(widen, nn.Linear)
-        plain = type(activation) is nn.ReLU and not (self.training and self.dropout.p)
-        return self.pre_norm and plain and fits(h, *widen.weight.shape)
+        """Whether the CPU's kernels cover `at_roots`. Otherwise PyTorch's operations are used."""
+        return self.pre_norm and 2 * self.heads <= STRIP and fits(h, self.qkv.in_features)
 
     def _project(self, h: Tensor, weight: Tensor) -> Tensor:
-        if self.fuses(h):
-            return fused.normed_linear(h, self.first_norm, weight)
         return functional.linear(self.first_norm(h) if self.pre_norm else h, weight)
 
     def _update(self, h: Tensor, z: Tensor, output: Tensor) -> Tensor:
-        if self.fuses(h):
-            widen, _, narrow = self.feed_forward
-            return fused.residual_update(h, z, output, self.second_norm, widen, narrow)
         h = h + self.dropout(functional.linear(z, output))
         if self.pre_norm:
             return h + self.dropout(self.feed_forward(self.second_norm(h)))

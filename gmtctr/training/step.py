@@ -13,7 +13,6 @@ from gmtctr.batches.batch import Batch
 from gmtctr.errors import InputError
 from gmtctr.models.base import Network
 from gmtctr.nn.attention import using_flex
-from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import Replicas, mean_of_ranks
 from gmtctr.training.settings import TrainerSettings
@@ -85,8 +84,7 @@ class Stepper:
     def warm_up(self, batch: Batch) -> None:
         """One pass that changes nothing, so that compilation is not timed as training."""
         for module in self.network.eval().modules():
-            # cuDNN has no backward pass in eval mode, and dropout has kernels to compile.
-            if isinstance(module, torch.nn.RNNBase | QuickDropout):
+            if isinstance(module, torch.nn.RNNBase):  # cuDNN has no backward pass in eval mode
                 module.train()
         with torch.random.fork_rng(devices=[]):
             self._differentiate(batch, None, 1.0, lambda: None)

@@ -291,15 +291,6 @@ def test_unknown_kind_of_link_is_refused(kind):
         masked_attention(**case)
 
 
-def test_operator_is_registered_in_full():
-    case = make([5, 5])
-    qkv, bias = case["qkv"].requires_grad_(), case["bias"].requires_grad_()
-    torch.library.opcheck(
-        torch.ops.gmtctr.attention.default,
-        (qkv, case["offsets"], case["masks"], case["links"], bias, 0.5),
-    )
-
-
 def test_kernel_is_right_without_avx():
     script = (
         "import runpy, sys; tests = runpy.run_path(sys.argv[1]);"

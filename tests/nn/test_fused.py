@@ -1,6 +1,7 @@
 """The CPU's fused kernels, against the same layers in PyTorch's own float64 operations."""
 
 from copy import deepcopy
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,9 +9,7 @@ from torch import nn
 
 from gmtctr.nn.fused_inputs import embed_fields, place_nodes
 from gmtctr.nn.kernels import fused, threads
-from gmtctr.nn.mlp import Body
 from gmtctr.nn.products import bi_interaction
-from gmtctr.nn.rows import take_rows
 from gmtctr.nn.transformer import MaskedLayer
 from gmtctr.training.cores import using_threads
 
@@ -43,13 +42,14 @@ def with_gradients(layer, method, h, graph):
     [(32, 4, 4, True), (16, 1, 1, False), (48, 8, 2, True), (48, 12, 3, True)],
 )
 def test_a_fused_layer_gives_the_plain_values_and_gradients(
-    method, width, heads, mask_count, link_bias
+    method, width, heads, mask_count, link_bias, monkeypatch
 ):
+    monkeypatch.setattr(fused, "root_attention", spy := Mock(wraps=fused.root_attention))
     layer, lengths = random_layer(width, heads, link_bias), [2, 3, 5, 8, 13, 24, 51, 7]
     graph, h = graph_of(lengths, mask_count), torch.randn(sum(lengths), width) + 1
     ours = with_gradients(layer, method, h, graph)
-    assert type(ours[0].grad_fn).__name__ == "_UpdateBackward"
     plain = with_gradients(deepcopy(layer).double(), method, h.double(), graph)
+    assert spy.call_count == (method == "at_roots" and heads <= 8)
     for found, expected in zip(ours, plain, strict=True):
         limit = 2e-5 * expected.abs().max().item()
         torch.testing.assert_close(found.double(), expected, atol=limit, rtol=0)
@@ -79,18 +79,9 @@ def test_arguments_that_would_read_outside_an_array_are_refused():
         layer.at_roots(h, offsets + torch.tensor([0, 0, 1]), masks, links)
     with pytest.raises(ValueError, match="links must be below 16"):
         layer.at_roots(h, offsets, masks, links + 16)
-    with pytest.raises(ValueError, match=r"Expected \(8, 32\)"):
-        fused.normed_linear(h[:, :16], layer.first_norm, layer.qkv.weight)
-
-
-@pytest.mark.parametrize("width", [1, 8, 16, 40])
-def test_taken_rows_have_the_gradient_of_index_select(width):
-    table, index = torch.randn(7, width, requires_grad=True), torch.tensor([6, 0, 3, 3, 6, 6])
-    given = torch.randn(width, 6).T
-    found, expected = (
-        torch.autograd.grad(rows, table, given) for rows in (take_rows(table, index), table[index])
-    )
-    torch.testing.assert_close(found, expected)
+    probes = torch.randn(2, 8, 16)
+    with pytest.raises(ValueError, match=r"probes must be \(2, 8, 32\)"):
+        fused.root_attention(h, layer.first_norm, probes, offsets, masks, links, layer.bias)
 
 
 @pytest.mark.parametrize("dim", [8, 32])
@@ -101,15 +92,6 @@ def test_the_bi_interaction_sums_the_products_of_all_pairs(dim):
         (out, *torch.autograd.grad(out.sin().sum(), e)) for out in (bi_interaction(e), pairs)
     )
     torch.testing.assert_close(found, expected)
-
-
-def test_hidden_layers_drop_what_their_modules_would_drop_one_by_one():
-    body, x, results = Body(5, [9, 7], dropout=0.4), torch.randn(11, 5), []
-    for forward in (Body.forward, nn.Sequential.forward):
-        torch.manual_seed(0)
-        out = forward(body, x)
-        results.append((out, *torch.autograd.grad(out.sin().sum(), list(body.parameters()))))
-    torch.testing.assert_close(*results, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("dim", [1, 8, 20])

@@ -21,7 +21,6 @@ from gmtctr.models.registry import register
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.groups import group_means, group_sizes
 from gmtctr.nn.mlp import HiddenSettings
-from gmtctr.nn.rows import take_rows
 from gmtctr.nn.transformer import MaskedLayer
 from gmtctr.settings import Dropout, Share
 
@@ -144,6 +143,6 @@ class GMT(Network):
 
 def consistency_loss(g: Tensor, source: Tensor) -> Tensor:
     """The mean of ‖g − ḡ‖ / D over the draws of rows that have several. ḡ is each row's mean."""
-    mean = take_rows(group_means(g, source, len(g)), source)
+    mean = group_means(g, source, len(g)).index_select(0, source)
     distance = torch.linalg.vector_norm(g - mean, dim=1)  # whose gradient at 0 is 0
     return distance.sum() / ((group_sizes(source) > 1).sum().clamp(min=1) * g.shape[1])

@@ -9,7 +9,7 @@ from gmtctr.batches.batch import Batch, Neighbourhoods
 from gmtctr.models.base import Network, Output
 from gmtctr.models.graph.gmt import GMT
 from gmtctr.nn.fused_inputs import node_types, placed
-from gmtctr.nn.kernels.arrays import STRIP, array
+from gmtctr.nn.kernels.arrays import array
 from gmtctr.nn.transformer import MaskedLayer
 
 
@@ -20,7 +20,7 @@ def frozen(network: Network) -> Callable[[Batch], Output]:
     settings, first = network.settings, network.eval().layers[0]
     # GraphSAGE and its like are GMTs with other layers.
     fuses = isinstance(first, MaskedLayer) and first.fuses(network.nodes.feature_maps[0])
-    covered = fuses and settings.readout == "roots" and 2 * settings.heads <= STRIP
+    covered = fuses and settings.readout == "roots" and settings.activation == "relu"
     return FrozenGMT(network) if covered else network
 
 
@@ -30,29 +30,30 @@ class FrozenGMT:
     @torch.no_grad()
     def __init__(self, network: GMT) -> None:
         # Imported here, so that other models do not wait for the kernels.
-        from gmtctr.nn.frozen import FrozenEmbedding, FrozenLayer, FrozenLinear, MaskedRows
+        from gmtctr.nn.frozen import FrozenEmbedding, FrozenLinear, FrozenRootLayer
 
-        nodes, last = network.nodes, network.layers[-1]
-        self._network, self._rows_of = network, MaskedRows.of
+        self._network, nodes, to_roots = network, network.nodes, network.to_roots
+        *self._layers, last = network.layers
         self._embeddings = [FrozenEmbedding(each) for each in nodes.embeddings]  # type: ignore[arg-type]
-        self._field_maps = [FrozenLinear(each) for each in nodes.field_maps]  # type: ignore[arg-type]
+        self._field_maps = [FrozenLinear(*each.parameters()) for each in nodes.field_maps]
         self._feature_maps = [array(each) for each in nodes.feature_maps]
         self._context = FrozenEmbedding(network.context) if network.context else None
-        self._to_roots = FrozenLinear(network.to_roots) if network.to_roots else None
-        self._layers = [FrozenLayer(each, each is last) for each in network.layers]  # type: ignore[arg-type]
+        self._to_roots = FrozenLinear(*to_roots.parameters()) if to_roots else None
+        self._last = FrozenRootLayer(last)  # type: ignore[arg-type]
 
     def __call__(self, batch: Batch) -> Output:
-        found, heads = batch.neighbourhoods, self._network.settings.heads
+        found = batch.neighbourhoods
         assert found is not None
         h, root_fields = self._nodes(found)
-        rows = self._rows_of(found.offsets, found.masks, found.links, len(h), heads)
+        roots = (array(found.offsets)[:-1, None] + (0, 1)).ravel()
         row = [self._context(batch.fields)] if self._context else []
         if self._to_roots and batch.counters is not None:
             row.append(array(batch.counters, np.float32))
-            h[rows.roots] += self._to_roots(np.concatenate(row, axis=1)).reshape(-1, h.shape[1])
+            h[roots] += self._to_roots(np.concatenate(row, axis=1)).reshape(-1, h.shape[1])
+        nodes, graph = torch.from_numpy(h), (found.offsets, found.masks, found.links)
         for layer in self._layers:
-            h = layer(h, rows)
-        g = h.reshape(-1, 2 * h.shape[1])
+            nodes = layer(nodes, *graph)
+        g = self._last(nodes, roots, *graph).reshape(-1, 2 * h.shape[1])
         joined = torch.from_numpy(np.concatenate([g, *root_fields, *row], axis=1))
         logits = self._network.classifier.output(self._network.last_hidden(joined, batch))
         return Output(logits.squeeze(-1), None, {}, joined)

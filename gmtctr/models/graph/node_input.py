@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from gmtctr.batches.batch import Inputs, Neighbourhoods
 from gmtctr.nn.embedding import EmbeddingSettings, FieldEmbedding
 from gmtctr.nn.fused_inputs import place_nodes
-from gmtctr.nn.kernels.arrays import trains
+from gmtctr.nn.kernels.arrays import fits
 
 
 class NodeInput(nn.Module):
@@ -36,7 +36,7 @@ class NodeInput(nn.Module):
     def _placed(self, mapped: list[Tensor], found: Neighbourhoods) -> Tensor:
         """Each node's vector, from that of its distinct node and from its own features."""
         indices, features = [n.index for n in found.types], [n.features for n in found.types]
-        if self.feature_maps and trains(mapped[0], mapped[0].shape[1]):
+        if self.feature_maps and fits(mapped[0], mapped[0].shape[1]):
             return place_nodes(mapped, indices, features, list(self.feature_maps), found.place)
         parts = [own.index_select(0, index) for own, index in zip(mapped, indices, strict=True)]
         for t, weight in enumerate(self.feature_maps):

@@ -1,1 +1,1 @@
-"""The compiled attention kernel, and its PyTorch operator."""
+"""Compiled kernels for the CPU, and the PyTorch functions that call them."""

@@ -13,11 +13,6 @@ def fits(x: Tensor, *widths: int) -> bool:
     return plain and x.is_cpu and x.dtype == torch.float32 and not any(w % STRIP for w in widths)
 
 
-def trains(x: Tensor, *widths: int) -> bool:
-    """Like `fits`, for kernels that pay only with a gradient. Scoring need not compile those."""
-    return x.requires_grad and torch.is_grad_enabled() and fits(x, *widths)
-
-
 def array(tensor: Tensor, dtype: type | None = None) -> np.ndarray:
     """C-contiguous. It shares the tensor's memory if that is so already. No gradient flows."""
     return np.ascontiguousarray(tensor.numpy(), dtype)

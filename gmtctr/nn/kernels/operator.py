@@ -1,24 +1,19 @@
-"""The attention kernel as a PyTorch operator, `torch.ops.gmtctr.attention`, for CPU float32."""
+"""The attention kernel as a differentiable function, for CPU float32."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
+from gmtctr.nn.kernels.arrays import empty
 from gmtctr.nn.kernels.threads import in_shares
 
 if TYPE_CHECKING:
     from gmtctr.nn.kernels.attention import Operands
 
 LINK_KINDS = 16
-
-# torch.library.custom_op is shorter, but its first call spends seconds importing torch._dynamo.
-_ARGUMENTS = "Tensor qkv, Tensor offsets, Tensor? masks, Tensor? links, Tensor? bias, float scale"
-torch.library.define("gmtctr::attention", f"({_ARGUMENTS}) -> Tensor")
-torch.library.define(
-    "gmtctr::attention_backward", f"(Tensor d_mixed, {_ARGUMENTS}) -> (Tensor, Tensor)"
-)
 
 
 def check_arguments(
@@ -61,16 +56,21 @@ def _flat(tensor: Tensor | None, dtype: torch.dtype = torch.float32) -> np.ndarr
     return tensor.to(dtype).contiguous().numpy().reshape(-1)
 
 
-def _inputs(
-    qkv: Tensor,
-    offsets: Tensor,
-    masks: Tensor | None,
-    links: Tensor | None,
-    bias: Tensor | None,
-    scale: float,
-) -> "Operands":
+def _run(kernel: Any, inputs: "Operands", longest: int, *arrays: np.ndarray) -> list[Any]:
+    """Call `kernel` on every row, a share at a time, and collect what it returns."""
+    from gmtctr.nn.kernels.attention import Buffers
+
+    def work(first: int, last: int) -> Any:
+        return kernel(inputs, Buffers.allocate(longest, inputs.width), first, last, *arrays)
+
+    return in_shares(work, len(inputs.offsets) - 1, len(inputs.qkv) // 3 * longest)
+
+
+def _inputs(scale: float, qkv: Tensor, offsets: Tensor, *graph: Tensor | None) -> "Operands":
+    # Imported on first use, so that a model without attention does not wait for numba.
     from gmtctr.nn.kernels.attention import Operands
 
+    masks, links, bias = graph
     square = masks if masks is not None else links
     return Operands(
         qkv=_flat(qkv),
@@ -86,79 +86,30 @@ def _inputs(
     )
 
 
-def _run(kernel: Any, inputs: "Operands", longest: int, *arrays: np.ndarray) -> list[Any]:
-    """Call `kernel` on every row, a share at a time, and collect what it returns."""
-    from gmtctr.nn.kernels.attention import Buffers
+class Attention(torch.autograd.Function):
+    """`apply` takes the scale, then the qkv, offsets, masks, links and bias of the attention."""
 
-    def work(first: int, last: int) -> Any:
-        return kernel(inputs, Buffers.allocate(longest, inputs.width), first, last, *arrays)
+    @staticmethod
+    def forward(context: Any, scale: float, *tensors: Any) -> Tensor:
+        from gmtctr.nn.kernels.attention import forward
 
-    return in_shares(work, len(inputs.offsets) - 1, len(inputs.qkv) // 3 * longest)
+        context.scale, context.longest = scale, check_arguments(*tensors)
+        context.save_for_backward(*tensors)
+        inputs = _inputs(scale, *tensors)
+        mixed = empty(len(tensors[0]), inputs.heads * inputs.width)
+        if any(met >> LINK_KINDS for met in _run(forward, inputs, context.longest, mixed.ravel())):
+            raise ValueError(f"links must be below {LINK_KINDS}.")
+        return torch.from_numpy(mixed)
 
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, d_mixed: Tensor) -> tuple[Tensor | None, ...]:
+        from gmtctr.nn.kernels.attention import backward
 
-def _forward(
-    qkv: Tensor,
-    offsets: Tensor,
-    masks: Tensor | None,
-    links: Tensor | None,
-    bias: Tensor | None,
-    scale: float,
-) -> Tensor:
-    # Imported on first use, so that a model without attention does not wait for numba.
-    from gmtctr.nn.kernels.attention import forward
-
-    longest = check_arguments(qkv, offsets, masks, links, bias)
-    mixed = torch.empty(len(qkv), qkv.shape[2] * qkv.shape[3], dtype=torch.float32, device="cpu")
-    inputs = _inputs(qkv, offsets, masks, links, bias, scale)
-    if any(kinds >> LINK_KINDS for kinds in _run(forward, inputs, longest, _flat(mixed))):
-        raise ValueError(f"links must be below {LINK_KINDS}.")
-    return mixed
-
-
-def _backward(
-    d_mixed: Tensor,
-    qkv: Tensor,
-    offsets: Tensor,
-    masks: Tensor | None,
-    links: Tensor | None,
-    bias: Tensor | None,
-    scale: float,
-) -> tuple[Tensor, Tensor]:
-    from gmtctr.nn.kernels.attention import backward
-
-    longest = check_arguments(qkv, offsets, masks, links, bias)
-    if d_mixed.numel() * 3 != qkv.numel():
-        raise ValueError(f"d_mixed must be (T, H*d), not {tuple(d_mixed.shape)}.")
-    d_qkv = torch.empty(qkv.shape, dtype=torch.float32, device="cpu")
-    # Kept apart by row and summed here, so that the order of the sum does not depend on threads.
-    d_bias = np.zeros((len(offsets) - 1, qkv.shape[2], LINK_KINDS), np.float32)
-    inputs = _inputs(qkv, offsets, masks, links, bias, scale)
-    _run(backward, inputs, longest, _flat(d_mixed), _flat(d_qkv), d_bias)
-    return d_qkv, torch.from_numpy(d_bias.sum(axis=0))
-
-
-def _forward_shape(qkv: Tensor, *others: Any) -> Tensor:
-    return qkv.new_empty(qkv.shape[0], qkv.shape[2] * qkv.shape[3])
-
-
-def _backward_shapes(d_mixed: Tensor, qkv: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    return qkv.new_empty(qkv.shape), qkv.new_empty(qkv.shape[2], LINK_KINDS)
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    *tensors, ctx.scale = inputs
-    ctx.save_for_backward(*tensors)
-
-
-@torch.autograd.function.once_differentiable
-def _differentiate(ctx: Any, d_mixed: Tensor) -> tuple[Tensor | None, ...]:
-    *others, bias = ctx.saved_tensors
-    d_qkv, d_bias = torch.ops.gmtctr.attention_backward(d_mixed, *others, bias, ctx.scale)
-    return d_qkv, None, None, None, None if bias is None else d_bias, None
-
-
-torch.library.impl("gmtctr::attention", "cpu", _forward)
-torch.library.impl("gmtctr::attention_backward", "cpu", _backward)
-torch.library.register_fake("gmtctr::attention", _forward_shape)
-torch.library.register_fake("gmtctr::attention_backward", _backward_shapes)
-torch.library.register_autograd("gmtctr::attention", _differentiate, setup_context=_save)
+        qkv, *_, bias = tensors = context.saved_tensors
+        inputs, d_qkv = _inputs(context.scale, *tensors), empty(*qkv.shape)
+        # Kept apart by row and summed here, so the order of the sum does not depend on threads.
+        by_row = np.zeros((len(inputs.offsets) - 1, inputs.heads, LINK_KINDS), np.float32)
+        _run(backward, inputs, context.longest, _flat(d_mixed), d_qkv.ravel(), by_row)
+        d_bias = None if bias is None else torch.from_numpy(by_row.sum(axis=0))
+        return None, torch.from_numpy(d_qkv), None, None, None, d_bias

@@ -3,40 +3,8 @@
 import numpy as np
 
 from gmtctr.compiled import kernel
-from gmtctr.nn.kernels import strips
 from gmtctr.nn.kernels.arrays import STRIP
 from gmtctr.nn.kernels.strips import full, get, put
-
-
-@kernel
-def add_rows(table: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
-    """`table[index[i]] += rows[i]` for each i. Every index must lie within the table."""
-    width = table.shape[1]
-    whole = width - width % STRIP
-    for i in range(len(index)):
-        for c in range(0, whole, STRIP):
-            strips.add(table, index[i], c, get(rows, i, c))
-        for c in range(np.uint64(whole), np.uint64(width)):  # unsigned, so it never wraps around
-            table[np.uint64(index[i]), c] += rows[i, c]
-
-
-@kernel
-def relu_dropout(
-    x: np.ndarray, draws: np.ndarray, least: int, scale: float, out: np.ndarray
-) -> None:
-    """All flat. An entry is dropped if its draw is below `least`."""
-    zero, factor = np.float32(0), np.float32(scale)
-    for i in range(len(x)):
-        out[i] = (zero if x[i] <= zero else x[i]) * (zero if draws[i] < least else factor)
-
-
-@kernel
-def relu_dropout_backward(
-    out: np.ndarray, d_out: np.ndarray, scale: float, d_x: np.ndarray
-) -> None:
-    zero, factor = np.float32(0), np.float32(scale)
-    for i in range(len(out)):
-        d_x[i] = d_out[i] * (zero if out[i] == zero else factor)
 
 
 @kernel

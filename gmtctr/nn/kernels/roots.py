@@ -11,7 +11,7 @@ import numpy as np
 from gmtctr.compiled import accessor, kernel
 from gmtctr.nn.kernels import strips
 from gmtctr.nn.kernels.arrays import STRIP
-from gmtctr.nn.kernels.layer import Normed, normalise, normalise_backward
+from gmtctr.nn.kernels.norm import Normed, normalise, normalise_backward
 from gmtctr.nn.kernels.strips import full, get, multiply, put
 
 _LOWEST = float(np.finfo(np.float32).min)
