@@ -13,14 +13,7 @@ _TYPED = re.compile(r"(?<=.):(token|float)(_seq)?$")  # RecBole's headers, as in
 @lru_cache(4096)  # a request asks for the same few names hundreds of times
 def plain_name(column: str) -> str:
     """A column's name without the differences of case and spacing that exports introduce."""
-    return (_remembered if len(column) < 200 else _plain)(column)
-
-
-def _plain(column: str) -> str:
     return re.sub(r"[\s_-]+", "_", _TYPED.sub("", column.strip().casefold()))
-
-
-_remembered = lru_cache(1024)(_plain)  # One request asks for a hundred names.
 
 
 def type_suffix(column: str) -> str:

@@ -29,6 +29,7 @@ class Column:
     floats: str | None = None  # an expression for those of its text cells that were floats
     is_field: bool = False
     is_object: bool = False  # whether its fields are columns too
+    held: Callable[[], Cells] | None = None  # its cells, if they are Python's, of several types
 
     @property
     def is_list(self) -> bool:
@@ -50,7 +51,6 @@ class Part:
     name: str  # of its table
     origin: Origin
     columns: list[Column]
-    held: Callable[[str], Cells | None] = lambda value: None  # cells that are in memory already
     _band: dict[int, Cells] = field(default_factory=dict)
 
     def cells(self, at: int | None, rows: int) -> Iterator[Cells]:
@@ -58,8 +58,8 @@ class Part:
         if at is None:
             spans = chunks.spans(self.origin.rows)
             yield from (Cells([pa.nulls(span.stop - span.start)]) for span in spans)
-        elif (cells := self.held(self.columns[at].value)) is not None:
-            yield cells
+        elif held := self.columns[at].held:
+            yield held()
         elif len(self.columns) > _WIDE and (size := chunks.CHUNK // max(self.origin.rows, 1)) > 1:
             # A query takes time for each column of the table, so it brings several at once.
             if at not in self._band:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -15,7 +14,7 @@ from gmtctr.errors import InputError
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, folder_columns
 from gmtctr.io.settings import FileSettings
-from gmtctr.io.table import Table, stream
+from gmtctr.io.table import Table
 
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 _GROWTH, _ANY_RESULT = 1000, 1_000_000  # a result may have this many rows for each, or in all
@@ -37,7 +36,7 @@ def read_queried(
     """
     if not settings.query:
         return reader.read([file for files in groups for file in files], settings, wanted), []
-    key, labels, notes = f"{key}.query", {}, []
+    key, results, notes = f"{key}.query", [], []
     for files in groups:
         folder = Path(mkdtemp(dir=reader.scratch))
         with _closed_database(reader, folder) as sql, _naming_faults(sql, key):
@@ -46,17 +45,10 @@ def read_queried(
             _load(sql, source)
             rows = _run(sql, settings.query, key, max(_GROWTH * len(source), _ANY_RESULT))
             _save(sql, result := folder / "result.parquet")
-        labels[result] = f"the result of {key} on {source.label}"
+        results.append(result)
+        reader.labels[result] = f"the result of {key} on {source.label}"
         notes += [*source.notes, f"{source.label}: {key} made {rows:,} rows of {len(source):,}."]
-    try:
-        table = reader.read(list(labels), FileSettings(path=""), wanted)
-    except InputError as error:
-        message = str(error)
-        for result, label in labels.items():
-            message = message.replace(str(result), label)
-        raise InputError(message) from None
-    origins = [replace(o, label=n) for o, n in zip(table.origins, labels.values(), strict=True)]
-    return replace(table, origins=origins), notes
+    return reader.read(results, FileSettings(path=""), wanted), notes
 
 
 def _closed_database(reader: Reader, folder: Path) -> Connection:
@@ -125,13 +117,12 @@ def _save(sql: Connection, file: Path) -> None:
     result, values = sql.table("result"), []
     for position, kind in enumerate(result.types, start=1):
         values.append(f"epoch(#{position})" if kind.id == "interval" else f"#{position}")
-    writer = None
-    for batch in stream(sql, f"SELECT {', '.join(values)} FROM result", _ROW_GROUP):
-        rows = batch.rename_columns(result.columns)
-        writer = writer or pq.ParquetWriter(file, rows.schema)
-        writer.write_batch(rows)
-    assert writer
-    writer.close()
+    query = f"SELECT {', '.join(values)} FROM result"
+    with sql.sql(query).to_arrow_reader(_ROW_GROUP) as batches:
+        schema = batches.schema.empty_table().rename_columns(result.columns).schema
+        with pq.ParquetWriter(file, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch.rename_columns(result.columns))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -111,6 +112,7 @@ class Reader:
         self.scratch, self._encoding = scratch, encoding or "utf-8"
         self._derive = by_plain_name(derive)
         self._names = (f"t{number}" for number in count())
+        self.labels: dict[Path, str] = {}  # what messages call our own files, in place of a path
         self._piped: dict[Path, Path] = {}
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -133,8 +135,7 @@ class Reader:
         keep_blank: bool = False,
     ) -> Table:
         """The rows of `sources` in order. Each must have the `wanted` columns."""
-        sought = [*wanted, *(rule.source for rule in map(self._rule, wanted) if rule)]
-        parts = [self._part(source, settings, wanted, sought, keep_blank) for source in sources]
+        parts = [self._part(source, settings, wanted, keep_blank) for source in sources]
         slots: dict[str, str] = {}  # queries use these stand-ins, never a user's own text
         places: dict[str, dict[int, int]] = {}  # by slot: its position in each part that has it
         for number, part in enumerate(parts):
@@ -169,40 +170,35 @@ class Reader:
         table = Table(self.connection, name, slots, headers, origins, self._derive, cells)
         return replace(table, fields=fields, objects=frozenset(objects))
 
-    def _rule(self, column: str) -> Derived | None:
-        return self._derive.get(plain_name(column))
-
     def _part(
         self,
         source: Path | pd.DataFrame,
         settings: FileSettings,
         wanted: Sequence[str],
-        sought: Sequence[str],
         keep_blank: bool,
     ) -> Part:
-        """`sought` are the `wanted` columns, and those that they are derived from."""
+        sought = [*wanted, *(source_of(column, self._derive) for column in wanted)]
         source = GIVEN.get(source, source) if isinstance(source, Path) else source
-        label = "the DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-        folders = by_plain_name({k: (k, v) for k, v in _folders_of(source).items()})
+        label, folders = "the DataFrame", {}
         try:
             if isinstance(source, pd.DataFrame):
                 part = self._load_frame(with_index(source), label)
             else:
+                label = self.labels.get(source, str(source))
+                folders = {plain_name(k): (k, v) for k, v in folder_values(source).items()}
                 # Neither a folder's name nor an object's field shows in a header.
                 inside = [c for c in wanted if plain_name(c) not in folders]
                 inside = [c for c in inside if "." not in source_of(c, self._derive)]
-                part = self._load_file(source, settings, inside, sought, keep_blank)
+                part = self._load_file(source, label, settings, inside, sought, keep_blank)
         except duckdb.Error as error:
             _name_cause(error)
             cause = re.sub(r' in file ".*?"', "", str(error).splitlines()[0])  # our own copy
             raise InputError(f"{label} cannot be read: {cause}") from None
         present = {plain_name(column.name) for column in part.columns}
-        for key, column in {
-            plain_name(c): c for c in sought if plain_name(c) not in present
-        }.items():
-            if key in folders:
+        for key, column in {plain_name(column): column for column in sought}.items():
+            if key in folders and key not in present:
                 part.add_text(folders[key][0], "?", folders[key][1])
-            else:
+            elif key not in present:
                 part.add_field(column)
         check_columns(label, [column.name for column in part.columns], wanted, self._derive)
         return part
@@ -217,30 +213,24 @@ class Reader:
                 frame.isetitem(position, with_flat_arrays(cells, label))
         self.connection.from_df(frame).create(name := next(self._names))
         part = typed_part(self.connection, name, label)
-        given = {
-            own.value: (own, cells)
-            for own, (_, cells) in zip(part.columns, rows.items(), strict=False)
-        }
-
-        def held(value: str) -> Cells | None:
-            """Python's objects keep their own types, where DuckDB would give them all one."""
-            column, cells = given.get(value, (None, None))
-            if column is None or cells is None or column.kind.startswith(("STRUCT", "MAP")):
-                return None
+        for at, (column, (_, cells)) in enumerate(zip(part.columns, rows.items(), strict=False)):
+            # Python's objects keep their own types, where DuckDB would give them all one.
             mixed = cells.dtype == object and pd.api.types.infer_dtype(cells) != "string"
-            return cells_of(cells, column.name, part.origin) if mixed else None
-
-        return replace(part, held=held)
+            if mixed and not column.kind.startswith(("STRUCT", "MAP")):
+                held = partial(cells_of, cells, column.name, part.origin)
+                part.columns[at] = replace(column, held=held)
+        return part
 
     def _load_file(
         self,
         source: Path,
+        label: str,
         settings: FileSettings,
         needed: Sequence[str],
         sought: Sequence[str],
         keep_blank: bool,
     ) -> Part:
-        sql, name, label = self.connection, next(self._names), str(source)
+        sql, name = self.connection, next(self._names)
         file, suffix = self._regular(source), source.suffix.lower()
         unpacked, text = self.scratch / f"{name}.unpacked", self.scratch / f"{name}.txt"
         if suffix in PACKED and not _is_parquet(file):  # Parquet is compressed within
@@ -293,10 +283,6 @@ def _of_one_type(columns: Mapping[int, Column], parts: Sequence[Part]) -> dict[i
     alike = len(set(map(family, columns.values()))) == 1
     cast = "" if alike else "::VARCHAR" + "[]" * (True in shapes)
     return {number: f"({column.value}){cast}" for number, column in columns.items()}
-
-
-def _folders_of(source: Path | pd.DataFrame) -> dict[str, str]:
-    return folder_values(source) if isinstance(source, Path) else {}
 
 
 def _is_parquet(path: Path) -> bool:

@@ -174,12 +174,11 @@ class Table:
         return self._fetch(slot) if slot else self._derived(column)
 
     def to_arrow(self) -> pa.Table:
-        """Every column, as the file has it."""
-        rows = pa.concat_tables(self.batches()).combine_chunks()
-        return rows if self.picked is None else rows.take(self.picked)
+        """Every column of all the rows, as the file has it."""
+        return pa.concat_tables(self.batches()).combine_chunks()
 
     def batches(self) -> Iterator[pa.Table]:
-        """Like `to_arrow`, a part at a time, and for all rows. Ask for nothing else meanwhile."""
+        """Like `to_arrow`, a part at a time. Ask for nothing else meanwhile."""
         query = f"SELECT {', '.join(self.headers)} FROM {self.name}"
         for batch in stream(self.connection, query, max(chunks.CHUNK // len(self.headers), 1)):
             yield pa.table(batch.columns, list(self.headers.values()))

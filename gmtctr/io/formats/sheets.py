@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +46,13 @@ def load_sheet(
     kept = {n: row for n, row in numbered if keep_blank or any(str(cell).strip() for cell in row)}
     blank = len(numbered) - len(kept)
     origin = Origin(label, len(kept), blank=blank, titles=layout.titles, lines=list(kept))
-    cells = {
-        f"v{at}": cells_of([_cell(row[at]) for row in kept.values()], header, origin)
-        for at, header in enumerate(layout.names)
-    }
-    sql.from_arrow(pa.table({key: own.viewed(as_text) for key, own in cells.items()})).create(name)
-    columns = [Column(header, key) for header, key in zip(layout.names, cells, strict=True)]
-    return Part(sql, name, origin, columns, cells.get)
+    columns, texts = [], {}
+    for at, header in enumerate(layout.names):
+        held = cache(partial(cells_of, [_cell(row[at]) for row in kept.values()], header, origin))
+        columns.append(Column(header, f"v{at}", held=held))
+        texts[f"v{at}"] = held().viewed(as_text)
+    sql.from_arrow(pa.table(texts)).create(name)
+    return Part(sql, name, origin, columns)
 
 
 def _cell(value: Any) -> Any:
