@@ -204,7 +204,7 @@ def _score_later(run: Path, end: int) -> str | None:
             dataset = scorer.dataset
             rows = where_true(dataset.log.as_of >= end)
             scores = score_rows(*scorer.model_on(scorer.trained), dataset.log, rows)
-        with staged(run / LATER_SCORES) as draft:
+        with staged(run / LATER_SCORES, scorer.run.access) as draft:
             table = pd.DataFrame({"#row": rows - len(dataset.log), "score": scores[:, 0]})
             table.to_parquet(draft, index=False)
     except Exception as error:  # As in a sweep, one job's failure costs the others nothing.

@@ -40,6 +40,7 @@ from gmtctr.training.validation import metric_of
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
+_REWRITTEN = "gmtctr tune rewrites this file."
 Trial = dict[str, Any]  # values, error, and valid_NAME for each figure
 
 
@@ -82,9 +83,11 @@ class _Study:
 
     def resume(self) -> None:
         remedy = "and is never overwritten. Choose another out=."
+        if self.config.exists() and not (
+            self.record.exists() and _REWRITTEN.encode() in self.config.read_bytes()
+        ):
+            raise InputError(f"{self.config} already exists {remedy}")
         if not self.record.exists():
-            if self.config.exists():
-                raise InputError(f"{self.config} already exists {remedy}")
             return
         try:
             stored = read_json(self.record)
@@ -129,9 +132,7 @@ class _Study:
     def conclude(self, budget: int) -> list[dict[str, Any]]:
         """Write the config of the best among the first `budget` trials, and list them."""
         best = max(range(budget), key=lambda number: self._merit(self.trials[number]))
-        header = (
-            f"# The best of {budget} trials on validation rows. gmtctr tune rewrites this file.\n"
-        )
+        header = f"# The best of {budget} trials on validation rows. {_REWRITTEN}\n"
         config = _as_model_config(self.search.job_with(self.trials[best]["values"]))
         with staged(self.config) as draft:
             text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)

@@ -17,7 +17,7 @@ MARKDOWN_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
 _OPENING = 40  # All pages, and all Markdown files, start with the same bytes, at least this many.
 
 
-def write_report(folder: Path, texts: Mapping[str, str]) -> None:
+def write_report(folder: Path, texts: Mapping[str, str], access: int) -> None:
     """Writes files by name. They replace an earlier report, but never any other file."""
     if folder.is_file():
         raise InputError(f"out={folder} is a file. Name a folder.")
@@ -30,7 +30,7 @@ def write_report(folder: Path, texts: Mapping[str, str]) -> None:
             )
     with ExitStack() as stack:
         for path, content in contents.items():
-            stack.enter_context(staged(path)).write_bytes(content)
+            stack.enter_context(staged(path, access)).write_bytes(content)
 
 
 def _is_earlier_report(path: Path, new: bytes) -> bool:

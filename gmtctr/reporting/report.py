@@ -38,7 +38,9 @@ def build_report(
     sections = list(map(page_section, comparisons))
     page = render("report.html", parts=sections, failures=failures, delay_command=command)
     markdown = _markdown(comparisons, failures)
-    write_report(out, {"report.html": page, "report.md": markdown, "report.csv": as_csv(lines)})
+    texts = {"report.html": page, "report.md": markdown, "report.csv": as_csv(lines)}
+    runs = (run for comparison in comparisons for run in comparison.standings[0].contest.runs)
+    write_report(out, texts, min(run.access for run in runs))
     words = [sentence for c in comparisons for one in c.standings for sentence in one.findings]
     words += dict.fromkeys(note for c in comparisons for note in limits(c.standings[0].contest))
     if any(comparison.lacks_delays for comparison in comparisons):

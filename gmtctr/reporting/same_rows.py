@@ -14,6 +14,7 @@ from gmtctr.inference.assessment import comparable
 from gmtctr.inference.evaluation import with_input
 from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer, Source
+from gmtctr.io.reader import files_of
 from gmtctr.live.store.event_store import Address
 from gmtctr.reporting.figures import FIGURES, OF_PAGES, check_metric, shown
 from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, write_report
@@ -23,7 +24,8 @@ from gmtctr.reporting.report import Report
 from gmtctr.reporting.verdicts import verdict
 from gmtctr.runs.calibration import ENOUGH
 from gmtctr.runs.fitted import score_rows
-from gmtctr.storage import check_writable
+from gmtctr.runs.manifest import MANIFEST
+from gmtctr.storage import access_of, check_writable
 
 
 def paired_table(
@@ -97,7 +99,8 @@ def report_on_input(
         "same_rows.html", lines=lines, figures=shown(lines[0]), verdict=finding, notes=notes
     )
     markdown = f"{MARKDOWN_OPENING}\n\n## Runs on the same rows\n\n{as_markdown(table, notes)}\n"
-    write_report(out, {"report.html": page, "report.md": markdown, "report.csv": as_csv(table)})
+    texts = {"report.html": page, "report.md": markdown, "report.csv": as_csv(table)}
+    write_report(out, texts, access_of(*(run / MANIFEST for run in runs), *files_of(source)))
     columns = ["model", "metric", "difference", "low", "high", "verdict"]
     summary = "\n".join([" ".join(finding), *notes])
     return Report(table, none, none, {}, out / "report.html", summary, none, table[columns])

@@ -155,7 +155,7 @@ class Run:
     def store_evaluation(self, figures: dict[str, Any]) -> None:
         """Keep the figures of the test rows under another visibility or delay."""
         name = f"{figures['visibility']}_{parse_duration(figures['delay'])}us.json"
-        with staged(self.folder / _EVALUATIONS / name) as draft:
+        with staged(self.folder / _EVALUATIONS / name, self.access) as draft:
             write_json(draft, {"format_version": FORMAT_VERSION, **figures})
 
     def evaluations(self) -> list[dict[str, Any]]:

@@ -143,6 +143,13 @@ def test_a_trial_that_diverges_is_counted_and_never_chosen(folder):
     assert trials["best"].tolist() == [True] + [False] * 8
 
 
+def test_a_config_of_the_users_in_place_of_the_best_is_not_rewritten(folder, jobs):
+    gmtctr.tune(*LOG, "model=fm", trials=1, out="tuned")
+    (folder / "tuned" / "fm.yaml").write_text("mine")
+    with pytest.raises(gmtctr.InputError, match="never overwritten"):
+        gmtctr.tune(*LOG, "model=fm", trials=2, out="tuned")
+
+
 def test_nothing_is_overwritten_or_mixed(folder, jobs):
     gmtctr.tune(*LOG, "model=fm", trials=2, out="tuned")
     (folder / "tuned" / "lr.yaml").write_text("mine")

@@ -52,7 +52,8 @@ def test_the_run_the_cache_and_the_outputs_are_as_open_as_the_log(tmp_path, mode
     gmtctr.predict(run, log, tmp_path / "scores.csv")
     gmtctr.explain(run, out=tmp_path / "explained")
     gmtctr.build_graph(data={"path": log, "time": "time", **COLUMNS}, out=tmp_path / "graph")
-    outputs = [tmp_path / name for name in ("scores.csv", "explained", "graph")]
+    page = gmtctr.report(run, out=tmp_path).page
+    outputs = [page, *(tmp_path / name for name in ("scores.csv", "explained", "graph"))]
     assert modes(run, *outputs, *entries("data", "graphs")) == expected
 
 

@@ -42,7 +42,8 @@ def build_backtest(folds: Folds, baseline: str | None, metric: str | None) -> Ba
     tables = {"backtest.csv": lines, "periods.csv": periods, "decay.csv": decay}
     sheets = {name: as_csv(table) for name, table in tables.items()}
     page = folds.out / "backtest.html"
-    write_report(folds.out, {page.name: _page(folds, ranked, periods, decay)} | sheets)
+    access = min(run.access for run in found[0].runs)
+    write_report(folds.out, {page.name: _page(folds, ranked, periods, decay)} | sheets, access)
     verdict, *warnings = main.findings
     words = [verdict, *_steadiness(main, periods), *warnings]
     words += [sentence for standing in further for sentence in standing.findings]
