@@ -12,6 +12,7 @@ from gmtctr.errors import InputError
 from gmtctr.features.counters import DEFAULT_BLOCKS
 from gmtctr.features.masks import Mask
 from gmtctr.features.node_features import NodeFeature
+from gmtctr.features.page import TOLERANCE
 from gmtctr.nn.embedding import FieldValues
 
 
@@ -29,6 +30,7 @@ class Reads:
     scoring_draws: int = 1
     blocks: tuple[str, ...] = DEFAULT_BLOCKS  # of the counters; `features.blocks` replaces this
     page: bool = False  # the other candidates: a batch then holds whole pages
+    tolerance: float = TOLERANCE  # of ranks within a page; `features.tolerance` replaces this
 
     def __post_init__(self) -> None:
         if self.sequence and self.neighbourhood:

@@ -169,7 +169,9 @@ class Loader:
         own = [] if counters is None else [counters]
         items = [self._values(table, rows, ITEM)] if ITEM in self.dataset.settings.roots else []
         numbers = [values.numbers[at] for values, at in (*items, (table.context, rows))]
-        return np.hstack([*own, relative_to_page(np.hstack(numbers + own), pages)])
+        return np.hstack(
+            [*own, relative_to_page(np.hstack(numbers + own), pages, self.reads.tolerance)]
+        )
 
 
 def _relations(view: GraphView) -> tuple[tuple[int, int, int], ...]:

@@ -8,6 +8,7 @@ from gmtctr.data.added import ADDED
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.runs.folder import Run
+from gmtctr.runs.upgrade import inheritable_config
 from gmtctr.settings import leaves
 
 BUILDING = ("refit", "init_from")
@@ -15,7 +16,8 @@ _LENGTH = ("trainer.max_epochs", "trainer.max_steps", "trainer.patience")
 
 
 def _settings_of(run: Run) -> dict[str, Any]:
-    config = Job.parse(run.config).model_dump(mode="json", exclude={"trainer": MACHINE})
+    job = Job.parse(inheritable_config(run.written_config))
+    config = job.model_dump(mode="json", exclude={"trainer": MACHINE})
     if config["data"]["added"]:  # the run has its own copy
         config["data"]["added"] = str(run.data_folder.absolute() / ADDED)
     return config

@@ -6,23 +6,28 @@ import numpy as np
 
 from gmtctr.compiled import kernel
 
+TOLERANCE = 1e-5  # far above float32's rounding of a counter, and far below what a model can tell
+
 
 def relative_names(names: Sequence[str]) -> list[str]:
     return [*(f"page.{kind}.{name}" for kind in ("rank", "gap") for name in names), "page.size"]
 
 
-def relative_to_page(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def relative_to_page(values: np.ndarray, offsets: np.ndarray, tolerance: float) -> np.ndarray:
     """Each value's rank within its page, from -1 to 1, and its distance from the page's largest.
 
-    The last column is the page's size. Nothing depends on the order of a page's rows.
+    Values within `tolerance` share a rank. The last column is the page's size. Nothing
+    depends on the order of a page's rows.
     """
     out = np.zeros((len(values), 2 * values.shape[1] + 1), np.float32)
-    _compare(np.ascontiguousarray(values, np.float32), offsets, out)
+    _compare(np.ascontiguousarray(values, np.float32), offsets, np.float32(tolerance), out)
     return out
 
 
 @kernel
-def _compare(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+def _compare(
+    values: np.ndarray, offsets: np.ndarray, tolerance: np.float32, out: np.ndarray
+) -> None:
     width = np.uint64(values.shape[1])  # unsigned indices let the inner loop use vector units
     for page in range(len(offsets) - 1):
         start, end = offsets[page], offsets[page + 1]
@@ -31,8 +36,9 @@ def _compare(values: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
             for other in range(start, end):
                 theirs = values[other]
                 for c in range(width):
-                    rank[c] += np.sign(own[c] - theirs[c])
-                    gap[c] = min(gap[c], own[c] - theirs[c])
+                    lead = own[c] - theirs[c]
+                    rank[c] += np.float32(lead > tolerance) - np.float32(lead < -tolerance)
+                    gap[c] = min(gap[c], lead)
             for c in range(width):
                 rank[c] /= end - start
             out[row, -1] = np.log(end - start) / 2

@@ -15,6 +15,7 @@ from gmtctr.models.registry import register
 from gmtctr.settings import Share
 
 _LIST_VALUES = 100  # of a list field, the most frequent values each get a column
+_STEPS = 2**13  # in 1, to which numbers are rounded; a power of two, so that scaling is exact
 
 
 class TreeSettings(ModelSettings):
@@ -27,6 +28,7 @@ class TreeSettings(ModelSettings):
     category_smoothing: NonNegativeFloat = 100
     ids: bool = False  # trees overfit user and item IDs; the counters speak for them
     counters: bool = True
+    rounding: bool = True  # of the numbers, so that no tree splits on their last bits
     # With pages, "lambdarank" trains the trees to order each one.
     objective: Literal["binary", "lambdarank"] = "binary"
 
@@ -63,6 +65,8 @@ class Trees:
             (codes.numpy()[:, :, None] == np.arange(size)).any(axis=1)
             for codes, size in zip(values.lists, self._list_sizes, strict=True)
         ]
-        floats = (part.numpy() for part in (*values.vectors, values.numbers))
+        floats = [part.numpy() for part in (*values.vectors, values.numbers)]
+        if self.settings.rounding:
+            floats = [np.rint(part * _STEPS) / _STEPS for part in floats]
         columns = [values.categories.numpy()[:, self._kept], *lists, *floats]
         return np.hstack(columns, dtype=np.float32)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SerializeAsAny, field_validator
+from pydantic import Field, NonNegativeFloat, SerializeAsAny, field_validator
 
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
@@ -13,6 +13,7 @@ from gmtctr.data.times import Duration, parse_duration
 from gmtctr.errors import InputError
 from gmtctr.features.block import ROW_BLOCKS
 from gmtctr.features.counters import DEFAULT_BLOCKS
+from gmtctr.features.page import TOLERANCE
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.build import need_both_ends
 from gmtctr.graph.store.graph import Graph, GraphView
@@ -28,6 +29,7 @@ class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
     blocks: Names = DEFAULT_BLOCKS  # those that make up the counters
     page: bool = False  # add how each number compares with the page's others
+    tolerance: NonNegativeFloat = TOLERANCE  # numbers that differ by no more share their rank
 
     @field_validator("blocks")
     @classmethod
@@ -56,7 +58,9 @@ class Setup(Settings):
     def reads(self) -> Reads:
         reads, features = self.model.reads(), self.features
         history, page = reads.history or features.history, reads.page or features.page
-        return replace(reads, history=history, blocks=features.blocks, page=page)
+        return replace(
+            reads, history=history, blocks=features.blocks, page=page, tolerance=features.tolerance
+        )
 
     def needs_graph(self, data: DataSettings) -> bool:
         """On a log with neither users nor items, trees read the fields alone."""

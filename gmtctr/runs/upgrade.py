@@ -56,11 +56,11 @@ _LATER_SETTINGS: dict[str, Config] = {
     r"data(\.users|\.items|\.entities\..+|\.relations\..+)?": {"query": None},
     "data.simulate": {"world": "videos", "page_column": False, "products": 200},
     "data.split": {"end": None},
-    "features": {"blocks": ["tally", "window"], "page": False},
+    "features": {"blocks": ["tally", "window"], "page": False, "tolerance": 0.0},
     "graph": {"nearest": {"items": 3, "below": 5, "among": 1024}},
     "graph.similarity": {"co_clicks": 0.0},
     "model:interhat": {"layer_norm": True},
-    "model:lightgbm": {"objective": "binary"},
+    "model:lightgbm": {"objective": "binary", "rounding": False},
     "trainer": {
         "warmup_steps": 0,
         "schedule": "constant",
@@ -71,6 +71,7 @@ _LATER_SETTINGS: dict[str, Config] = {
         **dict.fromkeys(("min_gain", "min_page_gain", "min_epochs", "loader_share"), 0.0),
     },
 }
+_MENDS = (("features", "tolerance"), ("model", "rounding"))  # later settings that mend a fault
 # The defaults that have changed for graph models since the first release: key, then and now.
 _CHANGED_DEFAULTS = (
     ("model.layers", 2, 1),
@@ -90,6 +91,15 @@ def upgraded_config(config: Config) -> Config:
     for _, section, later in _sections(config):
         for name, value in deepcopy(later).items():
             section.setdefault(name, value)
+    return config
+
+
+def inheritable_config(stored: Config) -> Config:
+    """A run's config for a new job to build on. That job does not inherit a fault, since mended."""
+    config = upgraded_config(stored)
+    for section, name in _MENDS:
+        if name not in stored[section]:
+            config[section].pop(name, None)
     return config
 
 

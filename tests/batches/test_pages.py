@@ -4,7 +4,7 @@ import pytest
 
 from gmtctr.batches.pages import Pages
 from gmtctr.data.dataset import NOBODY, Impressions
-from gmtctr.features.page import relative_to_page
+from gmtctr.features.page import TOLERANCE, relative_to_page
 
 
 def table(user, time, page=None):
@@ -30,10 +30,17 @@ def test_batches_hold_every_row_once_and_whole_pages(size):
     assert sum(len(set(page[rows])) for rows in batches) == len(set(page))
 
 
+@pytest.mark.parametrize(("tolerance", "ranks"), [(TOLERANCE, [-1, -1, 2]), (0, [-2, 0, 2])])
+def test_values_that_differ_in_their_last_bit_share_a_rank(tolerance, ranks):
+    values = np.array([[2], [2.0000002], [2.001]], np.float32)
+    found = relative_to_page(values, np.array([0, 3]), tolerance)
+    np.testing.assert_allclose(3 * found[:, 0], ranks)
+
+
 def test_a_value_is_compared_with_those_of_its_own_page():
     values = pd.DataFrame(np.random.default_rng(0).integers(4, size=(9, 11)).astype(np.float32))
     by_page = values.groupby(np.repeat([0, 1, 2], [4, 1, 4]))
     size = by_page.transform("size").to_numpy()[:, None]
     rank, gap = (2 * by_page.rank() - 1) / size - 1, values - by_page.transform("max")
-    found = relative_to_page(values.to_numpy(), np.array([0, 4, 5, 9]))
+    found = relative_to_page(values.to_numpy(), np.array([0, 4, 5, 9]), TOLERANCE)
     np.testing.assert_allclose(found, np.c_[rank, gap, np.log(size) / 2], 0, 1e-6)

@@ -69,3 +69,8 @@ def test_a_resumed_job_takes_the_earlier_value_of_a_setting_that_it_lacked():
     resumed = given.resuming(stored := identity_of(config, "data"))
     assert (given.trainer.warmup_steps, resumed.trainer.warmup_steps) == (50, 0)
     assert resumed.identity("data") == stored  # so that the same command resumes it again
+
+
+def test_a_job_that_builds_on_a_stored_run_keeps_its_choices_but_not_its_mended_faults():
+    job = Job.parse(upgrade.inheritable_config(CONFIGS["lightgbm"]))
+    assert (job.head.calibrate, job.model.rounding, job.features.tolerance) == (False, True, 1e-5)

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import gmtctr
+from gmtctr.inference.predictor import follow
 
 ROWS = {"rows": [{"user": "u1", "item": "i2", "surface": "app", "price": 1, "seen": "app"}]}
 
@@ -25,10 +26,12 @@ def test_a_predictor_refuses_rather_than_read_another_runs_arrays(run, other):
             predictor.rank("u1", ["i2"], {"surface": "app", "price": 1, "seen": "app"})
 
 
-def test_a_run_that_is_renamed_and_replaced_is_still_served(connect, run, other):
-    client = connect()
+def test_a_run_that_is_renamed_and_replaced_is_still_served(connect, run, other, tmp_path):
+    """Its store lies elsewhere, since a server whose store has moved is not healthy."""
+    client = connect(events=str(tmp_path / "events.db"))
     before = client.post("/v1/score", json=ROWS).json()
     run.rename(run.with_name("earlier"))
     shutil.copytree(other, run)
+    follow(client.service.predictor)  # as the server does by itself, sooner or later
     assert client.get("/healthz").status_code == 200
     assert client.post("/v1/score", json=ROWS).json() == before

@@ -10,15 +10,21 @@ candidate and the user's latest impressions:
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
-from gmtctr.compiled import compile_with, kernel
+from gmtctr.compiled import accessor, kernel
 from gmtctr.data.dataset import EntitySet
 from gmtctr.data.schema import ITEM
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare
 from gmtctr.features.taste import Visits
 from gmtctr.graph.store.history import History, is_click, visible_history
+from gmtctr.nn.kernels.simd import FLOAT, emit_total
 from gmtctr.prefetch import prefetch
 
 LENGTH = 100  # the user's latest impressions that are read
@@ -49,7 +55,7 @@ def _fill(
     past[named] = items.rows_at(past[named], visits.time[named[0]])
     own = items.rows_at(subjects.node - first_item, subjects.roots.time)
     for k, stored in enumerate(items.values.vectors):
-        vectors, scale = stored.view(), np.empty(LENGTH, np.float32)
+        vectors, scale = np.ascontiguousarray(stored).view(), np.empty(LENGTH, np.float32)
         vectors.flags.writeable = False  # so that stored and live arrays share one compilation
         column = first + k * len(_COLUMNS)
         _compare(visits.bounds, past, clicked, own, vectors, scale, out, column)
@@ -64,12 +70,34 @@ def _read_past(history: History, visits: Visits, past: np.ndarray, clicked: np.n
             clicked[v, back] = is_click(history, end - 1 - back, horizon)
 
 
-@compile_with(_nrt=False, fastmath={"reassoc", "contract"})
+@intrinsic
+def _sum_of_products(typing: Any, left: Any, right: Any) -> Any:
+    """Adds in one order on every CPU. Left to LLVM, the order and so the last bit would vary."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = [context.make_array(left)(context, builder, own) for own in arguments]
+        start, total = rows[0].nitems.type(0), FLOAT(0)
+        for lanes in (16, 4, 1):
+            kind, end = (
+                ir.VectorType(FLOAT, lanes),
+                builder.and_(rows[0].nitems, start.type(-lanes)),
+            )
+            sums = cgutils.alloca_once_value(builder, kind(None))
+            with cgutils.for_range_slice(builder, start, end, start.type(lanes)) as (at, _):
+                places = (
+                    builder.bitcast(builder.gep(r.data, [at]), kind.as_pointer()) for r in rows
+                )
+                product = builder.fmul(*(builder.load(place, align=4) for place in places))
+                builder.store(builder.fadd(builder.load(sums), product), sums)
+            start, total = end, builder.fadd(total, emit_total(builder, builder.load(sums)))
+        return total
+
+    return (types.float32(left, right), generate) if left.layout == "C" else None
+
+
+@accessor
 def _dot(vectors: np.ndarray, a: int, b: int) -> float:
-    total = np.float32(0)
-    for c in range(np.uint64(vectors.shape[1])):
-        total += vectors[np.uint64(a), c] * vectors[np.uint64(b), c]
-    return total  # type: ignore[return-value]
+    return _sum_of_products(vectors[np.uint64(a)], vectors[np.uint64(b)])
 
 
 @kernel
