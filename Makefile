@@ -11,7 +11,7 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/gmtctr train -m model=gmt,autoint,interhat,ehafm out=outputs/demo_$$(date +%Y-%m-%d_%H-%M-%S)
+	$(BIN)/gmtctr train -m model=gmt,lightgbm,autoint,interhat,ehafm out=outputs/demo_$$(date +%Y-%m-%d_%H-%M-%S)
 
 test: lint pytest
 

@@ -1,5 +1,5 @@
 # EB-NeRD, the Ekstra Bladet News Recommendation Dataset (Kruse et al., 2024), in any of its sizes.
-# The publisher shuffled each page, so there are no positions. history.parquet is not read.
+# The publisher shuffled each page, so there are no positions.
 root: ???
 source: recsys.eb.dk
 path: "[tv][ra]*/behaviors.parquet"  # train/ and validation/, but not test/, which has no labels
@@ -21,3 +21,12 @@ if_present:
       path: articles.parquet
       created: published_time
       features: [category_str, subcategory, topics, article_type, premium, sentiment_label]
+    if_present:
+      train/history.parquet: &history
+        history:
+          path: "[tv][ra]*/history.parquet"
+          query: |
+            SELECT user_id, unnest(article_id_fixed) AS article_id,
+              unnest(impression_time_fixed) AS impression_time
+            FROM log
+  train/history.parquet: *history

@@ -9,7 +9,7 @@ embedding: {dim: 8}
 redraw_share: 0.125
 node_features: [sides, roles, counters, edges, grades, context, paths]
 counters: true
-features: {blocks: [tally, window, trend, votes, affinity, events, content]}
+features: {blocks: [tally, window, trend, votes, affinity, events, content, walks, spectral]}
 link_bias: true
 pre_norm: true
 readout: roots
@@ -21,6 +21,7 @@ trainer:
   embedding_prior: 200
   id_dropout: 0.8
   validations_per_epoch: 2
+  monitor: both
   min_page_gain: 0.001
   rate_decay: 0.5
   patience: 3

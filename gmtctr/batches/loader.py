@@ -37,6 +37,7 @@ class Loader:
     def __init__(self, dataset: Dataset, view: GraphView | None, reads: Reads, seed: int) -> None:
         self.dataset, self.reads, self.view, self._seed = dataset, reads, view, seed
         self._counters, self._neighbourhoods, self._sequences = None, None, None
+        self._fold_loaders: dict[int, Loader] = {}
         if view and reads.history:
             self._counters = RowCounters(dataset, view.graph, reads.blocks)
         names = self._counters.names if self._counters else []
@@ -66,6 +67,22 @@ class Loader:
         """The rows in parts that `scoring` takes: in their order, unless the model reads pages."""
         return Pages.of(table, rows).in_batches(_BATCH) if self.reads.page else in_batches(rows)
 
+    def folds_of(self, rows: np.ndarray) -> np.ndarray:
+        """The fold of each of these rows of the log. Only an untimed log has more than one."""
+        ends = [fold.end for fold in self.view.folds] if self.view else []
+        return np.searchsorted(ends, self.dataset.log.time[rows], side="right")
+
+    def for_rows(self, rows: np.ndarray) -> "Loader":
+        """The loader of the last fold among these rows of the log. Other folds' rows see less."""
+        if not (self.view and self.view.folds):
+            return self
+        if (fold := self.folds_of(rows).max()) == len(self.view.folds):
+            return self
+        if fold not in self._fold_loaders:
+            view = self.view.folds[fold].view
+            self._fold_loaders[fold] = Loader(self.dataset, view, self.reads, self._seed)
+        return self._fold_loaders[fold]
+
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
         """If the model reads pages, the rows of each must be adjacent."""
         batch = self._fill(impressions, rows, np.full(len(rows), draw), None, self.reads.page)
@@ -87,7 +104,8 @@ class Loader:
         source = np.concatenate(draws)
         draw = np.repeat(np.arange(reads.draws), [len(drawn) for drawn in draws])
         rows, draw = rows[source], _FIRST_TRAINING_DRAW + epoch * reads.draws + draw
-        batch = self.with_position(self._fill(log, rows, draw, dropout, self.by_page), rows)
+        batch = self.for_rows(rows)._fill(log, rows, draw, dropout, self.by_page)
+        batch = self.with_position(batch, rows)
         outcomes = None
         if self.view and self.inputs.outcomes:
             outcomes = torch.from_numpy(self.view.graph.history.row_signal[rows, 1:])

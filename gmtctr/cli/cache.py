@@ -58,7 +58,9 @@ def _clear(kinds: list[str]) -> None:
     from gmtctr.storage.keys import cache_root
 
     found = entries()
-    known = sorted({"data", "graphs", "simulated", *LOSSES, _KERNELS, *(e.kind for e in found)})
+    known = sorted(
+        {"data", "graphs", "folds", "simulated", *LOSSES, _KERNELS, *(e.kind for e in found)}
+    )
     if kinds == ["all"]:
         kinds = known
     elif kinds == ["true"]:

@@ -1,5 +1,6 @@
 """From chosen configs and overrides to the checked settings of each job."""
 
+import glob
 import math
 import re
 from collections.abc import Mapping
@@ -29,7 +30,8 @@ from gmtctr.settings import leaves
 from gmtctr.storage import fingerprint
 
 _DATA_PATH = re.compile(
-    r"data\.(path|split\.(valid|test)|(users|items|(entities|relations)\.[^.]+)(\.path)?)"
+    r"data\.(path|split\.(valid|test)"
+    r"|(users|items|triples|history|(entities|relations)\.[^.]+)(\.path)?)"
 )
 _FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
 
@@ -122,13 +124,18 @@ def _compose(
 
 
 def _for_files_present(data: dict[str, Any], root: Any) -> dict[str, Any]:
-    """A data config with the settings under `if_present` for the first file that its root has."""
+    """A data config with the settings under `if_present` for the first file that its root has.
+
+    Those settings may hold an `if_present` of their own.
+    """
     forms = data.pop("if_present", None) or {}
     if not (isinstance(forms, dict) and all(isinstance(form, dict) for form in forms.values())):
         raise InputError("data.if_present must map the names of files to settings.")
     folder = _path(str(root or data.get("root") or "."))
-    found = (form for name, form in forms.items() if (folder / str(name)).exists())
-    return _merged(data, next(found, {}))
+    for name, form in forms.items():
+        if (folder / str(name)).exists() or glob.glob(str(name), root_dir=folder):  # noqa: PTH207
+            return _for_files_present(_merged(data, form), root)
+    return data
 
 
 def _preferred_groups(model: Mapping[str, Any]) -> tuple[str, ...]:

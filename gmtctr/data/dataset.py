@@ -169,6 +169,13 @@ class Relation:
     time: np.ndarray | None = None
     since: np.ndarray | None = None  # of a versioned column: when a version first had the edge
     by_version: np.ndarray | None = None  # and (entries, 2): each version, with each of its targets
+    weight: np.ndarray | None = None  # float32, above 0
+    directed: bool = False  # only within one node type
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether an edge from a to b is also one from b to a."""
+        return self.types[0] == self.types[1] and not self.directed
 
 
 @dataclass(frozen=True)
@@ -229,6 +236,7 @@ class Dataset:
             "codecs": self.codecs.model_dump(mode="json"),
             "types": list(self.entities),
             "relations": [[r.name, r.types, r.column] for r in self.relations],
+            "directed": [r.name for r in self.relations if r.directed],
             "notes": self.notes,
         }
         write_json(folder / DESCRIPTION, description)
@@ -263,7 +271,8 @@ class Dataset:
         relations = []
         for number, (name, types, column) in enumerate(description["relations"]):
             arrays = map_arrays(folder / "relations" / str(number))
-            relations.append(Relation(name, tuple(types), column, **arrays))
+            directed = name in description.get("directed", ())
+            relations.append(Relation(name, tuple(types), column, **arrays, directed=directed))
         data = DataSettings.parse(description["settings"], "data")
         context, outcomes = (
             Encoders.load(folder / "encoders" / n) for n in ("context", "outcomes")

@@ -72,7 +72,11 @@ def _uses(data: DataSettings) -> Iterator[tuple[str, _Use]]:
         content, whole = (*data.text, *data.vectors), table.features is None
         yield table.path, _Use(data, data.key_of(name), table, needed, content, whole)
     for name, edges in data.relations.items():
-        yield edges.path, _Use(data, f"data.relations.{name}", edges, [*edges.between, edges.time])
+        needed = [*edges.between, edges.time, edges.weight]
+        yield edges.path, _Use(data, f"data.relations.{name}", edges, needed)
+    for key, side in (("data.triples", data.triples), ("data.history", data.history)):
+        if side:  # its columns are found by their names
+            yield side.path, _Use(data, key, side, [], whole=True)
 
 
 def with_stored_frames(jobs: Mapping[str, Job]) -> dict[str, Job]:

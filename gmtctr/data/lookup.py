@@ -74,3 +74,10 @@ def _hashes(values: list[str]) -> np.ndarray:
 def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """One number for each pair, which sorts as the pairs do."""
     return first.astype(np.int64) << 32 | second
+
+
+def ranges(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of all these ranges: which range each is in, and the number."""
+    sizes = end - start
+    which = np.repeat(np.arange(len(sizes)), sizes)
+    return which, np.arange(len(which)) + (end - np.cumsum(sizes))[which]

@@ -89,9 +89,12 @@ def check_page_sizes(table: Table, column: str, page: np.ndarray, rows_each: int
         table.refuse(taken(large, page), column, problem)
 
 
-def read_weights(table: Table, column: str, codec: NumberCodec) -> np.ndarray:
+def read_weights(
+    table: Table, column: str, codec: NumberCodec, of_edges: bool = False
+) -> np.ndarray:
     weights = codec.decode(table, column)
     if (bad := ~(weights >= 0) | (weights > np.finfo(np.float32).max)).any():
-        remedy = "Mend those rows, or leave them out with data.drop."
-        table.refuse(bad, column, f"but data.weight must be a number from 0 up. {remedy}")
+        name, drop = ("an edge's weight", "a query") if of_edges else ("data.weight", "data.drop")
+        remedy = f"Mend those rows, or leave them out with {drop}."
+        table.refuse(bad, column, f"but {name} must be a number from 0 up. {remedy}")
     return in_chunks(lambda part: part.astype(np.float32), weights)

@@ -23,6 +23,14 @@ from gmtctr.settings import Rate, Settings
 from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
+ENTITY = "entity"  # the node type of a name in data.triples that is no user or item
+TRIPLES = "triples."  # starts the name of each relation that data.triples gives
+HISTORY = "history.clicks"  # the name of the relation that data.history gives
+TRIPLE_COLUMNS = {  # the names by which they are found
+    "head": ("head", "head_id", "h", "subject", "source", "from"),
+    "relation": ("relation", "relation_id", "r", "rel", "predicate", "type", "kind"),
+    "tail": ("tail", "tail_id", "t", "object", "target", "to"),
+}
 KIND_KEYS = ("categorical", "numeric", "lists", "hash", "vectors", "text")  # how columns are read
 
 
@@ -42,6 +50,26 @@ class EntityTable(FileSettings):
 class RelationTable(FileSettings):
     between: tuple[str, str]  # the columns that hold its two ends
     types: tuple[str, str] | None = None  # their node types, where the names do not tell
+    time: str | None = None
+    directed: bool = False  # within one node type, whether a to b differs from b to a
+    weight: str | None = None  # the column of each edge's strength
+
+
+class TripleTable(FileSettings):
+    """A knowledge graph. A name that is the ID of one of the roles `among` is that node."""
+
+    head: str | None = None  # these four columns are found by their names when not given
+    relation: str | None = None
+    tail: str | None = None
+    time: str | None = None
+    among: Annotated[tuple[Literal["user", "item"], ...], Field(min_length=1)] = ("item",)
+
+
+class HistoryTable(FileSettings):
+    """Clicks from before the log, or from elsewhere. They are read, but never trained on."""
+
+    user: str | None = None  # these three columns are found by their names when not given
+    item: str | None = None
     time: str | None = None
 
 
@@ -112,6 +140,8 @@ class DataSettings(FileSettings):
     items: EntityTable | None = None
     entities: dict[str, EntityTable] = {}  # further node types
     relations: dict[str, RelationTable] = {}
+    triples: TripleTable | None = None
+    history: HistoryTable | None = None
 
     categorical: Names = ()  # these three overrule the guess at a column's kind
     numeric: Names = ()
@@ -157,6 +187,15 @@ class DataSettings(FileSettings):
                 raise ValueError(f"give the {name} table as data.{name}s.")
             if not entity.key:
                 raise ValueError(f"add data.entities.{name}.key, the column of its IDs.")
+        return self
+
+    @model_validator(mode="after")
+    def _sound_graph(self) -> Self:
+        for key, table in (("triples", self.triples), ("history", self.history)):
+            if table and len(self.roots) < 2:
+                raise ValueError(f"data.{key} needs data.user and data.item.")
+            if table and table.time and not self.timed:
+                raise ValueError(f"data.{key}.time needs data.time, and a split by time.")
         return self
 
     @model_validator(mode="after")
@@ -307,6 +346,12 @@ class DataSettings(FileSettings):
     @property
     def log_paths(self) -> list[str]:
         return [path for path in (self.path, self.split.valid, self.split.test) if path]
+
+    @property
+    def side_paths(self) -> list[str]:
+        """The paths of the entity tables, the relation tables, the triples and the history."""
+        tables = (*self.tables.values(), *self.relations.values(), self.triples, self.history)
+        return [table.path for table in tables if table]
 
     @property
     def timed(self) -> bool:

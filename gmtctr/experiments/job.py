@@ -10,6 +10,7 @@ import torch
 
 from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
+from gmtctr.data.schema import TRIPLES
 from gmtctr.errors import InputError
 from gmtctr.experiments.limits import check_machine, less_memory
 from gmtctr.experiments.prepare import prepare
@@ -18,8 +19,8 @@ from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
 from gmtctr.experiments.settings import Job, identity_of
 from gmtctr.experiments.spans import span_of
 from gmtctr.experiments.stages import fit_model
-from gmtctr.graph.store.build import cached_graph
-from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.build import cached_graph, with_folds
+from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.memory import naming_lack_of_memory
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
@@ -42,8 +43,9 @@ def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
     dataset = Dataset.load(data_folder)
     visibility = job.visibility_in(dataset)  # a mistake in it need not wait for the graph
     folder = cached_graph(data_folder, dataset, job.graph) if job.needs_graph(job.data) else None
-    graph = Graph.load(folder) if folder else None
-    return job.loader(dataset, graph, visibility), data_folder, folder
+    view = GraphView(Graph.load(folder), job.graph, visibility) if folder else None
+    view = view and with_folds(view, data_folder, dataset)
+    return Loader(dataset, view, job.reads(), job.seed), data_folder, folder
 
 
 def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
@@ -126,6 +128,8 @@ def _train(
     if group.leads:
         workspace.keep_within(access)
     _introduce(job, dataset, device)
+    if unused := _unused_tables(loader):
+        log.warning(f"  Unused, since {job.model.name} does not read it: {', '.join(unused)}.")
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
     model = fit.model
@@ -147,6 +151,20 @@ def _train(
         return metrics
 
     return group.by_leader(write)
+
+
+def _unused_tables(loader: Loader) -> list[str]:
+    """The settings whose edges reach none of the model's inputs."""
+    reads, data = loader.reads, loader.dataset.settings
+    walks = reads.neighbourhood or (reads.history and {"walks", "spectral"} & {*reads.blocks})
+    read = loader.view.graph.relations if loader.view and walks else ()
+    unused = [f"data.relations.{name}" for name in data.relations if name not in read]
+    if data.triples and not any(name.startswith(TRIPLES) for name in read):
+        unused.append("data.triples")
+    tastes = reads.history and {"affinity", "content"} & {*reads.blocks}
+    return unused + ["data.history"] * bool(
+        data.history and not (walks or tastes or reads.sequence)
+    )
 
 
 def _introduce(job: Job, dataset: Dataset, device: torch.device) -> None:

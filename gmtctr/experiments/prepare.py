@@ -49,9 +49,7 @@ def with_root(data: DataSettings) -> DataSettings:
 
 def source_files(data: DataSettings) -> list[list[Path]]:
     """Those of each path that the settings name."""
-    sides = [*data.tables.values(), *data.relations.values()]
-    paths = [*data.log_paths, *(table.path for table in sides)]
-    return [find_files(path, data.root) for path in paths]
+    return [find_files(path, data.root) for path in (*data.log_paths, *data.side_paths)]
 
 
 def _cache_key(data: DataSettings) -> str:

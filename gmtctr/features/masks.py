@@ -9,6 +9,7 @@ from gmtctr.compiled import accessor, kernel
 from gmtctr.data.dataset import Dataset
 from gmtctr.features.co_clicks import CoClicks
 from gmtctr.features.content_cosines import ContentCosines
+from gmtctr.features.placing import unit, vectors_of
 from gmtctr.graph.recipe import SimilaritySettings
 from gmtctr.graph.sampling.neighbourhood import Subgraphs
 from gmtctr.graph.store.edges import Nodes
@@ -40,6 +41,7 @@ class MaskBuilder:
         self._graph, self._kinds = graph, np.array([MASKS.index(mask) for mask in masks], np.int64)
         self._nearest = similarity.k if similarity.form == "knn" else 0
         self._co_weight = similarity.co_clicks if "similarity" in masks else 0
+        self._vector_weight = similarity.vectors if "similarity" in masks and graph.spectra else 0
         self._co_clicks = CoClicks(graph) if self._co_weight else None
         self._line = np.zeros(
             max(graph.traits.axis.max(initial=0) + 1, graph.traits.axes), np.int32
@@ -59,6 +61,11 @@ class MaskBuilder:
         added = np.zeros((0, n, n), np.float32)
         if self._co_clicks:
             added = self._co_clicks(found, horizon) * np.float32(self._co_weight)
+        if self._vector_weight:
+            own = unit(vectors_of(self._graph, found.node, horizon)[:, :, -1])
+            cosines = self._vector_weight * np.maximum(own @ own.transpose(0, 2, 1), 0)
+            cosines[:, range(n), range(n)] = 0
+            added = cosines + added if len(added) else cosines
         if self._content:
             added = self._content(states, added if len(added) else None)
         kinds, nearest = self._kinds, self._nearest

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from gmtctr.data.dataset import Dataset, Relation
-from gmtctr.data.schema import ITEM
+from gmtctr.data.schema import HISTORY, ITEM
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.settings import Names
 from gmtctr.settings import Settings
@@ -20,6 +20,7 @@ class SimilaritySettings(Settings):
     k: PositiveInt = 5
     groups: Names | None = None  # the entity columns to compare; all of them when not given
     co_clicks: NonNegativeFloat = 0  # the weight of the cosine of nodes' clicks
+    vectors: NonNegativeFloat = 0  # and that of the cosine of their node vectors
 
 
 class NearestSettings(Settings):
@@ -35,6 +36,9 @@ class GraphSettings(Settings):
     non_clicks: bool = True  # whether an impression with no click is an edge too
     similarity: SimilaritySettings = SimilaritySettings()
     nearest: NearestSettings = NearestSettings()
+    # Only for a log with no times: a training row sees all the other folds.
+    folds: Annotated[int, Field(ge=1, le=20)] = 5
+    rank: Annotated[int, Field(ge=0, le=256)] = 32  # the width of node vectors, or 0
 
     sampler: Literal["greedy", "nodewise", "metapath", "hgsampling"] = "greedy"
     neighbours: NonNegativeInt = 19  # drawn for each root, shared out among the node types
@@ -42,13 +46,14 @@ class GraphSettings(Settings):
     max_hops: PositiveInt | None = None
     max_edges_read: PositiveInt | None = 32  # the most recent, per node and relation
     recency: NonNegativeFloat = 0  # greedy: a node's k-th latest edge weighs 1 / k^recency
+    bridges: Annotated[int, Field(ge=0, le=50)] = 0  # paths from the item to the user, drawn first
     metapaths: tuple[Names, ...] = ()  # node types to walk along, each starting at a root's
 
 
 def chosen_relations(dataset: Dataset, settings: GraphSettings) -> list[Relation]:
     """The relations that the recipe names; or every table, and the columns that group best.
 
-    Events are always among them.
+    Events and the history are always among them.
     """
     by_name = {relation.name: relation for relation in dataset.relations}
     if settings.relations is not None:
@@ -57,7 +62,7 @@ def chosen_relations(dataset: Dataset, settings: GraphSettings) -> list[Relation
             if name not in by_name:
                 raise InputError(f"graph.relations: no '{name}'. {suggest(name, by_name)}")
         events = (relation.name for relation in dataset.event_relations)
-        return [by_name[name] for name in dict.fromkeys([*named, *events])]
+        return [by_name[n] for n in dict.fromkeys([*named, *events, *by_name.keys() & {HISTORY}])]
 
     declared = {*dataset.settings.roots, *dataset.settings.tables}
     declared |= {name for r in dataset.relations if not r.column for name in r.types}

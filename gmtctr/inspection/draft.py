@@ -25,7 +25,7 @@ _ORDER = (
     ),
     *("positive", "label", "threshold", "label_time", "window", "targets"),
     *("context", "outcomes", "keep"),
-    *("users", "items", "entities", "relations"),
+    *("users", "items", "entities", "relations", "triples", "history"),
 )
 _WIDTH = 100
 

@@ -67,7 +67,7 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
 
 
 def _move_paths(values: dict[str, Any], move: Callable[[str], str]) -> None:
-    places = [(values, "path"), (values, "users"), (values, "items")]
+    places = [(values, key) for key in ("path", "users", "items", "triples", "history")]
     places += [(values.get("split") or {}, part) for part in ("valid", "test")]
     for section in (values.get("entities") or {}, values.get("relations") or {}):
         places += [(section, name) for name in section]
@@ -80,7 +80,7 @@ def _move_paths(values: dict[str, Any], move: Callable[[str], str]) -> None:
 
 def _side_files(patterns: Sequence[str], root: Path, data: DataSettings) -> list[str]:
     """Each match is one table, unless it has a place already."""
-    paths = [*data.log_paths, *(t.path for t in (*data.tables.values(), *data.relations.values()))]
+    paths = [*data.log_paths, *data.side_paths]
     placed = {file.resolve() for path in paths for file in find_files(path)}
     found = []
     for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):

@@ -6,8 +6,9 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from gmtctr.data.building.side_tables import find_column
 from gmtctr.data.lookup import positions_in
-from gmtctr.data.schema import USER, EntityTable
+from gmtctr.data.schema import TRIPLE_COLUMNS, USER, EntityTable
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.content import without_vectors
@@ -17,6 +18,8 @@ from gmtctr.io.names import plain_name, tells_expiry, words
 from gmtctr.io.reader import Reader
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
+
+_HISTORY = "history histories past earlier previous prior"
 
 
 def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[str]) -> None:
@@ -51,9 +54,16 @@ def _best_cover(table: Table, log: Table, logged: str) -> str:
     )
 
 
+def _holds_triples(table: Table) -> bool:
+    return all(find_column(table, names) for names in TRIPLE_COLUMNS.values())
+
+
 def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
     data, stem = draft.settings(), Path(path).name.split(".")[0]
     table = table.take(table.first_of_duplicates())
+    if _holds_triples(table) and len(data.roots) == 2 and not data.triples:
+        draft.guess("triples", path, "Guessed from its columns: a knowledge graph.")
+        return
     keys = {}  # column: the root whose IDs it holds
     for role, logged in data.roots.items():
         about = roles.mentions(stem.rstrip("s"), roles.ROOTS[role])
@@ -66,9 +76,12 @@ def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
     if not ids:
         raise InputError("It has no column of IDs.")
     if len(keys) == 2 and (len(rest) == 2 or set(single).isdisjoint(keys)):
+        if roles.mentions(stem, _HISTORY) and not data.history:
+            draft.guess("history", path, "Guessed from its name: clicks from before the log.")
+            return
         raise InputError(
             "It pairs users with items, so it may give the label away. If its times are exact, "
-            "or it predates the log, add it under relations."
+            "or it predates the log, add it as history if they are clicks, or else under relations."
         )
     dated = any(len(ids) == 1 or roles.mentions(column, roles.VALIDITY) for column in times)
     key = next(iter(single), ids[0])

@@ -2,19 +2,13 @@
 
 import numpy as np
 
+from gmtctr.data.lookup import ranges
 from gmtctr.io.chunks import Arrays
 from gmtctr.live.room import with_room
 
 
 class NoRoomError(Exception):
     """The spare room is used up. What was being changed must be built again, with more."""
-
-
-def ranges(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of all these ranges: which range each is in, and the number."""
-    sizes = end - start
-    which = np.repeat(np.arange(len(sizes)), sizes)
-    return which, np.arange(len(which)) + (end - np.cumsum(sizes))[which]
 
 
 def picked(entries: Arrays, rows: np.ndarray) -> Arrays:

@@ -161,11 +161,10 @@ class Snapshot:
     def _rebuilt(self, dataset: Dataset, folder: Path | None = None) -> Self:
         if not self.graph:
             return replace(self, dataset=dataset)
-        # The relations stay those that were chosen in training.
-        recipe = self.recipe.model_copy(update={"relations": self.graph.relations})
-        return replace(
-            self, dataset=dataset, graph=build_graph(dataset, recipe, folder).read_only()
-        )
+        # The relations and the node vectors stay those of training.
+        recipe = self.recipe.model_copy(update={"relations": self.graph.relations, "rank": 0})
+        graph = replace(build_graph(dataset, recipe, folder), spectra=self.graph.spectra)
+        return replace(self, dataset=dataset, graph=graph.read_only())
 
 
 def _following_copies(merged: np.ndarray, source: np.ndarray) -> np.ndarray:

@@ -164,7 +164,7 @@ def _models(runs: Sequence[Run]) -> list[Contender]:
     for run in runs:
         flat = {key: value for key, value in leaves(run.config) if key not in _INCIDENTAL}
         flat["data"] = run.data_key
-        key = (flat["variant"] or flat["model.name"], fingerprint(flat))
+        key = (flat["variant"] or flat["model.name"], fingerprint(sorted(flat.items())))
         settings[key] = flat
         members[key].setdefault(run.config["seed"], run)  # A repeated seed counts once.
     contenders = []

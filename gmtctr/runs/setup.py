@@ -27,7 +27,7 @@ from gmtctr.settings import Settings
 
 class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
-    blocks: Names = DEFAULT_BLOCKS  # those that make up the counters
+    blocks: Names = (*DEFAULT_BLOCKS, "walks", "spectral")  # those that make up the counters
     page: bool = False  # add how each number compares with the page's others
     tolerance: NonNegativeFloat = TOLERANCE  # numbers that differ by no more share their rank
 

@@ -49,16 +49,23 @@ _LATER_SETTINGS: dict[str, Config] = {
     },
     "data": {
         **dict.fromkeys(("added", "page", "position", "weight", "label_time", "window", "event")),
+        **dict.fromkeys(("triples", "history")),
         **{name: [] for name in ("impression", "positive", "targets", "vectors", "text")},
         "text_model": None,
         "vector_width": 64,
     },
     r"data(\.users|\.items|\.entities\..+|\.relations\..+)?": {"query": None},
+    r"data\.relations\..+": {"directed": False, "weight": None},
     "data.simulate": {"world": "videos", "page_column": False, "products": 200},
     "data.split": {"end": None},
     "features": {"blocks": ["tally", "window"], "page": False, "tolerance": 0.0},
-    "graph": {"nearest": {"items": 3, "below": 5, "among": 1024}},
-    "graph.similarity": {"co_clicks": 0.0},
+    "graph": {
+        "nearest": {"items": 3, "below": 5, "among": 1024},
+        "folds": 1,
+        "rank": 0,
+        "bridges": 0,
+    },
+    "graph.similarity": {"co_clicks": 0.0, "vectors": 0.0},
     "model:interhat": {"layer_norm": True},
     "model:lightgbm": {"objective": "binary", "rounding": False},
     "trainer": {
@@ -82,6 +89,7 @@ _CHANGED_DEFAULTS = (
     ("trainer.patience", 4, 3),  # this and the next are gmt_paper's
     ("trainer.validations_per_epoch", 4, 2),
 )
+_LATER_BLOCKS = ("walks", "spectral", "standing")
 _GRAPH_MODELS = ("gmt", "gat", "graphsage", "hgt", "rgcn")
 
 
@@ -136,6 +144,12 @@ def resumed_config(given: Config, stored: Identity) -> Config:
             keys = dict(leaves({name: later[name]}, prefix))
             if keys and stored.keys().isdisjoint(keys):
                 del section[name]
+    if "rank" not in config["graph"]:  # then the default blocks and monitor had not changed yet
+        for group, name in (("features", "blocks"), ("model", "node_features")):
+            if name in config[group]:
+                config[group][name] = [b for b in config[group][name] if b not in _LATER_BLOCKS]
+        if config["trainer"]["monitor"] == "both":
+            config["trainer"]["monitor"] = "auc"
     if "head" not in config and config["model"]["architecture"] in _GRAPH_MODELS:
         for key, then, now in _CHANGED_DEFAULTS:
             group, name = key.split(".")

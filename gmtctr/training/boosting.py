@@ -64,9 +64,11 @@ def fit_trees(
 
 
 def _part(trees: Trees, loader: Loader, rows: np.ndarray) -> _Part:
-    log = loader.dataset.log
-    batches = Pages.of(log, rows).in_batches(_BATCH) if loader.by_page else in_batches(rows)
-    rows, matrix = np.concatenate(batches), [trees.matrix(loader.scoring(log, b)) for b in batches]
+    log, folds, batches = loader.dataset.log, loader.folds_of(rows), []
+    for own in (rows[folds == fold] for fold in np.unique(folds)):
+        batches += Pages.of(log, own).in_batches(_BATCH) if loader.by_page else in_batches(own)
+    rows = np.concatenate(batches)
+    matrix = [trees.matrix(loader.for_rows(b).scoring(log, b)) for b in batches]
     if log.position is not None:
         matrix = [np.c_[own, log.position[b]] for own, b in zip(matrix, batches, strict=True)]
     return _Part(rows, np.vstack(matrix))

@@ -36,7 +36,8 @@ class TrainerSettings(Settings):
     flex_attention: bool = False  # on CUDA, train masked attention through FlexAttention
 
     validations_per_epoch: PositiveInt = 4
-    monitor: Literal["auc", "logloss"] = "auc"  # where there are pages, "auc" is the page AUC
+    # Where there are pages, "auc" is the page AUC, and "both" its mean with the pooled AUC.
+    monitor: Literal["auc", "both", "logloss"] = "auc"
     patience: PositiveInt = 4  # validations with no gain before training stops
     rate_decay: Share = 1.0  # multiplies the learning rate at each of them
     min_gain: NonNegativeFloat = 0.0  # a smaller gain counts as none
@@ -58,8 +59,8 @@ class TrainerSettings(Settings):
 
     def least_gain(self, has_pages: bool) -> float:
         """The least rise of the monitored figure that counts as an improvement."""
-        monitors_pages = has_pages and self.monitor == "auc"
-        return max(self.min_gain, self.min_page_gain) if monitors_pages else self.min_gain
+        page_share = has_pages * {"auc": 1.0, "both": 0.5, "logloss": 0.0}[self.monitor]
+        return max(self.min_gain, page_share * self.min_page_gain)
 
     def penalty(self, rows: int) -> float:
         """λ for a log with so many training rows. More rows outweigh the prior."""

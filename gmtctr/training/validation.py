@@ -24,6 +24,7 @@ def figures_of(log: Log, rows: np.ndarray, target: int, score: np.ndarray) -> Fi
 
 def metric_of(figures: Figures, monitor: str) -> float:
     """The monitored figure, so that higher is better. Log loss stands in for a missing AUC."""
-    areas = [figures.get("page_auc"), figures["auc"]] if monitor == "auc" else []
-    loss = figures["logloss"]
-    return next((area for area in areas if area is not None), -math.inf if loss is None else -loss)
+    areas = [area for area in (figures.get("page_auc"), figures["auc"]) if area is not None]
+    if areas and monitor != "logloss":
+        return sum(areas) / len(areas) if monitor == "both" else areas[0]
+    return -math.inf if figures["logloss"] is None else -figures["logloss"]

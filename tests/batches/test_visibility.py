@@ -12,8 +12,11 @@ import pandas as pd
 import pytest
 
 from gmtctr.batches.batch import Reads
+from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TRAIN
 from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.graph.store.build import with_folds
+from gmtctr.graph.store.graph import GraphView
 from gmtctr.graph.visibility import Visibility
 from tests.batches.snapshot import BLOCKS, EVERYTHING, arrays, differences, loader_of
 from tests.graph.reference import Reference
@@ -23,7 +26,10 @@ from tests.graph.worlds import (
     ROLLING,
     SAMPLERS,
     START,
+    TIMED_TABLES,
+    TRIPLE_RELATIONS,
     VALID,
+    enriched,
     random_rows,
     random_world,
 )
@@ -54,6 +60,8 @@ def world_with_targets():
 
 
 WORLD, TARGETS = world_with_targets()
+WORLD = enriched(WORLD)
+RICH = (*RELATIONS, *TRIPLE_RELATIONS)
 
 
 def relabel(world, since, random):
@@ -71,7 +79,7 @@ def change_outcome(world, since, random):
 def remove(world, since, random):
     log = world.files["log"]
     kept = (log.time < since) | log.target | (log.index == log.time.idxmax())
-    earlier = {name: world.files[name].query(f"time < {since}") for name in ("follows", "messages")}
+    earlier = {name: world.files[name].query(f"time < {since}") for name in TIMED_TABLES}
     return world.with_files(log=log[kept], **earlier)
 
 
@@ -104,9 +112,11 @@ def add(world, since, random):
             "user": some(everyone),
             "created": some([str(since), ""]),
         },
-        "friends": {"a": some(users, 40), "b": some(everyone, 40)},
+        "friends": {"a": some(users, 40), "b": some(everyone, 40), "strength": 3},
         "messages": {"a": some(everyone, 40), "b": some(everyone, 40), "time": since},
         "follows": {"user": everyone, "account": some(["a0", "0"], len(everyone)), "time": since},
+        "history": {"user": some(everyone, 40), "item": some(everything, 40), "time": since},
+        "triples": {"head": some(everything, 9), "relation": "is", "tail": "e0", "time": since},
         "publishes": {"account": some(["a0", "a1", "0"]), "item": items},
     }
     added["log"]["target"] = False
@@ -134,7 +144,7 @@ def changed(tmp_path_factory):
     @cache
     def build(change=None, since=NOW):
         world = change(WORLD, since, np.random.default_rng(0)) if change else WORLD
-        return world.build(tmp_path_factory.mktemp("world"), relations=RELATIONS)
+        return world.build(tmp_path_factory.mktemp("world"), relations=RICH)
 
     return build
 
@@ -144,8 +154,10 @@ def shown(built, rows, visibility, training=False):
     log = built.dataset.log
     result = {}
     kinds = {
-        "batch": EVERYTHING,
+        "batch": replace(EVERYTHING, node_features=(*EVERYTHING.node_features, "standing")),
         "tabular": Reads(history=True, blocks=BLOCKS),
+        "paths": Reads(history=True, blocks=("walks",)),
+        "vectors": Reads(history=True, blocks=("spectral",)),
         "behaviour": Reads(sequence=5),
     }
     for name, reads in kinds.items():
@@ -189,12 +201,12 @@ def test_a_row_sees_nothing_from_its_own_time_on(changed, change, sampler):
 @pytest.mark.parametrize(
     "recipe",
     [
-        {"max_edges_read": 3, "recency": 1, "similarity": {"form": "knn", "k": 2}},
+        {"max_edges_read": 3, "recency": 1, "similarity": {"form": "knn", "k": 2}, "bridges": 2},
         {
             "max_edges_read": None,
             "non_clicks": False,
             "neighbours": 49,
-            "similarity": {"co_clicks": 1},
+            "similarity": {"co_clicks": 1, "vectors": 1},
         },
     ],
     ids=["capped", "clicks only"],
@@ -215,6 +227,7 @@ def test_a_horizon_one_microsecond_late_is_caught(changed, sampler):
     for paths in found.values():
         assert paths >= {"batch.counters", "tabular.fields.numbers", features}
     assert found[relabel] >= {"batch.neighbourhoods.links", "behaviour.sequences.ages"}
+    assert found[add] >= {"paths.fields.numbers", "vectors.fields.numbers"}
     assert found[add] >= {"raw IDs", "batch.neighbourhoods.masks"}
 
 
@@ -245,6 +258,28 @@ def test_a_training_row_sees_neither_its_own_label_nor_later_ones(tmp_path_facto
             seen = replace(visibility, delay=delay)
             batches = [shown(b.with_recipe(sampler=sampler), rows, seen, True) for b in pair]
             assert bool(differences(*batches)) == leaking
+
+
+def test_a_row_of_any_fold_sees_the_other_folds_and_not_its_own_label(tmp_path_factory):
+    world = random_world(5, rows=400, timed=False)
+    log, order = world.files["log"], Reference(world).rows.time
+    named = (log.part == "train") & (log.user != "guest") & (log.item != "")
+    reads = replace(EVERYTHING, blocks=(*BLOCKS, "spectral"), node_features=("edges", "standing"))
+
+    def shown_at(place, traded):
+        """The batch of the row at a place in the order, after two rows have traded labels."""
+        changed = log.assign(label=log.label.mask(order.isin(traded), 1 - log.label))
+        built = world.with_files(log=changed).build(tmp_path_factory.mktemp("world"))
+        view = GraphView(built.graph, built.recipe, Visibility("untimed", 0))
+        loader = Loader(built.dataset, with_folds(view, built.prepared, built.dataset), reads, 0)
+        batch = loader.training(np.flatnonzero(built.dataset.log.time == place), 0, None)
+        return arrays(replace(batch, label=None, outcomes=None))
+
+    clicks, skips = (order[named & (log.label == label)].sort_values() for label in (1, 0))
+    for place in clicks.iloc[[3, len(clicks) // 2]]:
+        before = shown_at(place, [])
+        assert not differences(before, shown_at(place, [place, skips[skips > place].iloc[0]]))
+        assert differences(before, shown_at(place, [clicks.iloc[-1], skips.iloc[-1]]))
 
 
 def test_held_out_rows_of_an_untimed_log_see_training_rows_only(tmp_path_factory):
@@ -317,7 +352,10 @@ def test_one_version_from_the_start_counts_and_compares_as_a_plain_table(tmp_pat
     items = WORLD.files["items"][["item", "tags", "age"]]
     tables = [{"features": ["tags", "age"]}, {"valid_from": "since"}]
     worlds = [
-        replace(WORLD, settings=WORLD.settings | {"items": {"path": "items.csv", **table}})
+        replace(
+            WORLD,
+            settings=WORLD.settings | {"items": {"path": "items.csv", **table}, "history": None},
+        )
         for table in tables
     ]
     built = [

@@ -119,6 +119,8 @@ def test_mind(tmp_path):
     check_pages(dataset)
     assert edges(dataset, "item.category") == [("1", "sports"), ("2", "news"), ("3", "news")]
     assert edges(dataset, "item.entities") == [("1", "Q1"), ("1", "Q2")]
+    assert edges(dataset, "history.clicks") == [("u0", "N7"), ("u0", "N8")]
+    assert (dataset.relations[0].time - START * SECOND).tolist() == [-2, -1]
 
 
 def test_archives_of_mind_that_number_their_pages_alike(tmp_path):
@@ -126,7 +128,8 @@ def test_archives_of_mind_that_number_their_pages_alike(tmp_path):
         write(tmp_path / name, text)
     paths = {"data.path": "*/behaviors.tsv", "data.items": "*/news.tsv"}
     job = compose_job({"data": "mind", "data.root": str(tmp_path), **paths})
-    check_pages(Dataset.load(prepare(job.data)))
+    check_pages(dataset := Dataset.load(prepare(job.data)))
+    assert edges(dataset, "history.clicks") == [("u0", "N7"), ("u0", "N8")]
 
 
 @pytest.mark.parametrize("articles", [False, True])
@@ -137,6 +140,9 @@ def test_ebnerd(tmp_path, articles):
     log = log.assign(is_subscriber=True, article_id=pd.array([None, 3] * 5, "Int32"))
     files = {"train/behaviors.parquet": log[:5], "validation/behaviors.parquet": log[5:]}
     files |= {"test/behaviors.parquet": log.drop(columns="article_ids_clicked")}
+    read = pd.to_datetime([START - DAY, START + 5], unit="s").tolist()  # the second is page 0's
+    history = {"user_id": ["u0"], "article_id_fixed": [[7, 3]], "impression_time_fixed": [read]}
+    files |= {f"{part}/history.parquet": pd.DataFrame(history) for part in ("train", "validation")}
     if articles:
         table = pd.DataFrame({"article_id": [1, 2, 3], "subcategory": [[414, 432], [], [414]]})
         table = table.assign(category_str="krimi", topics=[["Sport"]] * 3, premium=False)
@@ -145,6 +151,7 @@ def test_ebnerd(tmp_path, articles):
         files["articles.parquet"] = table.assign(published_time=published, total_pageviews=9.0)
     dataset = preset("ebnerd", tmp_path, files)
     check_pages(dataset)
+    assert edges(dataset, "history.clicks") == [("u0", "7")]
     assert "total_pageviews" not in [field.name for field in dataset.fields]
     if articles:
         assert edges(dataset, "item.subcategory") == [("1", "414"), ("1", "432"), ("3", "414")]

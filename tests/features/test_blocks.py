@@ -144,14 +144,19 @@ def test_the_example_adds_its_columns_for_the_user_and_for_the_item(package, bui
     assert all(len(set(values)) > 1 for values in found.values())
 
 
-def test_a_report_counts_a_run_stored_without_blocks_as_a_seed_of_the_default(tmp_path):
+def test_a_report_counts_a_run_stored_without_blocks_as_a_seed_of_the_first_default(tmp_path):
     def train(name, *overrides):
         quick = "model=lr", "features.history=true", "trainer.max_steps=1"
         gmtctr.train(*SMALL, *quick, *overrides, out=tmp_path / name)
         return Run.skim(tmp_path / name)
 
-    runs = [train("old"), train("new", "seed=1"), train("other", "features.blocks=[tally]")]
-    del runs[0].config["features"]["blocks"]
+    first = "features.blocks=[tally,window]"
+    runs = [
+        train("old", first),
+        train("new", "seed=1", first),
+        train("x", "features.blocks=[tally]"),
+    ]
+    del runs[0].written_config["features"]["blocks"]
     (contest,) = contests(runs)
     assert {contender.name: len(contender.runs) for contender in contest.contenders} == {
         "lr features.blocks=['tally', 'window']": 2,

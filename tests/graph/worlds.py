@@ -199,6 +199,33 @@ def random_world(seed, users=24, items=30, rows=260, timed=True, hubs=False):
     return World(files, settings)
 
 
+TIMED_TABLES = ("follows", "messages", "history", "triples")
+TRIPLE_RELATIONS = ("triples.is.item-entity", "triples.in.entity-entity")
+
+
+def enriched(world):
+    """A timed world with triples and a history, and with directed and weighted friendships."""
+    random, files, relations = np.random.default_rng(0), world.files, world.settings["relations"]
+    users, items, entities = files["users"].user, files["items"].item, [f"e{k}" for k in range(8)]
+
+    def table(size, **columns):
+        columns["time"] = np.arange(START - 40, END)
+        return pd.DataFrame({name: random.choice(ids, size) for name, ids in columns.items()})
+
+    kinds = [table(40, head=items, tail=entities), table(12, head=entities, tail=entities)]
+    friends = relations["friends"] | {"directed": True, "weight": "strength"}
+    added = {"triples": "triples.csv", "history": "history.csv"}
+    return World(
+        files
+        | {
+            "triples": pd.concat([kinds[0].assign(relation="is"), kinds[1].assign(relation="in")]),
+            "history": table(80, user=users, item=[*items, "old"]),
+            "friends": files["friends"].assign(strength=lambda t: random.integers(5, size=len(t))),
+        },
+        world.settings | added | {"relations": relations | {"friends": friends}},
+    )
+
+
 def described(items, columns=("embedding", "title")):
     """The rows with content that follows from their IDs and tags, and none if they have no tags."""
 

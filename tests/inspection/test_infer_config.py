@@ -205,3 +205,9 @@ def test_times_in_digits_are_asked_about_and_not_made_context(init):
     with pytest.raises(InputError, match="time_format"):
         init(log)
     assert init(None, time_format="%y%m%d%H").time == "time"
+
+
+def test_triples_and_a_history_are_recognised(init):
+    files = {"kg.csv": "h,r,t\ni1,by,a\ni2,by,a\n", "click_history.csv": "user,item\nu1,i99\n"}
+    data = init(planted(), files, tables="*.csv")
+    assert (data.triples.path, data.history.path) == ("kg.csv", "click_history.csv")

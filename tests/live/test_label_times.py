@@ -53,6 +53,7 @@ def test_rows_labels_and_events_may_come_in_any_order(seed, reader, tmp_path):  
 
     ends = world.files["users"].user, world.files["items"].item
     asked, rebuilt = random_rows(random, *ends, np.r_[START : END + 20]), graph_of(whole, recipe)
+    rebuilt = replace(rebuilt, spectra=graph_of(stored, recipe).spectra)  # those of training stay
     for reads in (EVERYTHING, Reads(history=True, sequence=5, blocks=(*BUILT_IN, BLOCKS[-1]))):
         expected = inputs(reader, whole, rebuilt, recipe, reads, asked)
         assert_same(inputs(reader, data.view, live.view, recipe, reads, asked), expected)

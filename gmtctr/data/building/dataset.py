@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.added import Holdings
+from gmtctr.data.added import RELATION, Holdings
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.building.added_rows import holdings_of
 from gmtctr.data.building.checks import (
@@ -17,11 +17,13 @@ from gmtctr.data.building.checks import (
     check_relations,
     check_weights,
 )
+from gmtctr.data.building.click_history import apart_from_log, read_history
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
 from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
+from gmtctr.data.building.triples import read_triples
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field
 from gmtctr.data.codecs.ids import IdCodec
 from gmtctr.data.codecs.numbers import NumberCodec
@@ -44,13 +46,16 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     """The data set, its test rows as the user gave them, and the IDs of its events."""
     raw = read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
-    notes = raw.notes + sides.notes
     logged = {role: ids.dictionary for role, ids in raw.ids.items()}
+    history, remarks = read_history(reader, data, raw.clock)
+    notes = raw.notes + sides.notes + remarks
     for role in data.roots:
         if role in sides.tables:
             notes += check_listed(role, logged[role], sides.tables[role].ids)
 
-    ids = gather_ids(logged, sides.tables, sides.relations)
+    ids = gather_ids(logged, sides.tables, [*sides.relations, *history])
+    triples, remarks = read_triples(reader, data, ids, raw.clock)
+    ids, notes = gather_ids(ids, {}, triples) if triples else ids, notes + remarks
     rows, remarks = arrange(raw, ids, data)
     labelled = label_examples(raw, rows, ids, data)
     rows = labelled.rows
@@ -84,7 +89,10 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     )  # fmt: skip
     log, table, remarks = as_known_in_time(log, table, labelled, in_time, data)
     notes += remarks
-    listed = (number_relation(relation, ids, sides.tables) for relation in sides.relations)
+    listed = [number_relation(r, ids, sides.tables) for r in (*history, *sides.relations, *triples)]
+    if history:
+        listed[0], remarks = apart_from_log(listed[0], log, data)
+        notes += remarks
     relations = (*listed, *labelled.events, *target_relations(log, data))
     entities = build_entities(data, ids, sides.tables, log, relations)
 
@@ -95,7 +103,8 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         context=context_codecs,
         outcomes=outcome_codecs,
         ids={name: IdCodec.fit(own, data.anonymous) for name, own in ids.items()},
-        features={name: side.codecs for name, side in sides.tables.items()},
+        features={name: side.codecs for name, side in sides.tables.items()}
+        | {RELATION + edges.name: edges.codecs for edges in sides.relations if edges.codecs},
         entity_times={n: side.time_codec for n, side in sides.tables.items() if side.time_codec},
         position=position,
         weight=weight,

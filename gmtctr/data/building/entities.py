@@ -11,14 +11,14 @@ from gmtctr.data.building.side_tables import RawEntities, RawRelation
 from gmtctr.data.codecs.fields import Column
 from gmtctr.data.content.columns import Content, Texts
 from gmtctr.data.dataset import NOBODY, TRAIN, EntitySet, Log, Relation
+from gmtctr.data.edges import distinct_edges
 from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
-from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.data.schema import HISTORY, ITEM, USER, DataSettings
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
-from gmtctr.io.chunks import Arrays, chunks_of, in_chunks, occurrences, spans
-from gmtctr.io.sorting import distinct_in_order
+from gmtctr.io.chunks import in_chunks, occurrences, spans
 
 
 def gather_ids(
@@ -38,26 +38,20 @@ def gather_ids(
 def number_relation(
     raw: RawRelation, ids: Mapping[str, pa.Array], tables: Mapping[str, RawEntities]
 ) -> Relation:
-    """Each distinct edge once. An edge with an empty end joins nothing."""
     source, target = (positions_in(raw.ends[k], ids[raw.types[k]]) for k in (0, 1))
     time, by_version = raw.time, None
     if raw.version is not None and (valid_from := tables[raw.types[0]].valid_from) is not None:
         time = valid_from[raw.version]
         by_version = np.unique(np.column_stack([raw.version, target])[target != NOBODY], axis=0)
-
-    def joining(edges: Arrays) -> Arrays:
-        ends = edges["source"], edges["target"]
-        if raw.types[0] == raw.types[1]:  # edges have no direction: a–b repeats b–a
-            edges = edges | {"source": np.minimum(*ends), "target": np.maximum(*ends)}
-        named = (ends[0] != NOBODY) & (ends[1] != NOBODY)
-        return {name: column[named] for name, column in edges.items()}
-
     given = {"source": source, "target": target}
     if time is not None:
         given["time" if by_version is None else "since"] = time
-    alike = [name for name in given if name != "since"]  # of versions, each pair's first
-    edges = distinct_in_order(map(joining, chunks_of(given)), *given, alike=alike)
-    return Relation(raw.name, raw.types, raw.column, by_version=by_version, **edges)
+    if raw.weight is not None:
+        given["weight"] = raw.weight
+    edges = distinct_edges(given, raw.types[0] == raw.types[1] and not raw.directed)
+    return Relation(
+        raw.name, raw.types, raw.column, by_version=by_version, directed=raw.directed, **edges
+    )
 
 
 def _training_rows(
@@ -71,6 +65,8 @@ def _training_rows(
     end = _end_of_training(log)
     for edges in relations:
         ends = (edges.source, edges.target)
+        if edges.name == HISTORY and edges.time is not None:
+            weights[ITEM] += occurrences(edges.target, len(ids[ITEM]), edges.time < end)
         for near, far in ((0, 1), (1, 0)):
             if edges.types[near] in data.roots:
                 continue
@@ -123,6 +119,9 @@ def build_entities(
             for span in spans(len(log)):
                 edge = log.is_edge[span]
                 np.minimum.at(birth, getattr(log, name)[span][edge], log.time[span][edge])
+            for edges in relations:
+                if edges.name == HISTORY and edges.time is not None:
+                    np.minimum.at(birth, edges.source if name == USER else edges.target, edges.time)
         else:
             birth[birth == LATEST] = EARLIEST
         birth[NOBODY] = LATEST

@@ -13,21 +13,24 @@ from gmtctr.data.building.added_rows import not_replaced, with_added
 from gmtctr.data.codecs.categories import CategoryCodec
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, read_vectors
 from gmtctr.data.codecs.ids import read_training_ids
+from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.codecs.vectors import VectorCodec
 from gmtctr.data.content.columns import Content
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import compacted, positions_in
+from gmtctr.data.pages import read_weights
 from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.io.cells import holds, is_empty
-from gmtctr.io.names import plain_name, tells_expiry, type_suffix
+from gmtctr.io.names import plain_name, tells_expiry, type_suffix, words
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.table import Table
 
 _Cells = Callable[[Table, str], pa.Array]
+_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "day", "at", "when"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class RawRelation:
     ends: tuple[pa.DictionaryArray, pa.DictionaryArray]
     time: np.ndarray | None = None
     version: np.ndarray | None = None  # the row of a versioned table that states each edge
+    weight: np.ndarray | None = None
+    codecs: dict[str, FieldCodec] | None = None  # that of the weight, by its column
+    directed: bool = False
 
 
 @dataclass(frozen=True)
@@ -226,7 +232,7 @@ def _read_relation(
     reader: Reader, data: DataSettings, name: str, settings: RelationTable, clock: TimeCodec | None
 ) -> tuple[RawRelation, list[str]]:
     source, target = settings.between
-    wanted = [source, target, *([settings.time] if settings.time else [])]
+    wanted = [source, target, *filter(None, (settings.time, settings.weight))]
     files = find_files(settings.path, data.root)
     table, notes = read_queried(reader, [files], settings, wanted, f"data.relations.{name}")
     table, time = with_added(reader, table, data, RELATION + name), None
@@ -241,4 +247,24 @@ def _read_relation(
     ends = [read_training_ids(table, column, data.anonymous) for column in settings.between]
     loose = int((is_empty(ends[0]) | is_empty(ends[1])).sum())
     notes += table.notes + _left_out(table, loose, "lack an ID")
-    return RawRelation(name, types, None, (compacted(ends[0]), compacted(ends[1])), time), notes
+    relation = RawRelation(name, types, None, (compacted(ends[0]), compacted(ends[1])), time)
+    if settings.weight:
+        codec = NumberCodec.fit(table, settings.weight, data.decimal)[0]
+        weight = read_weights(table, settings.weight, codec, of_edges=True)
+        relation = replace(relation, weight=weight, codecs={settings.weight: codec})
+    return replace(relation, directed=settings.directed and types[0] == types[1]), notes
+
+
+def find_column(table: Table, names: Sequence[str]) -> str | None:
+    return next((name for name in names if name in table), None)
+
+
+def find_times(
+    table: Table, given: str | None, data: DataSettings, clock: TimeCodec | None
+) -> np.ndarray | None:
+    """Beside a timed log: the times in the `given` column, or in one that is named like a time."""
+    if not (data.timed and data.time):
+        return None
+    alike = (column for column in table.columns if _TIME_WORDS.intersection(words(column)))
+    column = given or find_column(table, [data.time, "time", "timestamp", *alike])
+    return fit_times(table, column, data.time_format, clock)[1] if column else None

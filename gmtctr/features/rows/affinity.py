@@ -13,11 +13,14 @@ from gmtctr.data.dataset import EntitySet
 from gmtctr.data.fields import KINDS, UNKNOWN
 from gmtctr.data.schema import ITEM
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare, seen_of
+from gmtctr.features.sequences import with_history
 from gmtctr.features.taste import Taste, Visits, click_rate, taste_of
+from gmtctr.graph.store.graph import Graph
 
 LENGTH = 100  # the user's latest impressions that are read
 _VALUE_PRIOR, _NUMBER_PRIOR = 4.0, 10.0  # impressions with no residual, added to each mean
 _RATE_SCALE = 3.0  # spreads click rates about as widely as the numbers of a table
+_HISTORY_CLICK = 1.0  # the residual of a click in data.history, which has no click rates
 _GAIN = 4.0  # spreads the columns over about -2 to 2
 
 
@@ -33,12 +36,12 @@ def affinity(source: Source) -> Block:
     rarity = np.log(4 + np.arange(max((f.size for f in fields), default=1), dtype=np.float32))
     rarity[UNKNOWN] = 0
     sums = np.zeros((len(rarity), 2), np.float32)
-    fill = partial(_fill, items, int(source.graph.nodes.first[1]), rarity, sums)
+    fill = partial(_fill, source.graph, items, rarity, sums)
     return Block(fill, rate=["affinity.rate.near", "affinity.rate.slope"], **groups)
 
 
 def _fill(
-    items: EntitySet, first_item: int, rarity: np.ndarray, sums: np.ndarray,
+    graph: Graph, items: EntitySet, rarity: np.ndarray, sums: np.ndarray,
     subjects: Subjects, out: np.ndarray, rate: int, **first: int,
 ) -> None:  # fmt: skip
     roots, values, visits = subjects.roots, items.values, Visits.of(subjects.roots)
@@ -46,6 +49,10 @@ def _fill(
     _by_rate(visits, taste, subjects, out, rate)
     if len(items.encoders.fields) == 1:  # only the ID
         return
+    row, place, at = with_history(graph, visits.user, visits.horizon, taste.size, LENGTH)
+    taste.item[row, place], taste.residual[row, place] = graph.edges.neighbour[at], _HISTORY_CLICK
+    np.add.at(taste.size, row, 1)
+    first_item = graph.nodes.first[1]
     own = items.rows_at(subjects.node - first_item, roots.time)
     past, is_real = np.zeros_like(taste.item), np.arange(LENGTH) < taste.size[:, None]
     times = np.repeat(visits.time, taste.size)

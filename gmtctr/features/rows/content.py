@@ -22,7 +22,9 @@ from gmtctr.compiled import accessor, kernel
 from gmtctr.data.dataset import EntitySet
 from gmtctr.data.schema import ITEM
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare
+from gmtctr.features.sequences import with_history
 from gmtctr.features.taste import Visits
+from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.history import History, is_click, visible_history
 from gmtctr.nn.kernels.simd import FLOAT, emit_total
 from gmtctr.prefetch import prefetch
@@ -40,16 +42,17 @@ def content(source: Source) -> Block:
     if source.side == 0 or not (fields := items.encoders.vector_fields):
         return NO_COLUMNS
     names = [f"content.{field.name}.{column}" for field in fields for column in _COLUMNS]
-    return Block(partial(_fill, items, int(source.graph.nodes.first[1])), first=names)
+    return Block(partial(_fill, source.graph, items), first=names)
 
 
-def _fill(
-    items: EntitySet, first_item: int, subjects: Subjects, out: np.ndarray, first: int
-) -> None:
-    visits = Visits.of(subjects.roots)
+def _fill(graph: Graph, items: EntitySet, subjects: Subjects, out: np.ndarray, first: int) -> None:
+    visits, first_item = Visits.of(subjects.roots), int(graph.nodes.first[1])
     past = np.full((len(visits.user), LENGTH), first_item)  # NOBODY, who has no vector
     clicked = np.zeros(past.shape, bool)
     _read_past(subjects.history, visits, past, clicked)
+    size = LENGTH - (past[:, ::-1] == first_item).cumprod(axis=1).sum(axis=1)
+    row, place, at = with_history(graph, visits.user, visits.horizon, size, LENGTH)
+    past[row, place], clicked[row, place] = graph.edges.neighbour[at], True
     past -= first_item
     named = past.nonzero()
     past[named] = items.rows_at(past[named], visits.time[named[0]])

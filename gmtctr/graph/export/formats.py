@@ -57,7 +57,8 @@ def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray
         if not edges.timed[channel]:
             time = np.maximum(time, nodes.birth[source])
         if number := edges.relation[channel]:
-            parts = {graph.relations[number - 1]: ((near != far) | (source < target), time)}
+            one_way = np.count_nonzero(edges.relation == number) == 2
+            parts = {graph.relations[number - 1]: (one_way | (source < target), time)}
         else:
             parts = _log_parts(graph, at)
         for name, (kept, appears) in parts.items():

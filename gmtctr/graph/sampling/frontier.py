@@ -14,6 +14,7 @@ from gmtctr.graph.store.edges import (
     Edges,
     Nodes,
     channels_of,
+    mean_weight,
     prefetch_edges,
     prefetch_node,
     visible_edges,
@@ -128,10 +129,13 @@ def _expand(
         for edge in range(end - min(end - start, plan.max_edges), end):
             prefetch(scratch.mark, edges.neighbour[np.uint64(edge)])
             prefetch(nodes.hash, edges.neighbour[np.uint64(edge)])
+        usual = mean_weight(edges, end - min(end - start, plan.max_edges), end)
         for rank in range(min(end - start, plan.max_edges)):
             node = np.uint32(edges.neighbour[np.uint64(end - 1 - rank)])
             vote = plan.recency[np.uint64(min(rank, len(plan.recency) - 1))]
             vote = vote if power == 1 else 1 / (end - start)
+            if len(edges.weight):
+                vote *= edges.weight[np.uint64(end - 1 - rank)] / usual
             slot = scratch.mark[node]
             if slot == 0:
                 candidates += 1

@@ -12,7 +12,7 @@ from gmtctr.compiled import kernel
 from gmtctr.data.dataset import EntitySet
 from gmtctr.graph.recipe import NearestSettings
 from gmtctr.graph.sampling.neighbourhood import Subgraphs
-from gmtctr.graph.sampling.plan import Roots, Samples
+from gmtctr.graph.sampling.plan import Roots, Samples, put_first
 from gmtctr.graph.store.edges import NO_LINK, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.history import History, visible_history
@@ -41,20 +41,9 @@ class NearestItems:
         self._items, self._settings = items, settings
 
     def add_to(self, samples: Samples, roots: Roots) -> Borrowed:
-        """Puts them first in the item's sample. If that is full, the last nodes drawn make room."""
-        borrowed, size = self.find(roots), samples.node.shape[2]
-        rows, near, drawn = borrowed.rows, borrowed.node, samples.node[borrowed.rows, 1]
-        is_drawn = np.arange(size) < samples.size[rows, 1, None]
-        is_drawn &= ~(drawn[:, :, None] == near[:, None]).any(axis=2)
-
-        def inserted(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-            return np.hstack([old[:, :1], new, old[:, 1:]])
-
-        real = inserted(is_drawn, near >= 0)
-        order = np.argsort(~real, axis=1, kind="stable")[:, :size]
-        for array, new in ((samples.node, near), (samples.hop, np.ones_like(near))):
-            array[rows, 1] = np.take_along_axis(inserted(array[rows, 1], new), order, axis=1)
-        samples.size[rows, 1] = np.minimum(real.sum(axis=1), size)
+        """Puts them first in the item's sample."""
+        borrowed = self.find(roots)
+        put_first(samples, borrowed.rows, borrowed.node, np.ones_like(borrowed.node))
         return borrowed
 
     def find(self, roots: Roots) -> Borrowed:

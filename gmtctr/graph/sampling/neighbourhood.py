@@ -9,20 +9,18 @@ from gmtctr.data.times import LATEST
 from gmtctr.graph.node_map import clear, number_of, put
 from gmtctr.graph.sampling.plan import Roots, Samples
 from gmtctr.graph.store.edges import (
-    CLICK,
     NO_LINK,
-    NON_CLICK,
     OTHER,
     SELF,
     Edges,
     Nodes,
     channels_of,
     latest_edge,
+    link_at,
     prefetch_edges,
     prefetch_node,
     visible_edges,
 )
-from gmtctr.graph.store.history import is_pending
 from gmtctr.graph.visibility import is_visible
 
 NOT_DRAWN = -1
@@ -49,13 +47,6 @@ def empty_subgraphs(rows: int, n: int) -> Subgraphs:
         link=np.zeros((rows, n, n), np.uint8),
         root_edge=np.full((rows, n), -1, np.int64),
     )
-
-
-@accessor
-def _link_at(edges: Edges, label_time: np.ndarray, at: int, horizon: int) -> int:
-    if edges.link[at] == CLICK and is_pending(label_time, edges.row[at], horizon):
-        return NON_CLICK
-    return edges.link[at]
 
 
 @accessor
@@ -103,14 +94,14 @@ def _induce(
                 for at in range(start, end):
                     place = number_of(places, edges.neighbour[np.uint64(at)])
                     if place:
-                        link = _link_at(edges, label_time, at, horizon)
+                        link = link_at(edges, label_time, at, horizon)
                         _connect(edges, out, row, i, place - 1, at, link)
             for j in range(searched):
                 if nodes.type[out.node[row, j]] == edges.target[channel]:
                     limit = LATEST + 1 if j < 2 and not timed else horizon  # roots count as born
                     at = latest_edge(edges, node, channel, out.node[row, j], limit)
                     if at >= 0:
-                        link = _link_at(edges, label_time, at, horizon)
+                        link = link_at(edges, label_time, at, horizon)
                         _connect(edges, out, row, i, j, at, link)
     for i in range(count):
         out.link[row, i, i] = SELF

@@ -38,6 +38,22 @@ class Samples(NamedTuple):
     size: np.ndarray  # (rows, 2)
 
 
+def put_first(samples: Samples, rows: np.ndarray, node: np.ndarray, hop: np.ndarray) -> None:
+    """Puts distinct nodes, or -1, first in the item's sample. The last ones drawn make room."""
+    size, drawn = samples.node.shape[2], samples.node[rows, 1]
+    is_drawn = np.arange(size) < samples.size[rows, 1, None]
+    is_drawn &= ~(drawn[:, :, None] == node[:, None]).any(axis=2)
+
+    def inserted(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return np.hstack([old[:, :1], new, old[:, 1:]])
+
+    real = inserted(is_drawn, node >= 0)
+    order = np.argsort(~real, axis=1, kind="stable")[:, :size]
+    for array, new in ((samples.node, node), (samples.hop, hop)):
+        array[rows, 1] = np.take_along_axis(inserted(array[rows, 1], new), order, axis=1)
+    samples.size[rows, 1] = np.minimum(real.sum(axis=1), size)
+
+
 class Scratch(NamedTuple):
     """Working memory with a slot for every node. Kernels leave `mark` zero, as they find it."""
 

@@ -8,6 +8,7 @@ from gmtctr.data.schema import ITEM
 from gmtctr.graph.hashing import mix
 from gmtctr.graph.node_map import node_map
 from gmtctr.graph.recipe import GraphSettings
+from gmtctr.graph.sampling.bridges import add_bridges
 from gmtctr.graph.sampling.frontier import sample_frontier
 from gmtctr.graph.sampling.nearest import NearestItems
 from gmtctr.graph.sampling.neighbourhood import Subgraphs, empty_subgraphs, join
@@ -55,7 +56,7 @@ class Sampler:
     def __init__(
         self, graph: Graph, settings: GraphSettings, dataset: Dataset | None = None
     ) -> None:
-        self._graph, self._method = graph, settings.sampler
+        self._graph, self._method, self._bridges = graph, settings.sampler, settings.bridges
         self._plan, self._scratch = make_plan(graph, settings), new_scratch(graph)
         self._size = 1 + int(self._plan.budget.sum(axis=1).max())
         self._places = node_map(2 * self._size)
@@ -80,6 +81,8 @@ class Sampler:
     def __call__(self, roots: Roots) -> Subgraphs:
         found = empty_subgraphs(len(roots.node), 2 * self._size)
         graph, samples = self._graph, self.draw(roots)
+        if self._bridges:
+            add_bridges(graph, roots, samples, self._bridges)
         borrowed = self._nearest and self._nearest.add_to(samples, roots)
         join(
             graph.nodes, graph.edges, graph.history.label_time, roots, samples, self._places, found

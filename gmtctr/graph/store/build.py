@@ -1,12 +1,13 @@
 """From a data set and a recipe to a graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gmtctr.data.dataset import Dataset, Relation
-from gmtctr.data.schema import ITEM, USER, DataSettings
+from gmtctr.data.schema import HISTORY, ITEM, USER, DataSettings
 from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError
 from gmtctr.graph.hashing import hash_ids
@@ -14,8 +15,10 @@ from gmtctr.graph.recipe import NEAREST, GraphSettings, chosen_relations
 from gmtctr.graph.store.build_edges import EdgeList, index_edges
 from gmtctr.graph.store.build_history import build_history, ordered_impressions
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
-from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.folds import fold_bounds, rotated
+from gmtctr.graph.store.graph import Fold, Graph, GraphView
 from gmtctr.graph.store.signals import Signals
+from gmtctr.graph.store.spectra import build_spectra, snapshot_times
 from gmtctr.graph.store.timeline import build_timeline
 from gmtctr.graph.store.traits import build_traits
 from gmtctr.io.chunks import Arrays, chunks_of, in_chunks
@@ -25,16 +28,39 @@ MOST_ROWS = 2**31 - 1  # the graph holds log rows as int32
 
 
 def cached_graph(data_folder: Path, dataset: Dataset, settings: GraphSettings) -> Path:
-    """The folder of the graph. Recipes that differ only in how they sample share it."""
-    relations = [relation.name for relation in chosen_relations(dataset, settings)]
-    recipe = (relations, settings.non_clicks, settings.similarity.groups)
-    search = [settings.nearest.items, settings.nearest.among] * _borrows(dataset, settings)
-    key = fingerprint(data_folder.name, recipe, *search)
+    """The folder of the graph. Recipes that differ only in sampling share it."""
 
     def build(folder: Path) -> None:
         build_graph(dataset, settings, folder).save(folder)
 
+    key = _cache_key(data_folder, dataset, settings)
     return cached("graphs", key, build, __file__, access_of(data_folder))
+
+
+def with_folds(view: GraphView, data_folder: Path, dataset: Dataset) -> GraphView:
+    """The view for training. The last fold needs no graph of its own, since it comes last."""
+    if dataset.settings.timed or len(bounds := fold_bounds(dataset, view.recipe.folds)) < 3:
+        return view
+    _, *ends, period = bounds
+
+    def build(folder: Path) -> None:
+        for fold in range(len(ends)):
+            build_graph(dataset, view.recipe, folder / str(fold), fold).save(folder / str(fold))
+
+    key = _cache_key(data_folder, dataset, view.recipe)
+    folder, folds = cached("folds", key, build, __file__, access_of(data_folder)), []
+    for fold, end in enumerate(ends):
+        # The rotation moves the rows before `end` to the end of the period.
+        visibility = replace(view.visibility, delay=end - period)
+        folds.append(Fold(end, GraphView(Graph.load(folder / str(fold)), view.recipe, visibility)))
+    return replace(view, folds=tuple(folds))
+
+
+def _cache_key(data_folder: Path, dataset: Dataset, settings: GraphSettings) -> str:
+    relations = [relation.name for relation in chosen_relations(dataset, settings)]
+    recipe = (relations, settings.non_clicks, settings.similarity.groups, settings.rank)
+    search = [settings.nearest.items, settings.nearest.among] * _borrows(dataset, settings)
+    return fingerprint(data_folder.name, recipe, search, dataset.settings.timed or settings.folds)
 
 
 def _borrows(dataset: Dataset, settings: GraphSettings) -> bool:
@@ -50,8 +76,32 @@ def need_both_ends(data: DataSettings) -> None:
         )
 
 
-def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None = None) -> Graph:
-    """Given the `folder` that it will be saved in, long arrays go straight to their places."""
+def build_graph(
+    dataset: Dataset, settings: GraphSettings, folder: Path | None = None, fold: int | None = None
+) -> Graph:
+    """Given the `folder` that it will be saved in, long arrays go straight to their places.
+
+    The graph of a `fold` of an untimed log has that fold's rows last.
+    """
+    if dataset.settings.timed:
+        snapshots = snapshot_times(dataset)
+    elif fold is None:
+        bounds = fold_bounds(dataset, settings.folds)
+        # One is for the last fold, and one for held-out rows. With no folds, none could be learnt.
+        snapshots = bounds[-2:] * (len(bounds) > 2)
+    else:
+        bounds = fold_bounds(dataset, settings.folds)
+        start, end, period = bounds[fold], bounds[fold + 1], bounds[-1]
+        dataset, snapshots = rotated(dataset, start, end, period), [period - (end - start)]
+    graph = _indexed(dataset, settings, folder)
+    if not (settings.rank and snapshots and len(dataset.settings.roots) == 2):
+        return graph
+    of_clicks = [0, *(k for k, name in enumerate(graph.relations, 1) if name == HISTORY)]
+    parts = graph.nodes, graph.edges, graph.history.label_time
+    return replace(graph, spectra=build_spectra(*parts, of_clicks, snapshots, settings.rank))
+
+
+def _indexed(dataset: Dataset, settings: GraphSettings, folder: Path | None) -> Graph:
     if len(dataset.log) > MOST_ROWS:
         raise InputError(
             f"A graph is limited to {MOST_ROWS:,} log rows, and data={dataset.settings.name} has "
@@ -71,6 +121,9 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
     impressions = ordered_impressions(dataset, nodes, signals)
     logged = _logged(impressions, nodes, settings.non_clicks, signals.get("label_time"))
     others = [_listed(r, number, types, nodes) for number, r in enumerate(relations, start=1)]
+    lists = [logged, *others]
+    if any(relation.weight is not None for relation in relations):
+        lists = [_weighted(edges) for edges in lists]
     groupings = [
         (relation, edges)
         for relation, edges in zip(relations, others, strict=True)
@@ -85,7 +138,7 @@ def build_graph(dataset: Dataset, settings: GraphSettings, folder: Path | None =
         (*(relation.name for relation in relations), *[NEAREST] * borrows),
         tuple((relation.name, min(edges.types)) for relation, edges in groupings),
         nodes,
-        index_edges(nodes, [logged, *others], folder and folder / "edges"),
+        index_edges(nodes, lists, folder and folder / "edges"),
         history,
         build_traits(dataset, types, settings.similarity.groups),
         build_timeline(dataset.entities[ITEM], nodes, history, settings.nearest)
@@ -117,8 +170,8 @@ def _logged(
 
 def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Nodes) -> EdgeList:
     near, far = (types.index(name) for name in relation.types)
-    times = {"time": relation.time, "since": relation.since}
-    given = {name: values for name, values in times.items() if values is not None}
+    optional = {"time": relation.time, "since": relation.since, "weight": relation.weight}
+    given = {name: values for name, values in optional.items() if values is not None}
 
     def chunks() -> Iterator[Arrays]:
         for edges in chunks_of({"source": relation.source, "target": relation.target, **given}):
@@ -130,7 +183,17 @@ def _listed(relation: Relation, number: int, types: tuple[str, ...], nodes: Node
                 "row": np.full(count, -1, np.int32),
             }
 
-    return EdgeList((near, far), chunks, timed=bool(given))
+    timed = "time" in given or "since" in given
+    return EdgeList((near, far), chunks, timed, symmetric=relation.is_symmetric)
+
+
+def _weighted(edges: EdgeList) -> EdgeList:
+    """An edge that has no weight gets 1."""
+
+    def chunks() -> Iterator[Arrays]:
+        return ({"weight": np.ones(len(part["row"]), np.float32)} | part for part in edges.chunks())
+
+    return replace(edges, chunks=chunks)
 
 
 def _members(relation: Relation, types: tuple[int, int], nodes: Nodes) -> Arrays:

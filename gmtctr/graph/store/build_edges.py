@@ -10,19 +10,23 @@ from gmtctr.graph.store.edges import Edges, Nodes
 from gmtctr.io.chunks import Arrays, Spools
 from gmtctr.io.sorting import in_order
 
+_CARRIED = ("link", "row", "weight")
+
 
 @dataclass(frozen=True)
 class EdgeList:
     """One relation, in graph-wide node numbers, before it is indexed.
 
     Its chunks have `source`, `target`, `link` and `row`. Those of a timed one also have `time`, or,
-    from a versioned column, `since`: when each edge became known.
+    from a versioned column, `since`: when each edge became known. All relations or none have
+    a `weight`.
     """
 
     types: tuple[int, int]
     chunks: Callable[[], Iterator[Arrays]]
     timed: bool
     ordered: bool = False  # whether they are already sorted by time, then by either end's hash
+    symmetric: bool = False  # whether both directions share one channel
 
 
 def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None = None) -> Edges:
@@ -30,7 +34,7 @@ def index_edges(nodes: Nodes, relations: Sequence[EdgeList], folder: Path | None
     channels = sorted(
         (relation.types[end], number, end)
         for number, relation in enumerate(relations)
-        for end in ((0,) if relation.types[0] == relation.types[1] else (0, 1))
+        for end in ((0,) if relation.symmetric else (0, 1))
     )
     spools = Spools(folder)
     spools.append({"start": np.zeros(1, np.int64)})
@@ -60,14 +64,14 @@ def _directed(nodes: Nodes, relation: EdgeList, end: int) -> Iterator[Arrays]:
     """The edges that leave one end of a relation, by node and then in order of time."""
 
     def pieces() -> Iterator[Arrays]:
-        for side in (0, 1) if relation.types[0] == relation.types[1] else (end,):
+        for side in (0, 1) if relation.symmetric else (end,):
             for edges in relation.chunks():
                 near, far = (edges["source"], edges["target"])[:: 1 - 2 * side]
                 time = edges["time"] if "time" in edges else nodes.birth[far]
                 if "since" in edges:
                     time = np.maximum(time, edges["since"])
                 piece = {"near": near, "neighbour": far, "time": time}
-                piece |= {"link": edges["link"], "row": edges["row"]}
+                piece |= {name: edges[name] for name in _CARRIED if name in edges}
                 yield piece if relation.ordered else piece | {"hash": nodes.hash[far]}
 
     return in_order(pieces(), "near", *(() if relation.ordered else ("time", "hash")))
@@ -81,7 +85,7 @@ def _store(
     `degree` counts the edges of each node, from the node `first` on.
     """
     for piece in pieces:
-        spools.append({name: piece[name] for name in ("neighbour", "time", "link", "row")})
+        spools.append({n: piece[n] for n in ("neighbour", "time", *_CARRIED) if n in piece})
         node = piece["near"] - first
         offset = degree[node] + np.arange(len(node)) - np.searchsorted(node, node)
         np.add.at(degree, node, 1)

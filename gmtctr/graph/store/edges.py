@@ -11,6 +11,7 @@ import numpy as np
 
 from gmtctr.compiled import accessor
 from gmtctr.data.times import EARLIEST
+from gmtctr.graph.store.history import is_pending
 from gmtctr.graph.visibility import is_visible, visible_end
 from gmtctr.prefetch import prefetch, prefetch_span
 
@@ -45,6 +46,7 @@ class Edges(NamedTuple):
     row: np.ndarray  # int32: the log row behind the edge, or -1
     by_neighbour: np.ndarray  # int32: each list's offsets from its start, by neighbour and time
     to_end: int = 1  # list k ends at `start[k + to_end]`: in a live graph, not where k + 1 starts
+    weight: np.ndarray = np.zeros(0, np.float32)  # per edge; empty if no relation has weights
 
 
 @accessor
@@ -84,6 +86,24 @@ def visible_edges(
     if not (edges.timed[channel] or is_root or is_visible(nodes.birth[node], horizon)):
         return start, start
     return start, visible_end(edges.time, start, end, horizon)
+
+
+@accessor
+def link_at(edges: Edges, label_time: np.ndarray, at: int, horizon: int) -> int:
+    """The kind of a visible edge, given `History.label_time`. A pending click is a non-click."""
+    if edges.link[at] == CLICK and is_pending(label_time, edges.row[at], horizon):
+        return NON_CLICK
+    return edges.link[at]
+
+
+@accessor
+def mean_weight(edges: Edges, start: int, end: int) -> float:
+    if not len(edges.weight) or end == start:
+        return 1.0
+    total = 0.0
+    for at in range(start, end):
+        total += edges.weight[at]
+    return total / (end - start)
 
 
 @accessor

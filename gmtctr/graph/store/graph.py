@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gmtctr.data.schema import HISTORY
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.edges import Edges, Nodes
 from gmtctr.graph.store.history import History
 from gmtctr.graph.store.huge_pages import ask_for_huge_pages
+from gmtctr.graph.store.spectra import Spectra
 from gmtctr.graph.store.timeline import Timeline
 from gmtctr.graph.store.traits import Traits
 from gmtctr.graph.visibility import Visibility
@@ -18,6 +20,7 @@ from gmtctr.storage import check_format, map_arrays, read_json, save_arrays, wri
 
 FORMAT_VERSION = 2
 _PARTS = {"nodes": Nodes, "edges": Edges, "history": History, "traits": Traits}
+_OPTIONAL_PARTS = {"timeline": Timeline, "spectra": Spectra}
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,18 @@ class Graph:
     history: History
     traits: Traits
     timeline: Timeline | None = None  # with this, the last of the `relations` is NEAREST
+    spectra: Spectra | None = None
 
     def type_of(self, channel: int) -> int:
         """The node type that a channel leaves."""
         return int(np.searchsorted(self.edges.first_channel, channel, side="right")) - 1
+
+    @property
+    def history_channel(self) -> int | None:
+        """The channel from users to the items of data.history."""
+        if HISTORY not in self.relations:
+            return None
+        return int(np.argmax(self.edges.relation == 1 + self.relations.index(HISTORY)))
 
     def read_only(self) -> Self:
         """The same arrays, typed as stored ones are, or every kernel would be compiled again."""
@@ -44,17 +55,16 @@ class Graph:
                 value.flags.writeable = False
             return value
 
-        parts = {name: part(*map(locked, getattr(self, name))) for name, part in _PARTS.items()}
-        return replace(
-            self, **parts, timeline=self.timeline and Timeline(*map(locked, self.timeline))
-        )
+        parts = {name: type(part)(*map(locked, part)) for name, part in self._parts().items()}
+        return replace(self, **parts)
+
+    def _parts(self) -> dict[str, Any]:
+        return {name: part for name in _PARTS | _OPTIONAL_PARTS if (part := getattr(self, name))}
 
     def save(self, folder: Path) -> None:
-        for name in _PARTS:
-            part = getattr(self, name)._asdict()
-            save_arrays(folder / name, {k: a for k, a in part.items() if isinstance(a, np.ndarray)})
-        if self.timeline:
-            save_arrays(folder / "timeline", self.timeline._asdict())
+        for name, part in self._parts().items():
+            own = part._asdict()
+            save_arrays(folder / name, {k: a for k, a in own.items() if isinstance(a, np.ndarray)})
         names = {"types": self.types, "relations": self.relations, "groupings": self.groupings}
         layout = {"format_version": FORMAT_VERSION, "sum_shift": self.history.sum_shift}
         write_json(folder / "graph.json", layout | names)
@@ -69,13 +79,13 @@ class Graph:
     def assembled(cls, folder: Path, names: dict[str, Any], arrays: dict[str, Any]) -> Self:
         """The graph in `folder`, from its description and the arrays of its parts."""
         arrays["history"]["sum_shift"] = names["sum_shift"]
-        timeline = map_arrays(folder / "timeline")
+        arrays = arrays | {name: map_arrays(folder / name) for name in _OPTIONAL_PARTS}
+        kinds: dict[str, Any] = _PARTS | _OPTIONAL_PARTS
         return cls(
             tuple(names["types"]),
             tuple(names["relations"]),
             tuple((name, root) for name, root in names["groupings"]),
-            **{name: part(**arrays[name]) for name, part in _PARTS.items()},
-            timeline=Timeline(**timeline) if timeline else None,
+            **{name: part(**arrays[name]) for name, part in kinds.items() if arrays[name]},
         ).read_only()
 
 
@@ -93,3 +103,11 @@ class GraphView:
     graph: Graph
     recipe: GraphSettings
     visibility: Visibility
+    folds: tuple["Fold", ...] = ()  # in training on an untimed log: all but the last fold
+
+
+class Fold(NamedTuple):
+    """The training rows of an untimed log from the fold before up to the place `end`."""
+
+    end: int
+    view: GraphView  # it must be given no row from `end` on

@@ -12,10 +12,13 @@ from gmtctr.data.schema import ITEM, USER
 from gmtctr.features.block import Source
 from gmtctr.features.counters import RowCounters
 from gmtctr.features.page import relative_names
+from gmtctr.features.path_kinds import path_kinds, side_steps, step_name
+from gmtctr.features.rows.spectral import STEPS
 from gmtctr.features.rows.tally import LAST
 from gmtctr.features.rows.trend import WINDOWS
 from gmtctr.features.rows.window import DECAYS
 from gmtctr.graph.store.signals import OUTCOME_VALUES, Signals
+from gmtctr.graph.store.spectra import VIEWS
 from gmtctr.reporting.explain.wording import column_label, relation_words, words
 from gmtctr.reporting.text import typeset
 
@@ -107,7 +110,7 @@ class _Glossary:
         """A column that the glossary lacks is labelled by its own name, and has no unit."""
         blocks = {"tally": self._tally, "window": self._window, "trend": self._trend}
         blocks |= {"votes": self._votes, "affinity": self._affinity, "events": self._events}
-        blocks |= {"content": self._content}
+        blocks |= {"content": self._content, "walks": self._walks, "spectral": self._spectral}
         entries = blocks[block]() if block in blocks else ()
         known = {name: (label, unit) for name, label, unit in entries}
         for name in names:
@@ -185,6 +188,27 @@ class _Glossary:
                 f"How this user took to items with very similar {column}",
                 _index,
             )
+
+    def _walks(self) -> _Entries:
+        dataset, graph = self._source.dataset, self._source.graph
+        for kind in path_kinds(dataset, graph) if len(dataset.settings.roots) == 2 else ():
+            names = [step_name(graph, step) for step in kind]
+            name, steps = ">".join(names), " → ".join(relation_words(dataset, n) for n in names)
+            yield f"walks.{name}.count", f"Paths from this user to this item: {steps}", _count
+            yield f"walks.{name}.weight", f"Strength of the paths: {steps}", _index
+        for side, role in enumerate((USER, ITEM)):
+            for name in (step_name(graph, step) for step in side_steps(dataset, graph, side)):
+                label = f"Edges of this {role} in “{relation_words(dataset, name)}”"
+                yield f"walks.{role}.{name}", label, _count
+
+    def _spectral(self) -> _Entries:
+        for view, where in zip(VIEWS, ("by all clicks", "in the whole graph"), strict=True):
+            close = f"How close this user and this item lie {where}"
+            for column in (*STEPS, "product"):
+                yield f"spectral.{view}.{column}", f"{close} ({column})", _index
+            for role in (USER, ITEM):
+                label = f"How clearly this {role} belongs to a group, {where}"
+                yield f"spectral.{view}.{role}_length", label, _index
 
     def _events(self) -> _Entries:
         own = ("by this user", "on this item")[self._source.side]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gmtctr.data.dataset import EVENT, Dataset
 from gmtctr.data.fields import Field
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.schema import HISTORY, ITEM, USER
 from gmtctr.graph.recipe import NEAREST
 from gmtctr.io.names import type_suffix
 
@@ -22,6 +22,8 @@ _ROW_BLOCKS = {
     "affinity": "How the user took to similar items",
     "content": "How close the item's content is to what the user clicked",
     "events": "The {role}'s other events",
+    "walks": "The paths that lead from the user to the item",
+    "spectral": "How close the user and the item lie in the whole graph",
     "page": "How the item compares with the others on its page",
 }
 _NODE_BLOCKS = {
@@ -31,6 +33,7 @@ _NODE_BLOCKS = {
     "edges": "When and how the user and the item met their neighbours",
     "grades": "The outcomes when the user and the item met their neighbours",
     "context": "The context in which the user and the item met their neighbours",
+    "standing": "How close the neighbours lie to the user and to the item",
     "paths": "How far the neighbours' clicks agree with the user's and the item's",
 }
 
@@ -81,6 +84,8 @@ def neighbour_label(dataset: Dataset, kind: str, side: str, ties: Sequence[tuple
 def _clause(dataset: Dataset, role: str, relation: str, is_column: bool) -> str:
     if relation == NEAREST:
         return f"that is similar in content to the {role}"
+    if relation == HISTORY:
+        return "that the user had clicked before" if role == USER else "who had clicked the item"
     if is_column:
         return f"whose {relation_words(dataset, relation)} is the {role}"
     if any(relation == r.name for r in dataset.event_relations):

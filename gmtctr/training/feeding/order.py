@@ -21,7 +21,9 @@ class RowOrder:
         self, loader: Loader, settings: TrainerSettings, seed: int, group: ProcessGroup
     ) -> None:
         self._log, self._rate = loader.dataset.log, settings.negative_rate
-        self._seed, self._group = seed, group
+        self._seed, self._group, self._loader = seed, group, loader
+        self._order: np.ndarray
+        self._spans: np.ndarray | None = None
         self.train = self._log.rows_of(TRAIN).astype(np.int32 if len(self._log) < 2**31 else int)
         self._pages = Pages.of(self._log, self.train) if loader.by_page else None
         self.epoch_rows = self._shuffle(0)  # every epoch has as many
@@ -36,9 +38,28 @@ class RowOrder:
         if epoch != self._epoch:
             del self._order  # or two would be in memory at once
             self._shuffle(epoch)
-        units = self._order[number * self._size :][: self._size]
+        if self._spans is None:
+            self._spans = self._cut()
+        units = self._order[slice(*self._spans[number])]
         own = units[self._group.rank :: self._group.size]
         return self._rows(own).astype(np.int64), len(self._rows(units))
+
+    def _cut(self) -> np.ndarray:
+        """Each step's start and end in the order. With folds, a step keeps to one if it can."""
+        bounds = np.r_[0 : len(self._order) : self._size, len(self._order)]
+        if not (self._loader.view and self._loader.view.folds):
+            return np.column_stack([bounds[:-1], bounds[1:]])
+        pages = self._pages
+        folds = self._loader.folds_of(
+            pages.rows[pages.offsets[self._order]] if pages else self._order
+        )
+        self._order = self._order[np.argsort(folds, kind="stable")]
+        changes = np.cumsum(np.bincount(folds))
+        nearest = np.rint(changes / self._size).astype(int)
+        inner = (nearest > 0) & (nearest < len(bounds) - 1) & (changes < len(folds))
+        bounds[nearest[inner]] = changes[inner]
+        random = np.random.default_rng([self._seed, self._epoch, 1])
+        return random.permutation(np.column_stack([bounds[:-1], bounds[1:]]))
 
     def _rows(self, units: np.ndarray) -> np.ndarray:
         if self._pages is None:
@@ -49,6 +70,7 @@ class RowOrder:
     def _shuffle(self, epoch: int) -> int:
         """Returns the number of rows that the epoch trains on."""
         self._epoch, random = epoch, np.random.default_rng([self._seed, epoch])
+        self._spans = None
         kept = thinned(self.train, self._log.label, self._rate, random)
         if self._pages is None:
             self._order = random.permutation(kept)

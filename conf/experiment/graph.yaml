@@ -1,0 +1,20 @@
+# What each part of the graph is worth to GMT, and the paper's questions. It suits a log with
+# relations or triples. A removed mask's head takes the complete or the induced one.
+overrides: ["seed=0,1,2"]
+variants:
+  gmt: []
+  lightgbm: [model=lightgbm]
+  gmt_paper: [model=gmt_paper]
+  no-relations: ["graph.relations=[]"]
+  no-walks: ["features.blocks=[tally,window,trend,votes,affinity,events,content,spectral]"]
+  no-vectors: [graph.rank=0]
+  no-neighbours: [graph.neighbours=0]
+  bridges: [graph.bridges=3]
+  nodewise: [graph.sampler=nodewise]
+  no-induced: ["model.masks=[complete,similarity,cross,complete]"]
+  no-similarity: ["model.masks=[induced,complete,cross,complete]"]
+  no-cross: ["model.masks=[induced,similarity,complete,complete]"]
+  no-complete: ["model.masks=[induced,similarity,cross,induced]"]
+  only-complete: ["model.masks=[complete]"]
+  knn: [graph.similarity.form=knn]
+  consistency-0: [model.consistency=0]

@@ -1,0 +1,115 @@
+"""Triples, histories, and relations with directions and weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gmtctr.data.building.triples import OWN_KINDS
+from gmtctr.errors import InputError
+from tests.data.samples import DAY, START, day, edges, ten_rows
+
+FOLLOWS = {"path": "f.csv", "between": ["a", "b"], "types": ["user", "user"]}
+
+
+def with_triples(load, text, **settings):
+    return load(files={"kg.csv": text}, triples={"path": "kg.csv", **settings})
+
+
+def test_a_name_in_a_triple_is_an_item_or_else_an_entity(load):
+    dataset = with_triples(load, "head,relation,tail\nx,by,a\na,by,y\ny,after,x\nb,in,a\nb,in,a\n")
+    assert {r.name: edges(dataset, r.name) for r in dataset.relations} == {
+        "triples.after.item-item": [("y", "x")],
+        "triples.by.item-entity": [("x", "a"), ("y", "a")],
+        "triples.in.entity-entity": [("b", "a")],
+    }
+
+
+def test_triples_may_name_users_too(load):
+    dataset = with_triples(load, "Subject,Object\na,b\nclub,a\n", among=["user", "item"])
+    assert edges(dataset, "triples.user-user") == [("a", "b")]
+    assert edges(dataset, "triples.user-entity") == [("a", "club")]
+
+
+def test_rare_kinds_of_triple_share_a_relation_and_lose_no_edge(load):
+    rows = [("x", f"r{k}", f"e{k}.{n}") for k in range(200) for n in range(1 + (k >= 197))]
+    dataset = with_triples(load, pd.DataFrame(rows, columns=["head", "relation", "tail"]))
+    assert len(dataset.relations) == OWN_KINDS + 1
+    assert len(edges(dataset, "triples.r199.item-entity")) == 2
+    assert sum(len(relation.source) for relation in dataset.relations) == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        ("head,relation,tail\nx,by,a\nx,by,\n", {}, "line 3.*needs both of its ends"),
+        ("head,relation,tail\nX1,by,a\n", {}, "names no item of the log"),
+        ("x,by,a\ny,by,a\n", {}, r"data.triples.columns=\[head,relation,tail\]"),
+        ("head,tail\nx,e\n", {"time": "when"}, "no column 'when'"),
+    ],
+)
+def test_bad_triples_are_refused(load, text, settings, message):
+    with pytest.raises(InputError, match=message):
+        with_triples(load, text, **settings)
+
+
+def test_a_name_that_is_both_a_user_and_an_item_is_refused(load):
+    log, triples = ten_rows(user=list("axaxaxaxcd")), {"path": "k.csv", "among": ["user", "item"]}
+    with pytest.raises(InputError, match="both a user and an item"):
+        load(log, {"k.csv": "head,tail\nx,e\n"}, triples=triples)
+
+
+def test_a_direction_is_kept_and_a_repeated_edge_has_its_largest_weight(load):
+    files = {"f.csv": "a,b,w\nb,a,1\na,b,2\nb,a,0.5\nc,a,0\n"}
+    for directed, pairs, weights in ((True, ["ab", "ba"], [2, 1]), (False, ["ab"], [2])):
+        dataset = load(
+            files=files, relations={"f": FOLLOWS | {"directed": directed, "weight": "w"}}
+        )
+        assert edges(dataset, "f") == [tuple(pair) for pair in pairs]
+        assert dataset.relations[0].weight.tolist() == weights
+        assert dataset.relations[0].directed == directed
+
+
+@pytest.mark.parametrize("weight", ["-1", ""])
+def test_a_bad_weight_is_refused(load, weight):
+    with pytest.raises(InputError, match=r"line 3.*weight must be a number from 0 up"):
+        load(
+            files={"f.csv": f"a,b,w\na,b,1\nb,c,{weight}\n"},
+            relations={"f": FOLLOWS | {"weight": "w"}},
+        )
+
+
+def test_a_history_with_no_times_precedes_the_log_and_adds_no_row(load):
+    dataset = load(files={"h.csv": "user,item\nd,old\nd,x\n"}, history="h.csv")
+    assert edges(dataset, "history.clicks") == [("d", "old"), ("d", "x")]
+    assert dataset.relations[0].time.tolist() == [day(0) - 1] * 2
+    assert dataset.log.label.tolist() == [1, 0] * 5
+
+
+def test_a_history_with_no_times_may_not_hold_the_clicks_of_the_log(load):
+    clicks = ten_rows().query("click == 1")[["user", "item"]]
+    with pytest.raises(InputError, match="holds 5 of the log's own 5 clicks"):
+        load(files={"h.csv": clicks}, history="h.csv")
+
+
+def test_a_history_that_holds_only_the_late_clicks_of_the_log_is_refused_too(load):
+    k = np.arange(2000)
+    log = pd.DataFrame({"user": k // 40, "item": k % 40, "time": START + k, "click": k % 2})
+    with pytest.raises(InputError, match="would see their labels"):
+        load(log, {"h.csv": log[1800:].query("click == 1")[["user", "item"]]}, history="h.csv")
+
+
+def test_a_timed_history_counts_a_click_of_the_log_once(load):
+    # The first two are the clicks of days 0 and 2. The row of day 1 is no click.
+    times = START + np.array([0, 2 * DAY + 7, DAY, -5])
+    history = pd.DataFrame({"user": list("aaba"), "item": list("xyxx"), "clicked_at": times})
+    dataset = load(files={"h.csv": history}, history="h.csv")
+    assert edges(dataset, "history.clicks") == [("a", "x"), ("b", "x")]
+    assert dataset.relations[0].time.tolist() == [day(0) - 5_000_000, day(1)]
+
+
+def test_a_click_that_is_dated_by_its_day_is_known_when_the_day_ends(load):
+    log = ten_rows(time=START + DAY * np.arange(10) + 50_000)
+    history = "user,item,date\na,x,2024-01-01\nb,z,2024-01-02\n"
+    dataset = load(log, {"h.csv": history}, history="h.csv")
+    assert edges(dataset, "history.clicks") == [("b", "z")]
+    assert dataset.relations[0].time.tolist() == [day(2) - 1]
