@@ -27,9 +27,9 @@ if TYPE_CHECKING:
         tune,
         update,
     )
+    from gmtctr.data.row_columns import Columns
     from gmtctr.graph.export.explorer import GraphExplorer
-    from gmtctr.live.changes import Columns
-    from gmtctr.live.store.ledger import Added
+    from gmtctr.live.writes import Added
     from gmtctr.reporting.backtest.report import Backtest
     from gmtctr.reporting.report import Report
     from gmtctr.retraining.retrain import Retrained
@@ -61,9 +61,9 @@ __all__ = [
     "update",
 ]
 _MODULES = {  # Every other name is in gmtctr.api.
-    "Added": "gmtctr.live.store.ledger",
+    "Added": "gmtctr.live.writes",
     "Backtest": "gmtctr.reporting.backtest.report",
-    "Columns": "gmtctr.live.changes",
+    "Columns": "gmtctr.data.row_columns",
     "GraphExplorer": "gmtctr.graph.export.explorer",
     "Report": "gmtctr.reporting.report",
 }

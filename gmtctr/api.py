@@ -34,18 +34,20 @@ from gmtctr.graph.export.explorer import GraphExplorer
 from gmtctr.graph.export.files import read_pyg, write_graphml, write_pyg
 from gmtctr.graph.store.build import cached_graph, need_both_ends
 from gmtctr.graph.store.graph import Graph, GraphView
+from gmtctr.inference.adding import add
 from gmtctr.inference.evaluation import evaluate_run
-from gmtctr.inference.files import add_rows, predict_rows
+from gmtctr.inference.files import predict_rows
 from gmtctr.inference.predictor import Predictor as Predictor
 from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.infer_config import infer_config
 from gmtctr.io.frames import path_for
-from gmtctr.live.store.ledger import Added
+from gmtctr.live.writes import Added
 from gmtctr.reporting.backtest.report import Backtest, build_backtest
 from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.reporting.same_rows import report_on_input
+from gmtctr.retraining.comparison import MAX_CHANGE
 from gmtctr.retraining.retrain import Retrained, Retraining
 from gmtctr.runs.folder import Run
 from gmtctr.serving.export import export_run
@@ -226,16 +228,18 @@ def update(
     encoding: str | None = None,
     events: StrPath | None = None,
     skew: str | None = None,
+    correct: bool = False,
 ) -> Added:
-    """Add the events in `input` to a run's journal, or to the store `events`.
+    """Add the events in `input` to the run's store, or to the store `events`.
 
+    With `correct`, they replace what is stored, and so may lower a label.
     Given their `kind`, the rows are those of a table of entities or of a relation.
     """
     scorer = Scorer(
         _path(run), visibility, encoding=encoding, events=events, skew=skew, create=True
     )
     with closing(scorer):
-        return add_rows(scorer, _source(input), kind)
+        return add(scorer, _source(input), kind, correct)
 
 
 def retrain(
@@ -247,12 +251,14 @@ def retrain(
     start: str = "scratch",
     min_rows: int = 100,
     metric: str | None = None,
+    max_change: float = MAX_CHANGE,
     skew: str | None = None,
     **settings: Any,
 ) -> Retrained:
     """Train `run` again with what was added to it, and compare the two on the newest rows.
 
-    The link `promote` is repointed to `out`, unless that is clearly worse than the run it names.
+    The link `promote` is repointed to `out`, unless that is clearly worse than the run it names,
+    or the click rate has changed by more than the factor `max_change`.
     `start` is "scratch" or "weights". Other settings change the run's, as in `train`.
     """
     if start not in _STARTS:
@@ -261,7 +267,7 @@ def retrain(
     values = {key: own[0] for key, own in _choices(overrides, settings, multirun=False).items()}
     job = with_stored_frames({"": compose_retraining(folder, values, start == "weights")})[""]
     link = None if promote is None else _path(promote)
-    return Retraining(folder, job, _path(out), link, events, metric, min_rows, skew)()
+    return Retraining(folder, job, _path(out), link, events, metric, min_rows, max_change, skew)()
 
 
 def report(

@@ -8,16 +8,18 @@ class InputError(Exception):
     """A file or setting cannot be used. The message names the cause and the remedy."""
 
 
+class RowsError(InputError):
+    """Some rows of a table are at fault. `rows` are their places in it."""
+
+    rows: Iterable[int] = ()
+
+
 class StoreError(OSError):
-    """The event store or the journal is gone, cannot be written, or cannot be reached.
+    """The event store is gone, cannot be written, or cannot be reached.
 
     The rows that were being added may or may not be stored. With event IDs, sending them again is
     safe.
     """
-
-
-class UnusableStoreError(StoreError, InputError):
-    """A failure of a file, for which the first release raised InputError."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

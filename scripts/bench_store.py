@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import gmtctr
-from gmtctr.inference.predictor import add_many
+from gmtctr.inference.adding import Addition, add_many
 from gmtctr.io.frames import Records
 from gmtctr.runs.folder import Run
 from gmtctr.storage import cache_root
@@ -39,8 +39,8 @@ def measure(run: Path, store: Path, added: int) -> None:
         cells |= {data.label: random.integers(2, size=rows), "surface": "feed", "event_id": own}
         return pd.DataFrame(cells).astype(object)
 
-    def request(rows: pd.DataFrame) -> Records:
-        return Records(tuple(rows), rows.to_numpy().tolist())
+    def request(rows: pd.DataFrame) -> Addition:
+        return Addition(Records(tuple(rows), rows.to_numpy().tolist()))
 
     def ranking() -> float:
         page = ids("user", 1)[0], ids("item", 100), {"surface": "feed"}
@@ -54,7 +54,7 @@ def measure(run: Path, store: Path, added: int) -> None:
             groups = [[request(events(1)) for _ in range(size)] for _ in range(50)]
             start = np.array([perf_counter(), process_time()])
             for frames in groups:
-                add_many(predictor, frames)
+                add_many(predictor._scorer, frames)
             wall, cpu = (np.array([perf_counter(), process_time()]) - start) * 1000 / (50 * size)
             print(f"Single events, {size} to a commit: {wall:.2f} ms each, {cpu:.2f} ms of CPU")
         gc.freeze()  # as in the server

@@ -37,14 +37,14 @@ class Postgres:
     """Clients need its `password` in PGPASSWORD."""
 
     def __init__(self, folder):
-        self.password, self._folder, self._numbers = secrets.token_hex(8), folder, count()
-        self._as = {"user": _OWNER} if os.geteuid() == 0 else {}
+        self.password, self.folder, self._numbers = secrets.token_hex(8), folder, count()
+        self.owner = {"user": _OWNER} if os.geteuid() == 0 else {}
         (folder / "password").write_text(self.password)
-        if self._as:
+        if self.owner:
             shutil.chown(folder, _OWNER)
         options = ["-U", "gmtctr", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "-N"]
         command = [_programs() / "initdb", "-D", "data", "--no-locale", *options]
-        subprocess.run(command, check=True, capture_output=True, cwd=folder, **self._as)
+        subprocess.run(command, check=True, capture_output=True, cwd=folder, **self.owner)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self._process = None
@@ -66,14 +66,14 @@ class Postgres:
         while True:
             # After a kill, a new server refuses to start until the old one's processes are gone.
             if not self._process or self._process.poll() is not None:
-                with (self._folder / "log").open("a") as log:
+                with (self.folder / "log").open("a") as log:
                     command = [_programs() / "postgres", "-D", "data", *options]
                     self._process = subprocess.Popen(
-                        command, cwd=self._folder, stderr=log, **self._as
+                        command, cwd=self.folder, stderr=log, **self.owner
                     )
             with suppress(psycopg.OperationalError), self._connect():
                 return
-            assert time.monotonic() < deadline, (self._folder / "log").read_text()
+            assert time.monotonic() < deadline, (self.folder / "log").read_text()
             time.sleep(0.05)
 
     def kill(self):

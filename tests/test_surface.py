@@ -27,9 +27,9 @@ from gmtctr import extending
 from gmtctr.cli import COMMANDS
 from gmtctr.config.compose import config_names
 from gmtctr.config.overrides import GROUPS
+from gmtctr.data.row_columns import columns_of
 from gmtctr.data.schema import DataSettings
 from gmtctr.experiments.job import Job
-from gmtctr.live.changes import columns_of
 from gmtctr.models import registry
 from gmtctr.models.base import ModelSettings
 from gmtctr.serving.app import build_app
@@ -131,7 +131,7 @@ def model_settings():
 
 def routes():
     columns = columns_of(DataSettings(path="", label="click"))
-    switch = SimpleNamespace(current=SimpleNamespace(predictor=SimpleNamespace(columns=columns)))
+    switch = SimpleNamespace(current=SimpleNamespace(scorer=SimpleNamespace(columns=columns)))
     description = build_app(switch, ServerSettings()).openapi()
 
     def members(body):

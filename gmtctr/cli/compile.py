@@ -24,7 +24,7 @@ _EVENT = {"user_id": "u", "video_id": "v", "surface": "feed", "click": 1}
 def run(arguments: list[str]) -> None:
     import pandas as pd
 
-    from gmtctr.serving.warming import warm_up
+    from gmtctr.serving.warming import blank_request
     from gmtctr.storage import cache_root, check_writable
 
     folder = exactly(arguments, [], ["run"]).get("run")
@@ -32,7 +32,7 @@ def run(arguments: list[str]) -> None:
     print("Compiling. This takes a minute or two.", flush=True)
     if folder:
         with gmtctr.Predictor(folder) as predictor:
-            warm_up(predictor)
+            predictor.score(blank_request(predictor.columns))
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         logging.disable(logging.INFO)  # The figures of this training mean nothing.
         stack.callback(logging.disable, logging.NOTSET)
@@ -40,5 +40,5 @@ def run(arguments: list[str]) -> None:
         last = pd.read_parquet(small / "predictions.parquet")["time"].max()
         with gmtctr.Predictor(small) as predictor:
             predictor.add_events(pd.DataFrame([_EVENT | {"time": last}]))
-            warm_up(predictor)
+            predictor.score(blank_request(predictor.columns))
     print(f"The kernels are compiled, in {kernels}.")

@@ -1,21 +1,23 @@
-"""Look after an event store: status, import, export, withdraw or prune.
+"""Look after an event store: status, import, export, withdraw, forget or prune.
 
   gmtctr events status events=STORE [run=RUN]
   gmtctr events import events=STORE run=RUN [source=OTHER_STORE]
   gmtctr events export events=STORE output=events.csv [kind=item]
   gmtctr events withdraw events=STORE event_id=e1,e2
   gmtctr events withdraw events=STORE input=wrong.csv
+  gmtctr events forget events=STORE user=u1,u2
   gmtctr events prune events=STORE run=RUN
 
   status      what the store holds, and how much of it RUN was trained on
-  import      copies RUN's journal, or another store; doing so again changes nothing
-  export      writes the latest version of each event, or of each row of a table
+  import      copies RUN's own store, or another; doing so again changes nothing
+  export      writes each event, or the latest version of each row of a table
   withdraw    takes events back for good, by their IDs or by a file with their IDs
+  forget      erases users from the store, from live graphs and from later retrainings
   prune       deletes what RUN was trained on, and keeps a copy of; name the oldest run that
               you may go back to
 
 STORE is an SQLite file, or postgresql://USER@HOST/DATABASE with the password in PGPASSWORD or
-~/.pgpass. Without events=, status and export read the journal of run=.
+~/.pgpass. In place of events=, run=RUN names that run's own store.
 """
 
 import sys
@@ -24,16 +26,32 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gmtctr.cli.arguments import exactly, listed
 from gmtctr.cli.tables import print_table
+from gmtctr.data.codecs.ids import IdCodec
+from gmtctr.data.identity import text_hashes
+from gmtctr.data.schema import ITEM, USER
 from gmtctr.errors import InputError, suggest
+from gmtctr.io.cells import is_empty
+from gmtctr.io.frames import cell_table
+from gmtctr.io.names import plain_name
+from gmtctr.io.reader import find_files, open_reader
+from gmtctr.io.settings import FileSettings
+from gmtctr.io.table import Origin
+from gmtctr.io.writer import is_stream, write_parts
+from gmtctr.live.copying import copy_changes
+from gmtctr.live.feed import Feed
+from gmtctr.live.forgetting import erase, holders
+from gmtctr.live.store.event_store import EventStore
+from gmtctr.live.store.location import database_at, default_address, open_store
+from gmtctr.live.store.upkeep import counts_of, exported, prune, withdraw
+from gmtctr.retraining.decision import refuse_unless_in_use
+from gmtctr.runs.folder import Run
+from gmtctr.runs.manifest import MANIFEST
+from gmtctr.storage.eviction import entries
 
-if TYPE_CHECKING:
-    from gmtctr.live.feed import Feed
-    from gmtctr.live.store.event_store import EventStore
-    from gmtctr.live.store.ledger import Ledger
+_EITHER = ("events", "run")
 
 
 def run(arguments: list[str]) -> int | None:
@@ -45,72 +63,52 @@ def run(arguments: list[str]) -> int | None:
         return ACTIONS[action](rest, stack)
 
 
-def _feed(stack: ExitStack, run: str, events: str | None) -> "Feed":
-    from gmtctr.live.feed import Feed
-    from gmtctr.runs.folder import Run
-
+def _feed(stack: ExitStack, run: str, events: str | None, any_store: bool = False) -> Feed:
     opened = Run.skim(Path(run).expanduser())
-    return stack.enter_context(closing(Feed(opened, opened.dataset(), events)))
+    return stack.enter_context(closing(Feed(opened, opened.dataset(), events, any_store=any_store)))
 
 
-def _store(stack: ExitStack, events: str) -> "EventStore":
-    from gmtctr.live.store.event_store import EventStore
-
-    return stack.enter_context(closing(EventStore(events)))
-
-
-def _either(stack: ExitStack, values: dict[str, str]) -> tuple["Ledger", "Feed | None", dict]:
-    """The store or the journal, the run's feed if there is a run, and what is known of the log."""
-    from gmtctr.live.store.event_store import log_of
-
+def _store(stack: ExitStack, values: dict[str, str]) -> EventStore:
     if "run" in values:
-        feed = _feed(stack, values["run"], values.get("events"))
-        return feed.ledger, feed, log_of(feed.dataset)
-    if "events" not in values:
-        raise InputError("Add events=STORE, or run=RUN for its journal.")
-    store = _store(stack, values["events"])
-    return store, None, store.log
+        return _feed(stack, values["run"], values.get("events")).store
+    return stack.enter_context(closing(open_store(values.get("events"), None, None)))
 
 
 def _status(arguments: list[str], stack: ExitStack) -> None:
-    from gmtctr.live.store.upkeep import counts_of
-
-    values = exactly(arguments, (), ("events", "run"))
-    ledger, feed, log = _either(stack, values)
+    values = exactly(arguments, (), _EITHER)
+    feed = _feed(stack, values["run"], values.get("events")) if "run" in values else None
+    store = feed.store if feed else _store(stack, values)
 
     def shown(time: int | None) -> str:
-        if time is None or log["kind of time"] != "dates":
+        if time is None or store.log.get("kind of time") != "dates":
             return "-"
         return f"{datetime.fromtimestamp(time // 10**6, UTC):%Y-%m-%d %H:%M:%S}"
 
-    head = ledger.head()
-    print(f"{ledger.database.name}: the last change is number {head.last:,}.")
+    head = store.head()
+    print(f"{store.database.name}: the last change is number {head.last:,}.")
     lines = [
         [kind or "events", f"{rows:,}", f"{versions:,}", shown(first), shown(last)]
-        for kind, rows, versions, first, last in counts_of(ledger)
+        for kind, rows, versions, first, last in counts_of(store)
     ]
     print_table(["kind", "rows", "versions", "first (UTC)", "last (UTC)"], lines)
-    if head.withdrawn:
-        print(f"Withdrawn events: {len(ledger.withdrawn(head.last)):,}.")
-    if head.pruned:
-        print(f"Pruned up to number {head.pruned:,}.")
+    withdrawn, users = store.removals(head.last)
+    if withdrawn:
+        print(f"Withdrawn events: {len({change.first for change in withdrawn}):,}.")
+    if users:
+        print(f"Forgotten users: {len(users):,}.")
+    if store.id and (pruned := store.about().pruned) > 0:
+        print(f"Pruned up to number {pruned:,}.")
     if feed and feed.start:
         print(f"{values['run']} was trained on the changes up to number {feed.start:,}.")
 
 
 def _import(arguments: list[str], stack: ExitStack) -> int:
-    from gmtctr.live.store.event_store import EventStore
-    from gmtctr.live.store.upkeep import copy_changes
-
-    values = exactly(arguments, ("events", "run"), ("source",))
-    feed = _feed(stack, values["run"], None)
-    source = feed.ledger
-    if "source" in values:
-        source = stack.enter_context(closing(EventStore(values["source"], feed.dataset)))
-    store = stack.enter_context(closing(EventStore(values["events"], feed.dataset, create=True)))
-    added, faults = copy_changes(source, store, feed.reader)
+    values = exactly(arguments, _EITHER, ("source",))
+    feed = _feed(stack, values["run"], values.get("source"), any_store=True)
+    store = open_store(values["events"], feed.folder, feed.dataset, create=True)
+    added, faults = copy_changes(feed.store, stack.enter_context(closing(store)), feed)
     print(", ".join(f"{count:,} {name}" for name, count in asdict(added).items()))
-    if source.head().pruned:
+    if feed.store.id and feed.store.about().pruned:
         print(
             "Warning: the source was pruned, so the copy lacks those rows too. Use it only with "
             "the run that it was pruned for, and later ones.",
@@ -122,53 +120,82 @@ def _import(arguments: list[str], stack: ExitStack) -> int:
 
 
 def _export(arguments: list[str], stack: ExitStack) -> None:
-    from gmtctr.io.writer import is_stream, write_parts
-    from gmtctr.live.store.upkeep import exported
-
-    values = exactly(arguments, ("output",), ("events", "run", "kind"))
-    ledger, _, log = _either(stack, values)
-    output, sizes = Path(values["output"]).expanduser(), list[int]()
+    values = exactly(arguments, ("output",), (*_EITHER, "kind"))
+    store, output = _store(stack, values), Path(values["output"]).expanduser()
     if output.is_file() and not is_stream(output):
         raise InputError(
             f"{output} already exists and is never overwritten. Choose another output=."
         )
-    parts = exported(ledger, values.get("kind"), log["event ID column"])
+    parts, sizes = exported(store, values.get("kind")), list[int]()
     write_parts((sizes.append(len(part)) or part for part in parts), output)  # type: ignore[func-returns-value]
     print(f"Wrote {sum(sizes):,} rows to {output}", file=sys.stderr if is_stream(output) else None)
 
 
 def _withdraw(arguments: list[str], stack: ExitStack) -> None:
-    from gmtctr.data.codecs.ids import IdCodec
-    from gmtctr.io.reader import find_files, open_reader
-    from gmtctr.io.settings import FileSettings
-
-    values = exactly(arguments, ("events",), ("event_id", "input"))
-    if len(values) < 2:
+    values = exactly(arguments, (), (*_EITHER, "event_id", "input"))
+    if not values.keys() & {"event_id", "input"}:
         raise InputError("Name the events: add event_id=ID,ID or input=FILE.")
-    store, ids = _store(stack, values["events"]), listed(values.get("event_id", ""))
+    store = _store(stack, values)
+    events = [(key, dict[str, str]()) for key in listed(values.get("event_id", ""))]
     if "input" in values:
         column, files = str(store.log["event ID column"]), find_files(values["input"], pipes=True)
         with open_reader({}) as reader:
             table = reader.read(files, FileSettings(path=""), [column])
-            ids += IdCodec().decode(table, column).to_pylist()
-    count = store.withdraw(ids)
-    print(f"{count:,} withdrawn, {len(set(ids)) - count:,} withdrawn before")
+            # Where the file has them, the user and the item tell apart the events of one ID.
+            ends = (store.log[f"{role} column"] for role in (USER, ITEM))
+            names = [column, *(name for name in ends if name and name in table)]
+            for key, *cells in zip(
+                *(IdCodec().decode(table, n).to_pylist() for n in names), strict=True
+            ):
+                events.append((key, dict(zip(names[1:], cells, strict=True))))
+    print("{:,} withdrawn, {:,} withdrawn before".format(*withdraw(store, events)))
+
+
+def _forget(arguments: list[str], stack: ExitStack) -> None:
+    values = exactly(arguments, ("user",), _EITHER)
+    store = _store(stack, values)
+    known = [*(store.runs() if store.id else ()), *filter(None, [values.get("run")])]
+    runs = list(dict.fromkeys(Path(run).expanduser().resolve() for run in known))
+    if not (runs := [run for run in runs if (run / MANIFEST).exists()]):
+        raise InputError("Add run=RUN, which says how this store's users are read.")
+    feed = _feed(stack, values.get("run") or str(runs[-1]), values.get("events"))
+    if not (column := feed.dataset.settings.user):
+        raise InputError("This log has no data.user, so it has no users to forget.")
+    with feed.reader.connection() as sql:
+        given = listed(values["user"])
+        table = cell_table(sql, Origin("user", len(given)), [(column, given)], {}, [column], [])
+        ids = feed.dataset.codecs.ids[USER].decode(table, column)
+    if not len(ids) or is_empty(ids).any():
+        raise InputError("user= must name users. An empty or anonymous ID stands for nobody.")
+    with store.database.spending_reserve():
+        count = erase(store, feed.reader, text_hashes(ids).tolist())
+    print(f"Erased {count:,} rows. Their events are dropped from now on, also in retraining.")
+    places = [*runs, *(entry.folder for entry in entries())]
+    if found := list(holders(places, ids.to_pylist(), plain_name(column))):
+        print("These runs and cache entries still hold them:", *found, sep="\n  ")
+        print("Retrain, delete those runs, and run: gmtctr cache clear=all")
+    print("Your source files, exports and backups are as they were.")
 
 
 def _prune(arguments: list[str], stack: ExitStack) -> None:
-    values = exactly(arguments, ("events", "run"), ())
-    feed = _feed(stack, values["run"], values["events"])
-    if not feed.start:
+    values = exactly(arguments, ("run",), ("events",))
+    folder = Run.skim(Path(values["run"]).expanduser()).folder.resolve()
+    # On a full disk, even opening the store needs the space that was set aside.
+    database = database_at(values.get("events") or default_address(folder)[0])
+    stack.enter_context(closing(database))
+    stack.enter_context(database.spending_reserve())
+    # The run's files are checked here, and they become the only copy.
+    feed = _feed(stack, values["run"], values.get("events"))
+    if not len(feed.intake.stamps):
         raise InputError(
             f"{values['run']} was trained on no event of this store, so pruning would lose them. "
-            "Name a run that gmtctr retrain made with this events=."
+            "Name a run that gmtctr retrain made with this store."
         )
-    # The run's files have just been checked, and they become the only copy.
-    count = _store(stack, values["events"]).prune(feed.start)
+    refuse_unless_in_use(folder, feed.intake)
     print(
-        f"Deleted {count:,} rows, up to number {feed.start:,}. {values['run']} and the runs "
-        "retrained from it keep them. Earlier runs now lack them, and they can no longer be "
-        "exported or withdrawn."
+        f"Deleted {prune(feed.store, feed.intake):,} rows. {values['run']} and the runs retrained "
+        "from it keep them. Earlier runs now lack them, and they can no longer be exported or "
+        "withdrawn."
     )
 
 
@@ -177,5 +204,6 @@ ACTIONS: dict[str, Callable[[list[str], ExitStack], int | None]] = {
     "import": _import,
     "export": _export,
     "withdraw": _withdraw,
+    "forget": _forget,
     "prune": _prune,
 }

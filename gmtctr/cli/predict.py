@@ -7,7 +7,7 @@ order, plus `score`: as CSV, TSV, JSON, JSON Lines or Parquet, by its name. Eith
 be a pipe, such as /dev/stdin and /dev/stdout.
 
   column=       the name of the score column
-  events=       an event store to read, in place of the run's journal
+  events=       an event store to read, in place of the run's own
   visibility=   rolling or frozen, in place of the run's own
   delay=        how late feedback arrives, in place of the run's own
   until=        hide edges from this time on

@@ -1,15 +1,19 @@
 """The settings that a job takes over from the run that it builds on."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gmtctr.data.added import ADDED
+from gmtctr.data.frames import FRAMES
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job
+from gmtctr.live.forgetting import forgotten_in_store_of
 from gmtctr.runs.folder import Run
 from gmtctr.runs.upgrade import inheritable_config
 from gmtctr.settings import leaves
+from gmtctr.storage import cached, file_digest
 
 BUILDING = ("refit", "init_from")
 _LENGTH = ("trainer.max_epochs", "trainer.max_steps", "trainer.patience")
@@ -20,7 +24,22 @@ def _settings_of(run: Run) -> dict[str, Any]:
     config = job.model_dump(mode="json", exclude={"trainer": MACHINE})
     if config["data"]["added"]:  # the run has its own copy
         config["data"]["added"] = str(run.data_folder.absolute() / ADDED)
+    for copy in run.data_folder.glob(f"{FRAMES}/*/*"):
+        config["data"] = _with_frame(config["data"], copy)
     return config
+
+
+def _with_frame(setting: Any, copy: Path) -> Any:
+    """Puts a run's copy of a DataFrame back into the cache, wherever the settings name it."""
+    if isinstance(setting, dict):
+        return {key: _with_frame(value, copy) for key, value in setting.items()}
+    if not (isinstance(setting, str) and Path(setting).parts[-3:] == copy.parts[-3:]):
+        return setting
+
+    def restore(folder: Path) -> None:
+        shutil.copy(copy, folder)
+
+    return str(cached(FRAMES, file_digest(copy)[:20], restore) / copy.name)
 
 
 def for_retraining(run: Path, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,6 +57,8 @@ def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     run, given = Run.skim(Path(str(name)).expanduser()), dict(leaves(values))
     config = _settings_of(run)
+    forgotten = {*config["data"]["forgotten"], *forgotten_in_store_of(run.folder)}
+    config["data"]["forgotten"] = sorted(forgotten)
     split = config["data"]["split"]
     if values.get("refit"):
         for key in given.keys() & _LENGTH:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.arrays import FieldArrays, Ragged
 from gmtctr.data.codecs.fields import Column
-from gmtctr.data.content.columns import Content, content_of
+from gmtctr.data.content.columns import Content, Texts, Vectors
 from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.fields import KINDS, NUMERIC_BOUND, UNKNOWN, Field
 from gmtctr.data.lookup import Lookup
@@ -159,10 +159,11 @@ class Encoders:
     def encode(self, columns: Mapping[str, Column], rows: int) -> FieldArrays:
         categories, lists, numbers, vectors = [], [], [], []
         for field, fitted, find in zip(self.fields, self.fitted, self._lookups, strict=True):
-            if isinstance(values := columns[field.name], np.ndarray):
+            values: Any = columns[field.name]
+            if field.kind == "vector":
+                vectors.append(self.reduced(field.name, values))
+            elif isinstance(values, np.ndarray):
                 numbers.append(_scaled(values, fitted))
-            elif isinstance(values, Content):
-                vectors.append(find(values))
             elif field.kind == "list":
                 lists.append(Ragged(_offsets(values), _codes(values.flatten(), field, find)))
             else:
@@ -173,6 +174,24 @@ class Encoders:
             side_by_side(numbers, rows, np.float32),
             tuple(vectors),
         )
+
+    def reduced(self, name: str, content: Column) -> np.ndarray:
+        """The components of a column of text or vectors, unless it holds those already."""
+        reduce = self._lookups[[field.name for field in self.fields].index(name)]
+        return content if isinstance(content, np.ndarray) else reduce(content)
+
+    def decode(self, encoded: FieldArrays) -> dict[str, Any]:
+        """The numbers and categories that encode to these. What is unknown comes back empty."""
+        found, codes, numbers = {}, iter(encoded.categories.T), iter(encoded.numbers.T)
+        for field, fitted in zip(self.fields, self.fitted, strict=True):
+            if field.kind == "numeric":
+                scaled, knots = next(numbers), (fitted[n].to_numpy() for n in ("scaled", "value"))
+                found[field.name] = np.where(scaled == 0, np.nan, np.interp(scaled, *knots))
+            elif field.kind == "categorical":
+                places = next(codes) - (UNKNOWN + 1)
+                values = fitted["value"].combine_chunks().take(pa.array(places, mask=places < 0))
+                found[field.name] = values.fill_null("")
+        return found
 
     def id_codes(self, ids: pa.Array) -> np.ndarray:
         """The codes of a node type's IDs, which are its first field."""
@@ -194,9 +213,10 @@ class Encoders:
 def blank_column(field: Field, rows: int) -> Column:
     if field.kind == "numeric":
         return np.broadcast_to(np.nan, rows)
-    if field.kind == "vector":
-        return content_of(field, [None] * rows)
+    if field.kind == "vector" and not field.is_text:
+        return Vectors(0, lambda _: iter(()), np.full(rows, -1), np.zeros(1, np.uint64))
     blank = pa.scalar("", pa.large_string())
     if field.kind == "list":
         blank = pa.scalar([], pa.large_list(pa.large_string()))
-    return joined(pa.repeat(blank, span.stop - span.start) for span in spans(rows))
+    column = joined(pa.repeat(blank, span.stop - span.start) for span in spans(rows))
+    return Texts(column) if field.is_text else column

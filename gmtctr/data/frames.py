@@ -1,6 +1,7 @@
 """Stores the DataFrames that stand for paths, with only the columns that the settings name."""
 
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.building.leaving_out import without_forgotten
+from gmtctr.data.schema import USER, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.io.frames import GIVEN, names_read
 from gmtctr.io.names import plain_name
@@ -21,6 +23,7 @@ from gmtctr.io.settings import FileSettings
 from gmtctr.settings import Settings
 from gmtctr.storage import cached, file_digest
 
+FRAMES = "frames"  # their kind in the cache, and their folder in a data set
 # It stands in for the columns that are left out, so that rows which differ only there do not become
 # duplicates. A table shows no column of such a name.
 _ROW = "__index_level_row__"
@@ -121,7 +124,23 @@ def _stored(given: Path, uses: Sequence[_Use]) -> Path:
         def keep(folder: Path) -> None:
             file.rename(folder / file.name)
 
-        return cached("frames", file_digest(file)[:20], keep) / file.name
+        return cached(FRAMES, file_digest(file)[:20], keep) / file.name
+
+
+def copy_frame(reader: Reader, file: Path, folder: Path, data: DataSettings) -> None:
+    """Copies a stored DataFrame into a data set's `folder`, without the forgotten users' rows."""
+    copy = folder / FRAMES / file.parent.name / file.name
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if not data.forgotten:
+        shutil.copyfile(file, copy)
+        return
+    table = reader.read([file], FileSettings(path=""), [], keep_blank=True)
+    columns = [data.user, data.users and data.users.key, data.history and data.history.user]
+    for edges in data.relations.values():
+        ends = zip(edges.between, edges.types or (), strict=False)
+        columns += [column for column, node_type in ends if node_type == USER]
+    kept = without_forgotten(table, [name for name in columns if name and name in table], data)[0]
+    pq.write_table(pq.ParquetFile(file).read().take(kept.positions), copy)
 
 
 def _reads_alike(reader: Reader, use: _Use, given: Path, stored: Path) -> bool:

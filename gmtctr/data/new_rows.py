@@ -1,18 +1,12 @@
 """Reads further rows of a log with the encoders of a prepared data set."""
 
-import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.codecs.fields import Column, FieldCodec
-from gmtctr.data.codecs.spellings import find_twins
 from gmtctr.data.dataset import (
     NOBODY,
     UNSCORED,
@@ -21,15 +15,14 @@ from gmtctr.data.dataset import (
     Log,
     among_pairs,
 )
-from gmtctr.data.encoders import Encoders, blank_column
-from gmtctr.data.labels.arrivals import Labels, without_outcomes
-from gmtctr.data.labels.columns import LabelColumns
+from gmtctr.data.labels.arrivals import Labels
 from gmtctr.data.labels.events import attributed, event_relations, read_kinds
 from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages, read_weights
+from gmtctr.data.rows import Rows, encode_feedback, impression_feedback, read_fields, read_ids
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
-from gmtctr.io.cells import TEXT, is_empty
+from gmtctr.io.cells import is_empty
 from gmtctr.io.chunks import taken
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files
@@ -63,34 +56,6 @@ def read_new_rows(
     raise errors[0]
 
 
-def read_ids(table: Table, dataset: Dataset, role: str) -> pa.Array:
-    """The ID of each row's user or item. It is empty in a log that has no such column."""
-    if role not in (roots := dataset.settings.roots):
-        return pa.repeat(pa.scalar("", TEXT), len(table))
-    return dataset.codecs.ids[role].decode(table, roots[role])
-
-
-def read_fields(
-    table: Table, encoders: Encoders, codecs: Mapping[str, FieldCodec]
-) -> dict[str, Column]:
-    columns = {
-        f.name: codecs[f.name].decode(table, f.name)
-        if f.name in table and not f.is_id
-        else blank_column(f, len(table))  # `read_new_rows` has checked for those that matter
-        for f in encoders.fields
-    }
-    for field, fitted in zip(encoders.fields, encoders.fitted, strict=True):
-        if field.kind == "vector":
-            continue
-        for note in find_twins(field, columns[field.name], fitted["value"].combine_chunks()):
-            logging.getLogger(__name__).warning(note)
-    return columns
-
-
-def _encode(table: Table, encoders: Encoders, codecs: Mapping[str, FieldCodec]) -> FieldArrays:
-    return encoders.encode(read_fields(table, encoders, codecs), len(table))
-
-
 def impressions_of(
     table: Table, dataset: Dataset, labelled: bool = False, newest: int | None = None
 ) -> Impressions:
@@ -111,7 +76,8 @@ def impressions_of(
         if entities.encoders.fields[0].buckets:
             codes = entities.encoders.id_codes(ids).astype(np.int64)
             id_codes[role] = codes * (nodes[role] == NOBODY)
-    context = _encode(table, dataset.context, dataset.codecs.context)
+    fields = read_fields(table, dataset.context, dataset.codecs.context)
+    context = dataset.context.encode(fields, len(table))
     rows = Impressions(time, nodes[USER], nodes[ITEM], context, id_codes=id_codes)
     if not (data.page and data.page in table):
         return rows
@@ -165,16 +131,13 @@ def labelled_rows(table: Table, dataset: Dataset, also: Labels | None = None) ->
         position = codecs.position.decode(table, data.position)
     if codecs.weight and data.weight and data.weight in table:
         weight = read_weights(table, data.weight, codecs.weight)
+    feedback = encode_feedback(Rows(None, impression_feedback(table, dataset, rows.time)), dataset)
     if data.event:
-        labels = attributed(rows.user, rows.item, rows.time, dataset.event_relations, data, also)
-    else:
-        labels = LabelColumns.of(dataset).read(table, rows.time)
-    outcomes = read_fields(table, dataset.outcomes, codecs.outcomes)
-    outcomes = without_outcomes(outcomes, labels.withheld, data)
+        ends = rows.user, rows.item, rows.time
+        feedback |= attributed(*ends, dataset.event_relations, data, also).arrays
     return Log(
         **vars(rows),
-        **labels.arrays,
-        outcomes=dataset.outcomes.encode(outcomes, len(table)),
+        **feedback,
         part=np.full(len(table), UNSCORED, np.int8),
         is_edge=np.ones(len(table), bool),
         position=position,

@@ -23,6 +23,7 @@ from gmtctr.settings import Rate, Settings
 from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
+RELATION = "relations."  # starts the kind of an added row of a relation table
 ENTITY = "entity"  # the node type of a name in data.triples that is no user or item
 TRIPLES = "triples."  # starts the name of each relation that data.triples gives
 HISTORY = "history.clicks"  # the name of the relation that data.history gives
@@ -110,6 +111,7 @@ class DataSettings(FileSettings):
     simulate: SimulatorSettings | None = None  # write the files instead of finding them
     download: DownloadSettings | None = None  # or fetch them, when there is no root
     added: str | None = None  # a folder of further rows, which retrain writes
+    forgotten: tuple[int, ...] = ()  # hashes of users whose rows are left out; retrain sets them
 
     user: str | None = None
     item: str | None = None
@@ -157,6 +159,7 @@ class DataSettings(FileSettings):
 
     drop: dict[str, Names] = {}  # column: values whose rows are left out
     drop_duplicates: bool = False
+    max_age: Duration | None = None  # rows that are this much older than the newest are left out
     negative_rate: Rate = 1.0  # the share of its negatives that the log kept, if it is thinned
     split: SplitSettings = SplitSettings()
     negatives: NegativeSettings = NegativeSettings()
@@ -179,6 +182,8 @@ class DataSettings(FileSettings):
             raise ValueError(f"'{min(both)}' is numeric, and only categories can be hashed.")
         if self.split.dates and not self.time:
             raise ValueError("data.split.dates needs data.time.")
+        if self.max_age and not self.timed:
+            raise ValueError("data.max_age needs data.time, and a split that is not random.")
         tables = (self.users, self.items, *self.entities.values())
         if not self.timed and any(table and table.valid_from for table in tables):
             raise ValueError("valid_from needs data.time, and a split that is not random.")

@@ -11,6 +11,7 @@ from gmtctr.data.added import ABOUT, ADDED
 from gmtctr.data.building.dataset import build_dataset
 from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.dataset import TEST_ROWS
+from gmtctr.data.frames import FRAMES, copy_frame
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection.audit import audit
@@ -18,7 +19,7 @@ from gmtctr.io.download import downloaded
 from gmtctr.io.reader import find_files, folder_values, open_reader
 from gmtctr.runs.upgrade import without_later_settings
 from gmtctr.simulation.files import simulated_files
-from gmtctr.storage import access_of, cached, file_digest, fingerprint
+from gmtctr.storage import access_of, cache_root, cached, file_digest, fingerprint
 
 
 def prepare(data: DataSettings) -> Path:
@@ -27,10 +28,13 @@ def prepare(data: DataSettings) -> Path:
 
     def build(folder: Path) -> None:
         with open_reader(data.derive, data.encoding) as reader:
-            dataset, test_rows, holdings = build_dataset(reader, data)
+            dataset, test_rows, index = build_dataset(reader, data)
+            for file in chain(*source_files(data)):
+                if file.is_relative_to(cache_root() / FRAMES):  # It may not last in the cache.
+                    copy_frame(reader, file, folder, data)
         replace(dataset, notes=(*dataset.notes, *audit(dataset))).save(folder)
         pq.write_table(test_rows, folder / TEST_ROWS)
-        holdings.save(folder)
+        index.save(folder)
         if data.added:  # so that a run keeps them, whatever becomes of the store
             shutil.copytree(data.added, folder / ADDED, copy_function=shutil.copyfile)
 

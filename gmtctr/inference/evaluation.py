@@ -77,7 +77,7 @@ def with_input(scorer: Scorer, source: Source, state: Snapshot) -> tuple[Snapsho
             logging.getLogger(__name__).info(note)
         notes += _missing_columns(table, data)
         if (new := _new_lines(table, state)).any():
-            state = state.grown(lambda live: [live.add_rows(table.take(new))])
+            state = state.grown(lambda live: [live.add_table(table.take(new))])
         rows = labelled_rows(shown, state.dataset, own)  # new users and items have numbers now
         rows = replace(rows, page=scorer.paged(rows, shown).page)
     later = data.timed & (rows.time > end)

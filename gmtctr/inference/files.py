@@ -1,4 +1,4 @@
-"""Scores the rows of a file of any length, or adds them to a run."""
+"""Scores the rows of a file of any length."""
 
 import logging
 from collections import deque
@@ -11,14 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gmtctr.data.added import RELATION
-from gmtctr.data.new_rows import read_new_rows
 from gmtctr.errors import InputError
-from gmtctr.inference.scorer import Scorer, Source
-from gmtctr.io.frames import frame_table
-from gmtctr.io.reader import files_of, find_files, open_reader
+from gmtctr.inference.scorer import Scorer
+from gmtctr.io.reader import files_of, find_files
 from gmtctr.io.writer import check_column, check_output, write_scores
-from gmtctr.live.store.ledger import Added
 from gmtctr.storage import access_of
 
 log = logging.getLogger(__name__)
@@ -64,24 +60,3 @@ def _training_files(scorer: Scorer) -> Iterator[Path]:
     for path in scorer.dataset.settings.log_paths:
         with suppress(InputError):
             yield from find_files(path, scorer.run.config["data"].get("root"))
-
-
-def add_rows(scorer: Scorer, source: Source, kind: str | None) -> Added:
-    """Add events to the run's journal or its store; or, given their `kind`, rows of a table."""
-    (needed, others), data = scorer.columns_to_add(kind), scorer.dataset.settings
-    with open_reader(data.derive, scorer.encoding) as reader:
-        if isinstance(source, pd.DataFrame):
-            table = frame_table(reader.connection, source, data.derive, needed, others)
-        elif kind is None:
-            table = read_new_rows(reader, source, data, needed)
-            for name in (name for name in data.outcomes if name not in table):
-                log.warning(f"The input has no '{name}', so its events have no such outcome.")
-        else:
-            own = data.tables.get(kind) or data.relations[kind.removeprefix(RELATION)]
-            settings = own.model_copy(update={"separator": None})
-            if settings.query:  # new rows have the columns of its output
-                settings = settings.model_copy(update={"columns": ()})
-            table = reader.read(find_files(str(source), pipes=True), settings, needed)
-        result = scorer.add(table, kind)
-    scorer.merge_if_due()
-    return result

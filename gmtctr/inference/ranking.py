@@ -9,8 +9,41 @@ import pandas as pd
 
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.frames import Shared, check_repeated, source_of
+from gmtctr.inference.scorer import Scorer
+from gmtctr.io.frames import Shared, cell_table, check_repeated, names_read, source_of
 from gmtctr.io.names import plain_name
+from gmtctr.io.table import Origin
+
+
+def rank(
+    scorer: Scorer,
+    user: object,
+    items: Iterable[object],
+    context: Mapping[str, Any] | None,
+    top: int | None,
+    weights: Mapping[str, float] | None,
+    value: str | None,
+) -> dict[str, Any]:
+    """The columns of `Predictor.rank`: a list of items, and arrays."""
+    if top is not None and not (pd.api.types.is_integer(top) and top > 0):
+        raise InputError("top must be a whole number, from 1 up.")
+    data = scorer.dataset.settings
+    needed, others = data.scored_columns, [data.time] if data.time and data.timed else []
+    request = RankRequest(data, user, items, {} if context is None else context)
+    mix = weights_of(weights, data.target_names)
+    values = 1 if value is None else request.values(str(value))
+    columns = request.columns(names_read([*needed, *others], data.derive))
+    origin = Origin("context and items", len(request.ids))
+    with scorer.request() as sql:
+        table = cell_table(sql, origin, columns, data.derive, needed, others)
+        scores = scorer.score(table, one_page=True)
+    utility = scores @ mix * values
+    best = np.argsort(-utility, kind="stable")[:top]
+    ranked: dict[str, Any] = {"item": [request.ids[k] for k in best.tolist()]}
+    ranked |= dict(zip(data.score_columns(), scores[best].T, strict=True))
+    if weights is not None or value is not None:
+        ranked["utility"] = utility[best]
+    return ranked
 
 
 class RankRequest:

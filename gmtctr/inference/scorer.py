@@ -1,4 +1,4 @@
-"""The one way to score rows with a finished run, and to add rows to it."""
+"""The one way to score rows with a finished run."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -6,32 +6,34 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.batches.loader import Loader
-from gmtctr.data.building.examples import drop_rows
 from gmtctr.data.codecs.times import parse_time
 from gmtctr.data.dataset import Impressions
 from gmtctr.data.labels.events import other_events
 from gmtctr.data.new_rows import impressions_of, read_new_rows
+from gmtctr.data.row_columns import columns_of
 from gmtctr.errors import InputError
 from gmtctr.inference.pages import PageFinder
 from gmtctr.inference.unknowns import Unknowns
 from gmtctr.io.chunks import numbered
+from gmtctr.io.frames import frame_table
+from gmtctr.io.names import plain_name
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
-from gmtctr.live.changes import columns_to_add, read_changes
 from gmtctr.live.feed import Feed
 from gmtctr.live.follower import Follower
-from gmtctr.live.merging import merges_of
-from gmtctr.live.skew import Skew
+from gmtctr.live.merging import Merges
+from gmtctr.live.skew import Horizon, Skew
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.state import LiveState
-from gmtctr.live.store.event_store import Address
-from gmtctr.live.store.ledger import Added, Batch
+from gmtctr.live.store.location import Address
 from gmtctr.nn.devices import find_device
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
@@ -43,12 +45,12 @@ _RETRY = 600  # seconds from a failed merge to the next
 
 
 class Scorer:
-    """A run with its model, and its journal or the store `events`.
+    """A run with its model, and the store `events` or else its default one.
 
     `visibility`, `delay` and `encoding` replace the run's own. `until` hides every edge from that
     time on, whenever it is added. `create` allows a new store. A network scores on `device`.
 
-    Threads may share it to `score`, `parse`, `add` and `merge`.
+    Threads may share it to score, to add rows and to merge them.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Scorer:
         self.mapped = self.run.mapped_files()
         self.setup = self.run.setup(visibility=visibility, delay=delay)
         self.dataset = self.run.dataset()
+        self.columns = columns_of(self.dataset.settings)
         self.encoding = encoding or self.dataset.settings.encoding
         self.visibility = self.setup.visibility_in(self.dataset)
         if until is not None:
@@ -77,9 +80,7 @@ class Scorer:
         graph = self.run.graph() if self.setup.needs_graph(self.dataset.settings) else None
         self.skew = Skew(self.dataset, skew)
         self.feed = feed = Feed(self.run, self.dataset, events, create)
-        self.trained = Snapshot(
-            self.dataset, graph, self.setup.graph, feed.start, feed.holdings.rows
-        )
+        self.trained = Snapshot(self.dataset, graph, self.setup.graph, feed.start, feed.index.rows)
         self._follow(self.trained)
         self._model: FittedModel | None = None
         self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
@@ -87,17 +88,30 @@ class Scorer:
         self.unknowns = Unknowns()
         self._warned, self._next_merge = graph is None, monotonic()
 
+    @classmethod
+    def for_requests(cls, folder: Path, until: object = None, **options: Any) -> Self:
+        """A scorer that has loaded its model and its events, and may make a store.
+
+        With `until`, it rehearses: the log ends before that time, and additions stay in memory.
+        """
+        scorer = cls(folder, create=until is None, **options)
+        try:
+            if until is not None:
+                scorer.feed.rehearse(limit := scorer._time_of(until))
+                scorer._follow(scorer.trained.ended(limit))
+            with scorer.follower.state() as state, scorer.feed.reader.connection():
+                scorer.model_on(state)  # so that a damaged run is refused here
+        except BaseException:
+            scorer.close()
+            raise
+        return scorer
+
     def close(self) -> None:
         self.follower.close()
         self.feed.close()
 
-    def rehearse(self, until: object) -> None:
-        """End the log before `until`, and from now on keep additions in memory only."""
-        self.feed.rehearse(limit := self._time_of(until))
-        self._follow(self.trained.ended(limit))
-
     def _follow(self, start: Snapshot) -> None:
-        self._merges = merges_of(start, self.feed, self.run.id)
+        self._merges = Merges(start, self.feed, self.run.id)
         self.follower = Follower(self.feed, self._merges, self.skew)
 
     def _time_of(self, until: object) -> int:
@@ -116,7 +130,7 @@ class Scorer:
 
     def snapshot(self) -> Snapshot:
         """The data set and graph with all changes, in the stored form, which has all IDs."""
-        head = self._merges.head()
+        head = self.feed.store.head()
         return self._merges.base(head).with_changes(self.feed, head.last)
 
     def score(self, table: Table, one_page: bool = False) -> np.ndarray:
@@ -135,6 +149,45 @@ class Scorer:
             )
             self.unknowns.check(state.dataset, rows, table)
             return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+
+    def check_files(self) -> None:
+        self.mapped.check(quickly=self.follower.in_background)
+
+    @contextmanager
+    def request(self) -> Iterator[Connection]:
+        """Goes around the scoring of rows in memory, which then see what others have added."""
+        with self.feed.reader.connection() as sql:
+            self.check_files()
+            self.follower.refresh()
+            yield sql
+
+    def score_frame(self, rows: pd.DataFrame) -> np.ndarray:
+        with self.request() as sql:
+            table = self._frame_table(sql, rows)
+            # Rows that have a label are from the past.
+            if {*map(plain_name, self.columns.labels)} & {plain_name(str(n)) for n in rows.columns}:
+                self.warn_if_untimed(table)
+            return self.score(table)
+
+    def slices(self, rows: pd.DataFrame, size: int) -> list[np.ndarray]:
+        """The places of about `size` rows at a time. The rows of a page stay together, in order."""
+        page = np.arange(len(rows))
+        if self.dataset.settings.page or self._find_pages:
+            with self.request() as sql, self.follower.state() as state:
+                table = self._frame_table(sql, rows)
+                table = table.take(shown := self.are_impressions(table))
+                read = impressions_of(table, state.dataset, newest=state.newest)
+                if (found := self.paged(read, table).page) is not None:
+                    page[shown] = -1 - found
+        order = np.argsort(page, kind="stable")
+        starts = np.flatnonzero(np.diff(page[order], prepend=len(rows)))
+        cuts = starts[np.diff(starts // size, prepend=0) > 0]
+        return [np.sort(own) for own in np.split(order, cuts)]
+
+    def _frame_table(self, sql: Connection, rows: pd.DataFrame) -> Table:
+        data = self.dataset.settings
+        others = filter(None, (data.time if data.timed else None, data.page, data.event))
+        return frame_table(sql, rows, data.derive, data.scored_columns, list(others))
 
     def are_impressions(self, table: Table) -> np.ndarray:
         return ~other_events(table, self.dataset.settings, self.dataset.codecs.events)
@@ -157,41 +210,18 @@ class Scorer:
             self._warned = True
             log.warning(f"The input has no '{data.time}', so its rows come after the whole log.")
 
-    def columns_to_add(self, kind: str | None) -> tuple[list[str], list[str]]:
-        """The columns that `add` needs, and the others that it reads."""
-        data, mode = self.dataset.settings, self.visibility.mode
-        if mode == "untimed":
-            remedy = "data.split.random=false" if data.time else "data.time=COLUMN"
-            raise InputError(f"Nothing can be added to an untimed run. Train it with {remedy}.")
-        if mode == "frozen":
-            raise InputError("Nothing can be added to a frozen run. Give visibility=rolling.")
-        return columns_to_add(self.dataset, kind)
+    def horizon(self) -> Horizon:
+        """The time from which new events are refused."""
+        if not self.skew.needs_newest:
+            return self.skew.horizon()
+        with self.follower.state() as state:
+            return self.skew.horizon(state.newest)
 
-    def parse(self, table: Table, kind: str | None) -> tuple[Batch, np.ndarray]:
-        """The rows as events, or as rows of the table of this `kind`; and which were kept."""
-        kept = table if kind else drop_rows(table, self.dataset.settings, repeats=False)[0]
-        newest = None
-        if self.skew.needs_newest:
-            with self.follower.state() as state:
-                newest = state.newest
-        changes = read_changes(kept, self.dataset, kind, self.skew.horizon(newest))
-        return Batch(changes, kept.where), kept.positions
-
-    def add(self, table: Table, kind: str | None) -> Added:
-        """Store all the rows, or none."""
-        batch, kept = self.parse(table, kind)
-        (result,) = self.follower.append([batch])
-        if isinstance(result, InputError):
-            raise result
-        return replace(result, dropped=result.dropped + len(table) - len(kept))
-
-    def merge_if_due(self) -> bool:
+    def merge_if_due(self) -> None:
         """Other threads go on meanwhile. A failure only warns, as the rows are stored."""
         try:
-            if monotonic() >= self._next_merge and self.follower.merge_is_due():
+            if monotonic() >= self._next_merge and self._merges.is_due(self.follower.head):
                 self._merges.merge()
-                return True
         except (OSError, InputError) as error:
             self._next_merge = monotonic() + _RETRY
             log.warning(f"The added rows could not be merged: {error}")
-        return False

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.errors import InputError
+from gmtctr.errors import InputError, RowsError
 from gmtctr.io import chunks
 from gmtctr.io.cells import (
     PLAIN_NUMBER,
@@ -219,7 +219,9 @@ class Table:
         row = int(rows[0 if self.picked is None else np.argmin(taken(self.picked, rows))])
         found = shown(self.text(column)[row].as_py())
         others = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
-        raise InputError(f"{self.where(row)}: column '{column}' has {found}{others}, {problem}")
+        error = RowsError(f"{self.where(row)}: column '{column}' has {found}{others}, {problem}")
+        error.rows = rows if self.picked is None else taken(self.picked, rows)
+        raise error
 
     def _fetch(self, slot: str) -> pa.Array:
         batches = stream(self.connection, f"SELECT {slot} FROM {self.name}")

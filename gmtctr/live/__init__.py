@@ -1,1 +1,1 @@
-"""The journal of added rows, and the data set and graph that grow from it."""
+"""The store of added rows, and the data set and graph that grow from it."""

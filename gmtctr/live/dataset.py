@@ -2,31 +2,27 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
-from gmtctr.data.encoders import Encoders
 from gmtctr.data.labels.events import edges_of, event_relation, with_edges
 from gmtctr.data.labels.history import reconciled, target_relations
 from gmtctr.data.lookup import paired
-from gmtctr.data.new_rows import labelled_rows, read_ids, split_lines
+from gmtctr.data.rows import FIELD, Rows, decode_rows, encode_feedback, encode_fields
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
+from gmtctr.io.cells import is_empty
 from gmtctr.io.chunks import Arrays
 from gmtctr.io.table import Table
 from gmtctr.live.attribution import LiveAttribution
-from gmtctr.live.changes import Change, as_columns, read_events
 from gmtctr.live.entities import LiveEntities
 from gmtctr.live.lists import picked, stacked
-
-_LABELS = {"label": np.int8, "label_time": np.int64, "targets": np.int8, "target_time": np.int64}
 
 
 @dataclass
@@ -71,20 +67,38 @@ class LiveData:
         roots = (self.entities[role] for role in self.view.settings.roots)
         return min((len(live.view) - len(live) for live in roots), default=sys.maxsize)
 
-    def add(self, changes: Sequence[Change]) -> Delta:
-        """Raises NoRoomError."""
-        delta, latest = Delta(), defaultdict[str | None, dict[int, Any]](dict)
-        for change in changes:
-            latest[change.entity][change.origin] = change.values
-        for kind, records in latest.items():
-            if kind is not None:
-                self._describe(kind, list(records.values()), delta)
+    def add(self, changes: Sequence[Rows]) -> Delta:
+        """An event takes the place of an earlier one with its "origin". Raises NoRoomError."""
+        delta = Delta()
+        for kind in dict.fromkeys(rows.kind for rows in changes):
+            rows = Rows.joined([rows for rows in changes if rows.kind == kind])
+            keys = rows["key"].to_pylist() if kind else rows["origin"].tolist()
+            if len(latest := {key: at for at, key in enumerate(keys)}) < len(rows):
+                rows = rows.take(np.array(list(latest.values())))
+            if kind:
+                self._describe(rows, delta)
                 continue
-            if lines := [record for record in records.values() if "kind" in record]:
-                self._add_lines(lines, delta)
-            if shown := {origin: own for origin, own in records.items() if "kind" not in own}:
-                self._add_events(list(shown), list(shown.values()), delta)
+            if not (shown := is_empty(rows["event"])).all():
+                self._add_lines(rows.take(~shown), delta)
+            if shown.any():
+                self._add_impressions(rows.take(shown), delta)
         return delta
+
+    def add_table(self, table: Table) -> Delta:
+        """Like `add`, for events that come from no store, and are all new."""
+        origins = -1 - len(self._rows) - np.arange(len(table))
+        return self.add([decode_rows(table, self.view) | {"origin": origins}])
+
+    def restated(self, rows: Rows) -> Iterator[tuple[Relation, Arrays]]:
+        """For each column of these entities, the edges of known ones that would go or come."""
+        live = self.entities[str(rows.kind)]
+        nodes = live.view.find(rows["id"])
+        for relation in self._columns[str(rows.kind)]:
+            old = live.edges(relation.name, np.unique(nodes))
+            which, values = _listed(rows[f"{FIELD}{relation.column}"])
+            new = paired(nodes[which], self.entities[relation.types[1]].view.find(values))
+            pairs = np.divmod(np.setxor1d(paired(old["source"], old["target"]), new), 2**32)
+            yield relation, dict(zip(("source", "target"), pairs, strict=True))
 
     def settled(self, deltas: Sequence[Delta]) -> tuple[Dataset, np.ndarray]:
         """Given what every `add` did: the data set to store, and its `merged`."""
@@ -114,69 +128,41 @@ class LiveData:
             merged = np.c_[merged[:, 0], np.searchsorted(origin, merged[:, 1], "right") - 1]
         return stored, merged
 
-    def _number(self, kind: str, ids: Sequence[str], delta: Delta) -> np.ndarray:
+    def _number(self, kind: str, ids: pa.Array, delta: Delta) -> np.ndarray:
         nodes, new = self.entities[kind].number(ids)
         delta.newcomers[kind] |= new
         delta.touched.append((kind, nodes))
         return nodes
 
-    def add_rows(self, table: Table) -> Delta:
-        """Like `add`, for labelled rows that come from no journal. Raises NoRoomError."""
-        delta, data = Delta(), self.view.settings
-        for role in data.roots:
-            self._number(role, pc.unique(read_ids(table, self.view, role)).to_pylist(), delta)
-        table, lines = split_lines(table, self.view)
-        if len(lines):
-            self._add_lines([change.values for change in read_events(lines, self.view)], delta)
-        if len(table):
-            origins = -1 - len(self._rows) - np.arange(len(table))
-            self._append(labelled_rows(table, self.view), origins.tolist(), delta)
-        return delta
-
-    def _ends(self, events: list[dict[str, Any]], delta: Delta) -> list[np.ndarray]:
+    def _ends(self, events: Rows, delta: Delta) -> list[np.ndarray]:
         """The user, the item and the time of each event."""
         ends = {role: np.full(len(events), NOBODY, np.int32) for role in (USER, ITEM)}
         for role in self.view.settings.roots:
-            ends[role] = self._number(role, [event[role] for event in events], delta)
-        return [*ends.values(), np.array([event["time"] for event in events])]
+            ends[role] = self._number(role, events[role], delta)
+        return [*ends.values(), events["time"]]
 
-    def _add_lines(self, lines: list[dict[str, Any]], delta: Delta) -> None:
-        """Those of a log of events that are not impressions."""
+    def _add_lines(self, lines: Rows, delta: Delta) -> None:
+        """Adds the lines of a log of events that are not impressions."""
         assert self._attribution
-        ends, kinds = self._ends(lines, delta), np.array([line["kind"] for line in lines])
+        ends, kinds = self._ends(lines, delta), np.array(lines["event"].to_pylist())
         for kind in np.unique(kinds).tolist():
             come = event_relation(kind, *(end[kinds == kind] for end in ends))
             delta.lines.append(come)
             delta.timed[come.name] = picked(edges_of(come), np.zeros(0, int)), edges_of(come)
         delta.positives = self._attribution.follow(delta.lines)
 
-    def _add_events(self, origins: list[int], events: list[dict[str, Any]], delta: Delta) -> None:
-        dataset, count = self.view, len(events)
-        user, item, time = self._ends(events, delta)
-        labels: dict[str, Any] = {"label": np.zeros(count, np.int8)} | {
-            name: np.array([event[name] for event in events], dtype)
-            for name, dtype in _LABELS.items()
-            if name in events[0]
-        }
-
-        def encoded(part: str, encoders: Encoders) -> FieldArrays:
-            return encoders.encode(as_columns([e[part] for e in events], encoders.fields), count)
-
-        rows = Log(
+    def _add_impressions(self, rows: Rows, delta: Delta) -> None:
+        dataset, origins = self.view, rows["origin"].tolist()
+        user, item, time = self._ends(rows, delta)
+        events = Log(
             time,
             user,
             item,
-            context=encoded("context", dataset.context),
-            **labels,
-            outcomes=encoded("outcomes", dataset.outcomes),
-            part=np.full(count, UNSCORED, np.int8),
-            is_edge=np.ones(count, bool),
+            encode_fields(rows, dataset.context),
+            **encode_feedback(rows, dataset),
+            part=np.full(len(rows), UNSCORED, np.int8),
+            is_edge=np.ones(len(rows), bool),
         )
-        self._append(rows, origins, delta)
-
-    def _append(self, events: Log, origins: list[int], delta: Delta) -> None:
-        """An event whose origin has come before takes the place of that one."""
-        dataset = self.view
         for role in dataset.settings.roots:
             np.minimum.at(dataset.entities[role].birth, getattr(events, role), events.time)
             dataset.entities[role].birth[NOBODY] = LATEST
@@ -205,23 +191,23 @@ class LiveData:
         ):
             delta.timed[come.name] = edges_of(gone), edges_of(come)
 
-    def _describe(self, kind: str, records: list[dict[str, Any]], delta: Delta) -> None:
-        live, nodes = self.entities[kind], self._number(kind, [r["id"] for r in records], delta)
+    def _describe(self, records: Rows, delta: Delta) -> None:
+        kind = str(records.kind)
+        live, nodes = self.entities[kind], self._number(kind, records["id"], delta)
         distinct = np.unique(nodes)
         delta.described_items += [distinct] * (kind == ITEM)
         before = {name: live.edges(name, distinct) for name in live.stated}
         rows = delta.described[kind] = live.describe(nodes, records)
         for relation in self._columns[kind]:
-            which, target = self._targets(relation, records, delta)
+            which, values = _listed(records[f"{FIELD}{relation.column}"])
+            target = self._number(relation.types[1], values, delta)
             first = np.unique(paired(which, target), return_index=True)[1]
             live.stated[relation.name].append({"list": rows[which[first]], "target": target[first]})
             delta.edges[relation.name] = before[relation.name], live.edges(relation.name, distinct)
 
-    def _targets(
-        self, relation: Relation, records: list[dict[str, Any]], delta: Delta
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each node that the records name in a column: which record does, and its number."""
-        cells = [record["fields"][relation.column] for record in records]
-        lists = [cell if isinstance(cell, list) else [cell] if cell else [] for cell in cells]
-        which = np.repeat(np.arange(len(lists)), [len(cell) for cell in lists])
-        return which, self._number(relation.types[1], [v for cell in lists for v in cell], delta)
+
+def _listed(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each value in a column of categories or of lists, and its row."""
+    if pa.types.is_large_list(column.type):
+        return pc.list_parent_indices(column).to_numpy(), column.flatten()
+    return np.flatnonzero(filled := ~is_empty(column)), column.filter(filled)

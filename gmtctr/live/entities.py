@@ -1,21 +1,21 @@
 """The nodes of one type, with spare numbers for newcomers and spare rows for new features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.arrays import FieldArrays, Ragged
-from gmtctr.data.content.columns import Texts
+from gmtctr.data.arrays import Ragged
 from gmtctr.data.dataset import NOBODY, EntitySet, Relation
+from gmtctr.data.encoders import blank_column
 from gmtctr.data.lookup import paired
+from gmtctr.data.rows import CONTENT, FIELD, Rows, encode_fields
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
+from gmtctr.io.cells import TEXT, is_empty
 from gmtctr.io.chunks import Arrays
-from gmtctr.live.changes import as_columns
 from gmtctr.live.lists import Lists, NoRoomError, picked, stacked
 from gmtctr.live.room import with_room
 
@@ -94,24 +94,29 @@ class LiveEntities:
     def __len__(self) -> int:
         return len(self._stored) + len(self.view.newcomers)
 
-    def number(self, ids: Sequence[str]) -> tuple[np.ndarray, dict[str, int]]:
+    def number(self, ids: pa.Array) -> tuple[np.ndarray, dict[str, int]]:
         """The nodes with these IDs, and the numbers that had to be given out for them."""
-        view, text = self.view, pa.array(ids, pa.large_string())
-        nodes = view.find(text)
-        unknown = [row for row in np.flatnonzero(nodes == NOBODY).tolist() if ids[row]]
-        new = {raw: k for k, raw in enumerate(dict.fromkeys(ids[r] for r in unknown), len(self))}
+        view = self.view
+        nodes = view.find(ids)
+        unknown = np.flatnonzero((nodes == NOBODY) & ~is_empty(ids))
+        names = ids.take(unknown).to_pylist()
+        new = {raw: k for k, raw in enumerate(dict.fromkeys(names), len(self))}
         if new:
             if len(self) + len(new) > len(view):
                 raise NoRoomError
             view.newcomers.update(new)
-            nodes[unknown] = [new[ids[row]] for row in unknown]
-            blank = self._encode([{"id": raw, "fields": {}} for raw in new])
+            nodes[unknown] = [new[raw] for raw in names]
+            columns = {field.name: blank_column(field, len(new)) for field in view.encoders.fields}
+            blank = view.encoders.encode(columns | {self._key: pa.array(new, TEXT)}, len(new))
             view.values.categories[list(new.values())] = blank.categories
         return nodes, new
 
-    def describe(self, nodes: np.ndarray, records: Sequence[Mapping[str, Any]]) -> np.ndarray:
+    def describe(self, nodes: np.ndarray, records: Rows) -> np.ndarray:
         """Give nodes new rows of `values`, each in place of any of the same date; return those."""
-        view, new = self.view, self._encode(records)
+        view, new = (
+            self.view,
+            encode_fields(records | {FIELD + self._key: records["id"]}, self.view.encoders),
+        )
         rows = np.arange(self._rows, self._rows + len(records))
         if rows[-1] >= len(view.values.categories):
             raise NoRoomError
@@ -119,7 +124,7 @@ class LiveEntities:
         for vectors, added in zip(view.values.vectors, new.vectors, strict=True):
             vectors[rows] = added
         for name in view.texts:
-            texts = Texts.of([record["fields"][name] for record in records]).text.to_pylist()
+            texts = records[CONTENT + name].to_pylist()
             for row, text in zip(rows.tolist(), texts, strict=True):
                 view.added_texts.setdefault(row, {})[name] = text
         for ragged, more in zip(view.values.lists, new.lists, strict=True):
@@ -130,17 +135,17 @@ class LiveEntities:
             ragged.offsets[rows + 1] = start + more.offsets[1:]
         self._rows += len(records)
 
-        time = np.array([record.get("valid_from", EARLIEST) for record in records])
+        time = records.columns.get("valid_from", np.full(len(records), EARLIEST))
         dated = stacked({"list": nodes, "time": time, "row": rows}, view.dated.take_out(nodes))
         dated = picked(dated, np.lexsort((dated["row"], dated["time"], dated["list"])))
         replaced = (np.diff(dated["list"]) == 0) & (dated["time"][1:] == dated["time"][:-1])
         view.dated.append(picked(dated, np.r_[~replaced, True]))
 
-        for node, record in zip(nodes, records, strict=True):
-            if (created := record.get("created")) is not None:
-                view.birth[node] = min(view.birth[node], created) if self._root else created
-            elif not self._root:
-                view.birth[node] = EARLIEST
+        created = records.columns.get("created", np.full(len(records), LATEST))
+        if self._root:
+            np.minimum.at(view.birth, nodes, created)
+        else:
+            view.birth[nodes] = np.where(created == LATEST, EARLIEST, created)
         return rows
 
     def edges(self, relation: str, nodes: np.ndarray) -> Arrays:
@@ -173,8 +178,3 @@ class LiveEntities:
         ids = pa.concat_arrays([self._stored.ids, pa.array(view.newcomers, pa.large_string())])
         values, texts = view.values.take(rows), view.texts_in(rows)
         return EntitySet(ids, view.birth[nodes], view.encoders, values, versions, texts), relations
-
-    def _encode(self, records: Sequence[Mapping[str, Any]]) -> FieldArrays:
-        cells = [record["fields"] | {self._key: record["id"]} for record in records]
-        encoders = self._stored.encoders
-        return encoders.encode(as_columns(cells, encoders.fields), len(records))

@@ -1,20 +1,22 @@
-"""Keeps a data set and its graph up to date with a journal or a store, in memory."""
+"""Keeps a data set and its graph up to date with a store, in memory."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import chain
 from threading import Event, Lock, RLock, Thread, get_ident
 from time import monotonic
 
-from gmtctr.errors import InputError, StoreError, UnusableStoreError
-from gmtctr.live.changes import Change, is_relation
+from gmtctr.data.rows import Rows
+from gmtctr.errors import InputError, StoreError
 from gmtctr.live.feed import Feed
 from gmtctr.live.lists import NoRoomError
 from gmtctr.live.merging import Merges
 from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.state import LiveState
-from gmtctr.live.store.ledger import Added, Batch, Head, Written
+from gmtctr.live.store.event_store import Head
+from gmtctr.live.writes import Write
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 IN_PLACE, IN_PLACE_ALONE = 2000, 20_000
 _QUEUED = 200  # changes that a writer may leave to the next score, or to the next `keep_up`
 _OVERDUE = 5  # seconds, after which a store that has not answered counts as failing
+_PROBE = 1  # seconds from a write that failed to a test of whether writing works again
 # Seconds that a score waits for news: as a rule; if another thread is sure to apply it; and while
 # the store is failing.
 _PATIENCE, _SHORT_PATIENCE, _NO_PATIENCE = 2.0, 0.25, 0.05
@@ -36,35 +39,32 @@ class Follower:
     def __init__(self, feed: Feed, merges: Merges, skew: Skew) -> None:
         self._feed, self._merges, self._skew = feed, merges, skew
         self._state: LiveState | None = None
-        self._seen = self._head = Head(feed.start)  # what the state holds, and what is stored
+        self._seen = self.head = Head()  # what the state holds, and what is stored
+        self._version: int | None = None  # the database's, before the question that gave `head`
         self._scoring, self._advancing, self._asking = RLock(), Lock(), Lock()
         self._look: Thread | None = None
-        # The database's version before some question about its head, and the last number then.
-        self._answer: tuple[int | None, int] = None, 0
         self._room, self._rebuilding, self._writers = 1, False, list[None]()
-        self._error: str | None = None
+        self._errors: dict[str, str] = {}  # why the store failed the last "read" or "write"
         self._questions: list[float] = []  # when each that is unanswered was asked
         self._scorer: int | None = None  # the one thread that has scored; 0 if several have
+        self._next_probe, self._is_noted = 0.0, False
         self.newest: int | None = None
         self.in_background = False  # whether some thread calls `keep_up` from time to time
         # It is given changes before any score sees them, and the last number that scores may have
         # seen. Changes that are replayed come again.
-        self.listener: Callable[[Sequence[Change], int], None] = lambda changes, seen: None
+        self.listener: Callable[[Rows, int], None] = lambda rows, seen: None
 
     @property
     def error(self) -> str | None:
-        """Why the ledger could not be read, the last time."""
-        if not self._error and any(monotonic() - at > _OVERDUE for at in self._questions[:1]):
-            return f"{self._feed.ledger.database.name} does not answer."
-        return self._error
+        """Why the store could not be read or written, the last time."""
+        if not self._errors and any(monotonic() - at > _OVERDUE for at in self._questions[:1]):
+            return f"{self._feed.store.database.name} does not answer."
+        return next(iter(self._errors.copy().values()), None)
 
     @property
     def lag(self) -> int:
         """How many stored changes the state is known to lack."""
-        return max(self._head.last - self._seen.last, 0)
-
-    def merge_is_due(self) -> bool:
-        return self._merges.is_due(self._seen if self._state else self._merges.head())
+        return max(self.head.last - self._seen.last, 0)
 
     @contextmanager
     def state(self) -> Iterator[LiveState]:
@@ -75,37 +75,34 @@ class Follower:
                 if self._state:
                     yield self._state
                     return
-            self.catch_up()
+            with self._advancing:
+                self._advance(may_rebuild=True)
 
-    def catch_up(self, written: Written | None = None) -> None:
-        """Apply what any process has written. What this one has just `written` need not be read."""
-        with self._advancing:
-            self._advance(written)
-            state = self._state
-            may_wait = _QUEUED if written and self.in_background else 0
-            if state and state.queued > may_wait:
-                with self._scoring:
-                    self._add_queued()
-                if not self._state:
-                    self._rebuild(self._seen)
+    def keep_up(self, may_rebuild: bool = True) -> None:
+        """Apply what any process has written. If the store fails, the state stays as it is."""
+        with self._noting("read"), self._advancing:
+            self._advance(may_rebuild)
+            self._apply(0)
+        if may_rebuild and "write" in self._errors and monotonic() > self._next_probe:
+            with self._noting("write"):  # A server that reports a failure may get no more writes.
+                self._feed.store.probe()
 
-    def keep_up(self, written: Written | None = None) -> None:
-        """Like `catch_up`, but if the ledger fails, the state stays as it is."""
-        try:
-            self.catch_up(written)
-        except (StoreError, InputError) as error:
-            self._note(str(error))
-
-    def append(self, batches: Sequence[Batch]) -> list[Added | InputError]:
-        """Store the batches. Every later score sees them."""
+    def append(self, write: Write) -> None:
+        """Store the rows. Every later score sees them."""
         self._writers.append(None)
         try:
-            written = self._feed.ledger.append(batches, self._feed.reader.read)
+            with self._noting("write", raises=True):
+                before, after = self._feed.store.append(write.keys, write)
+            self.head = max(self.head, after)
+            if not self._is_noted:  # The store may not have existed before.
+                self._feed.store.note_run(str(self._feed.folder))
+            self._is_noted = True
             if self._advancing.locked() or self._state:  # One that is being built may lack them.
-                self.keep_up(written)
+                with self._noting("read"), self._advancing:
+                    self._take_written(write, before, after)
+                    self._apply(_QUEUED if self.in_background else 0)
         finally:
             self._writers.pop()
-        return written.results
 
     def refresh(self) -> None:
         """Before a score: catch up, but wait neither for a failing store nor for another thread.
@@ -126,84 +123,111 @@ class Follower:
                 return
             self._look.join()
         busy = self._rebuilding or (self._writers and self.lag > IN_PLACE)
-        if self._head != self._seen and not (self.in_background or self.error or busy):
-            self.keep_up()
+        if self.head != self._seen and not (self.in_background or "read" in self._errors or busy):
+            self.keep_up(may_rebuild=not self._writers)
 
     def close(self) -> None:
         if self._look:
             self._look.join()
 
     def _has_no_news(self) -> bool:
-        version, last = self._answer
-        is_known = version is not None and last <= self._seen.last
-        return is_known and version == self._feed.ledger.database.version()
+        version, is_known = self._version, self.head == self._seen
+        return is_known and version is not None and version == self._feed.store.database.version()
 
     def _look_up(self, done: Event) -> None:
         try:
-            self._ask()
-            if self.in_background and 0 < self.lag <= IN_PLACE and not self._rebuilding:
-                self.keep_up()
-        except (StoreError, InputError) as error:
-            self._note(str(error))
+            with self._noting("read"):
+                self._ask()
+            is_news = self.head != self._seen and "read" not in self._errors
+            if self.in_background and is_news and not self._rebuilding:
+                self.keep_up(may_rebuild=False)
         finally:
             done.set()
 
     def _ask(self) -> Head:
-        known, version = self._seen, self._feed.ledger.database.version()
+        version = self._feed.store.database.version()
         self._questions.append(asked := monotonic())
         try:
-            head = self._merges.head()
+            head = self._feed.store.head()
         finally:
             self._questions.remove(asked)
-        if head.last < known.last:
-            raise UnusableStoreError(
-                f"{self._feed.ledger.database.name} has lost changes while it was open, as if an "
-                "older copy had been restored. Open the run again."
-            )
-        self._head, self._answer = head, (version, head.last)
-        self._note(None)
+        self.head, self._version = head, version
         return head
 
-    def _note(self, error: str | None) -> None:
-        if error and not self._error:
-            log.warning(f"Warning: scores will lack newer events. {error}")
-        self._error = error
+    @contextmanager
+    def _noting(self, action: str, raises: bool = False) -> Iterator[None]:
+        """Keeps the cause if the store fails to "read" or to "write", and logs it once."""
+        try:
+            yield
+        except (StoreError, InputError) as error:
+            if action not in self._errors and (action == "read" or self.in_background):
+                effect = (
+                    "scores will lack newer events" if action == "read" else "events are refused"
+                )
+                log.warning(f"Warning: {effect}. {error}")
+            self._errors[action], self._next_probe = str(error), monotonic() + _PROBE
+            if raises:
+                raise
+        else:
+            self._errors.pop(action, None)
 
-    def _advance(self, written: Written | None) -> None:
+    def _take_written(self, write: Write, before: Head, after: Head) -> None:
+        """What this process has just written need not be read, unless others wrote before it."""
+        is_next = before == self._seen and self._fits(after.last - before.last)
+        rows = write.placed() if is_next else None
+        if rows is None or not self._queue([rows], after):
+            self._advance(may_rebuild=True)
+
+    def _advance(self, may_rebuild: bool) -> None:
         """Queue the changes that the state lacks, or else build another state."""
-        seen = self._seen
-        if written and written.changes and self._state:
-            last = written.after + len(written.changes)
-            if last <= seen.last:
-                return
-            if written.after == seen.last and self._fits(len(written.changes)):
-                self._queue(self._feed.placed(written.changes), seen._replace(last=last))
-                return
-        head = self._ask()
+        seen, head, store = self._seen, self._ask(), self._feed.store
         if self._state and head == seen:
             return
-        only_added = (head.merged, head.withdrawn) == (seen.merged, seen.withdrawn)
-        if only_added and self._fits(head.last - seen.last):
-            parts = self._feed.between(seen.last, head.last)
-            self._queue([change for part in parts for change in part], head)
-        else:
+        only_added = self._state and head.withdrawn == seen.withdrawn
+        if only_added and not store.has(seen.last, seen.stamp):
+            if may_rebuild:
+                log.warning(
+                    f"Warning: {store.database.name} has lost changes, as after a failover or a "
+                    "restored backup. It is read again."
+                )
+        elif only_added and self._fits(head.last - seen.last):
+            changes = [*chain(*self._feed.between(seen.last, head.last))]
+            if self._queue(changes, head):
+                return
+        if may_rebuild:
             self._rebuild(head)
+
+    def _is_alone(self) -> bool:
+        return not self.in_background and self._scorer in (None, get_ident())
 
     def _fits(self, count: int) -> bool:
         """If the room ran out in place, scoring would wait for a rebuild."""
         if not ((state := self._state) and state.data):
             return False
-        if not self.in_background and self._scorer in (None, get_ident()):
+        if self._is_alone():
             return count <= IN_PLACE_ALONE
         return count <= IN_PLACE and state.has_room(count)
 
-    def _queue(self, changes: Sequence[Change], head: Head) -> None:
-        self.listener(changes, self._seen.last)
-        if (state := self._state) and not any(is_relation(change.entity) for change in changes):
-            state.queue(changes)
-            self._seen = head
-        else:
-            self._rebuild(head)
+    def _queue(self, changes: Sequence[Rows], head: Head) -> bool:
+        """False if they need another state."""
+        if any(rows.kind for rows in changes):
+            with self._scoring:
+                self._add_queued()
+                if self._state and self._state.needs_new_graph(changes, not self._is_alone()):
+                    return False
+        if not (state := self._state):
+            return False
+        state.queue([rows for rows in self._announced(changes) if len(rows)])
+        self._seen = head
+        return True
+
+    def _apply(self, may_wait: int) -> None:
+        """Apply what is queued, unless that is no more than so many changes."""
+        if (state := self._state) and state.queued > may_wait:
+            with self._scoring:
+                self._add_queued()
+            if not self._state:
+                self._rebuild(self._seen)
 
     def _add_queued(self) -> None:
         """The caller holds `_scoring`. A failure leaves no state, rather than one half changed."""
@@ -220,33 +244,31 @@ class Follower:
     def _rebuild(self, head: Head) -> None:
         self._rebuilding = True
         try:
-            base, old = self._merges.base(head), self._state
+            base, old, state = self._merges.base(head), self._state, None
             if old and old.data and not old.has_room(IN_PLACE):
                 self._room *= 2
-            if self._feed.ledger.has_relations(base.last, head.last):
-                base = base.with_changes(self._feed, head.last)
             room = max(self._room, (head.last - base.last) // (len(base.dataset.log) // 8 + 1000))
-            while not (state := self._replayed(base, head.last, room)):
-                self._room = room = 2 * room
-            self._swap(state, head)
-        finally:
+            while not state:
+                try:
+                    state = self._replayed(base, head, room)
+                except NoRoomError:
+                    self._room = room = 2 * room
+            with self._scoring:
+                self._state, self._seen, self.newest = state, head, state.newest
+        finally:  # The old state's memory is freed only now, while scoring goes on.
             self._rebuilding = False
 
-    def _replayed(self, base: Snapshot, last: int, room: int) -> LiveState | None:
-        """None if the room is too small."""
-        with suppress(NoRoomError):
-            parts = map(self._announced, self._feed.between(base.last, last))
-            state = LiveState(base, next(parts, []), room, self._skew)
-            for changes in parts:
-                state.add(changes)
-            return state
-        return None
+    def _replayed(self, base: Snapshot, head: Head, room: int) -> LiveState:
+        """With no change to replay, the state reads the stored files, and takes no memory."""
+        state = None
+        for changes in self._feed.between(base.last, head.last):
+            state = state or LiveState(base, room, self._skew)
+            if state.needs_new_graph(changes, holds_up_scores=False):
+                return LiveState(self._merges.built_anew(head), self._room, self._skew)
+            state.add(self._announced(changes))
+        return state or LiveState(base, 0, self._skew)
 
-    def _announced(self, changes: list[Change]) -> list[Change]:
-        self.listener(changes, self._seen.last)
+    def _announced(self, changes: Sequence[Rows]) -> Sequence[Rows]:
+        for rows in changes:
+            self.listener(rows, self._seen.last)
         return changes
-
-    def _swap(self, state: LiveState, head: Head) -> None:
-        with self._scoring:
-            old, self._state, self._seen, self.newest = self._state, state, head, state.newest
-        del old  # Its memory is freed only now, while scoring goes on.

@@ -90,6 +90,16 @@ class LiveGraph:
         if self._timeline:
             self._timeline.follow([events.item] if events else [], delta.described_items)
 
+    def entries_behind(self, relation: Relation, pairs: Arrays) -> int:
+        """How many entries of histories are sorted again if these edges of a column change."""
+        if relation.name not in (name for name, _ in self.view.groupings):
+            return 0
+        history, ends = self.view.history, self._wide(relation, pairs)
+        members = ends["source" if self._types.index(relation.types[0]) < 2 else "target"]
+        has_past = history.start[members + history.to_end] > history.start[members]
+        nodes = np.unique([ends["source"][has_past], ends["target"][has_past]])
+        return int((history.start[nodes + history.to_end] - history.start[nodes]).sum())
+
     def _file(self, rows: np.ndarray, label: np.ndarray, were: np.ndarray) -> None:
         """Put log rows in place of what they were. `were` are their label times before."""
         self._edges.log(rows, label, were, self._recipe.non_clicks)

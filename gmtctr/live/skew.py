@@ -7,6 +7,8 @@ from time import time_ns
 import numpy as np
 
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.rows import Rows
+from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import LATEST, parse_duration
 from gmtctr.errors import InputError
 from gmtctr.io.table import Table
@@ -20,9 +22,16 @@ class Horizon:
     time: int
     what: str = ""  # for a message
 
-    def refuse_later(self, table: Table, column: str, times: np.ndarray) -> None:
-        if (ahead := times >= self.time).any():
-            table.refuse(ahead, column, f"which is {self.what}")
+    def refuse_later(self, table: Table, events: Rows, data: DataSettings) -> None:
+        """Refuses the `events` of this `table` if one of them, or its label, is too late."""
+        columns = {data.time: events["time"]}
+        for k, target in enumerate(data.all_targets):
+            if target.label_time:
+                is_positive = events[f"label.{k}"] == 1
+                columns[target.label_time] = np.where(is_positive, events[f"label_time.{k}"], 0)
+        for column, times in columns.items():
+            if (ahead := times >= self.time).any():
+                table.refuse(ahead, str(column), f"which is {self.what}")
 
 
 class Skew:

@@ -11,23 +11,24 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gmtctr.data.added import RELATION
 from gmtctr.data.dataset import EVENT, NOBODY, TRAIN, Dataset, Relation
+from gmtctr.data.identity import are_forgotten
 from gmtctr.data.labels.events import edges_of, with_edges
 from gmtctr.data.labels.history import latest_news, reconciled
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.row_columns import is_relation
+from gmtctr.data.rows import Rows
+from gmtctr.data.schema import ITEM, RELATION, USER
 from gmtctr.data.times import LATEST
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import Graph
-from gmtctr.io.cells import TEXT
+from gmtctr.io.cells import LIST_MARK, TEXT, is_in
 from gmtctr.io.chunks import Arrays
-from gmtctr.live.changes import Change, is_relation
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.feed import Feed
 from gmtctr.live.lists import NoRoomError, picked, stacked
-from gmtctr.runs.upgrade import open_dataset, open_graph
 from gmtctr.storage import map_arrays
 
 
@@ -72,9 +73,9 @@ class Snapshot:
             edges.clear()
             deltas = []
             for changes in feed.between(self.last, last):
-                deltas.append(data.add([own for own in changes if not is_relation(own.entity)]))
+                deltas.append(data.add([own for own in changes if not is_relation(own.kind)]))
                 for relation in data.view.relations:
-                    if own := [c for c in changes if c.entity == RELATION + relation.name]:
+                    for own in (own for own in changes if own.kind == RELATION + relation.name):
                         edges[relation.name].append(_numbered(own, relation, data))
             return deltas
 
@@ -85,10 +86,8 @@ class Snapshot:
 
     def merged_in(self, folder: Path, last: int) -> Self:
         """The merge in `folder`, which holds the changes up to `last`."""
-        dataset, merged = open_dataset(folder / "data"), map_arrays(folder)["events"]
-        graph = self.graph and open_graph(folder / "graph")
-        # A merge of format 1 has no codecs, and those recovered from it would follow its events.
-        dataset = replace(dataset, codecs=self.dataset.codecs)
+        dataset, merged = Dataset.load(folder / "data"), map_arrays(folder)["events"]
+        graph = self.graph and Graph.load(folder / "graph")
         return replace(self, dataset=dataset, graph=graph, last=last, merged=merged)
 
     def ended(self, until: int) -> Self:
@@ -97,27 +96,32 @@ class Snapshot:
         ended = self._without(log.time >= until, lambda _, edges: edges["time"] >= until)
         return replace(ended, end=until)
 
-    def without(self, rows: np.ndarray, lines: Sequence[Change]) -> Self:
-        """The snapshot as if these impressions and these other lines had never come.
+    def without(self, rows: np.ndarray, lines: Rows | None, forgotten: Sequence[int]) -> Self:
+        """The snapshot as if these impressions, these other lines and these users had never come.
 
-        `rows` are places in `merged`.
+        `rows` are places in `merged`, and `forgotten` are hashes.
         """
-        if not (len(rows) or lines):
+        if not (len(rows) or lines or forgotten):
             return self
-        gone, entities = np.zeros(len(self.dataset.log), bool), self.dataset.entities
+        dataset, gone = self.dataset, np.zeros(len(self.dataset.log), bool)
         gone[self.merged[rows, 1]] = True
+        if forgotten:
+            users = are_forgotten(dataset.entities[USER].ids, forgotten)
+            dataset, gone = _without_users(dataset, users), gone | users[dataset.log.user]
 
         def among_lines(name: str, edges: Arrays) -> np.ndarray:
-            own = [line.values for line in lines if EVENT + line.values["kind"] == name]
-            ends = (entities[r].find(pa.array([v[r] for v in own], TEXT)) for r in (USER, ITEM))
-            left = Counter(zip(*ends, (times := [v["time"] for v in own]), strict=True))
+            if not lines:
+                return np.zeros(len(edges["time"]), bool)
+            own = lines.take(is_in(lines["event"], [name.removeprefix(EVENT)]))
+            ends = (dataset.entities[role].find(own[role]) for role in (USER, ITEM))
+            left = Counter(zip(*ends, times := own["time"], strict=True))
             found = np.zeros(len(edges["time"]), bool)
             for at in np.flatnonzero(np.isin(edges["time"], times)):  # each line is one edge
                 edge = tuple(column[at] for column in edges.values())
                 found[at], left[edge] = left[edge] > 0, left[edge] - 1
             return found
 
-        return self._without(gone, among_lines)
+        return replace(self, dataset=dataset)._without(gone, among_lines)
 
     def _without(self, gone: np.ndarray, lines: Callable[[str, Arrays], np.ndarray]) -> Self:
         """`lines` says which edges of a kind of event go too."""
@@ -172,13 +176,29 @@ def _following_copies(merged: np.ndarray, source: np.ndarray) -> np.ndarray:
     return np.c_[merged[:, 0], np.searchsorted(source, merged[:, 1], side="right") - 1]
 
 
-def _numbered(changes: Sequence[Change], relation: Relation, data: LiveData) -> Arrays:
+def _without_users(dataset: Dataset, users: np.ndarray) -> Dataset:
+    """The users in this mask lose their relations, and get an ID that no row can name."""
+    relations = []
+    for relation in dataset.relations:
+        edges = {n: getattr(relation, n) for n in ("source", "target", "time", "since", "weight")}
+        kept = np.ones(len(relation.source), bool)
+        for end, kind in zip(edges.values(), relation.types, strict=False):
+            kept &= ~users[end] if kind == USER else True
+        relations.append(
+            replace(relation, **{n: own[kept] for n, own in edges.items() if own is not None})
+        )
+    nodes = dataset.entities[USER]
+    nodes = replace(nodes, ids=pc.if_else(users, pa.scalar(LIST_MARK, TEXT), nodes.ids))
+    return replace(dataset, entities=dataset.entities | {USER: nodes}, relations=tuple(relations))
+
+
+def _numbered(rows: Rows, relation: Relation, data: LiveData) -> Arrays:
     edges = {
-        end: data.entities[kind].number([change.values[end] for change in changes])[0]
+        end: data.entities[kind].number(rows[end])[0]
         for end, kind in zip(("source", "target"), relation.types, strict=True)
     }
     if relation.time is not None:
-        edges["time"] = np.array([change.values["time"] for change in changes])
+        edges["time"] = rows["time"]
     return edges
 
 

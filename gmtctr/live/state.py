@@ -4,55 +4,65 @@ from collections import deque
 from collections.abc import Sequence
 
 from gmtctr.data.labels.history import latest_news
-from gmtctr.live.changes import Change
-from gmtctr.live.dataset import Delta, LiveData
+from gmtctr.data.row_columns import is_relation
+from gmtctr.data.rows import Rows
+from gmtctr.live.dataset import LiveData
 from gmtctr.live.graph import LiveGraph
 from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
 
+QUICK = 20_000  # entries of histories, which are sorted again in about a tenth of a second
+
 
 class LiveState:
-    """A snapshot and the changes since. `dataset` and `graph` show each further change at once.
+    """`dataset` and `graph` show each change at once. With no `room`, it can take none."""
 
-    With no first `changes`, it reads the stored files, and can take no change later.
-    """
-
-    def __init__(self, base: Snapshot, changes: Sequence[Change], room: int, skew: Skew) -> None:
+    def __init__(self, base: Snapshot, room: int, skew: Skew) -> None:
         self.dataset, self.graph, self._skew = base.dataset, base.graph, skew
         self.newest = base.newest_before(skew.horizon().time)
         self.data, self._graph = None, None
-        self._queue = deque[Sequence[Change]]()
-        if changes:
+        self._queue = deque[Rows]()
+        if room:
             self.data = LiveData(base.dataset, base.merged, room)
-            delta, self.dataset = self.data.add(changes), self.data.view
+            self.dataset = self.data.view
             if base.graph:
                 self._graph = LiveGraph(base.graph, self.data, base.recipe, room)
                 self.graph = self._graph.view
-            self._follow(delta)
 
-    def add(self, changes: Sequence[Change]) -> None:
+    def add(self, changes: Sequence[Rows]) -> None:
         assert self.data
-        self._follow(self.data.add(changes))
+        delta = self.data.add(changes)
+        if self._graph:
+            self._graph.follow(delta)
+        data, horizon = self.dataset.settings, self._skew.horizon().time
+        self.newest = max(self.newest, latest_news(delta.events, delta.lines, data, horizon))
 
     @property
     def queued(self) -> int:
         return sum(map(len, self._queue.copy()))
 
-    def queue(self, changes: Sequence[Change]) -> None:
+    def queue(self, changes: Sequence[Rows]) -> None:
         """Keep changes for `add_queued`. Another thread may be scoring meanwhile."""
-        self._queue.append(changes)
+        self._queue.extend(changes)
 
     def add_queued(self) -> None:
         """Adding a hundred changes at once takes little longer than adding one."""
-        if changes := [change for _ in range(len(self._queue)) for change in self._queue.popleft()]:
+        if changes := [self._queue.popleft() for _ in range(len(self._queue))]:
             self.add(changes)
 
     def has_room(self, count: int) -> bool:
         """Whether so many more events will fit, even if each has a new user and a new item."""
         return bool(self.data and self.data.spare >= self.queued + count)
 
-    def _follow(self, delta: Delta) -> None:
-        if self._graph:
-            self._graph.follow(delta)
-        data, horizon = self.dataset.settings, self._skew.horizon().time
-        self.newest = max(self.newest, latest_news(delta.events, delta.lines, data, horizon))
+    def needs_new_graph(self, changes: Sequence[Rows], holds_up_scores: bool) -> bool:
+        """Whether the changes have rows of a relation, or would take too long in place.
+
+        When an item with a past changes its tags, the whole history of each tag is sorted again.
+        """
+        if any(is_relation(rows.kind) for rows in changes):
+            return True
+        if not (self.data and self._graph):
+            return False
+        moved = (pair for rows in changes if rows.kind for pair in self.data.restated(rows))
+        work = sum(self._graph.entries_behind(*pair) for pair in moved)
+        return work > max(QUICK, 0 if holds_up_scores else len(self.dataset.log) // 4)

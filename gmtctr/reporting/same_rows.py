@@ -15,7 +15,7 @@ from gmtctr.inference.evaluation import with_input
 from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.reader import files_of
-from gmtctr.live.store.event_store import Address
+from gmtctr.live.store.location import Address
 from gmtctr.reporting.figures import FIGURES, OF_PAGES, check_metric, shown
 from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, write_report
 from gmtctr.reporting.page import render

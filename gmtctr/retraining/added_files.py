@@ -1,6 +1,7 @@
 """Writes what was added to a run as files to train on: the folder that data.added names."""
 
 import logging
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,115 +12,137 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gmtctr.data.added import (
-    ABOUT,
-    ADDED,
-    FORMAT_VERSION,
-    KEY,
-    RELATION,
-    WITHDRAWN,
-    event_hashes,
-    file_name,
-    files_of,
-)
+from gmtctr.data.added import ADDED, KEY, MERGES, ORDER, Intake, file_name, files_of
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.dataset import Dataset
+from gmtctr.data.identity import are_forgotten, text_hashes
 from gmtctr.data.labels.columns import has_time
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.row_columns import columns_to_add, id_columns, is_relation, number_columns
+from gmtctr.data.rows import decode_rows
+from gmtctr.data.schema import ITEM, RELATION, USER, DataSettings
+from gmtctr.data.times import parse_duration
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.cells import TEXT, holds
+from gmtctr.io.cells import TEXT
 from gmtctr.io.frames import cell_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin, Table
-from gmtctr.live.changes import columns_to_add, is_relation, number_codecs, read_changes
 from gmtctr.live.skew import Horizon
-from gmtctr.live.store.event_store import EventStore
-from gmtctr.storage import cached, file_digest, fingerprint, scratch_folder, write_json
+from gmtctr.live.store.database import SqliteFile
+from gmtctr.live.store.event_store import Head
+from gmtctr.retraining.planning import last_time
+from gmtctr.storage import cached, file_digest, fingerprint, scratch_folder
 
 log = logging.getLogger(__name__)
 
-_NUMBER = "#"
 
+def write_added(scorer: Scorer, head: Head, data: DataSettings) -> Path:
+    """The added rows that the run was trained on, and its store's changes up to `head`.
 
-def write_added(scorer: Scorer, last: int) -> Path:
-    """The added rows that the run was trained on, and its ledger's changes up to `last`.
-
-    Returns a folder in the cache. It has the latest version of each row, and no withdrawn event.
+    Returns a folder in the cache. It has no withdrawn event, and no row that the settings `data` of
+    the new run forget or find too old.
     """
-    feed, data, kept = scorer.feed, scorer.dataset.settings, scorer.run.data_folder / ADDED
-    kinds = [None, *data.tables, *(RELATION + name for name in data.relations)]
-    parts = {
-        kind: [_numbered(pq.ParquetFile(file).read(), 0) for file in files_of(kept, kind)]
-        for kind in kinds
-    }
-    left_out, lacking = 0, Counter[str]()
-    spelt = partial(_spelt, scorer.dataset, scorer.skew.horizon(), lacking)
-    for rows in feed.ledger.rows(feed.start, last):
-        left_out += len(rows)
-        for kind, places, table in feed.reader.tables(rows, spelt):
-            keys = pa.array([rows[place].event_id for place in places], TEXT)
-            numbers = [rows[place].number for place in places]
-            parts[kind].append(_numbered(table.append_column(KEY, keys), numbers))
-            left_out -= len(table)
-    if left_out:
+    feed, dataset, earlier = scorer.feed, scorer.dataset, scorer.run.data_folder / ADDED
+    kinds = [None, *dataset.settings.tables, *(RELATION + n for n in dataset.settings.relations)]
+    parts = {k: [pq.ParquetFile(file).read() for file in files_of(earlier, k)] for k in kinds}
+    stamps = _read_store(scorer, head.last, parts)
+    withdrawn = [rows["name"] for rows in feed.reader.read(feed.store.removals(head.last)[0])]
+    is_journal = isinstance(database := feed.store.database, SqliteFile) and database.is_journal
+    owners = {"context": dataset.codecs.context, "outcome": dataset.codecs.outcomes}
+    intake = Intake(
+        feed.intake.store if is_journal else feed.store.id,
+        head.last,
+        head.stamp,
+        np.sort(np.r_[feed.intake.stamps, np.array(stamps, np.int64)]),
+        np.unique(np.concatenate([feed.intake.withdrawn, *withdrawn])),
+        {
+            owner: {name: codec for name, codec in codecs.items() if codec.kind != "vector"}
+            for owner, codecs in (owners | dataset.codecs.features).items()
+        },
+    )
+    with scratch_folder() as scratch:
+        intake.save(scratch)
+        for kind, tables in parts.items():
+            stand = _standing(scorer, kind, tables, intake, data) if tables else np.zeros(0, bool)
+            for number, table in enumerate(_by_schema(tables, stand)):
+                pq.write_table(table, scratch / file_name(kind, number))
+        files = sorted(scratch.iterdir())
+
+        def keep(folder: Path) -> None:
+            for file in files:
+                shutil.copy(file, folder)
+
+        return cached(ADDED, fingerprint([(f.name, file_digest(f)) for f in files]), keep)
+
+
+def _read_store(scorer: Scorer, last: int, parts: dict[str | None, list[pa.Table]]) -> list[int]:
+    """Adds the rows that the run has not taken in to `parts`, and returns their stamps."""
+    feed, stamps, left_out, lacking = scorer.feed, list[int](), 0, Counter[str]()
+    typed = partial(_to_source_types, scorer.dataset, scorer.skew.horizon(), lacking)
+    held = (table[ORDER] for own in parts.values() for table in own if ORDER in table.column_names)
+    start = 1 + max((pc.max(order).as_py() for order in held), default=0)
+    for changes in feed.untaken(0, last):
+        left_out += sum(change.is_row for change in changes)
+        for kind, places, table in feed.reader.tables(changes, typed):
+            own = [changes[place] for place in places]
+            order = start + np.array(places)
+            table = table.append_column(KEY, pa.array([c.key for c in own], TEXT))
+            table = table.append_column(MERGES, pa.array([c.corrected is False for c in own]))
+            parts[kind].append(table.append_column(ORDER, pa.array(order)))
+            stamps += [change.stamp for change in own]
+        start += len(changes)
+    if left_out := left_out - len(stamps):
         log.warning(f"Warning: {left_out:,} added rows cannot be read, and are not trained on.")
     for column, count in lacking.items():
         log.warning(
             f"Warning: {count:,} added events have no '{column}', so it is not learnt from them. "
             "Send it with negatives too, or its scores will be too high."
         )
-
-    store, holdings = feed.ledger, feed.holdings
-    mark = (store.id, last) if isinstance(store, EventStore) else (holdings.store, holdings.last)
-    gone = store.withdrawn(last)
-    with scratch_folder() as scratch:
-        for kind, tables in parts.items():
-            standing = _latest(tables, [] if kind else [row.event_id for row in gone])
-            for number, table in enumerate(standing):
-                pq.write_table(table, scratch / file_name(kind, number))
-        changes = [*filter(None, feed.reader.read(gone))]
-        ends = (pa.array([c.values[end] for c in changes], TEXT) for end in (USER, ITEM))
-        hashes = event_hashes(pa.array([change.key for change in changes], TEXT), *ends)
-        if kept.is_dir():
-            hashes = np.r_[hashes, pq.ParquetFile(kept / WITHDRAWN).read()[0].to_numpy()]
-        pq.write_table(pa.table({"hash": np.unique(hashes)}), scratch / WITHDRAWN)
-        about = {"format_version": FORMAT_VERSION, "store": mark[0], "last": mark[1]}
-        write_json(scratch / ABOUT, about)
-        files = sorted(scratch.iterdir())
-
-        def keep(folder: Path) -> None:
-            for file in files:
-                file.rename(folder / file.name)
-
-        return cached(ADDED, fingerprint([(f.name, file_digest(f)) for f in files]), keep)
+    return stamps
 
 
-def _numbered(table: pa.Table, numbers: int | list[int]) -> pa.Table:
-    """With each row's place in the order of changes."""
-    return table.append_column(_NUMBER, [np.full(len(table), numbers, np.int64)])
+def _standing(
+    scorer: Scorer, kind: str | None, tables: Sequence[pa.Table], intake: Intake, data: DataSettings
+) -> np.ndarray:
+    """Which rows of these tables, end to end, the new run keeps."""
+    dataset, count = scorer.dataset, sum(map(len, tables))
+
+    def text(column: str | None) -> pa.Array:
+        if column is None:
+            return pa.repeat(pa.scalar("", TEXT), count)
+        return pa.concat_arrays([table[column].cast(TEXT).combine_chunks() for table in tables])
+
+    stands = np.ones(count, bool)
+    for column, node_type in id_columns(dataset, kind).items():
+        stands &= ~are_forgotten(text(column), data.forgotten if node_type == USER else ())
+    if kind:  # Only the last version of an entity counts.
+        orders = (t[ORDER] if ORDER in t.column_names else np.full(len(t), -1) for t in tables)
+        order = np.argsort(np.concatenate(list(orders)), kind="stable")
+        stands[order] &= ~text(KEY).take(order).to_pandas().duplicated(keep="last").to_numpy()
+        return stands
+    ends = (text(dataset.settings.roots.get(role)) for role in (USER, ITEM))
+    stands &= ~np.isin(text_hashes(text(KEY), *ends), intake.withdrawn)
+    if data.max_age and dataset.clock and (name := dataset.settings.time):
+        with scorer.feed.reader.connection() as sql:
+            table = cell_table(
+                sql, Origin("", count), [(name, text(name).to_pylist())], {}, [], [name]
+            )
+            time = dataset.clock.decode(table, name)
+        newest = time.max(where=stands, initial=last_time(dataset))
+        stands &= time > newest - parse_duration(data.max_age)
+    return stands
 
 
-def _latest(tables: Sequence[pa.Table], withdrawn: Sequence[str]) -> list[pa.Table]:
-    """The last row with each key, in one table for each set of columns and types."""
-    if not tables:
-        return []
-    keys = pa.chunked_array(
-        [part for table in tables for part in table[KEY].cast(TEXT).chunks], TEXT
-    )
-    order = np.argsort(np.concatenate([table[_NUMBER] for table in tables]), kind="stable")
-    stands = np.empty(len(order), bool)
-    stands[order] = ~keys.take(order).to_pandas().duplicated(keep="last").to_numpy()
-    stands &= ~holds(pc.is_in(keys.combine_chunks(), pa.array(withdrawn, TEXT)))
+def _by_schema(tables: Sequence[pa.Table], stands: np.ndarray) -> list[pa.Table]:
+    """The rows that stand, in one table for each set of columns and types."""
     alike, start = defaultdict[pa.Schema, list[pa.Table]](list), 0
     for table in tables:
         own, start = table.filter(stands[start : start + len(table)]), start + len(table)
         if len(own):
             alike[own.schema].append(own)
-    joined = (pa.concat_tables(own).sort_by(_NUMBER) for own in alike.values())
-    return [table.drop_columns(_NUMBER).combine_chunks() for table in joined]
+    return [pa.concat_tables(own).combine_chunks() for own in alike.values()]
 
 
-def _spelt(
+def _to_source_types(
     dataset: Dataset, horizon: Horizon, lacking: Counter[str], kind: str | None, table: Table
 ) -> pa.Table:
     """The rows with their numbers and times typed, and their IDs as the source files spell them.
@@ -127,16 +150,19 @@ def _spelt(
     Training fits its codecs on the files, and wants one spelling in a column. `lacking` counts the
     events without each further target.
     """
-    read_changes(table, dataset, kind, horizon, keep_given=False)  # which refuses the bad rows
-    data = dataset.settings
+    data, rows = dataset.settings, decode_rows(table, dataset, kind)  # which refuses the bad rows
+    if not kind:
+        horizon.refuse_later(table, rows, data)
     readers: dict[str, Callable[[Table, str], pa.Array]] = {
-        name: partial(_numbers, getattr(codec, "numbers", codec).parse)
-        for name, codec in number_codecs(dataset, kind)
+        name: partial(_numbers, codec.parse)
+        for name, codec in number_columns(dataset, kind).items()
     }
     for name, clock in _clocks(dataset, kind).items():
         if not (clock.is_ticks or plain_name(name) in map(plain_name, data.derive)):
             readers[name] = partial(_times, clock)
-    readers |= {name: dataset.codecs.ids[own].decode for name, own in _ids(dataset, kind).items()}
+    readers |= {
+        name: dataset.codecs.ids[own].decode for name, own in id_columns(dataset, kind).items()
+    }
 
     needed, others = columns_to_add(dataset, kind)
     blank = _blank(table, [*needed, *others])
@@ -198,15 +224,3 @@ def _clocks(dataset: Dataset, kind: str | None) -> dict[str, TimeCodec]:
             data.tables[kind].valid_from or data.tables[kind].created: codecs.entity_times.get(kind)
         }
     return {column: clock for column, clock in found.items() if column and clock}
-
-
-def _ids(dataset: Dataset, kind: str | None) -> dict[str, str]:
-    """The node type of each column of IDs."""
-    data = dataset.settings
-    if kind is None:
-        return {column: role for role, column in data.roots.items()}
-    if not is_relation(kind):
-        return {str(data.tables[kind].key): kind}
-    name = kind.removeprefix(RELATION)
-    types = next(relation.types for relation in dataset.relations if relation.name == name)
-    return dict(zip(data.relations[name].between, types, strict=True))

@@ -3,12 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import pandas as pd
 from filelock import FileLock, Timeout
 
 from gmtctr.data.added import ADDED
@@ -21,24 +19,29 @@ from gmtctr.experiments.settings import Job
 from gmtctr.inference.assessment import comparable
 from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer
-from gmtctr.live.store.event_store import Address
-from gmtctr.live.store.journal import Journal
-from gmtctr.reporting.figures import FIGURES, check_metric
+from gmtctr.live.store.event_store import Head
+from gmtctr.live.store.location import POINTER, Address, hand_on, open_store
+from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.same_rows import paired_table
 from gmtctr.retraining.added_files import write_added
-from gmtctr.retraining.contest import own_scores, scores_of
+from gmtctr.retraining.comparison import difference_in_words, poor_probabilities, sudden_change
+from gmtctr.retraining.decision import DECISION, Retrained, read_decision, write_decision
+from gmtctr.retraining.old_scores import own_scores, scores_of
 from gmtctr.retraining.planning import (
     check_sources,
     chosen_settings,
     holding_out_newest,
+    last_time,
     times_of,
     warn_of_new_columns,
     with_added,
+    with_forgotten,
 )
 from gmtctr.retraining.promotion import check_link, repoint
 from gmtctr.runs.calibration import ENOUGH
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import MANIFEST
+from gmtctr.runs.upgrade import inheritable_config
 from gmtctr.storage import (
     check_format,
     check_writable,
@@ -52,17 +55,7 @@ from gmtctr.training.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
-DECISION = "retraining.json"  # in the new run's folder, and no part of its manifest
-
-
-@dataclass(frozen=True)
-class Retrained:
-    """The outcome "accepted" stands for "promoted" where there was no link to repoint."""
-
-    outcome: Literal["promoted", "accepted", "worse", "too few"]
-    summary: str
-    table: pd.DataFrame = field(default_factory=pd.DataFrame)  # the old run, and then the new one
+PLAN_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -74,11 +67,14 @@ class Retraining:
     events: Address | None
     metric: str | None
     min_rows: int
+    max_change: float
     skew: str | None
 
     def __call__(self) -> Retrained:
         """A second call waits for the first, and takes up whatever that one left undone."""
         check_metric(self.metric, bool(self.job.data.page))
+        if not self.max_change > 1:
+            raise InputError("max_change must be a factor above 1, such as 2.")
         check_writable(self.out)
         if self.link:
             check_link(self.link, self.out)
@@ -93,7 +89,7 @@ class Retraining:
 
     @property
     def _plan(self) -> Path:
-        """Holds the number of the last change that is trained on, so that a checkpoint fits."""
+        """Holds the last change that is trained on, so that a checkpoint fits."""
         return self.out.parent / f".{self.out.name}.retraining"
 
     def _in_use(self) -> Path:
@@ -106,17 +102,21 @@ class Retraining:
             refuse_occupied(self.out)
         check_sources(self.job.data)
         with closing(Scorer(self.run, events=self.events, skew=self.skew)) as old:
-            last = self._last_change(old)
-            if resumes:
-                plan = read_json(self._plan)
-                check_format(plan, FORMAT_VERSION, f"{self._plan} holds a retraining's plan")
-                last = plan["last"]
-            if last:
+            head = self._last_change(old)
+            if resumes and (plan := read_json(self._plan))["format_version"] == 1:
+                # Its checkpoint is of added rows in another form, so training begins again.
+                workspace.checkpoint.unlink(missing_ok=True)
+                head = Head(plan["last"])
+            elif resumes:
+                check_format(plan, PLAN_VERSION, f"{self._plan} holds a retraining's plan")
+                head = Head(plan["last"], plan["stamp"])
+            if head.last:
                 warn_of_new_columns(self.job.data, old.dataset.settings)
-            job = with_added(self.job, str(write_added(old, last)), old.dataset)
+            job = with_forgotten(self.job, old.feed.store.removals(head.last)[1])
+            job = with_added(job, str(write_added(old, head, job.data)))
         used = max(used_until(own) for own in (old.dataset, Run.open(self._in_use()).dataset()))
         times = times_of(job.data)
-        new, unused = (int((times > t).sum()) for t in (old.dataset.log.time[-1], used))
+        new, unused = (int((times > t).sum()) for t in (last_time(old.dataset), used))
         if new < self.min_rows:
             return self._too_few(
                 f"Only {new:,} rows are later than those of {_shown(self.run)}, and min_rows is "
@@ -128,34 +128,29 @@ class Retraining:
                 f"Only {unused:,} rows are new to the old run, too few to compare on"
             )
         job = holding_out_newest(job, unused / len(times))
-        if lack := _lack(_judged(Dataset.load(prepare(job.data)), used)[1]):
+        if lack := _too_few_labels(_judged(Dataset.load(prepare(job.data)), used)[1]):
             return self._too_few(lack)
         with staged(self._plan) as draft:
-            write_json(draft, {"format_version": FORMAT_VERSION, "last": last})
+            write_json(draft, {"format_version": PLAN_VERSION, **head._asdict()})
         for warning in run_job(job, self.out, resumes)["warnings"]:
             log.warning(warning)
         return None
 
-    def _last_change(self, old: Scorer) -> int:
-        head, start = old.feed.ledger.head(), old.feed.start
-        if head.pruned > start:
+    def _last_change(self, old: Scorer) -> Head:
+        if old.feed.lacks_pruned:
             raise InputError(
                 f"The store was pruned for a later run than {self.run}, so a run made from this "
                 "one would lack those events for good. Retrain the later run; any of its "
                 "settings can be changed here."
             )
-        if self.events is None and old.feed.holdings.store:
-            log.warning(f"Warning: {self.run} was trained on a store, but there is no events=.")
-        elif self.events is None and head.last:
-            log.warning(
-                f"Warning: what is added to the journal of {self.run} from now on will not reach "
-                "the new run. To lose nothing, use events=STORE, and gmtctr events import."
+        is_lost = not old.feed.store.id and (old.feed.intake.store or (self.run / POINTER).exists())
+        if is_lost:
+            raise InputError(
+                f"{self.run} was trained on a store that it cannot find. Add events=STORE."
             )
-        elif self.events is not None:
-            with closing(Journal(self.run, old.run.data_key)) as journal:
-                if journal.head().last:
-                    log.info(f"The journal of {self.run} is not read, unless it was imported.")
-        return head.last
+        if self.events is not None and (journal := self.run / "journal").exists():
+            log.info(f"{journal} is not read, unless it was imported into the store.")
+        return old.feed.store.head()
 
     def _too_few(self, cause: str) -> Retrained:
         return Retrained(
@@ -166,12 +161,12 @@ class Retraining:
         new = Run.open(self.out)
         if not (new.has_predictions and (new.data_folder / ADDED).is_dir()):
             refuse_occupied(self.out)
-        stored = chosen_settings(Job.parse(new.config))
+        stored = chosen_settings(Job.parse(inheritable_config(new.written_config)))
         refuse_other_job(stored, chosen_settings(self.job), self.out)
         in_use = self._in_use()
         is_linked = bool(self.link and self.link.exists()) and in_use == self.out.resolve()
         if (self.out / DECISION).exists():
-            earlier = _stored(self.out / DECISION)
+            earlier = read_decision(self.out)
             if earlier.outcome == "promoted" and self.link and not is_linked:
                 raise InputError(
                     f"{self.out} was promoted before, and {self.link} has been repointed since. "
@@ -184,43 +179,36 @@ class Retraining:
             return Retrained(
                 "promoted" if is_linked else "accepted", f"{self.out} is in use already."
             )
+        if not (self.out / POINTER).exists():
+            with closing(open_store(self.events, self.run, new.dataset())) as store:
+                hand_on(store, self.run, self.out)
         result = self._compared(in_use, new)
         if self.link and result.outcome == "promoted":
             repoint(self.link, self.out)
-        with staged(self.out / DECISION) as draft:
-            lines = result.table.astype(object).where(result.table.notna(), None)
-            record = {
-                "outcome": result.outcome,
-                "summary": result.summary,
-                "table": lines.to_dict("records"),
-            }
-            write_json(draft, {"format_version": FORMAT_VERSION, **record})
+        write_decision(self.out, result, self.link)
         return result
 
     def _compared(self, in_use: Path, new: Run) -> Retrained:
         dataset = new.dataset()
         with closing(Scorer(in_use, events=self.events, skew=self.skew)) as old:
             fresh, rows = _judged(dataset, used_until(old.dataset))
-            if lack := _lack(rows):
+            if lack := _too_few_labels(rows):
                 return Retrained("too few", f"{lack}. {self.out} is trained, but not promoted.")
             scores = {_shown(in_use): scores_of(old, new), str(self.out): own_scores(new)}
         rate = dataset.settings.negative_rate
         scores = {name: comparable(own[fresh], rate) for name, own in scores.items()}
         table = paired_table(rows, scores, self.metric)
-        line = table.iloc[-1]
-        if not line["verdict"]:
+        if not (verdict := table["verdict"].iloc[-1]):
             cause = "The new rows give no interval, as they are all of one user"
             return Retrained("too few", f"{cause}. {self.out} is trained, but not promoted.", table)
-        title = FIGURES[line["metric"]].compared_title
-        found = (
-            f"On the newest {len(rows):,} rows, the new run's {title} "
-            f"differs by {line['difference']:+.4f} (95% interval {line['low']:+.4f} to "
-            f"{line['high']:+.4f})."
-        )
-        if line["verdict"] == "worse":
-            return Retrained(
-                "worse", f"{found} It is clearly worse, so {_shown(in_use)} stays.", table
-            )
+        found = f"On the newest {len(rows):,} rows, the new run's {difference_in_words(table)}."
+        objections = ["It is clearly worse."] * (verdict == "worse")
+        if dataset.settings.labelled:  # or else the scores are no probabilities
+            objections += poor_probabilities(rows, scores)
+            objections += sudden_change(old.dataset, dataset, self.max_change)
+        if objections:
+            summary = " ".join([found, *objections, f"So {_shown(in_use)} stays."])
+            return Retrained("worse", summary, table)
         if not self.link:
             return Retrained("accepted", f"{found} {self.out} is not clearly worse.", table)
         return Retrained("promoted", f"{found} {self.link} now names {self.out}.", table)
@@ -233,7 +221,7 @@ def _judged(dataset: Dataset, used: int) -> tuple[np.ndarray, Judged]:
     return fresh, Judged.of(dataset.log, test[fresh])
 
 
-def _lack(rows: Judged) -> str | None:
+def _too_few_labels(rows: Judged) -> str | None:
     clicks = int(rows.label.sum())
     if min(clicks, len(rows) - clicks) >= ENOUGH:
         return None
@@ -245,12 +233,6 @@ def _lack(rows: Judged) -> str | None:
 
 def _shown(run: Path) -> str:
     return str(run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run)
-
-
-def _stored(path: Path) -> Retrained:
-    record = read_json(path)
-    check_format(record, FORMAT_VERSION, f"{path} holds a decision")
-    return Retrained(record["outcome"], record["summary"], pd.DataFrame(record["table"]))
 
 
 @contextmanager

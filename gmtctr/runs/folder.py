@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from gmtctr.data.added import Holdings
 from gmtctr.data.dataset import TEST_ROWS, Dataset
 from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
@@ -176,10 +175,6 @@ class Run:
     @property
     def data_folder(self) -> Path:
         return self.folder / self._manifest.place("data")
-
-    def holdings(self) -> Holdings:
-        """Which added events its data holds."""
-        return Holdings.load(self.data_folder)
 
     def relations(self) -> list[str]:
         """Those of the graph, besides the log."""

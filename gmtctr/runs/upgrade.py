@@ -3,9 +3,10 @@
 No other module needs to know of earlier releases, and the defaults in the code are free to change.
 """
 
+import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from itertools import compress, product
@@ -52,6 +53,8 @@ _LATER_SETTINGS: dict[str, Config] = {
         **dict.fromkeys(("triples", "history")),
         **{name: [] for name in ("impression", "positive", "targets", "vectors", "text")},
         "text_model": None,
+        "forgotten": [],
+        "max_age": None,
         "vector_width": 64,
     },
     r"data(\.users|\.items|\.entities\..+|\.relations\..+)?": {"query": None},
@@ -294,3 +297,34 @@ def _narrow(edges: Arrays, history: Arrays) -> None:
     edges["by_neighbour"] = joined(map(offsets, spans(len(edges["by_neighbour"]))))
     for part in (edges, history):
         part["row"] = in_chunks(lambda rows: rows.astype(np.int32), part["row"])
+
+
+# What brings an event store of format 1 to format 2. Its changes have no stamps, so those count up
+# from `start`. Whether they are corrections is null, since each replaced the versions before it.
+STORE_1_TO_2 = (
+    "ALTER TABLE gmtctr_changes ADD COLUMN stamp BIGINT",
+    "ALTER TABLE gmtctr_changes ADD COLUMN corrected BOOLEAN",
+    "ALTER TABLE gmtctr_about ADD COLUMN stamp BIGINT",
+    "ALTER TABLE gmtctr_about ADD COLUMN pruned_stamp BIGINT",
+    "UPDATE gmtctr_about "
+    "SET format_version = 2, stamp = {start} + last, pruned_stamp = {start} + pruned",
+)
+
+
+def journal_changes(lines: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    """The lines of the table `changes` of a journal of format 1, as the rows of an event store."""
+    for number, entity, key, replaces, time, parsed, given in lines:
+        cells, values = json.loads(given), json.loads(parsed)
+        # The first release kept a fraction as text, which a decimal comma would now change.
+        for part in values.keys() & {"context", "outcomes", "fields"}:
+            for name, value in values[part].items():
+                if name in cells and isinstance(value, float) and value % 1:
+                    cells[name] = value
+        yield {
+            "number": number,
+            "entity": entity,
+            "key": key or f"#{number}-{hashlib.sha256(given.encode()).hexdigest()[:12]}",
+            "replaces": replaces,
+            "time": time,
+            "given": json.dumps(cells),
+        }

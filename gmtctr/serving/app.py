@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 
 from gmtctr.errors import InputError
+from gmtctr.inference.adding import Addition
 from gmtctr.serving.gate import (
     HEALTH,
     METRICS,
@@ -104,7 +105,7 @@ def build_app(
         return Response(switch.monitor.text(), media_type=CONTENT_TYPE_LATEST)
 
     description = app.openapi()
-    name_columns(description["components"]["schemas"], switch.current.predictor.columns)
+    name_columns(description["components"]["schemas"], switch.current.scorer.columns)
     if token:
         _describe_token(description)
     app.openapi = lambda: description  # type: ignore[method-assign]
@@ -116,7 +117,7 @@ def build_app(
 def _add_predictor_routes(
     app: FastAPI, switch: Switch, settings: ServerSettings, refusals: dict[int | str, Any]
 ) -> None:
-    columns = switch.current.predictor.columns  # A reload keeps them.
+    columns = switch.current.scorer.columns  # A reload keeps them.
 
     def limit(rows: Sized) -> None:
         if len(rows) > settings.max_rows:
@@ -148,7 +149,8 @@ def _add_predictor_routes(
         """Add log rows, all or none. Once answered, they are on disk and later rows see them."""
         limit(body.rows)
         check_lengths("rows", body.rows, columns.context)
-        counts = vars(await _service(request).add_events(as_records(body.rows, columns.events)))
+        addition = Addition(as_records(body.rows, columns.events), body.correct)
+        counts = vars(await _service(request).add_events(addition))
         for result, count in counts.items():
             switch.monitor.events.labels(result).inc(count)
         return _answer(counts)

@@ -5,10 +5,10 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from gmtctr.io.frames import Records
-from gmtctr.live.store.ledger import Added
+from gmtctr.inference.adding import Addition
+from gmtctr.live.writes import Added
 
-Write = Callable[[Sequence[Records]], Awaitable[Sequence[Added | Exception]]]
+Write = Callable[[Sequence[Addition]], Awaitable[Sequence[Added | Exception]]]
 _LONGEST_WAIT = 0.02  # seconds
 
 
@@ -17,12 +17,12 @@ class Commits:
 
     def __init__(self, write: Write) -> None:
         self._write = write
-        self._waiting: list[tuple[Records, asyncio.Future[Added]]] = []
+        self._waiting: list[tuple[Addition, asyncio.Future[Added]]] = []
         self._arrived = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
 
-    async def add(self, rows: Records) -> Added:
-        self._waiting.append((rows, outcome := asyncio.get_running_loop().create_future()))
+    async def add(self, request: Addition) -> Added:
+        self._waiting.append((request, outcome := asyncio.get_running_loop().create_future()))
         self._arrived.set()
         if not self._task or self._task.done():
             self._task = asyncio.create_task(self._commit_all())

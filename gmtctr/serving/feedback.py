@@ -9,8 +9,8 @@ import numpy as np
 
 from gmtctr.data.labels.events import plain_kinds
 from gmtctr.data.labels.targets import TargetSettings
+from gmtctr.data.rows import Rows
 from gmtctr.data.times import parse_duration
-from gmtctr.live.changes import Change
 from gmtctr.serving.monitor import Monitor
 
 WAIT_SECONDS = 3600  # for an impression after its score, and for a label after the run's window
@@ -48,40 +48,41 @@ class Feedback:
             self._pair[slot], self._score[slot] = pair[kept], scores[kept]
             self._state[slot], self._until[slot] = _SCORED, now + self._wait
 
-    def note_events(self, changes: Sequence[Change], seen: int) -> None:
+    def note_events(self, events: Rows, seen: int) -> None:
         """Scores may have seen the changes up to the number `seen`, and none after it."""
-        now = time.monotonic()
+        if events.kind:
+            return
+        ends = zip(events["user"].to_pylist(), events["item"].to_pylist(), strict=True)
+        pair, now = np.array([hash(key) for key in ends], np.int64), time.monotonic()
+        slot = pair % len(self._pair)
         with self._lock:
-            for change in changes:
-                if change.entity is None:
-                    pair = hash((change.values["user"], change.values["item"]))
-                    slot = pair % len(self._pair)
-                    if self._pair[slot] == pair and now < self._until[slot]:
-                        self._join(slot, change, change.origin > seen, now)
+            waiting = (self._pair[slot] == pair) & (now < self._until[slot])
+            for row in np.flatnonzero(waiting).tolist():
+                self._join(slot[row], events, row, events["first"][row] > seen, now)
 
     def _is_free(self, slot: np.ndarray, now: float) -> np.ndarray:
         """Slots rest for various times, or all that filled together would empty together."""
         until = self._until[slot]
         return (until == 0) | (until + self._wait * slot / len(self._pair) <= now)
 
-    def _join(self, slot: int, change: Change, is_new: bool, now: float) -> None:
-        values, state = change.values, self._state[slot]
-        score = min(max(float(self._score[slot]), _EDGE), 1 - _EDGE)
-        # A line of a raw log finds its impression by time, and a row by the event that it replaces.
-        if "kind" in values:
-            after = values["time"] - self._event[slot]
+    def _join(self, slot: int, events: Rows, row: int, is_new: bool, now: float) -> None:
+        state, score = self._state[slot], min(max(float(self._score[slot]), _EDGE), 1 - _EDGE)
+        # A line of a raw log finds its impression by time, and a row by the event that it is of.
+        mark = events["time" if self._kinds else "origin"][row]
+        if kind := events["event"][row].as_py():
+            after = mark - self._event[slot]
             in_window = after >= 0 and (self._window is None or after <= self._window)
-            if state == _NEGATIVE and values["kind"] in self._kinds and in_window:
+            if state == _NEGATIVE and kind in self._kinds and in_window:
                 self._turn_positive(slot, score)
             return
         if state == _SCORED and is_new:
             self._state[slot], self._until[slot] = _NEGATIVE, now + self._wait
-            self._event[slot] = change.origin if "label" in values else values["time"]
+            self._event[slot] = mark
             self._monitor.impressions.inc()
             self._monitor.expected.inc(score)
             self._monitor.loss.inc(-math.log1p(-score))
-        is_open = self._state[slot] == _NEGATIVE and self._event[slot] == change.origin
-        if is_open and values.get("label") == 1:
+        is_open = self._state[slot] == _NEGATIVE and self._event[slot] == mark
+        if is_open and events["label.0"][row] == 1:
             self._turn_positive(slot, score)
 
     def _turn_positive(self, slot: int, score: float) -> None:

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt, WithJsonSchema
 
+from gmtctr.data.row_columns import Columns
 from gmtctr.errors import InputError
 from gmtctr.io.frames import Records
 from gmtctr.io.layout import check_width
 from gmtctr.io.names import plain_name
-from gmtctr.live.changes import Columns
 
 SPARE_KEYS = 100  # so that a small body cannot stand for a huge table
 LONGEST_VALUE = 100_000  # characters
@@ -32,7 +32,9 @@ class Rows(_Request):
 
 
 class Events(Rows):
-    pass
+    correct: bool = Field(
+        False, description="Whether these versions replace what is stored, and may lower a label."
+    )
 
 
 class Candidates(_Request):
@@ -73,9 +75,9 @@ class Ranking(BaseModel):
 
 class Receipt(BaseModel):
     added: int
-    replaced: int = Field(description="Rows that took the place of one with their ID.")
+    replaced: int = Field(description="Rows that changed an earlier event or entity.")
     repeated: int = Field(description="Rows that were there already, and count once.")
-    dropped: int = Field(description="Rows that the run's data.drop leaves out.")
+    dropped: int = Field(description="Rows that data.drop leaves out, or that were withdrawn.")
 
 
 class Reload(_Request):

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from gmtctr.errors import InputError, StoreError
-from gmtctr.inference.predictor import Predictor
+from gmtctr.inference.scorer import Scorer
 from gmtctr.io.names import plain_name
+from gmtctr.live.copying import copy_changes
 from gmtctr.serving.messages import Reloaded
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.service import Service
@@ -28,8 +29,8 @@ def _open_service(source: Source, folder: Path, monitor: Monitor) -> Service:
     A pool that stayed would compete with that of the scoring thread, and would hang after a fork.
     """
     with ThreadPoolExecutor(1) as loader:
-        predictor = loader.submit(Predictor, folder, **source.options).result()
-    return Service(predictor, folder, monitor)
+        scorer = loader.submit(Scorer.for_requests, folder, **source.options).result()
+    return Service(scorer, folder, monitor)
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Switch:
     current: Service
     monitor: Monitor
     _next: Service | None = None
+    _note: str | None = None  # what that one does not see
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     _retiring: set[asyncio.Task[None]] = field(default_factory=set)
 
@@ -73,16 +75,9 @@ class Switch:
     def commit(self) -> Reloaded:
         assert self._next
         old, self.current, self._next = self.current, self._next, None
-        self._retire(old)
+        self._retire(old, self.current)
         self.monitor.reloads.labels("done").inc()
-        note = None
-        if "events" not in self.source.options and old.folder != self.current.folder:
-            note = (
-                f"Events posted until now stay in the journal of {old.folder}, and this run does "
-                "not read it. Serve with events=STORE, so that every run sees every event, and "
-                "copy the journal there with gmtctr events import."
-            )
-        return Reloaded(run=self.current.run_id, previous=old.run_id, note=note)
+        return Reloaded(run=self.current.run_id, previous=old.run_id, note=self._note)
 
     def abort(self) -> None:
         if self._next:
@@ -100,20 +95,40 @@ class Switch:
         service = _open_service(self.source, folder, self.monitor)
         try:
             _check_same_requests(self.current, service)
+            self._note = _hand_over_events(self.current, service)
             service.warm_up().result()
         except BaseException:
             service.close()
             raise
         return service
 
-    def _retire(self, service: Service) -> None:
+    def _retire(self, service: Service, successor: Service | None = None) -> None:
         async def close_when_unused() -> None:
             while service.requests:
                 await asyncio.sleep(0.05)
-            await asyncio.to_thread(service.close)
+            try:
+                if successor:  # for the events that came while it was loaded
+                    await asyncio.to_thread(_hand_over_events, service, successor)
+            except (InputError, StoreError) as error:
+                log.error(f"{error} Copy the events of {service.folder} with gmtctr events import.")
+            finally:
+                await asyncio.to_thread(service.close)
 
         self._retiring.add(task := asyncio.create_task(close_when_unused()))
         task.add_done_callback(self._retiring.discard)
+
+
+def _hand_over_events(old: Service, new: Service) -> str | None:
+    """With no events=, a run that was not retrained from the old one has another store.
+
+    Returns a note if some events could not be copied to it.
+    """
+    source, feed = old.scorer.feed.store, new.scorer.feed
+    if not source.head().last or source.database.name == feed.store.database.name:
+        return None
+    if not (faults := copy_changes(source, feed.store, feed)[1]):
+        return None
+    return f"{len(faults):,} rows stay in the store of {old.folder}. First, {faults[0]}"
 
 
 def _check_same_requests(old: Service, new: Service) -> None:
@@ -132,7 +147,7 @@ def _contract(service: Service) -> dict[str, list[str]]:
     def plain(*names: str | None) -> list[str]:
         return [plain_name(name) for name in names if name]
 
-    columns = service.predictor.columns
+    columns = service.scorer.columns
     return {
         "columns to score": sorted(plain(*columns.scoring)),
         "columns in events": sorted(plain(*columns.events)),

@@ -1,4 +1,4 @@
-"""One run, and the threads that call its predictor while the event loop goes on answering."""
+"""One run, and the threads that call its scorer while the event loop goes on answering."""
 
 import asyncio
 import logging
@@ -12,28 +12,19 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError, StoreError
-from gmtctr.inference.predictor import (
-    Predictor,
-    add_many,
-    data_settings_of,
-    follow,
-    mapped_files_of,
-    ranked_columns,
-    status_of,
-    unknowns_of,
-    watch,
-)
-from gmtctr.inference.slices import slices_of
-from gmtctr.io.frames import Records
+from gmtctr.inference.adding import Addition, add, add_many
+from gmtctr.inference.ranking import rank
+from gmtctr.inference.scorer import Scorer
 from gmtctr.io.names import plain_name
-from gmtctr.live.store.ledger import Added
+from gmtctr.live.writes import Added
 from gmtctr.runs.mapped import OverwrittenError
 from gmtctr.serving.commits import Commits
 from gmtctr.serving.feedback import Feedback
 from gmtctr.serving.messages import Candidates
 from gmtctr.serving.monitor import Monitor
-from gmtctr.serving.warming import release_free_memory, warm_up
+from gmtctr.serving.warming import blank_request, release_free_memory
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +34,11 @@ _PAUSE = 0.1  # seconds between looks at the store; twice that unless this worke
 
 
 class Service:
-    def __init__(self, predictor: Predictor, folder: Path, monitor: Monitor) -> None:
-        self.predictor, self.folder, self._monitor = predictor, folder, monitor
-        self.run_id, self.warm = status_of(predictor).run_id, Event()
+    def __init__(self, scorer: Scorer, folder: Path, monitor: Monitor) -> None:
+        self.scorer, self.folder, self._monitor = scorer, folder, monitor
+        self.run_id, self.warm = scorer.run.id, Event()
         self.requests = 0  # under way; the gate counts them
-        data = data_settings_of(predictor)
+        data = scorer.dataset.settings
         self.score_names = list(data.score_columns())
         self._feedback = Feedback(data.all_targets[0], monitor)
         self._scoring = ThreadPoolExecutor(1)
@@ -59,10 +50,11 @@ class Service:
 
     def warm_up(self) -> Future[None]:
         def rehearse() -> None:
-            warm_up(self.predictor)
+            self.scorer.score_frame(blank_request(self.scorer.columns))
             release_free_memory()
-            self._unknowns = unknowns_of(self.predictor)
-            watch(self.predictor, self._feedback.note_events)
+            self._unknowns = self.scorer.unknowns.totals.copy()
+            self.scorer.follower.listener = self._feedback.note_events
+            self.scorer.follower.in_background = True
             self._following.start()
             self.warm.set()
 
@@ -74,14 +66,14 @@ class Service:
         self._closing.set()
         if self._following.is_alive():
             self._following.join()
-        self.predictor.close()
+        self.scorer.close()
 
     async def rank(self, asked: Candidates) -> dict[str, list[object]]:
         """The columns of the ranking."""
 
         def work() -> dict[str, list[object]]:
             given = asked.user, asked.items, asked.context, asked.top
-            ranked = ranked_columns(self.predictor, *given, asked.weights, asked.value)
+            ranked = rank(self.scorer, *given, asked.weights, asked.value)
             items, scores = ranked.pop("item"), ranked["score"]
             self._feedback.note_scores([asked.user] * len(items), items, scores)
             self._note(scores, len(asked.items))
@@ -94,7 +86,7 @@ class Service:
             return await self._in_turn(self._score, rows)
         async with self._one_batch:  # so that a ranking waits for one slice at most
             try:
-                slices = await self._in_turn(slices_of, self.predictor, rows, SLICE_ROWS)
+                slices = await self._in_turn(self.scorer.slices, rows, SLICE_ROWS)
                 parts = [await self._in_turn(self._score, rows.take(own)) for own in slices]
             except InputError:
                 # The message would count rows from the start of the slice. Reading all the rows
@@ -102,26 +94,28 @@ class Service:
                 return await self._in_turn(self._score, rows)
         return pd.concat(parts).sort_index()
 
-    async def add_events(self, rows: Records) -> Added:
-        return await self._commits.add(rows)
+    async def add_events(self, request: Addition) -> Added:
+        return await self._commits.add(request)
 
     async def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
-        added = self._updating.submit(self.predictor.add_entities, kind, rows)
-        return await asyncio.wrap_future(added)
+        return await asyncio.wrap_future(self._updating.submit(add, self.scorer, rows, kind))
 
     def check_health(self) -> None:
-        mapped_files_of(self.predictor).check()
+        self.scorer.mapped.check()
         if not self.folder.is_dir():
             raise StoreError("The run's folder is gone. Put it back, or reload with another.")
-        if status_of(self.predictor).store_error:  # Its words name paths, and this needs no token.
+        if self.scorer.follower.error:  # Its words name paths, and this needs no token.
             raise StoreError("The events cannot be read or stored. The server's log has the cause.")
 
     def note_status(self) -> None:
-        status, monitor = status_of(self.predictor), self._monitor
+        """As of the last look at the store. It waits for nothing."""
+        follower, dataset, monitor = self.scorer.follower, self.scorer.dataset, self._monitor
         monitor.workers.set(1)
-        monitor.store_down.set(bool(status.store_error))
-        monitor.lag.set(status.lag_events)
-        monitor.age.set(np.nan if status.newest_time is None else time.time() - status.newest_time)
+        monitor.store_down.set(bool(follower.error))
+        monitor.lag.set(follower.lag)
+        is_dated = dataset.clock and not dataset.clock.is_ticks and dataset.settings.timed
+        newest = follower.newest if is_dated else None
+        monitor.age.set(np.nan if newest is None else time.time() - newest / SECOND)
         monitor.note_process()
 
     def _in_turn(self, work: Callable[..., Result], *arguments: object) -> asyncio.Future[Result]:
@@ -129,7 +123,8 @@ class Service:
         return asyncio.wrap_future(self._scoring.submit(work, *arguments))
 
     def _score(self, rows: pd.DataFrame) -> pd.DataFrame:
-        scores, columns = self.predictor.score_targets(rows), self.predictor.columns
+        scores = pd.DataFrame(self.scorer.score_frame(rows), rows.index, self.score_names)
+        columns = self.scorer.columns
         first, given = scores["score"].to_numpy(), {plain_name(name): name for name in rows.columns}
         user, item = (given.get(plain_name(name or "")) for name in (columns.user, columns.item))
         if user and item:
@@ -139,12 +134,12 @@ class Service:
 
     def _note(self, scores: np.ndarray, scored: int) -> None:
         self._monitor.note_scores(scores, scored)
-        before, self._unknowns = self._unknowns, unknowns_of(self.predictor)
+        before, self._unknowns = self._unknowns, self.scorer.unknowns.totals.copy()
         for kind, counter in self._monitor.unknown.items():
             counter.inc(self._unknowns[kind] - before[kind])
 
-    async def _write(self, requests: Sequence[Records]) -> list[Added | InputError]:
-        added = await asyncio.wrap_future(self._updating.submit(add_many, self.predictor, requests))
+    async def _write(self, requests: Sequence[Addition]) -> list[Added | InputError]:
+        added = await asyncio.wrap_future(self._updating.submit(add_many, self.scorer, requests))
         self._written.set()
         return added
 
@@ -155,8 +150,9 @@ class Service:
             self._written.wait(min(pause, _PAUSE))
             self._written.clear()
             try:
-                mapped_files_of(self.predictor).check()
-                follow(self.predictor)
+                self.scorer.mapped.check()
+                self.scorer.follower.keep_up()
+                self.scorer.merge_if_due()
                 pause = _PAUSE
             except OverwrittenError as error:
                 log.error(str(error))

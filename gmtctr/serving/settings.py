@@ -28,7 +28,7 @@ class Source:
     """What to serve."""
 
     run: Path  # as it was named, so that a reload follows a link anew
-    options: Mapping[str, Any] = field(repr=False)  # those of `Predictor` that were given
+    options: Mapping[str, Any] = field(repr=False)  # those of `Scorer.for_requests` that were given
 
     def resolved(self) -> Path:
         return Path(os.path.realpath(self.run))  # which, unlike `resolve`, survives a loop

@@ -1,4 +1,4 @@
-"""Makes a predictor's first real request as quick as the later ones, and tidies up after that."""
+"""Makes a run's first real request as quick as the later ones, and tidies up after that."""
 
 import ctypes
 import platform
@@ -6,12 +6,12 @@ import platform
 import pandas as pd
 import pyarrow as pa
 
-from gmtctr.inference.predictor import Predictor
+from gmtctr.data.row_columns import Columns
 
 
-def warm_up(predictor: Predictor) -> None:
-    """Scores a row of empty values, which compiles or loads the kernels."""
-    predictor.score(pd.DataFrame([dict.fromkeys(predictor.columns.scoring)], dtype=object))
+def blank_request(columns: Columns) -> pd.DataFrame:
+    """A row of empty values. Scoring it compiles or loads the kernels."""
+    return pd.DataFrame([dict.fromkeys(columns.scoring)], dtype=object)
 
 
 def release_free_memory() -> None:

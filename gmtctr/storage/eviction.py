@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 LOSSES = {  # the kinds that cannot be built again from the user's files
     "downloads": "It will be downloaded again if a job needs it.",
-    "frames": "Runs that were trained on it still score, but refit= and init_from= need it again.",
+    "frames": "Runs have their own copy, but a config that names it needs the DataFrame again.",
 }
 _IDLE_DAYS = 30  # Those are evicted only after this long without a use.
 _COPIES, _SMALL = 4, 8 * 10**6  # A kind may hold so many times its largest entry, or so many bytes.

@@ -74,4 +74,4 @@ def stored(folder):
 
 def appended(dataset, table):
     snapshot = Snapshot(dataset, None, GraphSettings())
-    return snapshot.grown(lambda live: [live.add_rows(table)]).dataset
+    return snapshot.grown(lambda live: [live.add_table(table)]).dataset

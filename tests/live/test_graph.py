@@ -12,10 +12,10 @@ import pytest
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.loader import Loader
 from gmtctr.data.new_rows import impressions_of
+from gmtctr.data.rows import decode_rows
 from gmtctr.graph.store.graph import GraphView
 from gmtctr.io.frames import frame_table
 from gmtctr.io.reader import open_reader
-from gmtctr.live.changes import read_entities, read_events
 from gmtctr.live.dataset import LiveData
 from gmtctr.live.graph import LiveGraph
 from gmtctr.live.lists import Lists, NoRoomError
@@ -97,13 +97,12 @@ def story(seed, versioned):
 
 
 def changes_of(reader, dataset, steps):
-    """Numbered as a journal would."""
-    origins = {}
+    """The rows of each step. An event's key is its origin."""
     for kind, rows in steps:
-        rows = rows.rename(columns={"key": "event_id"}).astype(object)
+        rows = rows.astype(object)
         table = frame_table(reader.connection, rows, dataset.settings.derive, [], list(rows))
-        read = read_entities(table, dataset, kind) if kind else read_events(table, dataset)
-        yield [c._replace(origin=origins.setdefault(c[:2], len(origins) + 1)) for c in read]
+        origin = {} if kind else {"origin": rows["key"].to_numpy(int)}
+        yield [decode_rows(table, dataset, kind) | origin]
 
 
 def inputs(reader, dataset, graph, recipe, reads, asked):

@@ -12,7 +12,7 @@ from gmtctr.cli import main
 from gmtctr.inference.predictor import Predictor
 from gmtctr.live import merging
 from gmtctr.live.dataset import LiveData
-from gmtctr.live.store.ledger import Added
+from gmtctr.live.writes import Added
 from tests.live.planted_run import ASKED, END, LATER, NAMED, ROWS, TEST, scores_after
 from tests.logs import planted_items, train_on
 
@@ -71,58 +71,66 @@ def test_the_order_of_arrival_does_not_matter(original):
     )
 
 
-def test_an_id_counts_once_with_its_latest_label_and_no_id_counts_each_time(run):
-    once, twice = scores_after(run, LATER), scores_after(run, LATER, LATER)
-    assert np.abs(once - twice).max() > 1e-4
+def test_an_event_counts_once_with_its_highest_label(run):
     clicks = int(NAMED["click"].sum())
     with Predictor(run) as predictor:
         predictor.add_events(NAMED.assign(click=0, watched=0))
         assert predictor.add_events(NAMED) == Added(replaced=clicks, repeated=60 - clicks)
         assert predictor.add_events(NAMED.assign(click=0, watched=0)) == Added(repeated=60)
-        with pytest.raises(gmtctr.InputError, match=r"row 2: event 'e1' came before with another"):
-            predictor.add_events(NAMED[:2].assign(event_id=["fresh", "e1"], item="i21"))
-        np.testing.assert_allclose(predictor.score(ASKED), once, 0, 1e-5)
+        with pytest.raises(gmtctr.InputError, match=r"row 2: event 'e1' came .* another time"):
+            predictor.add_events(NAMED[:2].assign(event_id=["fresh", "e1"], time=END + 99))
+        np.testing.assert_allclose(predictor.score(ASKED), scores_after(run, LATER), 0, 1e-5)
 
 
-def test_merging_changes_no_score_and_can_be_undone(run, monkeypatch):
+def test_a_call_with_no_ids_is_a_retry_only_if_it_equals_an_earlier_one(run):
+    with Predictor(run) as predictor:
+        assert predictor.add_events(pd.concat([LATER, LATER[:1]])) == Added(added=61)
+        assert predictor.add_events(pd.concat([LATER, LATER[:1]])) == Added(repeated=61)
+        assert predictor.add_events(LATER[:5]) == Added(added=5)
+
+
+@pytest.fixture
+def merges(tmp_path, monkeypatch):
+    """A function that lists the merges. They have a cache of their own."""
+    monkeypatch.setenv("GMTCTR_CACHE", str(tmp_path / "cache"))
+    return lambda: [path for path in tmp_path.glob("cache/merged/*") if path.is_dir()]
+
+
+def test_merging_changes_no_score_and_a_damaged_merge_is_passed_over(run, merges, monkeypatch):
     expected = scores_after(run, LATER)
-    monkeypatch.setattr(merging.Merges, "is_due", lambda self, head: head.last > head.merged)
     with Predictor(run) as predictor, Predictor(run) as other:
-        predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
-        other.score(ASKED)
-        predictor.add_events(NAMED[20:])
-        monkeypatch.undo()
-        predictor.add_events(NAMED[:20])  # replaces events that are merged
-        (merged,) = (run / "journal").glob("merged-*")
+        with monkeypatch.context() as patch:
+            patch.setattr(merging.Merges, "is_due", lambda self, head: True)
+            predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
+            other.score(ASKED)
+            predictor.add_events(NAMED[20:], correct=True)
+        predictor.add_events(NAMED[:20], correct=True)  # replaces events that are merged
         for each in (predictor, other):
             np.testing.assert_allclose(each.score(ASKED), expected, 0, 1e-5)
+    (merged,) = merges()
+    np.testing.assert_allclose(gmtctr.predict(run, ASKED)["score"], expected, 0, 1e-5)
     (merged / "data" / "dataset.json").write_text("{")
-    with pytest.raises(gmtctr.InputError, match=r"is damaged\. Delete it"):
-        Predictor(run)
-    shutil.rmtree(merged)
     np.testing.assert_allclose(gmtctr.predict(run, ASKED)["score"], expected, 0, 1e-5)
 
 
-def test_a_journal_that_is_read_in_parts_gives_the_same_scores(run, monkeypatch):
+def test_a_store_that_is_read_in_parts_gives_the_same_scores(run, merges, monkeypatch):
     expected, sizes, add = scores_after(run, LATER), [], LiveData.add
-    monkeypatch.setattr("gmtctr.live.store.ledger._PART", 7)
+    monkeypatch.setattr("gmtctr.live.store.event_store._PART", 7)
     monkeypatch.setattr("gmtctr.live.follower.IN_PLACE_ALONE", 7)
     monkeypatch.setattr(
-        LiveData, "add", lambda self, part: sizes.append(len(part)) or add(self, part)
+        LiveData, "add", lambda self, part: sizes.append(sum(map(len, part))) or add(self, part)
     )
     with Predictor(run) as predictor:
         predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
-        predictor.add_events(NAMED)
+        predictor.add_events(NAMED, correct=True)
         np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
     for merged in (False, True):
         with Predictor(run) as predictor:
             if merged:
-                monkeypatch.setattr(
-                    merging.Merges, "is_due", lambda self, head: head.last > head.merged
-                )
+                monkeypatch.setattr(merging.Merges, "is_due", lambda self, head: True)
                 predictor.add_events(NAMED[:1])
             np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
-        assert any((run / "journal").glob("merged-*")) == merged
+        assert len(merges()) == merged
     assert max(sizes) == 7
 
 
@@ -170,11 +178,12 @@ def test_a_damaged_or_newer_journal_is_refused_by_name(run):
     gmtctr.update(run, LATER)
     path = run / "journal" / "journal.sqlite"
     with closing(sqlite3.connect(path)) as journal:
-        journal.execute("PRAGMA user_version = 99")
+        journal.execute("UPDATE gmtctr_about SET format_version = 99")
+        journal.commit()
     with pytest.raises(gmtctr.InputError, match=r"journal\.sqlite has format 99"):
         Predictor(run)
     path.write_bytes(b"not a database" * 100)
-    with pytest.raises(gmtctr.InputError, match=r"journal\.sqlite is damaged"):
+    with pytest.raises(gmtctr.StoreError, match=r"journal\.sqlite cannot be used.* It is damaged"):
         Predictor(run)
 
 
@@ -207,4 +216,5 @@ def test_a_list_is_journalled_with_its_own_separator(tmp_path):
     run, _ = train_on(rows, tmp_path, "model=lr", context=["words"], lists={"words": ","})
     gmtctr.update(run, LATER[:1].assign(words=[["a", "b"]]))
     with closing(sqlite3.connect(run / "journal" / "journal.sqlite")) as journal:
-        assert journal.execute("SELECT given ->> 'words' FROM changes").fetchall() == [("a,b",)]
+        stored = journal.execute("SELECT given ->> 'words' FROM gmtctr_changes").fetchall()
+    assert stored == [("a,b",)]

@@ -61,6 +61,7 @@ def test_lines_may_come_in_any_order_and_across_merges(shop, tmp_path, monkeypat
     """Some of them label training rows, and some come before the impressions that they label."""
     lines = random_events(900, seed=1)[::4].reset_index(drop=True)
     asked = random_events(950, seed=2)[::10].drop(columns="event")
+    monkeypatch.setenv("GMTCTR_CACHE", str(tmp_path / "cache"))
     scores = []
     for name, parts, merge_after in [("whole", 1, 10**6), ("parts", 9, 10**6), ("merged", 9, 20)]:
         monkeypatch.setattr(merging, "MERGE_AFTER", merge_after)
@@ -70,7 +71,7 @@ def test_lines_may_come_in_any_order_and_across_merges(shop, tmp_path, monkeypat
             for rows in np.array_split(np.random.default_rng(0).permutation(len(lines)), parts):
                 writer.add_events(lines.iloc[rows])
             scores.append(np.r_[reader.score(asked), reader.score(asked.drop(columns="time"))])
-    assert list(run.glob("journal/merged-*"))
+    assert list(tmp_path.glob("cache/merged/*/data"))
     assert np.abs(scores[0][: len(asked)] - before).max() > 1e-3
     np.testing.assert_allclose(scores[1:], [scores[0]] * 2, 0, 1e-5)
 

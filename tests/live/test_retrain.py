@@ -127,7 +127,8 @@ def test_events_that_lack_a_target_or_an_id_or_share_a_page(tmp_path, monkeypatc
     gmtctr.update("a", log[1500:1550].assign(page="shared"))
     gmtctr.update("a", log[1550:1600].drop(columns=["buy", "bought"]))
     gmtctr.update("a", log[1600:])
-    pd.concat([log[:2000], log[1999:2000]]).to_csv("log.csv", index=False)  # one of them twice
+    gained = pd.concat([log[:1550], log[1600:2000], log[1999:2000]])  # one of them twice
+    gained.to_csv("log.csv", index=False)
     gmtctr.retrain(run="a", out="b")
     held = Run.open(Path("b")).dataset()
     assert list(held.log.time // 10**6) == sorted([*log["time"], log["time"][1999]])
@@ -158,15 +159,15 @@ def test_what_a_run_holds_can_be_replaced_and_withdrawn(here, monkeypatch, capsy
     flipped = pd.concat([FIRST[:40], MONDAY[:40], MONDAY[450:480]])
     flipped = flipped.assign(click=1 - flipped["click"], watched=5)
     before = scores("monday")
-    assert gmtctr.update("monday", FIRST[40:80], events="events.db") == Added(added=40)
+    assert gmtctr.update("monday", FIRST[40:80], events="events.db") == Added(repeated=40)
     assert_close(scores("monday"), before)
-    gmtctr.update("monday", flipped, events="events.db")
+    gmtctr.update("monday", flipped, events="events.db", correct=True)
     live = scores("monday")
     assert np.abs(live - before).max() > 1e-4
     with monkeypatch.context() as patch:
         patch.setattr("gmtctr.live.merging.MERGE_AFTER", 0)
-        patch.setattr("gmtctr.live.merging.Merges.is_due", lambda self, head: not head.merged)
-        gmtctr.update("monday", flipped, events="events.db")
+        patch.setattr("gmtctr.live.merging.Merges.is_due", lambda self, head: True)
+        gmtctr.update("monday", flipped, events="events.db", correct=True)
     assert_close(scores("monday"), live)
 
     gone = pd.concat([FIRST[:10], MONDAY[:100]])
@@ -263,7 +264,7 @@ def test_a_journal_is_trained_on_imported_once_and_exported(here, capsys):
     for items in (NEW_ITEMS, NEW_ITEMS.assign(length=0), NEW_ITEMS):
         gmtctr.update("first", items, kind="item")
     gmtctr.retrain(run="first", out="second")
-    for said in ("602 added", "602 repeated"):
+    for said in ("602 added, 4 replaced", "606 repeated"):
         assert command("events import events=new.db run=first") == 0
         assert said in capsys.readouterr().out
     for run in ("first", "second"):
@@ -285,7 +286,8 @@ def test_a_store_moves_to_postgres_and_is_retrained_on_and_pruned_there(here, po
     gmtctr.update("monday", TUESDAY, events=url)
     gmtctr.retrain(run="monday", events=url, out="tuesday")
     assert len(Run.open(Path("tuesday")).dataset().log) == len(LOG)
-    gmtctr.update("tuesday", TUESDAY[:1].assign(click=1 - TUESDAY["click"]), events=url)
+    flipped = TUESDAY[:1].assign(click=1 - TUESDAY["click"])
+    gmtctr.update("tuesday", flipped, events=url, correct=True)
     before = scores("tuesday", url)
     assert command(f"events prune events={url} run=tuesday") == 0
     capsys.readouterr()

@@ -13,12 +13,13 @@ import pytest
 import gmtctr
 from gmtctr import Added, InputError, Predictor, StoreError
 from gmtctr.cli import main
-from gmtctr.inference.predictor import add_many, follow, status_of, unknowns_of
+from gmtctr.inference.adding import Addition, add_many
 from gmtctr.io.frames import Records
 from gmtctr.live import follower, merging
 from gmtctr.live.lists import NoRoomError
 from gmtctr.live.state import LiveState
-from gmtctr.live.store.event_store import EventStore
+from gmtctr.live.store.location import open_store
+from gmtctr.live.store.upkeep import withdraw
 from tests.live.planted_run import ASKED, END, LATER, NAMED, ROWS, scores_after
 from tests.logs import planted_items, train_on
 
@@ -30,14 +31,23 @@ def assert_close(scores, expected):
 
 
 def records(*frames):
-    return [Records(tuple(frame), frame.to_numpy(object).tolist()) for frame in frames]
+    return [Addition(Records(tuple(own), own.to_numpy(object).tolist())) for own in frames]
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request, tmp_path):
-    if request.param == "sqlite":
-        return tmp_path / "events.db"
-    return request.getfixturevalue("postgres").new_database()
+def follow(predictor):
+    """Does once what a server does all the time."""
+    predictor._scorer.follower.in_background = True
+    predictor._scorer.follower.keep_up()
+    predictor._scorer.merge_if_due()
+
+
+def status_of(predictor):
+    return predictor._scorer.follower
+
+
+def assert_current(predictor, newest):
+    status = status_of(predictor)
+    assert (status.error, status.lag, status.newest) == (None, 0, newest * 10**6)
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +63,11 @@ def test_predictors_share_a_store_and_each_event_counts_once(original, store, ex
         spelt = NAMED.assign(time=pd.to_datetime(NAMED["time"], unit="s"))
         assert other.add_events(spelt) == Added(replaced=clicks, repeated=60 - clicks)
         assert one.add_events(NAMED.assign(click=0, watched=0)) == Added(repeated=60)
-        with pytest.raises(InputError, match="row 2: event 'e1' came before with another item"):
-            one.add_events(NAMED[:2].assign(event_id=["fresh", "e1"], item="i21"))
+        with pytest.raises(InputError, match=r"row 2: event 'e1' came .* another context"):
+            one.add_events(NAMED[:2].assign(event_id=["fresh", "e1"], surface="other"))
         assert_close(one.score(ASKED), expected)
         assert_close(other.score(ASKED), expected)
-        assert status_of(one)[1:] == (None, 0, END + 60)
+        assert_current(one, END + 60)
     assert_close(gmtctr.predict(original, ASKED, events=store)["score"], expected)
     with Predictor(original, events=store, until=END + 31) as rehearsal:
         assert rehearsal.add_events(NAMED) == Added(added=30, repeated=30)
@@ -91,18 +101,18 @@ def test_any_text_can_be_an_event_id(original, store):
 
 
 def test_gathered_requests_are_each_stored_whole_or_refused(original, tmp_path, expected):
-    clash = NAMED[:2].assign(event_id=["unused", "e0"], item="i21")
+    clash = NAMED.iloc[[1, 0]].assign(event_id=["unused", "e0"], surface="other")
     unread = NAMED[:2].assign(event_id=["x", "y"], click=[1, "maybe"])
     with Predictor(original, events=tmp_path / "events.db") as predictor:
-        first = add_many(predictor, records(NAMED[:10], clash, NAMED[5:20], LATER[20:30]))
-        second = add_many(predictor, records(NAMED[30:40], unread, NAMED[40:], NAMED[:0]))
+        first = add_many(predictor._scorer, records(NAMED[:10], clash, NAMED[5:20], LATER[20:30]))
+        second = add_many(predictor._scorer, records(NAMED[30:40], unread, NAMED[40:], NAMED[:0]))
         assert "rows, row 2: event 'e0'" in str(first.pop(1))
         assert "rows, row 2: column 'click'" in str(second.pop(1))
         assert first == [Added(added=10), Added(added=10, repeated=5), Added(added=10)]
         assert second == [Added(added=10), Added(added=20), Added()]
         assert_close(predictor.score(ASKED), expected)
         predictor.rank("stranger", ["i1", "i2", "new"], {"surface": "app"})
-        assert unknowns_of(predictor) == {"rows": 43, "user": 3, "item": 1}
+        assert predictor._scorer.unknowns.totals == {"rows": 43, "user": 3, "item": 1}
 
 
 def test_scoring_goes_on_while_a_large_addition_is_applied(original, tmp_path, monkeypatch):
@@ -122,11 +132,37 @@ def test_scoring_goes_on_while_a_large_addition_is_applied(original, tmp_path, m
         monkeypatch.setattr(follower.Follower, "_replayed", slowly)
         adding = pool.submit(predictor.add_events, LATER[5:])
         assert begun.wait(60)
-        during, lag = predictor.score(ASKED), status_of(predictor).lag_events
+        during, lag = predictor.score(ASKED), status_of(predictor).lag
         go_on.set()
         adding.result()
         np.testing.assert_array_equal(during, before)
         assert lag == 55
+        assert_close(predictor.score(ASKED), expected)
+
+
+def test_new_tags_for_items_with_a_long_past_hold_up_no_score(original, tmp_path, monkeypatch):
+    monkeypatch.setattr("gmtctr.live.state.QUICK", 100)
+    retagged, begun, go_on = planted_items().assign(tags="a|b|c"), Event(), Event()
+    built_anew = merging.Merges.built_anew
+
+    def slowly(*arguments):
+        begun.set()
+        assert go_on.wait(60)
+        return built_anew(*arguments)
+
+    with Predictor(original, until=END + 1) as rehearsal:
+        rehearsal.add_entities("item", retagged)
+        expected = rehearsal.score(ASKED)
+    monkeypatch.setattr(merging.Merges, "built_anew", slowly)
+    with Predictor(original, events=tmp_path / "e.db") as predictor, ThreadPoolExecutor(1) as pool:
+        before = predictor.score(ASKED)
+        adding = pool.submit(predictor.add_entities, "item", retagged)
+        assert begun.wait(60)
+        during = predictor.score(ASKED)
+        go_on.set()
+        adding.result()
+        np.testing.assert_array_equal(during, before)
+        assert np.abs(before - expected).max() > 1e-4
         assert_close(predictor.score(ASKED), expected)
 
 
@@ -135,15 +171,15 @@ def test_a_follower_queues_its_own_events_and_the_next_score_sees_them(
 ):
     sizes, add = [], LiveState.add
     monkeypatch.setattr(
-        LiveState, "add", lambda self, own: sizes.append(len(own)) or add(self, own)
+        LiveState, "add", lambda self, own: sizes.append(sum(map(len, own))) or add(self, own)
     )
     with Predictor(original, events=store) as one, Predictor(original, events=store) as other:
         follow(one)
         for start in range(0, 50, 10):
             one.add_events(NAMED[start : start + 10])
-        assert sizes == []
+        assert sizes == [10]  # The first addition copies the graph.
         before = one.score(ASKED)
-        assert sizes == [40]
+        assert sizes == [10, 40]
         np.testing.assert_array_equal(one.score(ASKED), before)
         other.add_events(NAMED[50:])
         monkeypatch.setattr(follower, "_SHORT_PATIENCE", 60)
@@ -172,16 +208,17 @@ def test_a_merge_goes_to_the_cache_and_a_withdrawal_outdates_it(run, store, expe
     with Predictor(run, events=store) as predictor:
         predictor.add_events(pd.concat([NAMED.assign(click=0), wrong]))
         with monkeypatch.context() as patch:
-            patch.setattr(merging.Merges, "is_due", lambda self, head: head.last > head.merged)
+            patch.setattr(merging.Merges, "is_due", lambda self, head: True)
             patch.setattr("gmtctr.io.chunks.CHUNK", 2000)  # long arrays are built in their files
             follow(predictor)
         assert len([path for path in (cache / "merged").iterdir() if path.is_dir()]) == 1
         predictor.add_events(NAMED)
         assert np.abs(predictor.score(ASKED) - expected[:40]).max() > 1e-4
-        with closing(EventStore(store)) as opened:
+        with closing(open_store(store, None, None)) as opened:
             with pytest.raises(InputError, match="has no event 'typo', so none was withdrawn"):
-                opened.withdraw(["e0", "typo"])
-            assert [opened.withdraw(list(wrong["event_id"])) for _ in "12"] == [60, 0]
+                withdraw(opened, [("e0", {}), ("typo", {})])
+            named = [(key, {}) for key in wrong["event_id"]]
+            assert [withdraw(opened, named) for _ in "12"] == [(60, 0), (0, 60)]
         follow(predictor)
         assert_close(predictor.score(ASKED), expected)
         assert predictor.add_events(wrong) == Added(dropped=60)
@@ -201,7 +238,7 @@ def test_each_run_reads_what_it_can_of_a_store(original, tmp_path, caplog):
         mend = "UPDATE gmtctr_changes SET given = json_set(given, '$.click', 'x') WHERE key = 'e9'"
         sql.execute(mend)
     with Predictor(other, events=store) as predictor:
-        assert status_of(predictor)[1:] == (None, 0, END + 60)
+        assert_current(predictor, END + 60)
     assert "leaves out stored rows of 'item'" in caplog.text
     blank = LATER[:2].assign(surface=None, watched=None)
     expected = scores_after(original, blank, LATER[2:9], LATER[10:])
@@ -216,7 +253,8 @@ def test_each_run_reads_what_it_can_of_a_store(original, tmp_path, caplog):
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])
 @pytest.mark.parametrize("kept_in", ["journal", "store"])
-def test_a_file_that_goes_is_noticed_and_not_made_again(run, kept_in, fate, expected):
+def test_a_file_that_goes_is_noticed_and_not_made_again(run, kept_in, fate, expected, monkeypatch):
+    monkeypatch.setattr(follower, "_PROBE", 0)
     events = run.parent / "events.db" if kept_in == "store" else None
     file = events or run / "journal" / "journal.sqlite"
     with Predictor(run, events=events) as predictor:
@@ -225,13 +263,13 @@ def test_a_file_that_goes_is_noticed_and_not_made_again(run, kept_in, fate, expe
         if fate == "replaced":
             shutil.copy(away, file)
         with pytest.raises(StoreError, match=f"{fate}.* while it was open"):
-            predictor.add_events(LATER)
+            predictor.add_events(NAMED)
         assert_close(predictor.score(ASKED), expected)
-        assert "while it was open" in status_of(predictor).store_error
+        assert "while it was open" in status_of(predictor).error
         assert file.exists() == (fate == "replaced")
         away.replace(file)
         follow(predictor)
-        assert status_of(predictor).store_error is None
+        assert status_of(predictor).error is None
 
 
 def test_a_run_that_is_gone_keeps_no_journal_and_a_repointed_link_changes_none(run, original):
@@ -244,11 +282,10 @@ def test_a_run_that_is_gone_keeps_no_journal_and_a_repointed_link_changes_none(r
         assert (run / "journal").exists()
         assert not (other / "journal").exists()
         shutil.rmtree(other)
-        with pytest.raises(InputError, match="moved or deleted") as caught:
+        with pytest.raises(StoreError, match="Cannot write"):
             orphan.add_events(LATER[:1])
-        assert isinstance(caught.value, StoreError)
         follow(orphan)
-        assert status_of(orphan).store_error
+        assert status_of(orphan).error
         assert not other.exists()
 
 
@@ -264,7 +301,7 @@ def test_scoring_outlasts_postgres_and_writing_resumes(
         with pytest.raises(StoreError, match=r"127\.0\.0\.1.*cannot be used") as caught:
             predictor.add_events(NAMED[30:])
         assert postgres.password not in str(caught.value)
-        while not status_of(predictor).store_error:
+        while not status_of(predictor).error:
             time.sleep(0.01)
 
     with Predictor(original, events=postgres.new_database()) as predictor:
@@ -298,7 +335,7 @@ def test_a_wrong_address_is_refused_without_its_password(
     original, address, message, tmp_path, capsys, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gmtctr.live.store.postgres.create_engine", pytest.fail)
+    monkeypatch.setattr("gmtctr.live.store.postgres.Postgres", pytest.fail)
     events = f"events={address.format(port=5432)}"
     assert main(["predict", f"run={original}", "input=a.csv", "output=b.csv", events]) == 1
     said = capsys.readouterr().err

@@ -73,15 +73,12 @@ def test_a_predictor_gives_the_stored_scores_for_a_data_frame(name, read, tmp_pa
         np.testing.assert_allclose(predictor.score(read(rows)), expected, 0, 1e-5)
 
 
-@pytest.mark.parametrize("merged", [True, False], ids=["from its merge", "replayed in full"])
-def test_the_events_of_a_stored_journal_can_be_replaced_again(merged, tmp_path):
+def test_the_events_of_a_stored_journal_can_be_corrected(tmp_path):
     expected = unpack("journal-1", tmp_path)
-    (merge,) = (tmp_path / "run" / "journal").glob("merged-*")
-    if not merged:
-        shutil.rmtree(merge)
     assert_scores(tmp_path, expected["scores"])
-    counts = gmtctr.update(tmp_path / "run", tmp_path / "corrections.csv")
-    assert (counts.added, counts.replaced, counts.repeated) == (0, 60, 60)
+    rows = pd.read_csv(tmp_path / "corrections.csv")  # 60 retries, and then 60 corrections
+    assert gmtctr.update(tmp_path / "run", rows[:60]) == gmtctr.Added(repeated=60)
+    assert gmtctr.update(tmp_path / "run", rows[60:], correct=True) == gmtctr.Added(replaced=60)
     assert_scores(tmp_path, expected["corrected"])
     assert np.abs(np.subtract(expected["corrected"], expected["scores"])).max() > 1e-3
 

@@ -12,7 +12,7 @@ import pytest
 
 import gmtctr
 from gmtctr.cli import main
-from gmtctr.data.added import Holdings
+from gmtctr.data.added import Intake
 from gmtctr.data.dataset import Dataset
 from gmtctr.graph.store.graph import Graph
 from gmtctr.runs.folder import Run
@@ -78,7 +78,8 @@ def test_a_run_with_every_optional_part_gives_its_scores_and_figures():
 
 def test_an_event_replaces_the_stored_row_that_has_its_id():
     expected = unpack("run")
-    assert vars(gmtctr.update("run", "corrections.csv")) == expected["counts"]
+    counts = gmtctr.update("run", "corrections.csv", correct=True)
+    assert counts == gmtctr.Added(replaced=16, repeated=12)
     assert_scores(expected["corrected"])
     moved = np.subtract(expected["corrected"]["score"], expected["scores"]["score"])
     assert np.abs(moved).max() > 1e-4
@@ -97,7 +98,9 @@ def test_a_store_has_its_latest_events_and_keeps_out_withdrawn_ones():
     unpack("retrained")
     assert main(["events", "export", "events=events.db", "output=again.csv"]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), stored := pd.read_csv("exported.csv"))
-    rows = pd.concat([stored[-2:], stored[-1:].assign(event_id="e1090")])
+    with closing(sqlite3.connect("events.db")) as sql:
+        (given,) = sql.execute("SELECT given FROM gmtctr_changes WHERE key = 'e1090'").fetchone()
+    rows = pd.concat([stored[-2:], pd.DataFrame([json.loads(given)])])
     counts = gmtctr.update("run", rows, **STORE)
     assert (counts.added, counts.repeated, counts.dropped) == (0, 2, 1)
 
@@ -141,7 +144,7 @@ READERS = {
     "run/run/manifest.json": lambda: gmtctr.evaluate("run"),
     "run/run/data/dataset.json": lambda: Dataset.load(Path("run/data")),
     "run/run/graph/graph.json": lambda: Graph.load(Path("run/graph")),
-    "retrained/run/data/added/about.json": lambda: Holdings.load(Path("run/data")),
+    "retrained/run/data/added/about.json": lambda: Intake.load("run/data/added"),
     "retrained/run/retraining.json": lambda: retrain("run"),
     "retrained/.next.retraining": lambda: retrain("next"),
     "experiments/backtest/backtest.json": backtest,

@@ -25,15 +25,15 @@ def wait_for_queue(client, length):
 def test_a_ranking_passes_between_the_slices_of_a_batch(connect, tested, monkeypatch):
     monkeypatch.setattr(service, "SLICE_ROWS", 25)
     client, calls, release = connect(), [], threading.Event()
-    score_targets, rank = client.service.predictor.score_targets, service.ranked_columns
+    score_frame, rank = client.service.scorer.score_frame, service.rank
 
     def held(rows):
         calls.append(len(rows))
         assert release.wait(60)
-        return score_targets(rows)
+        return score_frame(rows)
 
-    client.service.predictor.score_targets = held
-    monkeypatch.setattr(service, "ranked_columns", lambda *a: calls.append("rank") or rank(*a))
+    client.service.scorer.score_frame = held
+    monkeypatch.setattr(service, "rank", lambda *a: calls.append("rank") or rank(*a))
     with ThreadPoolExecutor() as pool:
         batch = pool.submit(client.post, "/v1/score", json={"rows": tested.to_dict("records")})
         wait_until(lambda: calls)
@@ -53,20 +53,20 @@ def test_a_page_is_never_split(connect, tmp_path, monkeypatch):
     run, _ = train_on(rows, tmp_path / "paged", *quick, page="page", context=["price"])
     monkeypatch.setattr(service, "SLICE_ROWS", 7)
     client, asked = connect(run), rows[-40:].sample(frac=1, random_state=0)
-    predictor = client.service.predictor
+    score = client.service.scorer.score_frame
     for given in (asked, asked.drop(columns="page")):
         found = client.post("/v1/score", json={"rows": given.to_dict("records")}).json()["scores"]
-        np.testing.assert_allclose(found, predictor.score(given), 0, 1e-6)
-        assert np.abs(predictor.score(given[:20]) - found[:20]).max() > 1e-4
+        np.testing.assert_allclose(found, score(given)[:, 0], 0, 1e-6)
+        assert np.abs(score(given[:20])[:, 0] - found[:20]).max() > 1e-4
 
 
 def test_events_that_wait_share_a_commit_but_not_a_refusal(connect, monkeypatch):
     client, commits, release, add_many = connect(), [], threading.Event(), service.add_many
 
-    def held(predictor, frames):
+    def held(scorer, frames):
         commits.append(len(frames))
         assert release.wait(60)
-        return add_many(predictor, frames)
+        return add_many(scorer, frames)
 
     def post(click):
         event = ROW | {"time": 1_700_100_000, "click": click}

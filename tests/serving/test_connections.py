@@ -23,7 +23,7 @@ def server(run):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
         running = uvicorn.Server(config)
-        running.address, running.predictor = listener.getsockname(), own.service.predictor
+        running.address, running.scorer = listener.getsockname(), own.service.scorer
         running.url = f"http://127.0.0.1:{running.address[1]}"
         (thread := threading.Thread(target=running.run, args=[[listener]])).start()
         wait_until(lambda: running.started)
@@ -41,8 +41,8 @@ def test_a_stalled_client_is_cut_off_but_not_one_that_waits_for_its_answer(serve
             stalled.sendall(sent)
             wait_until(lambda: server.server_state.connections)
             wait_until(lambda: not server.server_state.connections)
-    score_targets = server.predictor.score_targets
-    server.predictor.score_targets = lambda rows: time.sleep(0.5) or score_targets(rows)
+    score_frame = server.scorer.score_frame
+    server.scorer.score_frame = lambda rows: time.sleep(0.5) or score_frame(rows)
     with client(server.url) as http:
         assert http.post("/v1/score", json={"rows": [ROW]}).is_success
 
@@ -56,14 +56,14 @@ def test_endless_headers_are_cut_off(server):
 
 
 def test_what_a_client_left_behind_is_not_scored(server):
-    calls, release, score_targets = [], threading.Event(), server.predictor.score_targets
+    calls, release, score_frame = [], threading.Event(), server.scorer.score_frame
 
     def held(rows):
         calls.append(len(rows))
         assert release.wait(60)
-        return score_targets(rows)
+        return score_frame(rows)
 
-    server.predictor.score_targets = held
+    server.scorer.score_frame = held
     with client(server.url) as http:
 
         def metric(*key):

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
-import pandas as pd
 import pytest
 
 from gmtctr.serving import gate
@@ -81,9 +80,9 @@ def test_a_full_queue_is_refused_while_health_is_answered(connect):
     def slow(rows):
         begun.set()
         assert release.wait(60)
-        return pd.DataFrame({"score": np.zeros(len(rows))})
+        return np.zeros((len(rows), 1))
 
-    client.service.predictor.score_targets = slow
+    client.service.scorer.score_frame = slow
     with ThreadPoolExecutor() as pool:
         first = pool.submit(client.post, "/v1/score", json=ONE)
         assert begun.wait(60)
@@ -120,7 +119,7 @@ def test_a_body_that_cannot_be_parsed_is_no_server_error(connect, content):
 
 def test_a_failure_is_a_500_that_frees_its_place_and_tells_nothing(connect, monkeypatch):
     client = connect(max_queue=1)
-    monkeypatch.setattr("gmtctr.serving.service.ranked_columns", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("gmtctr.serving.service.rank", lambda *arguments: 1 / 0)
     assert refused(client.post("/v1/rank", json={"user": 1, "items": [1]}), 500, "Its log")
     assert client.post("/v1/score", json=ONE).is_success
     assert 'route="/v1/rank",status="500"} 1' in client.get("/metrics").text

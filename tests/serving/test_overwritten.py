@@ -3,7 +3,6 @@ import shutil
 import pytest
 
 import gmtctr
-from gmtctr.inference.predictor import follow
 
 ROWS = {"rows": [{"user": "u1", "item": "i2", "surface": "app", "price": 1, "seen": "app"}]}
 
@@ -32,6 +31,6 @@ def test_a_run_that_is_renamed_and_replaced_is_still_served(connect, run, other,
     before = client.post("/v1/score", json=ROWS).json()
     run.rename(run.with_name("earlier"))
     shutil.copytree(other, run)
-    follow(client.service.predictor)  # as the server does by itself, sooner or later
+    client.service.scorer.follower.keep_up()  # as the server does by itself, sooner or later
     assert client.get("/healthz").status_code == 200
     assert client.post("/v1/score", json=ROWS).json() == before

@@ -57,16 +57,27 @@ def test_a_reload_keeps_every_event_and_going_back_is_the_same_step(connect, lin
     assert scored(client) != first
 
 
-def test_with_no_store_it_says_where_the_events_stay(connect, link, run, newer):
-    client = connect(link)
+def test_with_no_store_named_the_events_go_along_to_any_run_and_back(connect, link, run, newer):
+    client, blind = connect(link), own_score(newer)
     point(link, newer)
     client.post("/v1/events", json=event("a"))
-    assert not (newer / "journal").exists()
-    assert f"stay in the journal of {run}" in client.post("/v1/reload", json={}).json()["note"]
     assert client.post("/v1/reload", json={}).json()["note"] is None
+    assert scored(client)[1] == own_score(newer) != blind
+    assert client.post("/v1/events", json=event("a")).json()["repeated"] == 1
+    assert client.post("/v1/events", json=event("b")).json()["added"] == 1
     point(link, run)
     client.post("/v1/reload", json={})
-    assert client.post("/v1/events", json=event("a")).json()["repeated"] == 1
+    assert client.post("/v1/events", json=event("b")).json()["repeated"] == 1
+
+
+def test_a_late_impression_keeps_its_click_unless_it_is_a_correction(connect):
+    client, (click,) = connect(), event("a")["rows"]
+    client.post("/v1/events", json={"rows": [click]})
+    clicked, impression = scored(client), {"rows": [click | {"click": 0}]}
+    assert client.post("/v1/events", json=impression).json()["repeated"] == 1
+    assert scored(client) == clicked
+    assert client.post("/v1/events", json=impression | {"correct": True}).json()["replaced"] == 1
+    assert scored(client) != clicked
 
 
 def test_an_unfit_run_is_refused_and_the_old_one_goes_on(connect, link, newer, other, tmp_path):
@@ -91,15 +102,16 @@ def test_a_rehearsal_is_not_reloaded(connect):
 
 def test_a_request_under_way_ends_on_the_old_run_which_is_then_closed(connect, link, newer):
     client, begun, release = connect(link), threading.Event(), threading.Event()
-    before, old = scored(client), client.service.predictor
-    score_targets = old.score_targets
+    before, old = scored(client), client.service.scorer
+    score_frame = old.score_frame
 
     def held(rows):
         begun.set()
         assert release.wait(60)
-        return score_targets(rows)
+        return score_frame(rows)
 
-    old.score_targets = held
+    old.score_frame, closed, close = held, [], old.close
+    old.close = lambda: closed.append(close())
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(scored, client)
         assert begun.wait(60)
@@ -108,12 +120,12 @@ def test_a_request_under_way_ends_on_the_old_run_which_is_then_closed(connect, l
         assert scored(client)[0] != before[0]
         release.set()
     assert slow.result() == before
-    wait_until(lambda: old._closed)
+    wait_until(lambda: closed)
 
 
 def test_every_answer_names_its_run(connect, monkeypatch):
     client = connect(token="sesame")
-    monkeypatch.setattr("gmtctr.serving.service.ranked_columns", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("gmtctr.serving.service.rank", lambda *arguments: 1 / 0)
     right = {"Authorization": "Bearer sesame"}
     answers = [
         client.get("/healthz"),

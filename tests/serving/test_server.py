@@ -9,7 +9,6 @@ import pytest
 
 import gmtctr
 from gmtctr import InputError
-from gmtctr.inference.predictor import Predictor
 from gmtctr.serving.settings import ServerSettings
 from scripts.served import client, served
 from tests.serving.clients import wait_until
@@ -61,7 +60,7 @@ def test_a_port_in_use_is_named(run):
 
 
 def test_a_failed_warm_up_stops_the_server(run, monkeypatch):
-    monkeypatch.setattr(Predictor, "score", lambda self, rows: 1 / 0)
+    monkeypatch.setattr("gmtctr.inference.scorer.Scorer.score_frame", lambda self, rows: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         gmtctr.serve(run, port=0)
 

@@ -6,10 +6,11 @@ import time
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from gmtctr.data.labels.targets import TargetSettings
-from gmtctr.live.changes import Change
+from gmtctr.data.rows import Rows
 from gmtctr.serving import feedback
 from gmtctr.serving.feedback import Feedback
 from gmtctr.serving.monitor import Monitor
@@ -52,8 +53,13 @@ def test_labels_meet_the_scores_that_were_made_before_them(connect):
     assert post("i2", click=1) == [2, i2 + i3, 2, loss(i2, 1) + loss(i3, 1)]
 
 
-def change(origin, item, **values):
-    return Change(None, None, {"user": "u", "item": str(item), "time": 0} | values, {}, origin)
+def events(numbers, items, label=0, kinds=None, times=None):
+    count = len(numbers)
+    texts = {"user": ["u"] * count, "item": map(str, items), "event": kinds or [""] * count}
+    columns = {"origin": numbers, "first": numbers, "time": times or [0] * count}
+    columns = {name: np.array(own) for name, own in columns.items()}
+    columns |= {name: pa.array(own) for name, own in texts.items()}
+    return Rows(None, columns | {"label.0": np.full(count, label)})
 
 
 def test_a_full_table_does_not_lose_more_slow_labels_than_quick_ones(monkeypatch):
@@ -65,9 +71,9 @@ def test_a_full_table_does_not_lose_more_slow_labels_than_quick_ones(monkeypatch
         now, new = 1 + 30.0 * step, range(1 + step * items, 1 + (step + 1) * items)
         if step < 1000:
             table.note_scores(["u"] * items, new, np.full(items, 0.25))
-            table.note_events([change(k, k, label=0) for k in new], new[0] - 1)
-        clicks = [change(k - lag * items, k - lag * items, label=1) for k in new[::4]]
-        table.note_events(clicks, new[-1])
+            table.note_events(events(new, new), new[0] - 1)
+        clicked = [k - lag * items for k in new[::4]]
+        table.note_events(events(clicked, clicked, label=1), new[-1])
     impressions, expected, positives, _ = live(monitor.text().decode())
     assert 1500 < impressions < 5000
     assert expected / positives == pytest.approx(1, abs=0.2)
@@ -77,9 +83,9 @@ def test_in_a_raw_log_a_line_within_the_window_is_the_label():
     monitor, minute = Monitor(), 60_000_000
     table = Feedback(TargetSettings(name="buy", positive=["Buy"], window="1m"), monitor)
     table.note_scores("uuu", "abc", np.array([0.5, 0.25, 0.125]))
-    table.note_events([change(k, item) for k, item in enumerate("abc", 1)], 0)
-    lines = [("a", "buy", minute), ("a", "buy", 1), ("b", "cart", 1), ("c", "buy", minute + 1)]
-    table.note_events([change(4, item, kind=kind, time=at) for item, kind, at in lines], 3)
+    table.note_events(events([1, 2, 3], "abc"), 0)
+    kinds, times = ["buy", "buy", "cart", "buy"], [minute, 1, 1, minute + 1]
+    table.note_events(events([4, 5, 6, 7], "aabc", kinds=kinds, times=times), 3)
     expected = [3, 0.875, 1, loss(0.5, 1) + loss(0.25, 0) + loss(0.125, 0)]
     assert live(monitor.text().decode()) == pytest.approx(expected)
 

@@ -38,7 +38,8 @@ def post_events(url, name, stop):
     with client(url) as http:
         while not stop.wait(0.02):
             event = ROW | {"time": 1_700_100_000, "click": 1, "event_id": f"{name} {len(posted)}"}
-            assert http.post("/v1/events", json={"rows": [event]}).json()["added"] == 1
+            answer = http.post("/v1/events", json={"rows": [event]}).json()
+            assert answer.get("added") == 1, answer
             scored(http)
             posted.append(event)
     return posted

@@ -90,8 +90,7 @@ def test_a_bad_ranking_request_names_its_fault(run, changes, message):
 
 def test_the_server_gives_every_target(run):
     request = REQUEST | {"weights": WEIGHTS, "value": "bid"}
-    with app_client(run) as client:
-        predictor = client.service.predictor
+    with app_client(run) as client, gmtctr.Predictor(run) as predictor:
         expected = predictor.rank(**request).rename(columns={"item": "items", "score": "scores"})
         assert client.post("/v1/rank", json=request).json() == expected.to_dict("list")
         rows = ROWS[:3][["user", "item", "surface", "price"]]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.building.side_tables import RawRelation, find_column, find_times
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.times import TimeCodec
@@ -37,6 +38,8 @@ def read_history(
             raise InputError(
                 f"{table.label} has no column '{logged}'. Name its own as data.history.{role}."
             )
+        table, counts = without_forgotten(table, [column] * (role == USER), data)
+        notes += counts
         ends.append(compacted(read_training_ids(table, column, data.anonymous)))
     time = find_times(table, settings.time, data, clock)
     return [RawRelation(HISTORY, (USER, ITEM), None, (ends[0], ends[1]), time)], notes + table.notes

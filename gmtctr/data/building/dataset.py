@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.added import RELATION, Holdings
+from gmtctr.data.added import EventIndex, Intake
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.building.added_rows import holdings_of
 from gmtctr.data.building.checks import (
     check_duplicates,
     check_fields,
@@ -19,6 +18,7 @@ from gmtctr.data.building.checks import (
 )
 from gmtctr.data.building.click_history import apart_from_log, read_history
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
+from gmtctr.data.building.event_versions import index_events
 from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
 from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples
 from gmtctr.data.building.original_columns import given_test_rows
@@ -36,13 +36,13 @@ from gmtctr.data.fields import Field
 from gmtctr.data.labels.arrivals import without_outcomes
 from gmtctr.data.labels.history import target_relations
 from gmtctr.data.pages import read_weights
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.schema import RELATION, DataSettings
 from gmtctr.io.chunks import taken
 from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 
-def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table, Holdings]:
+def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table, EventIndex]:
     """The data set, its test rows as the user gave them, and the IDs of its events."""
     raw = read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
@@ -114,8 +114,8 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
     )
     dataset = Dataset(data, codecs, log, context, outcomes, entities, relations, notes=())
     notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)
-    holdings = holdings_of(table, log, raw.events.table if raw.events else None, data)
-    return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data), holdings
+    index = index_events(table, log, raw.events.table if raw.events else None, data)
+    return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data), index
 
 
 def _before_the_end(rows: Examples, data: DataSettings) -> np.ndarray | None:
@@ -128,11 +128,11 @@ def _before_the_end(rows: Examples, data: DataSettings) -> np.ndarray | None:
 def _read(
     tables: Mapping[str, Table], data: DataSettings, owner: str, early: np.ndarray | None
 ) -> tuple[dict[str, FieldCodec], dict[Field, Column]]:
-    codecs, columns = {}, {}
+    codecs, columns, earlier = {}, {}, Intake.load(data.added).codecs.get(owner, {})
     for name, table in tables.items():
         seen = table if early is None else table.take(early)
         # The order of an outcome's values matters even when they are few, as with stars.
-        codec = codecs[name] = fit_field(seen, name, data, ordered=owner == "outcome")
+        codec = codecs[name] = fit_field(seen, name, data, owner == "outcome", earlier.get(name))
         columns[field_of(name, codec, owner)] = codec.decode(table, name)
     return codecs, columns
 

@@ -7,16 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.building.added_rows import (
-    each_event_once,
-    pages_by_user,
-    with_added,
-    without_twins,
-)
+from gmtctr.data.building.added_rows import with_added
+from gmtctr.data.building.event_versions import each_event_once, pages_by_user
+from gmtctr.data.building.leaving_out import without_forgotten, without_old_or_misdated
 from gmtctr.data.building.negatives import follows_item, sample_negatives
 from gmtctr.data.codecs.categories import among
 from gmtctr.data.codecs.ids import read_training_ids
-from gmtctr.data.codecs.time_checks import stray_times
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.labels.events import find_kinds, read_kinds
@@ -87,16 +83,17 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     named += [data.baseline_score, data.page, data.position, data.weight]
     wanted = [column for column in (*named, *data.context, *data.outcomes, *data.keep) if column]
     table, file_parts, remarks = _read_files(reader, data, wanted)
-    table, counts = each_event_once(with_added(reader, table, data, None), data)
-    table, notes = drop_rows(table, data)
-    notes = remarks + counts + notes
+    table, notes = drop_rows(with_added(reader, table, data, None), data)
+    table, counts = without_forgotten(table, [data.user] if data.user else [], data)
+    notes = remarks + notes + counts
     need_rows(table, notes)
     clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
-    if data.time and data.timed and time is not None:
-        table, time, counts = without_twins(table, data, time)
-        notes += counts + stray_times(table, data.time, time)
+    if clock and data.timed and time is not None:
+        table, time, counts = each_event_once(table, time, clock, data)
+        table, time, remarks = without_old_or_misdated(table, time, clock, data)
+        notes += counts + remarks
     ids = {
         role: compacted(read_training_ids(table, column, data.anonymous))
         for role, column in data.roots.items()

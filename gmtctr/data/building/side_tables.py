@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.added import RELATION
+from gmtctr.data.added import Intake
 from gmtctr.data.building.added_rows import not_replaced, with_added
+from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.codecs.categories import CategoryCodec
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, read_vectors
 from gmtctr.data.codecs.ids import read_training_ids
@@ -20,7 +21,7 @@ from gmtctr.data.content.columns import Content
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.pages import read_weights
-from gmtctr.data.schema import DataSettings, EntityTable, RelationTable
+from gmtctr.data.schema import RELATION, USER, DataSettings, EntityTable, RelationTable
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.io.cells import holds, is_empty
@@ -100,7 +101,8 @@ def _read_entities(
     wanted = [*special, *(settings.features or ())]
     table, notes = read_queried(reader, [files], settings, wanted, data.key_of(name))
     table = with_added(reader, table, data, name)
-    features, notes = settings.features, notes + table.notes
+    table, counts = without_forgotten(table, [settings.key] if name == USER else [], data)
+    features, notes = settings.features, notes + table.notes + counts
     if features is None:
         derived = [column for column in data.derive if column in table]
         skipped = {plain_name(column) for column in special}
@@ -125,7 +127,9 @@ def _read_entities(
         raise InputError(f"{table.label} has no rows with an ID in '{settings.key}'.")
     notes += _left_out(table, (~named).sum(), "have no ID")
     table, valid_from, created, time_codec = table.take(named), None, None, None
-    vectors = {c: own for c in features if (own := read_vectors(table, c, data))}
+    earlier = Intake.load(data.added).codecs.get(name, {})
+    guessed = (c for c in features if c not in earlier or data.declared_kind(c))
+    vectors = {c: own for c in guessed if (own := read_vectors(table, c, data))}
 
     def cells(rows: Table, column: str) -> pa.Array:
         """Values that are equal where the cells are. A vector's text would be far too long."""
@@ -154,7 +158,7 @@ def _read_entities(
             codecs[column] = VectorCodec(whole.length)
             columns[Field(column, "vector", name)] = replace(whole, source=table.positions)
             continue
-        codec = fit_field(table, column, data)
+        codec = fit_field(table, column, data, earlier=earlier.get(column))
         if codec.kind == "numeric" and plain_name(column) in _keys(data):
             codec = CategoryCodec()
         codecs[column], columns[field_of(column, codec, name)] = codec, codec.decode(table, column)
@@ -235,7 +239,10 @@ def _read_relation(
     wanted = [source, target, *filter(None, (settings.time, settings.weight))]
     files = find_files(settings.path, data.root)
     table, notes = read_queried(reader, [files], settings, wanted, f"data.relations.{name}")
-    table, time = with_added(reader, table, data, RELATION + name), None
+    types = settings.types or (_type_of(source, data), _type_of(target, data))
+    users = [column for column, kind in zip(settings.between, types, strict=True) if kind == USER]
+    table, counts = without_forgotten(with_added(reader, table, data, RELATION + name), users, data)
+    time = None
     if settings.time:
         if not data.timed:
             raise InputError(
@@ -243,10 +250,9 @@ def _read_relation(
                 f"which edges came before it. Give data.time, or drop data.relations.{name}.time."
             )
         _, time = fit_times(table, settings.time, data.time_format, clock)
-    types = settings.types or (_type_of(source, data), _type_of(target, data))
     ends = [read_training_ids(table, column, data.anonymous) for column in settings.between]
     loose = int((is_empty(ends[0]) | is_empty(ends[1])).sum())
-    notes += table.notes + _left_out(table, loose, "lack an ID")
+    notes += table.notes + counts + _left_out(table, loose, "lack an ID")
     relation = RawRelation(name, types, None, (compacted(ends[0]), compacted(ends[1])), time)
     if settings.weight:
         codec = NumberCodec.fit(table, settings.weight, data.decimal)[0]

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.building.side_tables import RawRelation, find_column, find_times
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.lookup import compacted, positions_in
-from gmtctr.data.schema import ENTITY, TRIPLE_COLUMNS, TRIPLES, DataSettings
+from gmtctr.data.schema import ENTITY, TRIPLE_COLUMNS, TRIPLES, USER, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty
 from gmtctr.io.query import read_queried
@@ -41,6 +42,7 @@ def read_triples(
             f"{table.label} has no columns 'head' and 'tail'. Name its own as {key}.head and "
             f"{key}.tail, or if it has no header, add {key}.columns=[head,relation,tail]."
         )
+    table, counts = without_forgotten(table, [head, tail] * (USER in settings.among), data)
     time = find_times(table, settings.time, data, clock)
     known: dict[str, pa.Array] = {role: ids[role] for role in data.roots if role in settings.among}
     types = (*known, ENTITY)
@@ -70,7 +72,7 @@ def read_triples(
         relations.append(
             RawRelation(name, (a, b), None, (source, target), times, directed=directed)
         )
-    return relations, notes + table.notes
+    return relations, notes + table.notes + counts
 
 
 def _read_end(

@@ -50,8 +50,14 @@ def read_vectors(table: Table, column: str, data: DataSettings) -> Vectors | Non
     return VectorCodec.fit(table, column).decode(table, column)
 
 
-def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = False) -> FieldCodec:
-    """The kind that the settings or the header name; else a vector, a list, or true numbers.
+def fit_field(
+    table: Table,
+    column: str,
+    data: DataSettings,
+    ordered: bool = False,
+    earlier: FieldCodec | None = None,
+) -> FieldCodec:
+    """The kind that the settings name, the `earlier` run had, or the header names; else a guess.
 
     A few whole numbers look like codes, unless they are known to be `ordered`, as an outcome's
     are. Such a column is never a vector.
@@ -59,7 +65,11 @@ def fit_field(table: Table, column: str, data: DataSettings, ordered: bool = Fal
     if data.is_text(column):
         return TextCodec(TextModel.find(data.text_model, data.root) if data.text_model else None)
     kind, separator = data.declared_kind(column), data.list_separator(column)
-    if not ordered and is_vector(table, column, data):
+    if earlier and not (kind or (data.buckets_of(column) and earlier.kind == "numeric")):
+        if earlier.kind != "numeric":
+            return earlier
+        kind = "numeric"
+    if not ordered and kind != "numeric" and is_vector(table, column, data):
         return VectorCodec.fit(table, column)
     if not kind:
         kind, separator = _OF_HEADERS.get(type_suffix(table.spelling(column))), " "

@@ -81,10 +81,10 @@ def _has_unclear_zone(text: pa.Array) -> np.ndarray:
     return unclear
 
 
-def stray_times(table: Table, column: str, times: np.ndarray) -> list[str]:
-    """A warning of a few rows that lie further from the others than those lie from each other."""
+def stray_times(times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The few early and late times that lie further from the others than those from each other."""
     if len(times) < _ENOUGH:
-        return []
+        return np.zeros(len(times), bool), np.zeros(len(times), bool)
     sample = times[:: len(times) // 10**5 + 1]
     low, high = (int(time) for time in np.quantile(sample, [0.05, 0.95], method="nearest"))
     reach = max(high - low, 30 * 86_400 * SECOND)
@@ -95,12 +95,4 @@ def stray_times(table: Table, column: str, times: np.ndarray) -> list[str]:
     )
     late &= int(times.min(where=late, initial=LATEST)) - last > reach  # or else it is a long tail
     early &= first - int(times.max(where=early, initial=EARLIEST)) > reach
-    if not (count := int((stray := late | early).sum())):
-        return []
-    row = int(np.argmax(stray))
-    value = table.take(np.array([row])).text(column)[0].as_py()
-    return [
-        f"Warning: {count:,} of {len(times):,} times lie far from the others, such as '{value}' at "
-        f"{table.where(row)}. They distort the ages of edges, and rows with no time are scored "
-        f"after the latest. Mend them, or leave them out with data.drop."
-    ]
+    return early, late

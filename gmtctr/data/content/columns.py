@@ -1,14 +1,13 @@
 """Text and vector columns as they have been read, before they are reduced."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from gmtctr.data.fields import Field
 from gmtctr.io.cells import TEXT, is_empty
 from gmtctr.io.chunks import joined, taken
 
@@ -26,13 +25,6 @@ class Vectors:
     read: Callable[[np.ndarray], Pieces]  # the vectors of the table's rows in a mask
     source: np.ndarray
     hashes: np.ndarray  # per row of the table, and one for -1. It is 0 where there is no vector
-
-    @classmethod
-    def of(cls, cells: Sequence[Sequence[float] | None]) -> Self:
-        matrix = np.array([cell for cell in cells if cell], np.float32, ndmin=2)
-        source = np.where(present := [bool(cell) for cell in cells], np.cumsum(present) - 1, -1)
-        hashes = np.append(hash_vectors(matrix), np.uint64(0))
-        return cls(matrix.shape[1], lambda rows: iter([matrix[rows]]), source, hashes)
 
     @property
     def present(self) -> np.ndarray:
@@ -56,26 +48,11 @@ class Vectors:
     def matrix(self) -> np.ndarray:
         return self.mapped(lambda piece: piece, self.length)
 
-    def cells(self) -> list[Any]:
-        lines = zip(self.matrix().tolist(), self.present, strict=True)
-        return [line if present else None for line, present in lines]
-
 
 @dataclass(frozen=True)
 class Texts:
     text: pa.Array
     embed: Callable[[list[str]], Pieces] | None = None  # a text model; without one, n-grams count
-
-    @classmethod
-    def of(cls, cells: Sequence[Any]) -> Self:
-        """The cells hold any model's vectors, so the model itself is not needed."""
-        known = {cell["text"]: cell["vector"] for cell in cells if isinstance(cell, dict)}
-        text = [cell["text"] if isinstance(cell, dict) else cell or "" for cell in cells]
-
-        def embed(texts: list[str]) -> Pieces:
-            yield np.array([known[own] for own in texts], np.float32)
-
-        return cls(pa.array(text, TEXT), embed if known else None)
 
     @property
     def present(self) -> np.ndarray:
@@ -87,20 +64,8 @@ class Texts:
     def with_blank(self) -> Self:
         return replace(self, text=pa.concat_arrays([self.text, pa.array([""], TEXT)]))
 
-    def cells(self) -> list[Any]:
-        texts = self.text.to_pylist()
-        if self.embed is None or not (filled := list(dict.fromkeys(filter(None, texts)))):
-            return texts
-        known = dict(zip(filled, np.vstack([*self.embed(filled)]).tolist(), strict=True))
-        return [text and {"text": text, "vector": known[text]} for text in texts]
-
 
 Content = Vectors | Texts
-
-
-def content_of(field: Field, cells: Sequence[Any]) -> Content:
-    """The column of some plain values, which are what its `cells` method gives, or None."""
-    return Texts.of(cells) if field.is_text else Vectors.of(cells)
 
 
 def hash_vectors(matrix: np.ndarray) -> np.ndarray:

@@ -94,6 +94,14 @@ def read_kinds(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.nda
     return by_value(lambda own: pc.index_in(own, known).fill_null(-1).to_numpy(), words)
 
 
+def line_kinds(table: Table, data: DataSettings) -> pa.Array:
+    """The kind of each line, which is empty for an impression."""
+    if not (data.event and len(table)):
+        return pa.repeat(pa.scalar("", TEXT), len(table))
+    words, shown = _plain_words(table, data.event), plain_kinds(data.impression)
+    return by_value(lambda kinds: pc.if_else(is_in(kinds, shown), "", kinds), words)
+
+
 def other_events(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.ndarray:
     """Which lines say that they are one of these `kinds`, and so no impression."""
     if not (data.event and data.event in table and len(table)):

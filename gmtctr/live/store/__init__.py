@@ -1,1 +1,1 @@
-"""Where added events and entities are kept: a run's journal, or a store that runs share."""
+"""The store of added events and entities, in SQLite or in PostgreSQL."""

@@ -1,33 +1,51 @@
-"""Transactions on an SQLite file or on PostgreSQL. Every failure is a StoreError."""
+"""Transactions on an SQLite database. Every failure is a StoreError."""
 
 import os
-import re
+import shutil
 import sqlite3
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock
 
 import sqlalchemy as sa
+from filelock import FileLock, Timeout
 
-from gmtctr.errors import InputError, StoreError, UnusableStoreError
-from gmtctr.extras import needs_extra
+from gmtctr.errors import StoreError
 
-_WAIT = 60  # seconds, for another process's write to an SQLite file
-_UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+JOURNAL = "journal.sqlite"  # the file of the store that a run has by default
+_WAIT = 60  # seconds, for another process's write
+_RESERVE = 2**23  # bytes: twice the size at which SQLite empties its write-ahead log
+_PRAGMAS = (
+    "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4194304;"
+    "PRAGMA cache_spill = OFF"  # a long write stays in memory, so readers wait only for its commit
+)
+_REMEDIES = {
+    **dict.fromkeys(
+        (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN),
+        "Give events= a file in a folder that you may write to.",
+    ),
+    **dict.fromkeys(
+        (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB),
+        "It is damaged: check the name, or restore it.",
+    ),
+    **dict.fromkeys(
+        (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR),
+        "If its disk is full, free some space, as with gmtctr events prune.",
+    ),
+}
 
 
 class Database:
     """Threads may share it. Without a subclass, it is an empty SQLite database in memory."""
 
     name = "The rehearsal"  # for messages
+    has_row_locks = False  # whether several transactions can write at once
+    refusal: str | None = None  # why it must not be written to
 
     def __init__(self) -> None:
-        self._engine = sa.create_engine(
-            "sqlite://", creator=_in_memory, poolclass=sa.QueuePool, pool_size=1, max_overflow=0
-        )
+        self._engine = _sqlite_engine(lambda: _connect(":memory:", 0), pool_size=1, max_overflow=0)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -42,41 +60,53 @@ class Database:
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sa.Connection]:
         """What it `writes` is on disk when it ends."""
-        try:
-            with self._engine.begin() as sql:
-                self._begin(sql, writes)
-                yield sql
-        except sa.exc.DBAPIError as error:
-            raise self._explained(error.orig) from None
-        except sa.exc.TimeoutError:
-            raise StoreError(f"{self.name} is busy: no connection came free.") from None
+        if writes and self.refusal:
+            raise StoreError(self.refusal)
+        with self._naming_failure(), self._engine.begin() as sql:
+            self._begin(sql, writes)
+            yield sql
+
+    def lock_schema(self, sql: sa.Connection) -> None:
+        """Keeps others from making or changing the tables until the transaction ends."""
+
+    def erase_deleted(self) -> None:
+        """Writes the database anew, so that no deleted row is left in its files."""
+
+    def spending_reserve(self) -> AbstractContextManager[None]:
+        """Goes around work that frees space, so that it can be done on a full disk."""
+        return nullcontext()
 
     def _begin(self, sql: sa.Connection, writes: bool) -> None:
         sql.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
-    def _explained(self, cause: BaseException | None) -> StoreError:
+    @contextmanager
+    def _naming_failure(self) -> Iterator[None]:
         """The driver's first line only: the others, and SQLAlchemy's, may quote rows."""
-        return StoreError(f"{self.name} cannot be used: {str(cause).partition(chr(10))[0]}")
+        try:
+            yield
+        except (sa.exc.DBAPIError, sqlite3.Error) as error:
+            cause = getattr(error, "orig", error)
+            line = str(cause).partition("\n")[0].rstrip(".")
+            remedy = _REMEDIES.get(getattr(cause, "sqlite_errorcode", 0) & 0xFF, "")
+            raise StoreError(f"{self.name} cannot be used: {line}. {remedy}".strip()) from None
+        except (sa.exc.TimeoutError, Timeout):
+            raise StoreError(f"{self.name} is busy. Try again.") from None
 
 
 class SqliteFile(Database):
-    """The first write makes the file. Once it has been opened, no other file may take its place.
+    """The first write makes the file, with the permissions `mode`. No other may take its place.
 
-    `pragmas` set up each connection. The `remedies` are for a file that cannot be written, and for
-    one that is damaged.
+    With a write-ahead log, no reader waits for a writer, and a commit takes one flush. A run's
+    journal has none, so that a read-only folder can open it, and a copy of the run has it whole.
     """
 
-    def __init__(self, path: Path, pragmas: str, remedies: tuple[str, str]) -> None:
-        self.path, self.name, self._pragmas, self._remedies = path, str(path), pragmas, remedies
+    def __init__(self, path: Path, mode: int = 0o600) -> None:
+        self.path, self.name, self._mode = path, str(path), mode
+        self.is_journal, self._reserve = path.name == JOURNAL, Path(f"{path}-reserve")
         self._opened: os.stat_result | None = None
         self._watcher: sqlite3.Connection | None = None  # a version holds for one connection
         self._watching = Lock()
-        self._engine = sa.create_engine(
-            "sqlite://",
-            creator=lambda: self._connect(_WAIT),
-            poolclass=sa.QueuePool,
-            max_overflow=-1,
-        )
+        self._engine = _sqlite_engine(lambda: self._connect(_WAIT), max_overflow=-1)
 
     def close(self) -> None:
         super().close()
@@ -96,42 +126,86 @@ class SqliteFile(Database):
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sa.Connection]:
-        if writes:
-            self._make_folder()
         self._check_place()
-        with super().transaction(writes) as sql:
+        with self._writing() if writes else nullcontext(), super().transaction(writes) as sql:
             yield sql
-        if writes:  # SQLite goes on writing to a file that has been deleted
-            self._check_place()
 
-    def use_write_ahead_log(self) -> None:
-        """For a new file. SQLite does not wait for another process that is doing the same."""
-        self._make_folder()
-        with self.transaction() as sql:
-            sql.exec_driver_sql("COMMIT")
-            for _ in range(100 * _WAIT):
-                try:
-                    sql.exec_driver_sql("PRAGMA journal_mode = WAL")
-                    return
-                except sa.exc.OperationalError as error:
-                    if _code(error.orig) != sqlite3.SQLITE_BUSY:
-                        raise
-                    time.sleep(0.01)
+    def is_read_only(self) -> bool:
+        return not all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))
 
-    def _make_folder(self) -> None:
+    def in_memory(self) -> Database:
+        """A copy, for a file that must be upgraded but cannot be written."""
+        copy = Database()
+        target = copy._engine.raw_connection()
+        with self._naming_failure(), closing(target), closing(self._connect(_WAIT)) as source:
+            source.backup(target.driver_connection)  # type: ignore[arg-type]
+        copy.name = self.name
+        return copy
+
+    def erase_deleted(self) -> None:
+        with self._writing(), closing(self._connect(_WAIT)) as sql:
+            sql.execute("VACUUM")
+            if sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StoreError(f"{self.name} is being read, so its log stays. Try again.")
+
+    @contextmanager
+    def spending_reserve(self) -> Iterator[None]:
+        """If the disk is full, frees the space that was set aside, and keeps other writers out."""
+        if not (self._reserve.exists() and shutil.disk_usage(self.path).free < _RESERVE):
+            yield
+            return
+        with self._naming_failure(), self._turn():
+            self._reserve.unlink()
+            yield
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
             if not self.exists():
-                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.parent.mkdir(parents=not self.is_journal, exist_ok=True)
+                with suppress(FileExistsError):
+                    self.path.touch(self._mode, exist_ok=False)
+            with self._naming_failure(), self._turn():
+                if not self.path.stat().st_size:
+                    self._set_up()
+                yield
+                self._check_place()  # SQLite goes on writing to a file that has been deleted
+                self._keep_reserve()
+        except StoreError:
+            raise
         except OSError as error:
-            raise self._unwritable(error.strerror) from None
+            remedy = _REMEDIES[sqlite3.SQLITE_READONLY]
+            raise StoreError(f"Cannot write {self.name}: {error.strerror}. {remedy}") from None
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Up to version 3.51.2, SQLite can damage a write-ahead log if one process writes to it
+        while another empties it (sqlite.org/wal.html). Both happen in commits, which take turns.
+        """
+        lock = _lock_of(self.path, self.path.stat().st_mode & 0o666, os.getpid())
+        with nullcontext() if self.is_journal else lock.acquire(poll_interval=0.001):
+            yield
+
+    def _set_up(self) -> None:
+        with closing(self._connect(_WAIT)) as sql:
+            sql.execute("PRAGMA auto_vacuum = FULL")  # so that pruning gives the space back
+            if not self.is_journal:
+                sql.execute("PRAGMA journal_mode = WAL")
+
+    def _keep_reserve(self) -> None:
+        """Deleting rows takes space too. Without some set aside, a full disk would stay full."""
+        files = self.path, Path(f"{self.path}-wal"), self._reserve
+        *sizes, held = (file.stat().st_size if file.exists() else 0 for file in files)
+        wanted = min(2 * sum(sizes), _RESERVE)
+        if held < wanted / 2 and shutil.disk_usage(self.path).free > 2 * wanted:
+            with suppress(OSError), self._reserve.open("ab", buffering=0) as file:
+                shutil.copymode(self.path, self._reserve)
+                file.write(os.urandom(wanted - held))  # which no disk can compress
 
     def _connect(self, wait: float) -> sqlite3.Connection:
-        address = f"{self.path.as_uri()}?mode={'rw' if self._opened else 'rwc'}"
-        sql = sqlite3.connect(
-            address, wait, isolation_level=None, check_same_thread=False, uri=True
-        )
+        sql = _connect(f"{self.path.as_uri()}?mode=rw", wait)
         self._opened = self._opened or self.path.stat()
-        sql.executescript(self._pragmas)
+        sql.executescript(_PRAGMAS)
         return sql
 
     def _check_place(self) -> None:
@@ -141,61 +215,20 @@ class SqliteFile(Database):
             fate = "was replaced by another file"
         except OSError:
             fate = "was moved or deleted"
-        raise UnusableStoreError(
+        raise StoreError(
             f"{self.path} {fate} while it was open. Put it back, or open the run again."
         )
 
-    def _explained(self, cause: BaseException | None) -> StoreError:
-        code = _code(cause)
-        if code in _UNWRITABLE:
-            return self._unwritable(cause)
-        if code in _DAMAGED:
-            return UnusableStoreError(f"{self.path} is damaged: {cause}. {self._remedies[1]}")
-        return super()._explained(cause)
 
-    def _unwritable(self, cause: object) -> StoreError:
-        return UnusableStoreError(f"Cannot write {self.path}: {cause}. {self._remedies[0]}")
+@lru_cache(64)
+def _lock_of(path: Path, mode: int, process: int) -> FileLock:
+    """One object for each file and process, so that a thread that holds it can take it again."""
+    return FileLock(f"{path}-lock", _WAIT, mode)
 
 
-class Postgres(Database):
-    def __init__(self, address: str) -> None:
-        url = _url_without_password(address)
-        with needs_extra("postgres", "A store in PostgreSQL"):
-            from gmtctr.live.store.postgres import create_engine
-        self.name, self._engine = url.render_as_string(), create_engine(url)
-
-    def _begin(self, sql: sa.Connection, writes: bool) -> None:
-        pass  # the driver does
+def _sqlite_engine(connect: Callable[[], sqlite3.Connection], **pool: int) -> sa.Engine:
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool, **pool)
 
 
-def is_url(address: str) -> bool:
-    """Also true of a URL that has passed through `Path`, or that names another database.
-
-    So is a connection string with a password, which must not become the name of a file.
-    """
-    return bool(re.search(r"^[a-z][\w+:]+:/|\bpassword\s*=", address, re.IGNORECASE))
-
-
-def _url_without_password(address: str) -> sa.URL:
-    """No message repeats the address, in case it has a password after all."""
-    form = "events= takes the path of an SQLite file, or postgresql://USER@HOST:PORT/DATABASE."
-    if re.search(r"://[^/@]*:.*@|password", address, re.IGNORECASE):
-        raise InputError(
-            "events= has a password, which others can read in a list of processes. Leave it out, "
-            "and put it in PGPASSWORD or in ~/.pgpass."
-        )
-    try:
-        url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InputError(form) from None
-    if url.drivername not in ("postgresql", "postgres", "postgresql+psycopg"):
-        raise InputError(form)
-    return url
-
-
-def _code(error: BaseException | None) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _in_memory() -> sqlite3.Connection:
-    return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+def _connect(address: str, wait: float) -> sqlite3.Connection:
+    return sqlite3.connect(address, wait, isolation_level=None, check_same_thread=False, uri=True)

@@ -1,223 +1,270 @@
-"""A store of events and entities that belongs to no run, in SQLite or in PostgreSQL."""
+"""Numbered changes, which threads, processes and machines share."""
 
-import hashlib
 import json
-import uuid
-from collections.abc import Sequence
-from os import PathLike, fspath
-from pathlib import Path
-from typing import Any, Self
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from secrets import randbits
+from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sa
 
-from gmtctr.data.dataset import Dataset
-from gmtctr.errors import InputError, UnusableStoreError
-from gmtctr.io.names import plain_name
-from gmtctr.live.changes import Change, columns_of
-from gmtctr.live.store.database import Database, Postgres, SqliteFile, is_url
-from gmtctr.live.store.ledger import Head, Ledger, Row, changes_table, select_rows
-
-Address = str | PathLike[str]
-
-FORMAT_VERSION = 1
-# With a write-ahead log, no reader waits for a writer, and a commit takes one flush.
-_PRAGMAS = "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864"
-_LONGEST_KEY = 500  # characters; PostgreSQL cannot index a long one
-_CREATING = 0x676D74637472  # names the lock under which the tables are made in PostgreSQL
-_TABLES = sa.MetaData()
-_ABOUT = sa.Table(
-    "gmtctr_about",
-    _TABLES,
-    sa.Column("format_version", sa.Integer, nullable=False),
-    sa.Column("id", sa.Text, nullable=False),
-    sa.Column("log", sa.Text, nullable=False),  # JSON: what the log calls its main columns
-    sa.Column("imported", sa.Text, nullable=False),  # JSON: the IDs of stores copied into this one
-    *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("last", "withdrawn", "pruned")),
+from gmtctr.data.added import first_stamp
+from gmtctr.errors import InputError, StoreError
+from gmtctr.live.store.database import Database, SqliteFile
+from gmtctr.live.store.tables import (
+    ABOUT,
+    AT_ONCE,
+    CHANGES,
+    FORGOTTEN,
+    FORMAT_VERSION,
+    RUNS,
+    Change,
+    create_or_upgrade,
+    insert,
+    stored_format,
 )
-_CHANGES = changes_table(_TABLES, "gmtctr_changes", sa.Column("withdrawn", sa.BigInteger))
-_IS_WITHDRAWN = _CHANGES.c.withdrawn.is_not(None)
-sa.Index(
-    "gmtctr_changes_withdrawn",
-    _CHANGES.c.withdrawn,
-    sqlite_where=_IS_WITHDRAWN,
-    postgresql_where=_IS_WITHDRAWN,
-)
-_READ, _NOTE = sa.select(_ABOUT), _ABOUT.update()
+
+_PART, _PARTS = 2000, 32  # changes in a part, unless that makes more than so many parts
+LONG_WRITE = 20_000  # keys, from which a write holds no lock while it inserts
+_LONG_WRITER = 0x676D74637473  # names the lock by which those take turns in PostgreSQL
+
+# Building a statement takes longer than running it, so those of each request are built once.
+_CELLS, _NOTE = CHANGES.c, ABOUT.update()
+_HEAD = sa.select(ABOUT.c.id, ABOUT.c.last, ABOUT.c.stamp, ABOUT.c.withdrawn)
 # A writer holds this row until it has committed. So numbers become visible in order, and no two
-# writers both find an event's ID free.
-_LOCK = _READ.with_for_update()
+# writers both find an event new.
+_LOCK = _HEAD.with_for_update()
+_STAMP = sa.func.coalesce(_CELLS.stamp, _CELLS.number + sa.bindparam("start", type_=sa.BigInteger))
+_SELECT = sa.select(*(_STAMP if cell.name == "stamp" else cell for cell in _CELLS))
+_ORDERED = _SELECT.order_by(_CELLS.number)
+_BETWEEN = _ORDERED.where(_CELLS.number.between(sa.bindparam("first"), sa.bindparam("last")))
+_REMOVALS = _SELECT.where(_CELLS.withdrawn.is_not(None), _CELLS.withdrawn <= sa.bindparam("last"))
+_KEYED = _CELLS.key.in_(sa.bindparam("keys", expanding=True))
+_VERSIONS = _ORDERED.where(_KEYED)
+_NEWEST = sa.select(sa.func.max(_CELLS.number)).where(_KEYED)
+_LATEST = _ORDERED.where(
+    _CELLS.number.in_(_NEWEST.group_by(sa.func.coalesce(_CELLS.replaces, _CELLS.number)))
+)
 
 
-class EventStore(Ledger):
-    """It holds rows as they were given, and each run parses them with its own codecs.
+class Head(NamedTuple):
+    """The state of a store after a whole write."""
 
-    Given the `dataset` of a run, it refuses a store of another log, and may `create` a new store.
+    last: int = 0  # the number of the last change
+    stamp: int = 0  # and its stamp
+    withdrawn: int = 0  # the number of the last withdrawal, or of the last user to be forgotten
+
+
+# From the stored versions of some keys, the forgotten users and the first free number, to changes.
+Planner = Callable[[list[Change], list[int], int], list[Change]]
+
+
+class EventStore:
+    """It holds rows as they were given, and each run decodes them with its own codecs.
+
+    A store that does not exist is empty, and the first write makes it. `log` is what all runs that
+    share a store must agree on.
     """
 
-    table = _CHANGES
+    def __init__(self, database: Database, log: Mapping[str, Any] | None = None) -> None:
+        self.database, self.log, self.id = database, dict(log or {}), ""
+        self._forgotten: tuple[int, list[int]] = 0, []  # as of the withdrawal with this number
 
-    def __init__(
-        self, address: Address, dataset: Dataset | None = None, create: bool = False
-    ) -> None:
-        super().__init__(_database(fspath(address)))
-        self.log = log_of(dataset) if dataset else {}
-        try:
-            about = self._open(create)
-        except BaseException:
-            self.close()
-            raise
-        self.id: str = about.id
-        self.log = json.loads(about.log)
-        self.imported: list[str] = json.loads(about.imported)
+    def close(self) -> None:
+        self.database.close()
+
+    def open(self, create: bool = False) -> bool:
+        """Whether the store exists. One of an earlier format is upgraded."""
+        if self.id:
+            return True
+        version, database = None, self.database
+        if database.exists():
+            with database.transaction() as sql:
+                version = stored_format(sql, database)
+        if version is None and not create:
+            return False
+        if version != FORMAT_VERSION:
+            if version is not None and isinstance(database, SqliteFile) and database.is_read_only():
+                self.database = database.in_memory()
+                database.close()
+            create_or_upgrade(self.database)
+        if self.database is not database:
+            self.database.refusal = f"Cannot write {database.name}. Give another events=."
+        self._agree_on_log(about := self.about())
+        self.id = about.id
+        return True
+
+    def about(self) -> sa.Row[Any]:
+        with self.database.transaction() as sql:
+            return sql.execute(sa.select(ABOUT)).one()
 
     def head(self) -> Head:
+        if not self.open():
+            return Head()
         with self.database.transaction() as sql:
-            about = self._same(sql.execute(_READ).first())
-        return Head(about.last, 0, about.withdrawn, about.pruned)
+            return self._head(sql, _HEAD)
 
-    def withdrawn(self, last: int) -> list[Row]:
-        cells = _CHANGES.c
-        query = select_rows(_CHANGES).where(_IS_WITHDRAWN, cells.withdrawn <= last)
-        with self.database.transaction() as sql:
-            return list(map(Row._make, sql.execute(query.where(cells.replaces.is_(None)))))
+    def has(self, number: int, stamp: int) -> bool:
+        """Whether this change was made here. If so, all before it were too.
 
-    def withdraw(self, ids: Sequence[str]) -> int:
-        """Withdraw all these events or none. Returns how many had not been withdrawn before."""
-        cells, names, count = _CHANGES.c, {self._stored_key(key): key for key in ids}, 0
-        keys = list(names)
-        with self.database.transaction(writes=True) as sql:
-            number = self._lock(sql) + 1
-            for start in range(0, len(keys), 2000):
-                named = cells.key.in_(own := keys[start : start + 2000]) & cells.entity.is_(None)
-                found = sql.execute(sa.select(cells.key, cells.withdrawn).where(named)).all()
-                for key in sorted({*own} - {key for key, _ in found}):
-                    raise InputError(
-                        f"{self.database.name} has no event {names[key][:60]!r}, so none was "
-                        "withdrawn. It was never added, or it has been pruned."
-                    )
-                count += len({key for key, withdrawn in found if not withdrawn})
-                sql.execute(_CHANGES.update().where(named, ~_IS_WITHDRAWN), {"withdrawn": number})
-            if count:
-                sql.execute(_NOTE, {"last": number, "withdrawn": number})
-        return count
-
-    def prune(self, last: int) -> int:
-        """Delete what was last changed up to the number `last`, and return the count of rows.
-
-        Withdrawn events stay, since runs may still hold them.
+        It may not have been, if the store is a standby that lagged, or a backup.
         """
-        cells, other = _CHANGES.c, _CHANGES.alias().c
-        same = (other.key == cells.key) & other.entity.is_not_distinct_from(cells.entity)
-        changed_later = sa.exists().where(same, other.number > last)
-        with self.database.transaction(writes=True) as sql:
-            self._lock(sql)
-            sql.execute(_NOTE.where(_ABOUT.c.pruned < last), {"pruned": last})
-            first = sql.scalar(sa.select(sa.func.min(cells.number))) or last
-        count = 0
-        for start in range(first, last + 1, 20_000):  # other writers take their turns between
-            span = cells.number.between(start, min(start + 19_999, last))
-            with self.database.transaction(writes=True) as sql:
-                self._lock(sql)
-                doomed = _CHANGES.delete().where(span, ~_IS_WITHDRAWN, ~changed_later)
-                count += sql.execute(doomed).rowcount
-        return count
+        if not (number and self.open()):
+            return not number
+        stamps = [change.stamp for part in self.changes(number - 1, number) for change in part]
+        if not stamps and (about := self.about()).pruned == number:
+            stamps = [about.pruned_stamp]
+        return stamps == [stamp]
 
-    def note_import(self, other: Self) -> None:
-        """From now on, runs that were trained on the `other` store may follow this one."""
+    def changes(self, after: int, last: int) -> Iterator[list[Change]]:
+        """The changes with these numbers, in parts.
+
+        A process keeps its peak of memory, so parts are small. They are also few, since each may
+        make a live graph sort its late events again.
+        """
+        size = min(max(_PART, (last - after) // _PARTS), 100 * _PART)
+        for start in range(after, last, size):
+            with self.database.transaction() as sql:
+                found = self._select(sql, _BETWEEN, first=start + 1, last=min(start + size, last))
+            if found:
+                yield found
+
+    def removals(self, last: int) -> tuple[list[Change], list[int]]:
+        """The withdrawn events and the forgotten users' hashes, as of the change `last`."""
+        if not self.open():
+            return [], []
+        with self.database.transaction() as sql:
+            found = self._select(sql, _REMOVALS, last=last)
+        users = [int(str(change.key)) for change in found if change.entity == FORGOTTEN]
+        return [change for change in found if change.is_row], users
+
+    def versions(self, sql: sa.Connection, keys: Collection[str], every: bool) -> list[Change]:
+        """The rows with these keys, each in order: `every` version, or only the latest."""
+        query, listed = _VERSIONS if every else _LATEST, list(keys)
+        parts = (listed[start : start + AT_ONCE] for start in range(0, len(listed), AT_ONCE))
+        return [change for part in parts for change in self._select(sql, query, keys=part)]
+
+    @contextmanager
+    def writing(self) -> Iterator[tuple[sa.Connection, Head]]:
+        """A transaction that keeps other writers out, and the head as it begins."""
+        self.open(create=True)
         with self.database.transaction(writes=True) as sql:
-            known = json.loads(self._same(sql.execute(_LOCK).first()).imported)
-            self.imported = sorted({*known, other.id, *other.imported} - {self.id})
-            sql.execute(_NOTE, {"imported": json.dumps(self.imported)})
+            yield sql, self._head(sql, _LOCK)
+
+    def append(self, keys: Collection[str], plan: Planner) -> tuple[Head, Head]:
+        """Store the changes of `plan` in one transaction. Returns the head before and after."""
+        if self.database.has_row_locks and len(keys) >= LONG_WRITE and self.open(create=True):
+            for _ in range(3):
+                if heads := self._append_beside_others(keys, plan):
+                    return heads
+        with self.writing() as (sql, head):
+            changes = self._insert_planned(sql, head, keys, plan, head.last + 1)
+            return head, self._advance(sql, head, changes)
+
+    def mark(self, sql: sa.Connection, head: Head, kind: str, keys: Sequence[str | None]) -> int:
+        """Adds changes that are no rows, after which readers rebuild. Returns the last number."""
+        marks = [
+            Change(number, kind, key, None, None, number, "{}", randbits(62), False)
+            for number, key in enumerate(keys, head.last + 1)
+        ]
+        insert(sql, map(Change._asdict, marks))
+        return self._advance(sql, head._replace(withdrawn=marks[-1].number), marks).last
+
+    def probe(self) -> None:
+        """Raises StoreError unless a write would succeed. It leaves nothing behind."""
+        with self.writing() as (sql, _):
+            sql.execute(RUNS.insert(), {"folder": (filler := os.urandom(2**15).hex())})
+            sql.execute(RUNS.delete().where(RUNS.c.folder == filler))
+
+    def runs(self) -> list[str]:
+        """The folders of the runs that have used the store, the latest last."""
+        with self.database.transaction() as sql:
+            return list(dict.fromkeys(sql.scalars(sa.select(RUNS))))
+
+    def note_run(self, folder: str) -> None:
+        with suppress(StoreError):  # A store that cannot be written can still be read.
+            if self.open() and folder not in self.runs():
+                with self.writing() as (sql, _):
+                    sql.execute(RUNS.insert(), {"folder": folder})
 
     def rehearsal(self, until: int) -> Self:
-        other, head = super().rehearsal(until), self.head()
-        with other.database.transaction(writes=True) as sql:
-            sql.execute(_NOTE, {"withdrawn": min(head.withdrawn, other._lock(sql))})
+        """A copy in memory that has no events from `until` on."""
+        other, head = type(self)(Database(), self.log), self.head()
+        create_or_upgrade(other.database, self.id)
+        with other.writing() as (sql, _):
+            for part in self.changes(0, head.last):
+                insert(sql, (c._asdict() for c in part if c.time is None or c.time < until))
+            sql.execute(_NOTE, head._asdict())
         return other
 
-    def _open(self, create: bool) -> sa.Row[Any]:
-        name, about = self.database.name, None
-        if self.database.exists():
-            with self.database.transaction() as sql:
-                about = self._find(sql)
-        if not (about or create):
+    def _agree_on_log(self, about: sa.Row[Any]) -> None:
+        theirs = json.loads(about.log)
+        for role in (role for role in theirs if self.log.get(role, theirs[role]) != theirs[role]):
             raise InputError(
-                f"There is no event store at {name}. Check the name: gmtctr serve and gmtctr "
-                "update make a store, unless their run was trained on one."
+                f"{self.database.name} holds the events of another log: its {role} is "
+                f"{theirs[role]!r}, and this run's is {self.log[role]!r}. Give each log a store of "
+                "its own."
             )
-        if not about:
-            if isinstance(self.database, SqliteFile):
-                self.database.use_write_ahead_log()
-            with self.database.transaction(writes=True) as sql:
-                if isinstance(self.database, Postgres):
-                    sql.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATING)))
-                about = self._find(sql) or self._create(sql, uuid.uuid4().hex)
-        for role, theirs in json.loads(about.log).items():
-            if (ours := self.log.get(role, theirs)) != theirs:
-                raise InputError(
-                    f"{name} holds the events of another log: its {role} is {theirs!r}, and this "
-                    f"run's is {ours!r}. Give each log a store of its own."
-                )
-        return about
+        if self.log and not theirs:
+            with suppress(StoreError), self.database.transaction(writes=True) as sql:
+                sql.execute(_NOTE.where(ABOUT.c.log == "{}"), {"log": json.dumps(self.log)})
+        self.log |= theirs
 
-    def _find(self, sql: sa.Connection) -> sa.Row[Any] | None:
-        tables = sa.inspect(sql).get_table_names()
-        if _ABOUT.name in tables:
-            # On its own, since a later format may have other columns.
-            version = sql.execute(sa.select(_ABOUT.c.format_version)).scalar_one()
-            if version > FORMAT_VERSION:
-                name = self.database.name
-                raise InputError(f"{name} has format {version}, which needs a newer gmtctr.")
-            return sql.execute(_READ).one()
-        if tables and isinstance(self.database, SqliteFile):
-            raise InputError(
-                f"{self.database.name} is a database, but no event store. If it is a run's "
-                "journal, copy it into a store with gmtctr events import."
-            )
-        return None
+    def _select(self, sql: sa.Connection, query: sa.Select[Any], **values: Any) -> list[Change]:
+        return list(map(Change._make, sql.execute(query, values | {"start": first_stamp(self.id)})))
 
-    def _create(self, sql: sa.Connection, identity: str) -> sa.Row[Any]:
-        _TABLES.create_all(sql)
-        cells = {"format_version": FORMAT_VERSION, "id": identity, "log": json.dumps(self.log)}
-        sql.execute(_ABOUT.insert().values(**cells, imported="[]", last=0, withdrawn=0, pruned=0))
-        return sql.execute(_READ).one()
-
-    def _same(self, about: sa.Row[Any] | None) -> sa.Row[Any]:
-        if not about or about.id != self.id:
-            raise UnusableStoreError(
+    def _head(self, sql: sa.Connection, query: sa.Select[Any]) -> Head:
+        about = sql.execute(query).one()
+        if about.id != self.id:
+            raise StoreError(
                 f"{self.database.name} was replaced by another store while it was open. "
                 "Put it back, or open the run again."
             )
-        return about
+        return Head(*about[1:])
 
-    def _lock(self, sql: sa.Connection) -> int:
-        if not (self.stored or self._find(sql)):
-            self._create(sql, self.id)
-        return self._same(sql.execute(_LOCK).first()).last
+    def _insert_planned(
+        self, sql: sa.Connection, head: Head, keys: Collection[str], plan: Planner, first: int
+    ) -> list[Change]:
+        if self._forgotten[0] != head.withdrawn:
+            marks = _REMOVALS.where(_CELLS.entity == FORGOTTEN)
+            found = self._select(sql, marks, last=head.last)
+            self._forgotten = head.withdrawn, [int(str(mark.key)) for mark in found]
+        earlier = self.versions(sql, keys, every=False)
+        # A correction may have lowered a label, and a retry must then be told from news.
+        if corrected := {str(change.key) for change in earlier if change.corrected}:
+            others = [change for change in earlier if change.key not in corrected]
+            earlier = others + self.versions(sql, corrected, every=True)
+        changes = plan(earlier, self._forgotten[1], first)
+        insert(sql, map(Change._asdict, changes))
+        return changes
 
-    def _record(self, row: Row, change: Change) -> dict[str, Any]:
-        return {"key": row.event_id}
+    def _advance(self, sql: sa.Connection, head: Head, changes: Sequence[Change]) -> Head:
+        if changes:
+            head = head._replace(last=changes[-1].number, stamp=changes[-1].stamp)
+            sql.execute(_NOTE, head._asdict())
+        return head
 
-    def _note_last(self, sql: sa.Connection, last: int) -> None:
-        sql.execute(_NOTE, {"last": last})
+    def _append_beside_others(
+        self, keys: Collection[str], plan: Planner
+    ) -> tuple[Head, Head] | None:
+        """Inserts far ahead of the last number, and leaves the gap to other writers meanwhile.
 
-    def _stored_key(self, key: str) -> str:
-        if len(key) <= _LONGEST_KEY and "\0" not in key:
-            return key
-        return f"#{hashlib.sha256(key.encode()).hexdigest()}"
-
-
-def _database(address: str) -> Database:
-    if is_url(address):
-        return Postgres(address)
-    remedies = "Name a file in a folder that you may write to.", "Check the name, or restore it."
-    return SqliteFile(Path(address).expanduser().resolve(), _PRAGMAS, remedies)
-
-
-def log_of(dataset: Dataset) -> dict[str, Any]:
-    """What all runs that share a store must agree on."""
-    data, columns = dataset.settings, columns_of(dataset.settings)
-    named = {"user": columns.user, "item": columns.item, "time": columns.time, "event": data.event}
-    named["event ID"] = data.event_id
-    kind = "plain numbers" if dataset.clock and dataset.clock.is_ticks else "dates"
-    return {f"{k} column": v and plain_name(v) for k, v in named.items()} | {"kind of time": kind}
+        It locks only to commit. None if one of them has touched the same keys, and nothing is kept.
+        """
+        with self.database.transaction(writes=True) as sql:
+            while not sql.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(_LONG_WRITER))):
+                time.sleep(0.1)
+            sql.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1h'")
+            begun = self._head(sql, _HEAD)
+            first = begun.last + 4 * len(keys)
+            changes = self._insert_planned(sql, begun, keys, plan, first)
+            sql.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+            head = self._head(sql, _LOCK)
+            since = sa.select(_CELLS.key).where(_CELLS.number.between(begun.last + 1, head.last))
+            touched = any(key in keys for key in sql.scalars(since))
+            if touched or head.withdrawn != begun.withdrawn or head.last >= first:
+                sql.rollback()
+                return None
+            return head, self._advance(sql, head, changes)

@@ -16,7 +16,7 @@ from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.cells import LIST_MARK
 from gmtctr.io.reader import files_of
 from gmtctr.live.snapshot import Snapshot
-from gmtctr.live.store.event_store import Address
+from gmtctr.live.store.location import Address
 from gmtctr.reporting.explain.candidates import Candidates
 from gmtctr.reporting.explain.contributions import ContributionExplainer
 from gmtctr.reporting.explain.drawing import explanation_page

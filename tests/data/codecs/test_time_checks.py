@@ -121,15 +121,18 @@ def test_exact_times_are_not_taken_for_rounded_ones(column, times):
         assert (fit_times(column(*cells), "x")[1] == times * SECOND).all()
 
 
-def test_a_stray_date_is_pointed_out_and_can_be_dropped(load):
+def test_a_date_in_the_future_is_left_out_and_a_stray_one_is_pointed_out(load):
     times = [*MOMENTS.strftime("%Y-%m-%d"), "2099-01-01", "1970-01-01"]
     log = pd.DataFrame({"user": "a", "item": "x", "time": times, "click": np.arange(62) % 2})
-    (note,) = [note for note in load(log).notes if "far from the others" in note]
-    assert re.match(r"Warning: 2 of 62 times .* '2099-01-01' at .*log\.csv, line 62", note)
+    dataset = load(log)
+    assert len(dataset.log) == 61
+    notes = " ".join(dataset.notes)
+    assert re.search(r"left out 1 rows dated in the future, .*'2099-01-01' at \S*, line 62", notes)
+    assert re.search(r"1 of 62 times lie far from the others, .*'1970-01-01'", notes)
     notes = load(log, drop={"time": times[-2:]}).notes
     assert not any("far from the others" in note for note in notes)
 
 
-def test_a_long_tail_of_old_times_is_no_stray(column):
+def test_a_long_tail_of_old_times_is_no_stray():
     seconds = START - (np.random.default_rng(0).exponential(300 * DAY, 2000)).astype(int)
-    assert stray_times(column(*seconds), "x", seconds * SECOND) == []
+    assert not np.any(stray_times(seconds * SECOND))

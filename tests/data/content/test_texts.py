@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import gmtctr
@@ -67,7 +68,7 @@ def test_the_buckets_that_stored_runs_depend_on_do_not_move():
     ],
 )
 def test_a_new_text_lies_near_those_on_its_subject(known, new):
-    column = Texts.of([*known, new, "", "ъъъ"])
+    column = Texts(pa.array([*known, new, "", "ъъъ"], pa.large_string()))
     vectors = Reduction.fit(column, np.arange(6) < 3, 8)(column)
     assert vectors[3] @ (vectors[0] + vectors[1]) > 0 > vectors[3] @ vectors[2]
     assert not vectors[4:].any()

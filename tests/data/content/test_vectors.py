@@ -9,7 +9,7 @@ import pytest
 from gmtctr import InputError
 from gmtctr.data.codecs.fields import fit_field
 from gmtctr.data.codecs.vectors import MAX_LENGTH
-from gmtctr.data.content.columns import Vectors
+from gmtctr.data.content.columns import Vectors, hash_vectors
 from gmtctr.data.content.reduction import Reduction
 from gmtctr.data.schema import DataSettings
 from gmtctr.io import chunks, table
@@ -20,6 +20,13 @@ DATA = DataSettings(path="", label="click")
 NAMED = DataSettings(path="", label="click", vectors=["x"])
 MATRIX = np.array([[0.5, -1.25, 3e-5], [2, 0, 1], [-0.125, 7, 0.1]], np.float32)
 LISTS = [[float(str(number)) for number in line] for line in MATRIX]
+
+
+def column_of(cells):
+    matrix = np.array([cell for cell in cells if cell], np.float32)
+    source = np.where(present := [bool(cell) for cell in cells], np.cumsum(present) - 1, -1)
+    hashes = np.append(hash_vectors(matrix), np.uint64(0))
+    return Vectors(matrix.shape[1], lambda rows: iter([matrix[rows]]), source, hashes)
 
 
 def items(vectors, **columns):
@@ -147,7 +154,7 @@ def test_limits_and_contradictions(column, load):
 def test_the_components_are_those_of_a_singular_value_decomposition():
     random = np.random.default_rng(0)
     matrix = (5 + random.normal(size=(300, 40)) * 0.8 ** np.arange(40)).astype(np.float32)
-    column = Vectors.of([*matrix.tolist(), None])
+    column = column_of([*matrix.tolist(), None])
     reduction = Reduction.fit(column, np.arange(301) != 0, 4)
     centre = matrix[1:].mean(axis=0)
     expected = (matrix - centre) @ np.linalg.svd(matrix[1:] - centre)[2][:4].T
@@ -155,7 +162,7 @@ def test_the_components_are_those_of_a_singular_value_decomposition():
     found = Reduction.from_table(reduction.to_table())(column)
     np.testing.assert_allclose(np.abs(found[:-1]), np.abs(expected), atol=1e-4)
     assert not found[-1].any()
-    assert np.linalg.norm(reduction(Vectors.of([[1e9] * 40]))) == pytest.approx(4)
+    assert np.linalg.norm(reduction(column_of([[1e9] * 40]))) == pytest.approx(4)
 
     wider = Reduction.fit(column, np.arange(301) < 150, 40)
     turned = wider(column)[:-1] @ wider.change_to(reduction) - found[:-1]
@@ -165,7 +172,7 @@ def test_the_components_are_those_of_a_singular_value_decomposition():
 @pytest.mark.parametrize("far", [-9999, 1e30])
 def test_one_far_vector_leaves_the_others_their_components(far):
     matrix = np.random.default_rng(0).normal(size=(300, 16))
-    column = Vectors.of([*matrix.tolist(), [far] * 16])
+    column = column_of([*matrix.tolist(), [far] * 16])
     found = Reduction.fit(column, np.ones(301, bool), 16)(column)[:-1]
     assert found.shape[1] == 16
     assert (found**2).sum(axis=1).mean() > 0.7

@@ -20,6 +20,7 @@ from gmtctr.io.frames import cell_table
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Origin, Table
 from gmtctr.live.snapshot import Snapshot
+from gmtctr.retraining.planning import last_time
 from gmtctr.runs.fitted import score_rows
 from gmtctr.runs.folder import Run
 
@@ -50,13 +51,13 @@ def scores_of(old: Scorer, new: Run) -> np.ndarray:
 def _with_later_rows(old: Scorer, raw: RawLog) -> Snapshot:
     """The old run with its additions, and with the rows that its source files have gained."""
     state, trained, later = old.snapshot(), old.trained, []
-    parts = [(raw.table, raw.time, trained.dataset.log.time[-1], state.dataset.log.time[-1])]
+    parts = [(raw.table, raw.time, last_time(trained.dataset), last_time(state.dataset))]
     if raw.events:
         parts.append((raw.events.table, raw.events.time, trained.newest, state.newest))
     for table, time, end_of_files, end in parts:
         if (new := time > np.where(are_added(table), end, end_of_files)).any():
             later.append(table.take(new))
-    return state.grown(lambda live: [*map(live.add_rows, later)]) if later else state
+    return state.grown(lambda live: [*map(live.add_table, later)]) if later else state
 
 
 def _test_table(raw: RawLog, dataset: Dataset, data: DataSettings, old: Dataset) -> Table:

@@ -1,0 +1,210 @@
+"""Ordinary use that must lose no event: retries, backups, pruning, and stores that fail."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gmtctr
+from gmtctr import Added, InputError, Predictor
+from tests.live.loop import (
+    DAYS,
+    FIRST,
+    LOG,
+    as_shown,
+    command,
+    copy_store,
+    listed,
+    live_rows,
+    promote,
+    retrain,
+    train,
+    trained_rows,
+)
+
+MONDAY, TUESDAY, WEDNESDAY = DAYS[:3]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_click_that_overtakes_its_impression_stays():
+    train()
+    click = MONDAY[:1].assign(click=1, watched=30)
+    counts = [gmtctr.update("current", rows) for rows in (click, as_shown(click), click)]
+    assert counts == [Added(added=1), Added(repeated=1), Added(repeated=1)]
+    assert live_rows() == listed(pd.concat([FIRST, click]))
+
+
+def test_the_impression_of_a_trained_or_pruned_click_erases_nothing():
+    train()
+    gmtctr.update("current", MONDAY)
+    promote("monday")
+    assert command("events prune run=current") == 0
+    assert gmtctr.update("current", as_shown(LOG[:1400])) == Added(repeated=1400)
+    assert live_rows() == listed(LOG[:1400])
+    gmtctr.update("current", TUESDAY)
+    promote("tuesday")
+    assert trained_rows("tuesday") == listed(LOG[:1800])
+
+
+def test_a_correction_outlasts_a_retry_a_retraining_and_a_prune():
+    train()
+    gmtctr.update("current", MONDAY)
+    bots = LOG[992:1008].query("click == 1")
+    assert gmtctr.update("current", as_shown(bots), correct=True) == Added(replaced=len(bots))
+    expected = LOG[:1800].copy()
+    expected.loc[bots.index, "click"] = 0
+    promote("monday")
+    assert command("events prune run=monday") == 0
+    gmtctr.update("current", pd.concat([MONDAY, TUESDAY]))
+    promote("tuesday")
+    assert trained_rows("tuesday") == listed(expected)
+
+
+def test_ids_may_start_again_after_a_prune():
+    train()
+    gmtctr.update("current", MONDAY)
+    promote("monday")
+    command("events prune run=current")
+    again = TUESDAY.assign(event_id=[*MONDAY["event_id"]])
+    rows = pd.concat([LOG[:1400], again]).drop_duplicates(["event_id", "user", "item"])
+    assert gmtctr.update("current", rows[1400:]) == Added(added=len(rows) - 1400)
+    promote("tuesday")
+    assert trained_rows("tuesday") == listed(rows)
+
+
+def test_a_restored_backup_undoes_nothing_that_the_run_holds(new_store):
+    train()
+    gmtctr.update("current", as_shown(MONDAY), events=(store := new_store()))
+    backup = copy_store(store, new_store())
+    gmtctr.update("current", MONDAY, events=store)
+    MONDAY[:50].to_csv("wrong.csv", index=False)
+    command(f"events withdraw events={store} input=wrong.csv")
+    promote("monday", events=store)
+    store = new_store()
+    assert command(f"events import events={store} run=current source={backup}") == 0
+    gmtctr.update("current", TUESDAY, events=store)
+    expected = listed(LOG[:1800].drop(MONDAY.index[:50]))
+    assert live_rows(events=store) == expected
+    promote("tuesday", events=store)
+    assert trained_rows("tuesday") == expected
+
+
+def test_after_a_failover_to_a_standby_that_lags_no_new_event_is_skipped(new_store, caplog):
+    train(FIRST, "model=lightgbm", "model.trees=5")
+    store, asked = new_store(), FIRST[:50].drop(columns=["time", "click"])
+    with Predictor("current", events=store) as server:
+        server.add_events(MONDAY[:10])
+        standby = copy_store(store, new_store())
+        server.add_events(MONDAY[10:200])
+        before = server.score(asked)
+        copy_store(standby, store)
+        gmtctr.update("current", TUESDAY, events=store)
+        expected = gmtctr.predict("current", asked, events=store)["score"]
+        np.testing.assert_allclose(server.score(asked), expected, 0, 1e-6)
+    assert np.abs(before - expected).max() > 1e-4
+    assert "has lost changes" in caplog.text
+
+
+def test_a_retrained_run_goes_on_with_its_parents_own_store():
+    train()
+    with Predictor("current") as server:
+        server.add_events(MONDAY)
+        promote("monday")
+        server.add_events(TUESDAY)  # before the reload
+    shutil.rmtree("first")
+    assert live_rows() == listed(LOG[:1800])
+    promote("tuesday")
+    assert trained_rows("tuesday") == listed(LOG[:1800])
+
+
+def test_a_retrained_run_finds_the_store_that_it_came_from(store):
+    train()
+    gmtctr.update("current", MONDAY, events=store)
+    promote("monday", events=store)
+    gmtctr.update("current", TUESDAY, events=store)
+    promote("tuesday")
+    assert trained_rows("tuesday") == listed(LOG[:1800])
+
+
+def test_a_run_keeps_the_data_frame_that_it_was_trained_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("GMTCTR_CACHE", str(tmp_path / "cache"))
+    data = {"path": FIRST, "user": "user", "item": "item", "time": "time", "label": "click"}
+    gmtctr.train("model=popularity", data=data, out="first")
+    for parent, child, day in [("first", "monday", MONDAY), ("monday", "tuesday", TUESDAY)]:
+        shutil.rmtree("cache")
+        gmtctr.update(parent, day)
+        gmtctr.retrain(run=parent, out=child)
+    assert trained_rows("tuesday") == listed(LOG[:1800])
+
+
+def test_pruning_is_refused_for_a_run_that_did_not_take_over(capsys):
+    train()
+    gmtctr.update("current", MONDAY)
+    assert retrain("bad", "model=lr", "trainer.learning_rate=1e-9") == "worse"
+    assert command("events prune run=bad") == 1
+    assert "was not accepted" in capsys.readouterr().err
+    promote("good")
+    Path("current").unlink()
+    Path("current").symlink_to("first")
+    assert command("events prune run=good") == 1
+    assert "is in use, and needs events" in capsys.readouterr().err
+    assert live_rows() == listed(LOG[:1400])
+
+
+def test_pruning_keeps_the_rows_that_the_run_left_out():
+    train()
+    gmtctr.update("current", MONDAY)
+    gmtctr.update("current", TUESDAY[:3].assign(time=4_000_000_000), skew="36500d")
+    promote("monday")
+    assert command("events prune run=current") == 0
+    assert command("events export run=current output=left.csv") == 0
+    assert list(pd.read_csv("left.csv")["event_id"]) == list(TUESDAY["event_id"][:3])
+
+
+def test_a_row_dated_in_the_future_does_not_stop_retraining():
+    train(pd.concat([FIRST, FIRST[:1].assign(time=4_070_908_800, event_id="2099")]))
+    gmtctr.update("current", MONDAY)
+    promote("monday")
+    assert trained_rows() == listed(LOG[:1400])
+
+
+@pytest.mark.parametrize("values", [range(19, 25), ["1.5"], ["a|b"]], ids=str)
+def test_a_category_stays_one_whatever_values_it_gains(values):
+    train(FIRST.assign(surface=1 + FIRST.index % 18), "model=lr", "trainer.max_steps=2")
+    gmtctr.update("current", MONDAY.assign(surface=np.resize(values, len(MONDAY))))
+    gmtctr.retrain(run="current", out="monday")
+    with closing(Predictor("monday")) as predictor:
+        (field,) = predictor._scorer.dataset.context.fields
+        assert field.kind == "categorical"
+        assert predictor.add_events(TUESDAY).added == 400
+
+
+def test_a_night_on_which_most_clicks_were_lost_is_held_back():
+    train()
+    lost = np.random.default_rng(0).random(len(MONDAY)) < 0.7
+    gmtctr.update("current", MONDAY.assign(click=MONDAY["click"].mask(lost, 0)))
+    gmtctr.update("current", TUESDAY.assign(click=TUESDAY["click"].mask(lost, 0)))
+    gmtctr.update("current", WEDNESDAY.assign(click=WEDNESDAY["click"].mask(lost, 0)))
+    result = gmtctr.retrain(run="current", out="monday", promote="current")
+    assert result.outcome == "worse"
+    assert "Check that no events were lost" in result.summary
+    assert retrain("again", max_change=10) == "promoted"
+    with pytest.raises(InputError, match="max_change must be"):
+        retrain("never", max_change=float("nan"))
+
+
+def test_a_run_that_ranks_well_with_poor_probabilities_is_held_back():
+    train(FIRST, "model=lightgbm")
+    gmtctr.update("current", pd.concat(DAYS))
+    weak = "model.trees=1", "head.calibrate=false"
+    result = gmtctr.retrain(*weak, run="current", out="weak", promote="current")
+    assert result.outcome == "worse"
+    assert "log loss differs" in result.summary
+    assert retrain("ordinary") == "promoted"
