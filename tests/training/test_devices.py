@@ -19,7 +19,7 @@ from gmtctr.runs.fitted import FittedNetwork, build_model, load_fitted
 from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.feeding.feed import Feed
 from gmtctr.training.step import Stepper
-from tests.test_release_parity import arrays_of
+from tests.batches.snapshot import arrays
 from tests.training.test_step import sparse_and_reference
 
 META = torch.device("meta")
@@ -83,7 +83,7 @@ def test_a_packed_batch_is_unpacked_as_it_was():
     arrived = iter(transfer._in_one_copy(tensors, torch.device("cpu")))
     copy = transfer._mapped(batch, lambda _: next(arrived))
     assert copy.label.data_ptr() != batch.label.data_ptr()
-    torch.testing.assert_close(arrays_of(copy), arrays_of(batch), atol=0, rtol=0)
+    torch.testing.assert_close(arrays(copy), arrays(batch), atol=0, rtol=0)
 
 
 def test_sparse_updates_that_do_not_count_their_rows_give_the_same_table(monkeypatch):
