@@ -14,7 +14,7 @@ from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees
 from gmtctr.runs.fitted import build_model
 from gmtctr.runs.folder import Run
-from gmtctr.training.base_rates import start_head
+from gmtctr.training.base_rates import start_head, target_weights
 from gmtctr.training.boosting import fit_trees
 from gmtctr.training.checkpoint import Checkpoints
 from gmtctr.training.fit import Fit, Length
@@ -50,9 +50,8 @@ def fit_model(
         torch.manual_seed((job.seed + rank * 0x9E3779B97F4A7C15) % 2**64)
 
     def stage(network: Network, earlier: list[Length], watch: Watch) -> Fit:
-        loop = Loop(
-            network, loader, job.trainer, job.seed, device, checkpoints, earlier, job.head.weight
-        )
+        weights = target_weights(loader.dataset, job.head)
+        loop = Loop(network, loader, job.trainer, job.seed, device, checkpoints, earlier, weights)
         if saved and saved.record["progress"]["earlier"] == earlier:
             loop.restore(saved)
         if lengths:

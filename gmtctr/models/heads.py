@@ -30,6 +30,7 @@ class HeadSettings(Settings):
     width: Annotated[int, Field(ge=1, le=4096)] = 64  # of each expert and tower
     experts: Annotated[int, Field(ge=1, le=64)] = 3  # that all targets share, in mmoe and ple
     weight: NonNegativeFloat = 1.0  # of each further target's loss
+    balance: bool = True  # raise it for a target that is rarer than the label
     base_rate: bool = True  # start each target at its rate in the training rows
     calibrate: bool = True  # fit the scores to the validation rows, if those have enough clicks
 

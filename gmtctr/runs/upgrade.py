@@ -69,6 +69,7 @@ _LATER_SETTINGS: dict[str, Config] = {
         "bridges": 0,
     },
     "graph.similarity": {"co_clicks": 0.0, "vectors": 0.0},
+    "head": {"balance": False},
     "model:interhat": {"layer_norm": True},
     "model:lightgbm": {"objective": "binary", "rounding": False},
     "trainer": {

@@ -1,14 +1,16 @@
-"""Where a head starts, and how a fitted model's scores are brought to the validation rows' rate."""
+"""What a head takes from the targets' rates, and how scores are brought to the validation rate."""
 
 import math
 
 import numpy as np
 import torch
-from scipy.special import logit
+from scipy.special import entr, logit
 
 from gmtctr.data.dataset import POSITIONS, TRAIN, VALID, Dataset
-from gmtctr.models.heads import TargetHead
+from gmtctr.models.heads import HeadSettings, TargetHead
 from gmtctr.runs.calibration import ENOUGH, Calibration, platt
+
+_MOST_BALANCE = 5
 
 
 def start_head(head: TargetHead, dataset: Dataset, base_rate: bool, negative_rate: float) -> None:
@@ -25,6 +27,21 @@ def start_head(head: TargetHead, dataset: Dataset, base_rate: bool, negative_rat
     if data.position is not None:
         shown = np.bincount(data.position[train] + 1, minlength=POSITIONS + 1)
         head.slot_shares.copy_(torch.from_numpy(shown / shown.sum()))
+
+
+def target_weights(dataset: Dataset, settings: HeadSettings) -> list[float]:
+    """The weight of each further target's loss.
+
+    A rare target has a small loss, and so would hardly shape the layers that all targets share. Its
+    weight is raised by the ratio of the label's entropy to its own.
+    """
+    entropy, train = [], dataset.log.part == TRAIN
+    for target in range(len(dataset.settings.all_targets)):
+        label = dataset.log.labels_of(target)
+        counts = np.array([np.count_nonzero(train & (label == k)) + 0.5 for k in (0, 1)])
+        entropy.append(entr(counts / counts.sum()).sum())
+    most = _MOST_BALANCE if settings.balance else 1
+    return [settings.weight * float(np.clip(entropy[0] / own, 1, most)) for own in entropy[1:]]
 
 
 def calibrated(calibration: Calibration, dataset: Dataset, scores: np.ndarray) -> Calibration:

@@ -67,7 +67,7 @@ class Loop:
         device: torch.device,
         checkpoints: Checkpoints,
         earlier: Sequence[Length] = (),
-        target_weight: float = 1.0,
+        target_weight: float | Sequence[float] = 1.0,
     ) -> None:
         self._loader, self._settings, self._device = loader, settings, device
         self._checkpoints, self._group = checkpoints, checkpoints.group

@@ -1,7 +1,7 @@
 """One update of a network."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
 from typing import Any
@@ -29,7 +29,7 @@ class Stepper:
         network: Network,
         settings: TrainerSettings,
         rows: int = 0,
-        target_weight: float = 1.0,
+        target_weight: float | Sequence[float] = 1.0,
         epoch_steps: int = 1,
     ) -> None:
         self.network, self._settings, self.steps = network, settings, 0

@@ -10,7 +10,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import gmtctr
-from gmtctr.models.heads import _logit_of_product
+from gmtctr.models.heads import HeadSettings, _logit_of_product
+from gmtctr.training.base_rates import target_weights
 from tests.logs import planted, train_on
 from tests.serving.clients import app_client
 
@@ -109,3 +110,13 @@ def test_onnx_has_an_output_for_each_target(run, tmp_path):
 def test_thinning_the_label_s_negatives_is_refused(tmp_path):
     with pytest.raises(gmtctr.InputError, match="would bias the other"):
         train_on(ROWS, tmp_path, "model=fm", "trainer.negative_rate=0.5", **DATA)
+
+
+def test_a_rare_target_weighs_more_by_the_ratio_of_entropies(load):
+    k = np.arange(4000)
+    rows = pd.DataFrame({"user": k % 7, "item": k % 9, "time": 1_700_000_000 + k, "click": k % 2})
+    rows = rows.assign(like=k % 10 == 0, buy=k % 500 == 0, stay=k % 4 < 2)
+    dataset = load(rows, targets=["like", "buy", "stay"])
+    ratio = np.log(2) / -(0.1 * np.log(0.1) + 0.9 * np.log(0.9))
+    assert target_weights(dataset, HeadSettings()) == pytest.approx([ratio, 5, 1], rel=0.01)
+    assert target_weights(dataset, HeadSettings(balance=False, weight=2)) == [2, 2, 2]

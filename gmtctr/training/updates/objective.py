@@ -1,5 +1,7 @@
 """What training minimises, whichever model it trains."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -9,7 +11,11 @@ from gmtctr.nn.groups import group_sizes
 
 
 def objective(
-    logits: Tensor, batch: Batch, weight: Tensor | None, page_weight: float, target_weight: float
+    logits: Tensor,
+    batch: Batch,
+    weight: Tensor | None,
+    page_weight: float,
+    target_weight: float | Sequence[float],
 ) -> Tensor:
     """The log loss of each target, and where there are pages, a loss on the order of each.
 
@@ -23,8 +29,8 @@ def objective(
     logits = logits.to(batch.label.dtype)
     loss = _log_loss(logits[:, 0], batch.label, share)
     if batch.targets is not None:
-        known = share.unsqueeze(1) * (batch.targets >= 0)
-        loss = loss + target_weight * _log_loss(logits[:, 1:], batch.targets, known)
+        known = share.unsqueeze(1) * (batch.targets >= 0) * share.new_tensor(target_weight)
+        loss = loss + _log_loss(logits[:, 1:], batch.targets, known)
     if batch.pages is not None and page_weight:
         loss = loss + page_weight * share @ page_loss(logits[:, 0], batch.label, batch.pages)
     return loss
