@@ -79,7 +79,7 @@ def columns_to_add(dataset: Dataset, kind: str | None) -> tuple[list[str], list[
         return event_columns(data)
     if is_relation(kind):
         edges = data.relations[kind.removeprefix(RELATION)]
-        return [*edges.between, *filter(None, [edges.time])], []
+        return [*edges.between, *filter(None, (edges.time, edges.weight))], []
     table = data.tables[kind]
     needed = filter(None, (table.key, table.valid_from, *feature_columns(dataset, kind)))
     return list(needed), [table.created] if table.created else []

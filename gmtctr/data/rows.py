@@ -27,6 +27,7 @@ from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.labels.arrivals import Labels, without_outcomes
 from gmtctr.data.labels.columns import LabelColumns
 from gmtctr.data.labels.events import read_kinds
+from gmtctr.data.pages import read_weights
 from gmtctr.data.row_columns import checked_kind, id_columns, is_relation, number_columns
 from gmtctr.data.schema import ITEM, RELATION, USER, DataSettings
 from gmtctr.data.times import LATEST
@@ -234,6 +235,8 @@ def _edges(table: Table, dataset: Dataset, kind: str) -> dict[str, Any]:
     columns = {"source": source, "target": target}
     if (time := dataset.settings.relations[kind.removeprefix(RELATION)].time) and dataset.clock:
         columns["time"] = dataset.clock.decode(table, time)
+    for column, codec in number_columns(dataset, kind).items():
+        columns["weight"] = read_weights(table, column, codec, of_edges=True)
     return columns | {"key": _joined_text([*map(pa.array, columns.values())], LIST_MARK)}
 
 

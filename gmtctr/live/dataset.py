@@ -11,11 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
+from gmtctr.data.edges import distinct_edges
 from gmtctr.data.labels.events import edges_of, event_relation, with_edges
 from gmtctr.data.labels.history import reconciled, target_relations
 from gmtctr.data.lookup import paired
+from gmtctr.data.row_columns import is_relation
 from gmtctr.data.rows import FIELD, Rows, decode_rows, encode_feedback, encode_fields
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.schema import ITEM, RELATION, USER
 from gmtctr.data.times import LATEST
 from gmtctr.io.cells import is_empty
 from gmtctr.io.chunks import Arrays
@@ -35,6 +37,7 @@ class Delta:
     described_items: list[np.ndarray] = field(default_factory=list)  # the items that got those
     edges: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # before, and after
     timed: dict[str, tuple[Arrays, Arrays]] = field(default_factory=dict)  # edges gone, and come
+    posted: dict[str, Arrays] = field(default_factory=dict)  # rows of relation tables
     events: Log | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of the events, in the log
     lines: list[Relation] = field(default_factory=list)  # of a log of events, but its impressions
@@ -76,7 +79,7 @@ class LiveData:
             if len(latest := {key: at for at, key in enumerate(keys)}) < len(rows):
                 rows = rows.take(np.array(list(latest.values())))
             if kind:
-                self._describe(rows, delta)
+                (self._post if is_relation(kind) else self._describe)(rows, delta)
                 continue
             if not (shown := is_empty(rows["event"])).all():
                 self._add_lines(rows.take(~shown), delta)
@@ -90,7 +93,12 @@ class LiveData:
         return self.add([decode_rows(table, self.view) | {"origin": origins}])
 
     def restated(self, rows: Rows) -> Iterator[tuple[Relation, Arrays]]:
-        """For each column of these entities, the edges of known ones that would go or come."""
+        """For each relation that these rows state, the edges that would go or come."""
+        if is_relation(rows.kind):
+            relation = self._relation_of(rows)
+            ends = zip(("source", "target"), relation.types, strict=True)
+            yield relation, {end: self.view.entities[kind].find(rows[end]) for end, kind in ends}
+            return
         live = self.entities[str(rows.kind)]
         nodes = live.view.find(rows["id"])
         for relation in self._columns[str(rows.kind)]:
@@ -122,6 +130,10 @@ class LiveData:
             added = [own for delta in deltas for own in delta.lines if own.name == relation.name]
             edges = stacked(*map(edges_of, (relation, *added)))
             relations[relation.name] = with_edges(relation, edges)
+        for name in {name for delta in deltas for name in delta.posted}:
+            old, posted = relations[name], [d.posted[name] for d in deltas if name in d.posted]
+            edges = distinct_edges(stacked(*posted, vars(old)), old.is_symmetric)
+            relations[name] = replace(old, **edges)  # type: ignore[arg-type]
         stored = replace(self.view, log=log, entities=entities, relations=(*relations.values(),))
         stored, origin = reconciled(stored)
         if origin is not None:
@@ -190,6 +202,16 @@ class LiveData:
             *(target_relations(own, data) for own in (before, events)), strict=True
         ):
             delta.timed[come.name] = edges_of(gone), edges_of(come)
+
+    def _relation_of(self, rows: Rows) -> Relation:
+        return next(edges for edges in self.view.relations if RELATION + edges.name == rows.kind)
+
+    def _post(self, rows: Rows, delta: Delta) -> None:
+        relation = self._relation_of(rows)
+        ends = zip(("source", "target"), relation.types, strict=True)
+        edges = {end: self._number(kind, rows[end], delta).astype(np.int32) for end, kind in ends}
+        edges |= {name: rows[name] for name in ("time", "weight") if name in rows}
+        delta.posted[relation.name] = distinct_edges(edges, relation.is_symmetric)
 
     def _describe(self, records: Rows, delta: Delta) -> None:
         kind = str(records.kind)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gmtctr.data.lookup import paired
+from gmtctr.data.times import EARLIEST
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Nodes, link_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.io.chunks import Arrays
@@ -24,6 +25,7 @@ class LiveEdges:
         had, has = (np.diff(each.first)[self._near] for each in (stored.nodes, nodes))
         sizes = np.insert(np.diff(old.start), np.repeat(np.cumsum(had), has - had), 0)
         columns = {name: getattr(old, name) for name in ("time", "link", "row", "by_neighbour")}
+        columns |= {"weight": old.weight} if len(old.weight) else {}
         self._lists = lists = Lists(sizes, room, neighbour=renumber[old.neighbour], **columns)
         self._is_forward = np.repeat(old.forward, has)
         base = np.cumsum(has) - has - nodes.first[self._near]
@@ -47,13 +49,7 @@ class LiveEdges:
 
         A pair may have several edges, even at one time. Each of `gone` removes one of them.
         """
-
-        def directed(edges: Arrays) -> Arrays:
-            count = len(edges["time"])
-            link, row = np.full(count, link_of(relation)), np.full(count, -1)
-            return self._directed(relation, edges | {"link": link, "row": row})
-
-        gone, come = directed(gone), directed(come)
+        gone, come = self._directed(relation, gone), self._directed(relation, come)
         both = stacked(come, gone)
         entries = stacked(come, self._lists.take_out(both["list"], both["time"]))
         every, sizes = stacked(entries, gone), [len(entries["list"]), len(gone["list"])]
@@ -62,26 +58,47 @@ class LiveEdges:
         left = np.bincount(which, np.repeat([1, -1], sizes), len(first)).astype(int)
         self._file(picked(every, np.repeat(first, np.maximum(left, 0))), both["list"])
 
+    def post(self, relation: int, edges: Arrays) -> None:
+        """Add distinct edges of a table. One that is there already keeps the larger weight."""
+        if "time" in edges:
+            come = self._directed(relation, edges)
+        else:
+            come = self.entries(
+                relation, edges | {"since": np.full(len(edges["source"]), EARLIEST)}
+            )
+        every = stacked(come, self._lists.take_out(come["list"], come["time"]))
+        keys = [every[name] for name in ("time", "neighbour", "list")]
+        order = np.lexsort([-every.get("weight", keys[0]), *keys])
+        every, rows = picked(every, order), np.column_stack(keys)[order]
+        # An edge from a node to itself stands in its list twice, if both directions share that.
+        channels = np.flatnonzero(self.view.relation == relation)
+        is_loop = every["list"] == self.view.base[channels[0]] + every["neighbour"]
+        earlier = np.arange(len(rows)) - 1 - (is_loop & (len(channels) == 1))
+        is_new = (earlier < 0) | (rows != rows[np.maximum(earlier, 0)]).any(axis=1)
+        self._file(picked(every, is_new), come["list"])
+
     def entries(self, relation: int, pairs: Arrays) -> Arrays:
         """Where the pairs of a relation with no times are filed, by the births as they now are."""
-        count = len(pairs["source"])
-        link, row = np.full(count, link_of(relation)), np.full(count, -1)
-        entries = self._directed(relation, pairs | {"link": link, "row": row})
+        entries = self._directed(relation, pairs)
         entries["time"] = np.maximum(entries.pop("since"), self._nodes.birth[entries["neighbour"]])
         return entries
 
     def pairs_with(self, relation: int, nodes: np.ndarray) -> Arrays:
         """The distinct pairs that have one of these nodes, with no "since"."""
-        found, edges = [], self.view
-        for channel in np.flatnonzero(edges.relation == relation):
+        found, places, edges = [], [], self.view
+        for channel in (channels := np.flatnonzero(edges.relation == relation)):
             own = nodes[self._nodes.type[nodes] == self._near[channel]]
             which, at = self._lists.positions(edges.base[channel] + own)
             ends = own[which], edges.neighbour[at]
-            if edges.target[channel] == self._near[channel]:
+            if len(channels) == 1:
                 ends = np.minimum(*ends), np.maximum(*ends)
             found.append(paired(*(ends if edges.forward[channel] else ends[::-1])))
-        source, target = np.divmod(np.unique(np.concatenate(found)), 2**32)
-        return {"source": source, "target": target}
+            places.append(at)
+        pairs, first = np.unique(np.concatenate(found), return_index=True)
+        weight = (
+            {"weight": edges.weight[np.concatenate(places)[first]]} if len(edges.weight) else {}
+        )
+        return dict(zip(("source", "target"), np.divmod(pairs, 2**32), strict=True)) | weight
 
     def replace(self, gone: Arrays, come: Arrays) -> None:
         """Only the part of a list from its earliest change on is sorted again."""
@@ -104,7 +121,9 @@ class LiveEdges:
         channels = np.flatnonzero(self.view.relation == relation)
         forward = self.view.forward[channels]
         there, back = self.view.base[channels[[forward.argmax(), forward.argmin()]]]
-        rest = dict(edges)
+        usual = {"link": link_of(relation), "row": -1, "weight": 1}
+        usual = {name: usual[name] for name in usual.keys() & self._lists.columns.keys()}
+        rest = {name: np.full(len(edges["source"]), value) for name, value in usual.items()} | edges
         source, target = rest.pop("source"), rest.pop("target")
         return stacked(
             rest | {"list": there + source, "neighbour": target},

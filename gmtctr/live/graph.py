@@ -76,6 +76,11 @@ class LiveGraph:
             if relation.name in delta.timed:
                 gone, come = (self._wide(relation, edges) for edges in delta.timed[relation.name])
                 self._edges.retime(number, gone, come)
+            if relation.name in delta.posted:
+                posted = self._wide(relation, delta.posted[relation.name])
+                self._edges.post(number, posted)
+                pairs = posted | {"since": np.full(len(posted["source"]), EARLIEST)}
+                self._regroup(relation, pairs, pairs)
         self._move_births(delta)
         if delta.described:
             self._describe(delta.described)
@@ -91,7 +96,7 @@ class LiveGraph:
             self._timeline.follow([events.item] if events else [], delta.described_items)
 
     def entries_behind(self, relation: Relation, pairs: Arrays) -> int:
-        """How many entries of histories are sorted again if these edges of a column change."""
+        """How many entries of histories are sorted again if these edges change."""
         if relation.name not in (name for name, _ in self.view.groupings):
             return 0
         history, ends = self.view.history, self._wide(relation, pairs)
@@ -112,6 +117,9 @@ class LiveGraph:
             self._wide(relation, _new_in(*both)) for both in [(before, after), (after, before)]
         )
         edges.replace(edges.entries(number, gone), edges.entries(number, come))
+        self._regroup(relation, gone, come)
+
+    def _regroup(self, relation: Relation, gone: Arrays, come: Arrays) -> None:
         names = [name for name, _ in self.view.groupings]
         if relation.name in names:
             of_members = self._types.index(relation.types[0]) < 2

@@ -1,6 +1,6 @@
 """A data set with its graph, in the form in which they are stored, and how both grow."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,13 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmtctr.data.dataset import EVENT, NOBODY, TRAIN, Dataset, Relation
+from gmtctr.data.dataset import EVENT, NOBODY, TRAIN, Dataset
 from gmtctr.data.identity import are_forgotten
 from gmtctr.data.labels.events import edges_of, with_edges
 from gmtctr.data.labels.history import latest_news, reconciled
-from gmtctr.data.row_columns import is_relation
 from gmtctr.data.rows import Rows
-from gmtctr.data.schema import ITEM, RELATION, USER
+from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
 from gmtctr.graph.recipe import GraphSettings
 from gmtctr.graph.store.build import build_graph
@@ -28,7 +27,7 @@ from gmtctr.io.cells import LIST_MARK, TEXT, is_in
 from gmtctr.io.chunks import Arrays
 from gmtctr.live.dataset import Delta, LiveData
 from gmtctr.live.feed import Feed
-from gmtctr.live.lists import NoRoomError, picked, stacked
+from gmtctr.live.lists import NoRoomError, picked
 from gmtctr.storage import map_arrays
 
 
@@ -67,22 +66,8 @@ class Snapshot:
         """The snapshot with the changes up to the number `last`."""
         if last == self.last:
             return self
-        edges = defaultdict[str, list[Arrays]](list)
-
-        def add(data: LiveData) -> list[Delta]:
-            edges.clear()
-            deltas = []
-            for changes in feed.between(self.last, last):
-                deltas.append(data.add([own for own in changes if not is_relation(own.kind)]))
-                for relation in data.view.relations:
-                    for own in (own for own in changes if own.kind == RELATION + relation.name):
-                        edges[relation.name].append(_numbered(own, relation, data))
-            return deltas
-
-        dataset, merged = self._settled(add)
-        relations = tuple(_extended(own, edges[own.name]) for own in dataset.relations)
-        grown = self._rebuilt(replace(dataset, relations=relations), folder)
-        return replace(grown, merged=merged, last=last)
+        grown = self.grown(lambda data: [*map(data.add, feed.between(self.last, last))], folder)
+        return replace(grown, last=last)
 
     def merged_in(self, folder: Path, last: int) -> Self:
         """The merge in `folder`, which holds the changes up to `last`."""
@@ -190,25 +175,3 @@ def _without_users(dataset: Dataset, users: np.ndarray) -> Dataset:
     nodes = dataset.entities[USER]
     nodes = replace(nodes, ids=pc.if_else(users, pa.scalar(LIST_MARK, TEXT), nodes.ids))
     return replace(dataset, entities=dataset.entities | {USER: nodes}, relations=tuple(relations))
-
-
-def _numbered(rows: Rows, relation: Relation, data: LiveData) -> Arrays:
-    edges = {
-        end: data.entities[kind].number(rows[end])[0]
-        for end, kind in zip(("source", "target"), relation.types, strict=True)
-    }
-    if relation.time is not None:
-        edges["time"] = rows["time"]
-    return edges
-
-
-def _extended(relation: Relation, added: Sequence[Arrays]) -> Relation:
-    """As in training, an edge has no direction, and each distinct one counts once."""
-    if not added:
-        return relation
-    edges = stacked(*added, vars(relation))
-    if relation.types[0] == relation.types[1]:
-        edges["source"], edges["target"] = np.sort([edges["source"], edges["target"]], axis=0)
-    source, target, *time = np.unique(np.stack(list(edges.values())), axis=1)
-    source, target = source.astype(np.int32), target.astype(np.int32)
-    return replace(relation, source=source, target=target, time=time[0] if time else None)

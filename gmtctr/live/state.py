@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Sequence
 
 from gmtctr.data.labels.history import latest_news
-from gmtctr.data.row_columns import is_relation
 from gmtctr.data.rows import Rows
 from gmtctr.live.dataset import LiveData
 from gmtctr.live.graph import LiveGraph
@@ -55,12 +54,10 @@ class LiveState:
         return bool(self.data and self.data.spare >= self.queued + count)
 
     def needs_new_graph(self, changes: Sequence[Rows], holds_up_scores: bool) -> bool:
-        """Whether the changes have rows of a relation, or would take too long in place.
+        """Whether the changes would take too long in place.
 
         When an item with a past changes its tags, the whole history of each tag is sorted again.
         """
-        if any(is_relation(rows.kind) for rows in changes):
-            return True
         if not (self.data and self._graph):
             return False
         moved = (pair for rows in changes if rows.kind for pair in self.data.restated(rows))

@@ -27,8 +27,10 @@ from tests.graph.worlds import (
     ROLLING,
     SAMPLERS,
     START,
+    TRIPLE_RELATIONS,
     VALID,
     described,
+    enriched,
     random_rows,
     random_world,
     with_content,
@@ -181,6 +183,66 @@ def test_a_live_graph_gives_the_batches_of_one_built_from_files(seed, reader, tm
             own = np.arange(edges.start[at], edges.start[at + edges.to_end])
             found = edges.start[at] + edges.by_neighbour[own]
             assert list(found) == sorted(own, key=edges.neighbour.__getitem__)
+
+
+def with_vectors_of(trained, rebuilt):
+    """The rebuilt graph with the node vectors of training, which a live graph keeps."""
+    spectra, nodes = trained.graph.spectra, rebuilt.graph.nodes
+    places = {name: k for k, name in enumerate(trained.names(range(spectra.first[-1])))}
+    old = [places.get(name, 0) for name in rebuilt.names(range(nodes.first[-1]))]
+    spectra = spectra._replace(first=nodes.first, line=spectra.line.take(old, axis=1))
+    return replace(rebuilt.graph, spectra=spectra).read_only()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_posted_edges_paths_and_node_vectors_are_those_of_a_rebuilt_graph(seed, reader, tmp_path):
+    world, random = enriched(random_world(seed)), np.random.default_rng(seed)
+    world = world.with_files(history=world.files["history"].query(f"time < {VALID}"))
+    users = [*world.files["users"].user, "n0", "n1"]
+    items, accounts = [*world.files["items"].item, "n2"], ["a0", "a1", "n3"]
+
+    def table(size, **columns):
+        return pd.DataFrame({name: random.choice(ids, size) for name, ids in columns.items()})
+
+    late = np.arange(VALID, END)
+    posted = {
+        "friends": table(150, a=users, b=users, strength=[0, 0.5, 2, 7]),
+        "messages": table(60, a=users[-4:], b=users[-4:], time=late[:3]),
+        "follows": table(30, user=users, account=accounts, time=late),
+        "publishes": table(30, account=accounts[:2], item=items),
+    }
+    events = random_rows(random, users, items, random.choice(late, 80)).assign(part="test")
+    steps = [(name, rows[k::3]) for name, rows in posted.items() for k in (0, 1, 2, 0)]
+    steps += [(None, events.assign(key=events.index)[k::4]) for k in range(4)]
+    steps = [steps[k] for k in random.permutation(len(steps))]
+    grown = {n: pd.concat([world.files[n], rows]) for n, rows in (posted | {"log": events}).items()}
+    recipe = {"relations": (*RELATIONS, *TRIPLE_RELATIONS), "bridges": 2}
+    recipe["similarity"] = {"vectors": 1}
+    before, after = (each.build(tmp_path, **recipe) for each in (world, world.with_files(**grown)))
+
+    batches = list(changes_of(reader, before.dataset, steps))
+    data = LiveData(before.dataset, NO_EVENTS, 4)
+    live = LiveGraph(before.graph, data, before.recipe, 4)
+    for changes in batches:
+        live.follow(data.add(changes))
+    stored = Snapshot(before.dataset, before.graph, before.recipe)
+    merged = stored.grown(lambda data: [*map(data.add, batches)])
+
+    asked = random_rows(random, users, items, random.integers(START, END + 30, 150))
+    blocks, features = (*BLOCKS, "spectral"), (*EVERYTHING.node_features, "standing")
+    everything = replace(EVERYTHING, blocks=blocks, node_features=features)
+
+    def shown(dataset, graph):
+        """Without the codes of accounts and their tags, which depend on their training edges."""
+        found = inputs(reader, dataset, graph, before.recipe, Reads(sequence=5), asked)
+        found |= inputs(reader, dataset, graph, before.recipe, everything, asked)
+        return {name: array for name, array in found.items() if "types.2.values" not in name}
+
+    expected = shown(after.dataset, with_vectors_of(before, after))
+    assert_same(shown(data.view, live.view), expected)
+    assert_same(shown(merged.dataset, merged.graph), expected)
+    with pytest.raises(AssertionError):
+        assert_same(shown(before.dataset, before.graph), expected)
 
 
 def test_a_list_moves_a_logarithmic_number_of_times_until_there_is_no_room():

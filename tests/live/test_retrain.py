@@ -178,6 +178,7 @@ def test_what_a_run_holds_can_be_replaced_and_withdrawn(here, monkeypatch, capsy
     for run in ("first", "monday"):  # the history that is left, sent anew to an empty graph
         with Predictor(run, until=LOG["time"][0]) as empty:
             empty.add_entities("item", NEW_ITEMS)
+            empty.add_entities("friends", NEW_FRIENDS)
             empty.add_events(log)
             assert_close(scores(run), empty.score(ASKED))
 
