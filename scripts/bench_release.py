@@ -9,8 +9,7 @@ that the release stored. A ratio is the checkout's time over the release's, so l
 It takes about three minutes, including the compilation of the kernels.
 
 With --job, each version instead trains that job with its own defaults, on one core: for --steps, or
-with --whole to the end. If the release lacks the data's preset or settings, give it its own with
---release-job data=FILE.yaml.
+with --whole to the end.
 """
 
 import argparse
@@ -36,7 +35,6 @@ import yaml
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 GROUPS = ("data", "model", "graph", "trainer")
-UNCALIBRATED = {"head": {"base_rate": False, "calibrate": False}}  # as the first release trains
 STEPS = {"gmt": 1, "deepfm": 8}  # as multiples of --steps, so that each takes about as long
 CANDIDATES = 100
 
@@ -175,8 +173,7 @@ def measure(workers: dict, folder: Path, options: argparse.Namespace) -> dict[st
                 elif stage == "rank":
                     call = rank, folder / "release-gmt", options.requests
                 else:
-                    settings = jobs[stage] | (UNCALIBRATED if version == "checkout" else {})
-                    call = train, settings, folder / f"{version}-{stage}-{number}"
+                    call = train, jobs[stage], folder / f"{version}-{stage}-{number}"
                 found[version][number] |= workers[version].submit(*call).result()
         print(f"Round {number + 1} of {options.rounds} is done.", file=sys.stderr)
     for model in jobs:
@@ -188,16 +185,15 @@ def measure(workers: dict, folder: Path, options: argparse.Namespace) -> dict[st
 
 def measure_job(workers: dict, folder: Path, options: argparse.Namespace) -> dict[str, list[dict]]:
     """Like `measure`, for the job that was given."""
-    jobs = {"release": options.release_job or options.job, "checkout": options.job}
     short = [f"trainer.max_steps={options.steps}"] * (not options.whole)
     for version, worker in workers.items():  # This compiles the kernels and fills the caches.
         worker.submit(
-            train, {}, folder / f"{version}-0", [*jobs[version], "trainer.max_steps=1"]
+            train, {}, folder / f"{version}-0", [*options.job, "trainer.max_steps=1"]
         ).result()
     found = {version: [] for version in workers}
     for number in range(1, options.rounds + 1):
         for version in sorted(workers, reverse=number % 2 == 0):
-            call = train, {"seed": number}, folder / f"{version}-{number}", jobs[version] + short
+            call = train, {"seed": number}, folder / f"{version}-{number}", options.job + short
             found[version].append(workers[version].submit(*call).result())
     return found
 
@@ -221,7 +217,6 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=50, help="in each round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--job", nargs="+", help="the settings of a job to time")
-    parser.add_argument("--release-job", nargs="+", help="those for the release, if they differ")
     parser.add_argument("--whole", action="store_true", help="train that job to the end")
     options = parser.parse_args()
     if options.job and hasattr(os, "sched_setaffinity"):  # or a loader thread would use another

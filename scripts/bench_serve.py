@@ -145,14 +145,14 @@ def rank(job: Trained, options: argparse.Namespace) -> None:
     for name, seconds in found.items():
         print(f"Ranking {CANDIDATES} candidates, {name}: {in_words(seconds)}")
     median, p99 = np.divide(*(np.percentile(seconds, [50, 99]) for seconds in found.values()))
-    print(f"{median:.2f} times as fast at the median, and {p99:.2f} at p99 (target: 2.5)")
+    print(f"{median:.2f} times as fast at the median, and {p99:.2f} at p99")
 
 
 def events(job: Trained, options: argparse.Namespace) -> None:
     found = beside_release(job, options, job.single_events, 8)
     for name, seconds in found.items():
         print(f"Single events, {name}: {len(seconds) / options.seconds:,.0f} a second")
-    print(f"{len(found['now']) / len(found['release']):.1f} times the release's rate (target: 5)")
+    print(f"{len(found['now']) / len(found['release']):.2f} times the release's rate")
 
 
 def workers(job: Trained, options: argparse.Namespace) -> None:
@@ -232,7 +232,7 @@ def main() -> None:
     )
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--release", default="9fe4eb0")
+    parser.add_argument("--release", default="4c193d6")
     parser.add_argument("--rows", type=int, help="of the simulated log")
     parser.add_argument("--seconds", type=float, default=15, help="of load on each server")
     parser.add_argument("--update", type=int, default=300_000, help="rows, for stalls")

@@ -26,12 +26,13 @@ import gmtctr
 from gmtctr.cli.arguments import exactly, take
 from gmtctr.cli.report import print_paired
 from gmtctr.errors import InputError
-from gmtctr.retraining.comparison import MAX_CHANGE
 
 _STATUS = {"promoted": 0, "accepted": 0, "worse": 3, "too few": 4}
 
 
 def run(arguments: list[str]) -> int:
+    from gmtctr.retraining.comparison import MAX_CHANGE
+
     required, optional = (
         ("run", "out"),
         ("events", "promote", "start", "min_rows", "metric", "max_change", "skew"),
