@@ -54,6 +54,7 @@ from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings, Source
 from gmtctr.storage import access_of, refuse_occupied, staged
 from gmtctr.storage.copying import copy_entry
+from gmtctr.storage.writing import refuse_url
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
@@ -360,6 +361,7 @@ def _check_events(events: StrPath | None, rows: StrPath | pd.DataFrame | None) -
 
 
 def _path(path: StrPath) -> Path:
+    refuse_url(Path(path))
     return Path(path).expanduser()
 
 

@@ -36,6 +36,7 @@ from gmtctr.serving.app import build_app
 from gmtctr.serving.settings import ServerSettings
 
 HERE = Path(__file__).parent
+UNDOCUMENTED = {"adopt", "pretraining"}  # methods that only our own models use
 GIVEN_TO_EXTENSIONS = extending.Neighbourhoods, extending.Past, extending.Sequences
 
 
@@ -69,7 +70,9 @@ def names():
                 continue
             yield full
             is_result = (module is gmtctr and is_dataclass(value)) or value in GIVEN_TO_EXTENSIONS
-            yield from (f"{full}.{member}" for member in members_of(value, is_result))
+            for member in members_of(value, is_result):
+                if member.partition("(")[0] not in UNDOCUMENTED:
+                    yield f"{full}.{member}"
 
 
 class Asked(Exception):

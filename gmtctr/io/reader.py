@@ -75,6 +75,11 @@ def _files_in(path: Path) -> list[Path]:
     """Leaves out what tools put beside parts, such as _SUCCESS and .ipynb_checkpoints/."""
     if not path.is_dir():
         return [path]
+    if (path / "_delta_log").is_dir() or any(path.glob("metadata/*.metadata.json")):
+        raise InputError(
+            f"{path} is a Delta or an Iceberg table, whose files also hold deleted and replaced "
+            "rows. Export its live rows as Parquet, or give them as a DataFrame."
+        )
     shown = (entry for entry in path.iterdir() if not entry.name.startswith((".", "_", "~$")))
     return [file for entry in shown for file in _files_in(entry)]
 
