@@ -43,9 +43,7 @@ class Feed:
         self.store = store = open_store(events, self.folder, dataset, create and not intake.store)
         try:
             self.start = intake.last if store.has(intake.last, intake.stamp) else 0
-            self.lacks_pruned = bool(store.id) and self._check_store(
-                events is not None and not any_store
-            )
+            self.lacks_pruned = bool(store.id) and self._check_store(events, any_store)
             if create:
                 store.note_run(str(self.folder))
         except BaseException:
@@ -182,14 +180,17 @@ class Feed:
                 found[OUTCOME + name] = pc.if_else(same, given, values)
         return impressions | {name: own for name, own in found.items() if name in impressions}
 
-    def _check_store(self, is_named: bool) -> bool:
-        """Refuses another store than the run's. Returns whether the run lacks pruned rows."""
+    def _check_store(self, events: Address | None, any_store: bool) -> bool:
+        """Objects to another store than the run's. Returns whether the run lacks pruned rows."""
         about, name = self.store.about(), self.store.database.name
-        if is_named and self.intake.store not in (None, about.id, *json.loads(about.imported)):
-            raise InputError(
+        if not (any_store or self.intake.store in (None, about.id, *json.loads(about.imported))):
+            problem = (
                 f"{self.folder} was trained on the events of another store than {name}. Give that "
                 "one, or copy it into this one with gmtctr events import."
             )
+            if events is not None:
+                raise InputError(problem)
+            log.warning(f"Warning: {problem}")
         if lacks := bool(about.pruned and not self.intake.has([about.pruned_stamp])[0]):
             log.warning(
                 f"Warning: {name} was pruned for a later run than {self.folder}, so this run lacks "

@@ -6,6 +6,7 @@ from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 from operator import gt
 from secrets import randbits
+from sys import maxsize
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,6 +121,9 @@ class Write:
         for k, change in enumerate(changes, len(rows)):
             before, ranks = known.get(self._ids[k]), self._ranks[k]
             highest = _highest(ranks, before and before.highest)
+            if change.corrected and not before and feed.intake.has([change.stamp])[0]:
+                # Neither the store nor the run has what it replaced, so any version may be a retry.
+                highest = [maxsize] * len(ranks)
             known[self._ids[k]] = _Version(change, self._fixed[k], ranks, highest)
         return known
 

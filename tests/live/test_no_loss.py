@@ -67,6 +67,20 @@ def test_a_correction_outlasts_a_retry_a_retraining_and_a_prune():
     assert trained_rows("tuesday") == listed(expected)
 
 
+def test_a_correction_of_a_row_that_only_the_run_holds_outlasts_a_retraining():
+    train()
+    gmtctr.update("current", MONDAY)
+    promote("monday")
+    assert command("events prune run=monday") == 0
+    bots = LOG[992:1008].query("click == 1")  # some of the files, and some pruned
+    gmtctr.update("current", as_shown(bots), correct=True)
+    gmtctr.update("current", TUESDAY)
+    promote("tuesday")
+    assert gmtctr.update("current", bots) == Added(repeated=len(bots))
+    assert live_rows() == listed(pd.concat([LOG[:1800].drop(bots.index), as_shown(bots)]))
+    assert gmtctr.update("current", bots, correct=True) == Added(replaced=len(bots))
+
+
 def test_ids_may_start_again_after_a_prune():
     train()
     gmtctr.update("current", MONDAY)
@@ -131,6 +145,16 @@ def test_a_retrained_run_finds_the_store_that_it_came_from(store):
     gmtctr.update("current", TUESDAY, events=store)
     promote("tuesday")
     assert trained_rows("tuesday") == listed(LOG[:1800])
+
+
+def test_a_run_that_has_begun_a_journal_in_place_of_its_store_says_so(caplog):
+    train()
+    gmtctr.update("current", MONDAY, events="events.db")
+    promote("monday", events="events.db")
+    Path("monday/store.json").unlink()  # as in a run of an earlier release
+    gmtctr.update("current", TUESDAY)
+    promote("tuesday")
+    assert "was trained on the events of another store" in caplog.text
 
 
 def test_a_run_keeps_the_data_frame_that_it_was_trained_on(tmp_path, monkeypatch):
