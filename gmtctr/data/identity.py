@@ -4,6 +4,7 @@ An event is its ID, user, item and kind. Each part of its feedback comes from th
 highest in that part, so the result does not depend on the order of the versions, or on repeats.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from gmtctr.data.schema import DataSettings
 from gmtctr.io.cells import LIST_MARK, TEXT, by_value, is_empty
 from gmtctr.io.chunks import in_chunks
 
+LONGEST_KEY = 500  # characters; PostgreSQL cannot index a long one
 _MARK = pa.scalar(LIST_MARK, TEXT)
 
 
@@ -36,6 +38,12 @@ def text_hashes(*parts: pa.Array) -> np.ndarray:
         return pd.util.hash_array(text, categorize=False).view(np.int64)
 
     return in_chunks(hashed, *parts)
+
+
+def stored_key(key: str) -> str:
+    if len(key) <= LONGEST_KEY and "\0" not in key:
+        return key
+    return f"#{hashlib.sha256(key.encode()).hexdigest()}"
 
 
 def identities(names: np.ndarray, kinds: pa.Array) -> np.ndarray:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from gmtctr.data.building.examples import drop_rows
 from gmtctr.data.codecs.ids import IdCodec
+from gmtctr.data.identity import stored_key
 from gmtctr.data.new_rows import read_new_rows
 from gmtctr.data.row_columns import checked_kind, columns_to_add, feature_columns
 from gmtctr.data.rows import Rows, decode_rows
@@ -24,7 +25,6 @@ from gmtctr.io.frames import Records, frame_table
 from gmtctr.io.reader import Reader, find_files, open_reader
 from gmtctr.io.table import Table
 from gmtctr.live.collector import no_full_collections
-from gmtctr.live.store.tables import stored_key
 from gmtctr.live.stored_rows import given_cells
 from gmtctr.live.writes import Added, Call, Write
 

@@ -81,6 +81,12 @@ def test_a_correction_of_a_row_that_only_the_run_holds_outlasts_a_retraining():
     assert gmtctr.update("current", bots, correct=True) == Added(replaced=len(bots))
 
 
+def test_a_row_of_the_files_with_a_very_long_id_counts_once():
+    rows = LOG[:1010].assign(event_id=lambda own: 600 * "x" + own["event_id"])
+    train(rows[:1000])
+    assert gmtctr.update("current", rows[990:]) == Added(added=10, repeated=10)
+
+
 def test_ids_may_start_again_after_a_prune():
     train()
     gmtctr.update("current", MONDAY)

@@ -14,7 +14,14 @@ from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.dataset import Log
-from gmtctr.data.identity import feedback_parts, highest, identities, text_hashes
+from gmtctr.data.identity import (
+    LONGEST_KEY,
+    feedback_parts,
+    highest,
+    identities,
+    stored_key,
+    text_hashes,
+)
 from gmtctr.data.labels.columns import LabelColumns
 from gmtctr.data.labels.events import line_kinds
 from gmtctr.data.pages import varies_in_page
@@ -158,8 +165,15 @@ def index_events(table: Table, log: Log, lines: Table | None, data: DataSettings
 def _names(table: Table, data: DataSettings) -> tuple[np.ndarray, np.ndarray]:
     """Which rows have an event ID, and the hash of each row's ID, user and item."""
     text = table.text(data.event_id)  # not refused if it holds no IDs, since no setting names it
-    ids = in_chunks(lambda part: pc.replace_substring_regex(part, r"^(-?\d+)\.0$", r"\1"), text)
+    ids = in_chunks(_keys, text)
     return ~is_empty(ids), text_hashes(ids, *_ends(table, data))
+
+
+def _keys(ids: pa.Array) -> pa.Array:
+    """The IDs as a store spells them."""
+    if (pc.max(pc.binary_length(ids)).as_py() or 0) > LONGEST_KEY:
+        ids = pa.array(map(stored_key, ids.to_pylist()), TEXT)
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0$", r"\1")
 
 
 def _ends(table: Table, data: DataSettings) -> list[pa.Array]:

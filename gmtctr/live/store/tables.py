@@ -1,6 +1,5 @@
 """The tables of an event store, and how those of an earlier format become them."""
 
-import hashlib
 import json
 import shutil
 import uuid
@@ -20,7 +19,6 @@ FORMAT_VERSION = 2
 AT_ONCE = 2000  # keys or rows in one statement
 # Changes of these kinds are no rows. They mark a withdrawal, or hold a forgotten user's hash.
 WITHDRAWAL, FORGOTTEN = "#withdrawal", "#forgotten"
-_LONGEST_KEY = 500  # characters; PostgreSQL cannot index a long one
 _JOURNAL = 0  # stands for the format of a journal that was not yet a store
 
 _TABLES = sa.MetaData()
@@ -83,12 +81,6 @@ class Change(NamedTuple):
     @property
     def is_row(self) -> bool:
         return self.entity not in (WITHDRAWAL, FORGOTTEN)
-
-
-def stored_key(key: str) -> str:
-    if len(key) <= _LONGEST_KEY and "\0" not in key:
-        return key
-    return f"#{hashlib.sha256(key.encode()).hexdigest()}"
 
 
 def insert(sql: sa.Connection, records: Iterable[Mapping[str, Any]]) -> None:

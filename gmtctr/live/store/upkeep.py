@@ -10,11 +10,12 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from gmtctr.data.added import Intake
+from gmtctr.data.identity import stored_key
 from gmtctr.data.schema import RELATION
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.live.store.event_store import EventStore
-from gmtctr.live.store.tables import ABOUT, AT_ONCE, CHANGES, WITHDRAWAL, Change, stored_key
+from gmtctr.live.store.tables import ABOUT, AT_ONCE, CHANGES, WITHDRAWAL, Change
 
 _COUNTED_AT_ONCE = 500_000  # changes, so that no statement takes long
 _CELLS = CHANGES.c
