@@ -39,6 +39,7 @@ from gmtctr.inference.evaluation import evaluate_run
 from gmtctr.inference.files import predict_rows
 from gmtctr.inference.predictor import Predictor as Predictor
 from gmtctr.inference.scorer import Scorer
+from gmtctr.inspection.audit import unnamed_time
 from gmtctr.inspection.infer_config import infer_config
 from gmtctr.io.frames import path_for
 from gmtctr.live.writes import Added
@@ -99,7 +100,7 @@ def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
     launch, others = take_launcher(overrides)
     choices = _choices(others, settings, multirun=True)
     take_resume(choices)  # a sweep always does
-    jobs = with_stored_frames(compose_sweep(choices))
+    jobs = with_stored_frames(compose_sweep(choices), unnamed_time)
     failures = run_sweep(jobs, _path(out), launch)
     if len(failures) == len(jobs):
         raise InputError(f"Every job failed. The first: {next(iter(failures.values()))}")
@@ -116,7 +117,7 @@ def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
     if len(trials) > 1 or type(trials[0]) is not int or trials[0] < 1:
         raise InputError("trials must be one whole number, from 1 up.")
     searches = compose_searches(choices)
-    jobs = with_stored_frames({name: search.job for name, search in searches.items()})
+    jobs = with_stored_frames({name: search.job for name, search in searches.items()}, unnamed_time)
     searches = {name: replace(search, job=jobs[name]) for name, search in searches.items()}
     return run_searches(searches, trials[0], _path(out))
 
@@ -393,4 +394,4 @@ def _job(choices: Mapping[str, list[Any]]) -> Job:
     if "experiment" in choices:
         raise InputError("An experiment is several jobs: add -m, or call gmtctr.sweep.")
     job = compose_job({key: values[0] for key, values in choices.items()})
-    return with_stored_frames({"": job})[""]
+    return with_stored_frames({"": job}, unnamed_time)[""]

@@ -1,6 +1,8 @@
 """Fills batches with what a model reads."""
 
+from copy import copy
 from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -131,6 +133,23 @@ class Loader:
         if (position := self.dataset.log.position) is None:
             return batch
         return replace(batch, position=torch.from_numpy(position[rows]).long())
+
+    def seeing(self, **changes: Any) -> Self:
+        """A loader with these changes to its visibility. It shares this one's working memory."""
+        assert self.view
+        other = copy(self)
+        other.view = replace(self.view, visibility=replace(self.view.visibility, **changes))
+        return other
+
+    def silence(self, times: np.ndarray) -> np.ndarray:
+        """For rows at these times, how long before the horizon the last visible impression came."""
+        if not (self.view and (history := self.view.graph.history).log_size[0]):
+            return np.zeros(len(times), np.int64)
+        horizon, shown = (
+            self.view.visibility.horizons(times),
+            history.log_time[: history.log_size[0]],
+        )
+        return (horizon - shown[(shown.searchsorted(horizon) - 1).clip(0)]).clip(0)
 
     def roots(self, table: Impressions, rows: np.ndarray, draw: np.ndarray | int = 0) -> Roots:
         assert self.view

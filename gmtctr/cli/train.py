@@ -63,6 +63,8 @@ def _train(arguments: list[str], silent: bool) -> int:
         print(f"The run is in {out}")
         return 0
     parts = by_target(metrics["valid"], "valid") | by_target(metrics["test"], "test")
+    if metrics["test_without_events"]:
+        parts |= by_target(metrics["test_without_events"], "test, with no new events")
     print_figures([metrics["model"]], [([name], figures) for name, figures in parts.items()])
     if metrics["reads_history"]:
         print(f"Visibility: {metrics['visibility']}; delay: {metrics['delay']}.")

@@ -114,6 +114,13 @@ def _compose(
             value = str(_path(value))
         if key not in GROUPS:
             _assign(config, key, value)
+    split = config["data"].get("split") or {}
+    if (
+        config["data"].get("time", "") is None
+        and "data" not in earlier
+        and set(split) <= {"fractions"}
+    ):
+        config["data"]["split"] = split | {"random": True}  # or the audit would look for a time
     if config["data"].get("root") == "???":
         hint = f" Get them from {source}." if source else ""
         raise InputError(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gmtctr.data.added import ADDED
+from gmtctr.data.dataset import DESCRIPTION
 from gmtctr.data.frames import FRAMES
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE, Job
@@ -13,15 +14,19 @@ from gmtctr.live.forgetting import forgotten_in_store_of
 from gmtctr.runs.folder import Run
 from gmtctr.runs.upgrade import inheritable_config
 from gmtctr.settings import leaves
-from gmtctr.storage import cached, file_digest
+from gmtctr.storage import cached, file_digest, read_json
 
 BUILDING = ("refit", "init_from")
+_NOT_DECIDED = {"root", "download", "added", "simulate"}
 _LENGTH = ("trainer.max_epochs", "trainer.max_steps", "trainer.patience")
 
 
 def _settings_of(run: Run) -> dict[str, Any]:
     job = Job.parse(inheritable_config(run.written_config))
     config = job.model_dump(mode="json", exclude={"trainer": MACHINE})
+    if job.data.audit:  # what the audit decided holds on, since added events follow it
+        decided = read_json(run.data_folder / DESCRIPTION)["settings"]
+        config["data"] |= {key: decided[key] for key in decided.keys() - _NOT_DECIDED}
     if config["data"]["added"]:  # the run has its own copy
         config["data"]["added"] = str(run.data_folder.absolute() / ADDED)
     for copy in run.data_folder.glob(f"{FRAMES}/*/*"):

@@ -69,6 +69,7 @@ class Log(Impressions):
     _: KW_ONLY
     position: np.ndarray | None = None  # int16: the slot, from 0 and below POSITIONS; or -1
     weight: np.ndarray | None = None  # float32
+    request: np.ndarray | None = None  # a hash of the page's ID, if events name theirs; or 0
     label_time: np.ndarray | None = None  # the label and the outcomes are visible only after this
     targets: np.ndarray | None = None  # (rows, further targets) int8; -1 while the window is open
     target_time: np.ndarray | None = None  # likewise: when each turns positive, or LATEST
@@ -169,6 +170,7 @@ class Relation:
     time: np.ndarray | None = None
     since: np.ndarray | None = None  # of a versioned column: when a version first had the edge
     by_version: np.ndarray | None = None  # and (entries, 2): each version, with each of its targets
+    request: np.ndarray | None = None  # of events that label one request alone: as in `Log`
     weight: np.ndarray | None = None  # float32, above 0
     directed: bool = False  # only within one node type
 

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from gmtctr.io.names import plain_name
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, check_columns, open_reader
 from gmtctr.io.settings import FileSettings
+from gmtctr.io.table import Table
 from gmtctr.settings import Settings
 from gmtctr.storage import cached, file_digest
 
@@ -35,6 +36,7 @@ class _HasData(Protocol):
 
 
 Job = TypeVar("Job", bound=_HasData)
+FindTime = Callable[[Table, DataSettings], str | None]  # the time, where no setting names it
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,11 @@ def _uses(data: DataSettings) -> Iterator[tuple[str, _Use]]:
             yield side.path, _Use(data, key, side, [], whole=True)
 
 
-def with_stored_frames(jobs: Mapping[str, Job]) -> dict[str, Job]:
+def with_stored_frames(
+    jobs: Mapping[str, Job], find_time: FindTime | None = None
+) -> dict[str, Job]:
     """The jobs with files in place of their DataFrames. They share one file for each."""
-    files = store_frames([job.data for job in jobs.values()])
+    files = store_frames([job.data for job in jobs.values()], find_time)
 
     def moved(part: Any) -> Any:
         if isinstance(part, dict):
@@ -98,23 +102,28 @@ def with_stored_frames(jobs: Mapping[str, Job]) -> dict[str, Job]:
     return moved(dict(jobs)) if files else dict(jobs)
 
 
-def store_frames(described: Sequence[DataSettings]) -> dict[str, str]:
+def store_frames(
+    described: Sequence[DataSettings], find_time: FindTime | None = None
+) -> dict[str, str]:
     """For each path that stands for a DataFrame, a private Parquet file in the cache."""
     uses: dict[str, list[_Use]] = {}
     for path, use in (pair for data in described for pair in _uses(data)):
         if Path(path) in GIVEN and use not in uses.setdefault(path, []):
             uses[path].append(use)
-    return {path: str(_stored(Path(path), own)) for path, own in uses.items()}
+    return {path: str(_stored(Path(path), own, find_time)) for path, own in uses.items()}
 
 
-def _stored(given: Path, uses: Sequence[_Use]) -> Path:
+def _stored(given: Path, uses: Sequence[_Use], find_time: FindTime | None) -> Path:
     with open_reader({}) as reader:
         table, file = reader.read([given], FileSettings(path=""), []), reader.scratch / given.name
         for use in (use for use in uses if not use.settings.query):
             flat = [name for name in use.needed if name and "." not in name]
             check_columns(table.label, table.columns, flat, use.data.derive)
         rows = whole = table.to_arrow()
-        kept = [k for k, name in enumerate(rows.column_names) if any(u.reads(name) for u in uses)]
+        logs = (use.data for use in uses if use.key == "data" and not use.settings.query)
+        read = {find_time(table, data) for data in logs} if find_time else set()
+        read |= {name for name in rows.column_names if any(use.reads(name) for use in uses)}
+        kept = [k for k, name in enumerate(rows.column_names) if name in read]
         if len(kept) < whole.num_columns:
             rows = whole.select(kept).append_column(_ROW, [pd.factorize(table.row_hashes())[0]])
         pq.write_table(rows, file)

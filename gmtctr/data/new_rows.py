@@ -9,21 +9,23 @@ import pandas as pd
 
 from gmtctr.data.dataset import (
     NOBODY,
+    TEST,
+    TRAIN,
     UNSCORED,
+    VALID,
     Dataset,
     Impressions,
     Log,
-    among_pairs,
 )
 from gmtctr.data.labels.arrivals import Labels
-from gmtctr.data.labels.events import attributed, event_relations, read_kinds
+from gmtctr.data.labels.events import Shown, attributed, event_relations, read_kinds, read_requests
 from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.pages import check_page_sizes, over_page, read_pages, read_weights
 from gmtctr.data.rows import Rows, encode_feedback, impression_feedback, read_fields, read_ids
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty
-from gmtctr.io.chunks import taken
+from gmtctr.io.chunks import joined, spans, taken
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.settings import FileSettings
@@ -65,7 +67,9 @@ def impressions_of(
     """
     data, log = dataset.settings, dataset.log
     after = data.timed or not data.split.hold_out  # or else the last row is a held-out one
-    time = np.full(len(table), (log.time[-1] if newest is None else newest) + after)
+    time = np.full(
+        len(table), (log.time[-1] if newest is None else newest) + after + dataset.codecs.lag
+    )
     if data.timed and data.time and data.time in table and dataset.clock and len(table):
         missing = None if labelled else int(time[0])
         time = dataset.clock.decode(table, data.time, missing)
@@ -112,9 +116,11 @@ def own_labels(shown: Table, lines: Table, dataset: Dataset) -> tuple[Labels, np
         ends.append(taken(np.append(numbers, NOBODY), found))
     events = []
     if len(lines):
-        ends.append(clock.decode(lines, data.time))
-        events = event_relations(kinds, read_kinds(lines, data, kinds), *ends)
-    labels = attributed(own[0], own[1], clock.decode(shown, data.time), events, data)
+        ends += [clock.decode(lines, data.time), read_requests(lines, data.page)]
+        kind = read_kinds(lines, data, kinds)
+        events = event_relations(kinds, kind, ends, dataset.codecs.of_requests)
+    time, request = clock.decode(shown, data.time), read_requests(shown, data.page)
+    labels = attributed(Shown(own[0], own[1], time, request), events, data)
     return labels, (own[0] == NOBODY) | (own[1] == NOBODY)
 
 
@@ -133,8 +139,8 @@ def labelled_rows(table: Table, dataset: Dataset, also: Labels | None = None) ->
         weight = read_weights(table, data.weight, codecs.weight)
     feedback = encode_feedback(Rows(None, impression_feedback(table, dataset, rows.time)), dataset)
     if data.event:
-        ends = rows.user, rows.item, rows.time
-        feedback |= attributed(*ends, dataset.event_relations, data, also).arrays
+        shown = Shown(rows.user, rows.item, rows.time, read_requests(table, data.page))
+        feedback |= attributed(shown, dataset.event_relations, data, also).arrays
     return Log(
         **vars(rows),
         **feedback,
@@ -145,16 +151,30 @@ def labelled_rows(table: Table, dataset: Dataset, also: Labels | None = None) ->
     )
 
 
-def untimed_overlap(dataset: Dataset, rows: Impressions) -> list[str]:
-    """A warning of rows that may be training rows, which no time keeps from their own edges."""
-    log = dataset.log
-    if dataset.settings.timed:
-        return []
-    count = int(
-        (among_pairs(rows.user, rows.item, log.user[log.is_edge], log.item[log.is_edge]) >= 0).sum()
+def used_rows(dataset: Dataset, rows: Log) -> np.ndarray:
+    """Which of these rows are training or validation rows of the data set.
+
+    With no time to tell, other rows may be equal to those by chance. So they count only if they are
+    clearly more than among the test rows.
+    """
+    log, timed = dataset.log, dataset.settings.timed
+    if timed and rows.time.min() > log.time[-1]:
+        return np.zeros(len(rows), bool)
+    keys = joined(_row_keys(log, span, timed) for span in spans(len(log)))
+    used = np.unique(taken(keys, (log.part == TRAIN) | (log.part == VALID)))
+    found = np.isin(_row_keys(rows, slice(None), timed), used)
+    tested = keys[log.part == TEST]
+    if timed or not len(tested):
+        return found & (timed or len(used) > 0.9 * len(log))
+    chance = (np.isin(tested, used).sum() + 0.5) / (len(tested) + 1)
+    error = np.sqrt(chance * (1 - chance) * (1 / len(found) + 1 / len(tested)))
+    return found & (found.mean() > chance + 4 * error)
+
+
+def _row_keys(log: Log, span: slice, timed: bool) -> np.ndarray:
+    columns = [log.user[span], log.item[span], log.time[span] if timed else log.label[span]]
+    columns += [*log.context.categories[span].T, *log.context.numbers[span].T]
+    table = pd.DataFrame(
+        {k: own.astype(np.int64) if k < 3 else own for k, own in enumerate(columns)}
     )
-    warning = (
-        f"Warning: {count:,} rows have the user and item of a training row. If they are those "
-        "rows, the model has seen their labels, and these figures are too good."
-    )
-    return [warning] if count else []
+    return pd.util.hash_pandas_object(table, index=False).to_numpy()

@@ -2,8 +2,8 @@
 
 The names of their columns are ours, and the same for every log:
 
-- events: "user", "item", "time", "event" (the kind of line, or empty for an impression), the
-  context under FIELD, and the feedback that `decode_feedback` describes;
+- events: "user", "item", "time", "event" (the kind of line, or empty for an impression), "request"
+  if events name theirs, the context under FIELD, and the feedback of `decode_feedback`;
 - entities: "key", "id", the features under FIELD, and "valid_from" or "created";
 - relations: "key", "source", "target" and perhaps "time".
 """
@@ -26,7 +26,7 @@ from gmtctr.data.dataset import Dataset
 from gmtctr.data.encoders import Encoders, blank_column
 from gmtctr.data.labels.arrivals import Labels, without_outcomes
 from gmtctr.data.labels.columns import LabelColumns
-from gmtctr.data.labels.events import read_kinds
+from gmtctr.data.labels.events import read_kinds, read_requests
 from gmtctr.data.pages import read_weights
 from gmtctr.data.row_columns import checked_kind, id_columns, is_relation, number_columns
 from gmtctr.data.schema import ITEM, RELATION, USER, DataSettings
@@ -181,6 +181,8 @@ def _events(table: Table, dataset: Dataset) -> dict[str, Any]:
     kind = read_kinds(table, data, codecs.events) if data.event else np.full(len(table), -1)
     columns = {role: read_ids(table, dataset, role) for role in (USER, ITEM)}
     columns |= {"time": time, "event": pa.array(["", *codecs.events], TEXT).take(kind + 1)}
+    if codecs.of_requests:
+        columns["request"] = read_requests(table, data.page)
     impressions = table.take(shown := kind < 0)
     for column in (column for column in data.context if column not in table and shown.any()):
         raise InputError(

@@ -14,7 +14,7 @@ from pydantic import (
 from gmtctr.data.fields import Kind
 from gmtctr.data.labels.checks import check_label, check_targets
 from gmtctr.data.labels.targets import TargetSettings
-from gmtctr.data.times import Duration
+from gmtctr.data.times import Duration, Zone
 from gmtctr.io.download import DownloadSettings
 from gmtctr.io.frames import source_of
 from gmtctr.io.names import by_plain_name, plain_name
@@ -119,10 +119,13 @@ class DataSettings(FileSettings):
     time_format: str | None = (
         None  # a unit, a named order or a strptime pattern; found when not given
     )
+    zone: Zone | None = None  # of the times that name none
     label: str | None = None
     threshold: float | None = None  # the label is 1 from this value up
     context: Names = ()  # known before the click
     outcomes: Names = ()  # known only after it
+    known: Names = ()  # columns, relations or the label, which the audit lets pass
+    audit: bool = True  # false in the runs of earlier releases, which keep their rules
     keep: Names = ()  # copied to predictions.parquet, unread by the model
     baseline_score: str | None = None  # the scores of a model in use, for reports to compare with
     anonymous: Names = ()  # IDs that stand for nobody in particular
@@ -232,13 +235,15 @@ class DataSettings(FileSettings):
                 raise ValueError(
                     f"'{column}' gives away {secret}, so its own row cannot read it. "
                     "Take it out of data.context, data.user and data.item."
+                    + " If it is known in time, add it to data.known."
+                    * ("outcome" in secret)
                 )
         if self.baseline_score and (secret := self.secret_in(self.baseline_score)):
             raise ValueError(f"data.baseline_score is {secret}, not a score given beforehand.")
         pair = {plain_name(column) for column in self.roots.values()}
         for name, edges in self.relations.items():
             ends = set(map(plain_name, edges.between))
-            if edges.path in self.log_paths and ends == pair and not edges.time:
+            if edges.path in self.log_paths and ends == pair and not (edges.time or edges.query):
                 raise ValueError(
                     f"data.relations.{name} is the log without its times, so each row would see "
                     "itself. Take it out: the log's rows are edges already."
@@ -254,7 +259,7 @@ class DataSettings(FileSettings):
 
         secrets = [(target.label, "the label") for target in self.all_targets]
         secrets += [(target.label_time, "the label's time") for target in self.all_targets]
-        secrets += [(name, "the outcome") for name in self.outcomes]
+        secrets += [(name, "the outcome") for name in self.outcomes if not self.is_known(column)]
         for name, role in secrets:
             if name and spellings(name) & spellings(column):
                 return f"{role} '{name}'"
@@ -268,6 +273,17 @@ class DataSettings(FileSettings):
         if self.position and plain_name(column) == plain_name(self.position):
             return "numeric"
         return next((k for k in named if plain_name(column) in map(plain_name, named[k])), None)
+
+    def without_kinds(self, columns: Iterable[str]) -> Self:
+        """The settings without what they say of the kinds of these columns."""
+        gone, values = set(map(plain_name, columns)), dict(self)
+        for key in KIND_KEYS:
+            kept = [column for column in values[key] if plain_name(column) not in gone]
+            values[key] = {c: values[key][c] for c in kept} if key in ("lists", "hash") else kept
+        return type(self).parse(values | ({} if values["text"] else {"text_model": None}), "data")
+
+    def is_known(self, name: str) -> bool:
+        return plain_name(name) in map(plain_name, self.known)
 
     def is_text(self, column: str) -> bool:
         return plain_name(column) in map(plain_name, self.text)

@@ -2,13 +2,15 @@
 
 import re
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator
 
 SECOND = 1_000_000
+DAY = 86_400 * SECOND
 EARLIEST, LATEST = -(2**62), 2**62  # before and after every time, with room for a delay
 _DURATIONS = {"us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "min": 60 * SECOND}
-_DURATIONS |= {"h": 3600 * SECOND, "d": 86_400 * SECOND, "w": 604_800 * SECOND}
+_DURATIONS |= {"h": 3600 * SECOND, "d": DAY, "w": 7 * DAY}
 
 
 def parse_duration(text: str) -> int:
@@ -24,4 +26,12 @@ def _checked(duration: str) -> str:
     return duration
 
 
+def _checked_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"no zone '{name}'. Give a name such as Europe/Paris or UTC.") from None
+
+
 Duration = Annotated[str, AfterValidator(_checked)]
+Zone = Annotated[str, AfterValidator(_checked_zone)]

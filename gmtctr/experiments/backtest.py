@@ -91,6 +91,10 @@ def run_backtest(
     refuse_torchrun("a backtest")
     if not (out / DESCRIPTION).is_file():
         refuse_occupied(out)
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration):
+        begun = next(iter(read_json(out / DESCRIPTION)["jobs"].values()))
+        if not begun["config"]["data"].get("audit"):
+            jobs = {name: job.unaudited() for name, job in jobs.items()}
     description, clock = _plan(jobs, settings)
     periods = description.periods
     lock = FileLock(cache_root() / f"backtest-{fingerprint(str(out.resolve()))}.lock", timeout=0)

@@ -19,6 +19,7 @@ from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
 from gmtctr.experiments.settings import Job, identity_of
 from gmtctr.experiments.spans import span_of
 from gmtctr.experiments.stages import fit_model
+from gmtctr.experiments.staleness import can_go_stale, scores_without_events, stale_calibration
 from gmtctr.graph.store.build import cached_graph, with_folds
 from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.memory import naming_lack_of_memory
@@ -112,7 +113,8 @@ def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
     """Those of the run in `out`, which must be this job's."""
     run = Run.skim(out)
     stored = identity_of(run.written_config, run.data_key)
-    refuse_other_job(stored, job.resuming(stored).identity(key_of(prepare(job.data))), out)
+    job = job.resuming(stored)
+    refuse_other_job(stored, job.identity(key_of(prepare(job.data))), out)
     return run.metrics
 
 
@@ -142,8 +144,16 @@ def _train(
         for part in (() if job.refit else (VALID, TEST))
     }
 
+    stale = None
+    if can_go_stale(loader):
+        model.calibration = stale_calibration(model, loader)
+        for part, own in scores.items():
+            silence = loader.silence(dataset.log.as_of[dataset.log.rows_of(part)])
+            scores[part] = model.calibration.after_silence(own, silence)
+        stale = scores_without_events(model, loader, group) if scores else None
+
     def write() -> dict[str, Any]:
-        config, metrics = job.stored(), metrics_of(job, dataset, fit, scores)
+        config, metrics = job.stored(), metrics_of(job, dataset, fit, scores, stale)
         table = predictions_of(dataset, data_folder, scores[TEST]) if scores else None
         draft, sweep = workspace.draft, workspace.sweep
         write_run(draft, config, model, data_folder, graph_folder, metrics, table, sweep, access)

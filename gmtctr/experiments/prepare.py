@@ -1,20 +1,18 @@
 """From a description and its files to a cached data set."""
 
 import shutil
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
 from gmtctr.data.added import ABOUT, ADDED
-from gmtctr.data.building.dataset import build_dataset
 from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.dataset import TEST_ROWS
 from gmtctr.data.frames import FRAMES, copy_frame
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
-from gmtctr.inspection.audit import audit
+from gmtctr.inspection.audit import audited
 from gmtctr.io.download import downloaded
 from gmtctr.io.reader import find_files, folder_values, open_reader
 from gmtctr.runs.upgrade import without_later_settings
@@ -28,11 +26,11 @@ def prepare(data: DataSettings) -> Path:
 
     def build(folder: Path) -> None:
         with open_reader(data.derive, data.encoding) as reader:
-            dataset, test_rows, index = build_dataset(reader, data)
+            dataset, test_rows, index = audited(reader, data)
             for file in chain(*source_files(data)):
                 if file.is_relative_to(cache_root() / FRAMES):  # It may not last in the cache.
                     copy_frame(reader, file, folder, data)
-        replace(dataset, notes=(*dataset.notes, *audit(dataset))).save(folder)
+        dataset.save(folder)
         pq.write_table(test_rows, folder / TEST_ROWS)
         index.save(folder)
         if data.added:  # so that a run keeps them, whatever becomes of the store

@@ -20,9 +20,9 @@ def row_counts(dataset: Dataset) -> dict[str, int]:
 
 
 def metrics_of(
-    job: Job, dataset: Dataset, fit: Fit, scores: dict[int, np.ndarray]
+    job: Job, dataset: Dataset, fit: Fit, scores: dict[int, np.ndarray], stale: np.ndarray | None
 ) -> dict[str, Any]:
-    """`scores` are those of each held-out part."""
+    """`scores` are those of each held-out part, and `stale` the test's with no new events."""
     log, reads = dataset.log, job.reads()
     figures = {part: assess(dataset, log, log.rows_of(part), own) for part, own in scores.items()}
     return {
@@ -32,6 +32,9 @@ def metrics_of(
         "rows": row_counts(dataset),
         "valid": figures.get(VALID),
         "test": figures.get(TEST),
+        "test_without_events": None
+        if stale is None
+        else assess(dataset, log, log.rows_of(TEST), stale),
         "visibility": job.visibility_in(dataset).mode,
         "delay": job.delay,
         "reads_history": job.needs_graph(job.data),

@@ -66,9 +66,14 @@ class Job(Setup):
         config, stored = self.model_dump(mode="json"), dict.fromkeys(_INCIDENTAL) | stored
         if (earlier := resumed_config(config, stored)) == config:
             return self
-        job = self.parse(upgraded_config(earlier)).model_copy(update={"data": self.data})
+        data = self.data if earlier["data"]["audit"] else self.unaudited().data
+        job = self.parse(upgraded_config(earlier)).model_copy(update={"data": data})
         job._resumed = stored
         return job
+
+    def unaudited(self) -> Self:
+        """The job with its data as earlier releases read it, to go on with work that they began."""
+        return self.model_copy(update={"data": self.data.model_copy(update={"audit": False})})
 
     def _config(self) -> dict[str, Any]:
         """A resumed job stores only the keys that it had, so that its command still resumes it."""

@@ -13,13 +13,13 @@ def time_text(time: int, clock: TimeCodec) -> str:
     """Text that `parse_time` reads back as exactly this time."""
     if clock.is_ticks:
         return f"{Decimal(int(time)).scaleb(-UNITS[clock.spelling]).normalize():f}"
-    return str(np.datetime64(int(time), "us")).removesuffix(".000000")
+    return str(np.datetime64(int(time), "us")).removesuffix(".000000") + "Z" * bool(clock.zone)
 
 
 def readable(time: int, clock: TimeCodec) -> str:
     """A date in UTC, to the second; or the log's own number, if it has no dates."""
     text = time_text(time, clock)
-    return text if clock.is_ticks else text.partition(".")[0].replace("T", " ")
+    return text if clock.is_ticks else text.rstrip("Z").partition(".")[0].replace("T", " ")
 
 
 def moment(dataset: Dataset, time: int) -> str | None:

@@ -7,6 +7,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -71,15 +72,18 @@ class _Study:
     def __init__(self, search: Search, out: Path, name: str) -> None:
         self.search, self.name = search, name
         self.record, self.config = out / f"{name}.trials.json", out / f"{name}.yaml"
-        self.data_key = key_of(prepare(search.job.data))
         self.trials: list[Trial] = []
+
+    @cached_property
+    def data_key(self) -> str:
+        return key_of(prepare(self.search.job.data))
 
     @property
     def identity(self) -> Identity:
         """All that decides the trials. The data's fingerprint stands for its settings."""
         job = self.search.job.identity(self.data_key)
         kept = {key: value for key, value in job.items() if not key.startswith("data.")}
-        return kept | {"search": repr(self.search.space)}
+        return kept | {"data.audit": job["data.audit"], "search": repr(self.search.space)}
 
     def resume(self) -> None:
         remedy = "and is never overwritten. Choose another out=."
@@ -93,6 +97,8 @@ class _Study:
             stored = read_json(self.record)
             if stored["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{self.record} needs a newer gmtctr.")
+            if not stored.get("job", {}).get("data.audit"):
+                self.search = replace(self.search, job=self.search.job.unaudited())
             job, space = self.search.job, repr(self.search.space)
             config = job.model_dump(mode="json", exclude={"data": True, "trainer": MACHINE})
             if not (earlier := upgraded_search(stored, config, space, self.data_key)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gmtctr.data.building.examples import drop_rows, need_rows
-from gmtctr.data.dataset import TEST, Dataset, Log
+from gmtctr.data.dataset import TEST, UNSCORED, Dataset, Log
 from gmtctr.data.labels.events import read_kinds
 from gmtctr.data.labels.windows import (
     mark_open_targets,
@@ -20,7 +20,7 @@ from gmtctr.data.new_rows import (
     labelled_rows,
     own_labels,
     split_lines,
-    untimed_overlap,
+    used_rows,
 )
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import LATEST
@@ -66,7 +66,7 @@ def with_input(scorer: Scorer, source: Source, state: Snapshot) -> tuple[Snapsho
     with scorer.reading(source, list(filter(None, needed))) as table:
         table, notes = drop_rows(table, data)
         need_rows(table, notes)
-        (shown, lines), end = split_lines(table, state.dataset), scorer.dataset.log.time[-1]
+        shown, lines = split_lines(table, state.dataset)
         need_rows(shown, ["Only its impressions can be judged."])
         for column in (column for column in data.context if column not in table):
             raise InputError(f"{table.label} has no column '{column}', which impressions need.")
@@ -80,15 +80,13 @@ def with_input(scorer: Scorer, source: Source, state: Snapshot) -> tuple[Snapsho
             state = state.grown(lambda live: [live.add_table(table.take(new))])
         rows = labelled_rows(shown, state.dataset, own)  # new users and items have numbers now
         rows = replace(rows, page=scorer.paged(rows, shown).page)
-    later = data.timed & (rows.time > end)
     rows, remarks = _judged(rows, nameless, state.dataset)
     notes += remarks
-    notes += untimed_overlap(state.dataset, rows)
-    if not data.split.hold_out and data.timed and not later.all():
-        notes.append(
-            f"Warning: {(~later).sum():,} rows are no later than the rows that the model was "
-            "trained on. If they are among those, these figures are too good."
-        )
+    if (used := used_rows(scorer.dataset, rows) & (rows.part == TEST)).any():
+        rows = replace(rows, part=np.where(used, UNSCORED, rows.part))
+        notes.append(f"Left out {used.sum():,} rows that the run was trained or validated on.")
+        if not (rows.part == TEST).any():
+            raise InputError(f"No row is left to judge: give later ones. {notes[-1]}")
     return state, rows, notes
 
 

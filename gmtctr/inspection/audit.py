@@ -1,192 +1,181 @@
-"""What a user should know about a data set before trusting figures from it."""
+"""Builds a data set whose figures production would get too.
 
-import csv
-import io
-import shlex
-from collections.abc import Iterator, Sequence
+Each finding changes the settings, and the data set is built again; or else it stops the job.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from gmtctr.data.dataset import NOBODY, OPEN, PARTS, TEST, TRAIN, VALID, Dataset
-from gmtctr.inspection.content import unnamed_content
-from gmtctr.inspection.leaks import relation_strengths, strengths
-from gmtctr.inspection.repeats import find_echo
-from gmtctr.io.cells import matches, shown
-from gmtctr.io.chunks import in_chunks, occurrences, taken
-from gmtctr.io.names import plain_name
+from gmtctr.data.added import EventIndex
+from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.building.examples import read_log
+from gmtctr.data.dataset import Dataset
+from gmtctr.data.fields import Field
+from gmtctr.data.labels.columns import LabelColumns
+from gmtctr.data.schema import DataSettings, SplitSettings
+from gmtctr.errors import InputError
+from gmtctr.inspection import roles
+from gmtctr.inspection.content import without_vectors
+from gmtctr.inspection.leaks import outcome_strengths, relation_strengths, strengths
+from gmtctr.inspection.negatives import context_of_the_item
+from gmtctr.inspection.remarks import remarks
+from gmtctr.inspection.repeats import delays_of_click_lines, find_echo
+from gmtctr.inspection.windows import holds_all, propose_window
+from gmtctr.io.chunks import in_chunks
+from gmtctr.io.reader import Reader
+from gmtctr.io.table import Table
 
-_DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
-_BEYOND_CHANCE = 16  # a G statistic, which is about the square of a number of standard errors
-# An ID dominates with this share of the rows, this many rows, and this many times the others' mean.
-_DOMINANT_SHARE, _DOMINANT_ROWS, _DOMINANT_RATIO = 0.2, 50, 10
-_STRAYS = 2  # rows of totals or units in one table
-_TOTAL = (
-    r"(?i)^\PL*(?:(?:grand|sub)?\W?(?:totals?|totale|totaal|sum|summe|gesamt|average|mean)"
-    r"|итого|всего|合计|合計|总计|總計|총계|합계)\PL*$"
-)
-
-
-def audit(dataset: Dataset) -> list[str]:
-    """Notes, with the warnings last."""
-    if not dataset.settings.split.hold_out:  # the other notes set the parts against each other
-        notes = _undated_tables(dataset)
-    else:
-        notes = [*_newcomers(dataset), *_undated_tables(dataset), *_unversioned_rows(dataset)]
-        notes += _rates(dataset)
-    notes += [*_placeholders(dataset), *_totals(dataset), *unnamed_content(dataset)]
-    return sorted([*notes, *_leaks(dataset)], key=lambda note: note.startswith("Warning"))
+_SAMPLE = 100_000  # rows
 
 
-def _shares(dataset: Dataset, holds: np.ndarray, parts: Sequence[int]) -> str:
-    return ", ".join(f"{holds.mean(where=dataset.log.part == p):.1%} {PARTS[p]}" for p in parts)
+class Mend(NamedTuple):
+    data: DataSettings  # the settings without the fault
+    notes: list[str]
 
 
-def _newcomers(dataset: Dataset) -> list[str]:
-    notes = []
-    for role in dataset.settings.roots:
-        nodes = getattr(dataset.log, role)
-        trained = occurrences(nodes, nodes.max() + 1, dataset.log.part == TRAIN) > 0
-        new = _shares(dataset, ~taken(trained, nodes) & (nodes != NOBODY), (VALID, TEST))
-        notes.append(f"Rows whose {role} is new since training: {new}.")
-        if (nodes == NOBODY).any():
-            anonymous = _shares(dataset, nodes == NOBODY, (TRAIN, VALID, TEST))
-            notes.append(f"Rows whose {role} is anonymous: {anonymous}.")
-    return notes
-
-
-def _undated_tables(dataset: Dataset) -> list[str]:
-    data = dataset.settings
-    names = [data.key_of(name) for name, table in data.tables.items() if not table.valid_from]
-    if data.timed:
-        names += [f"data.relations.{name}" for name, r in data.relations.items() if not r.time]
-    remedy = "A value that was counted or changed during the log would leak."
-    return [f"Taken as known from the start: {', '.join(names)}. {remedy}"] if names else []
-
-
-def _unversioned_rows(dataset: Dataset) -> list[str]:
-    notes, log = [], dataset.log
-    for role in dataset.settings.roots:
-        entities = dataset.entities[role]
-        if not entities.versions:
-            continue
-        blank = in_chunks(entities.rows_at, getattr(log, role), log.time) < len(entities)
-        if blank.any():
-            shares = _shares(dataset, blank, (TRAIN, VALID, TEST))
-            notes.append(f"Rows with no earlier version of their {role}, so no features: {shares}.")
-    return notes
-
-
-def _rates(dataset: Dataset) -> Iterator[str]:
-    """The rate of the label and of each further target, over the rows whose window has closed."""
-    log, data = dataset.log, dataset.settings
-    for target, name in enumerate(data.target_names if data.labelled else ()):
-        label = log.labels_of(target)
-        judged = {p: (log.part == p) & (label != OPEN) for p in (TRAIN, VALID, TEST)}
-        counts = {p: occurrences(label, 2, rows) for p, rows in judged.items() if rows.any()}
-        subject = f"rate of '{name}'" if target or data.event else "click rate"
-        rates = ", ".join(f"{n[1] / n.sum():.1%} {PARTS[p]}" for p, n in counts.items())
-        if TRAIN in counts and any(_drifts(counts[TRAIN], other) for other in counts.values()):
-            yield (
-                f"Warning: drift in the {subject}: {rates}. Scores may be miscalibrated. Check "
-                "that the latest rows have had time to be clicked."
+def audited(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table, EventIndex]:
+    """As `build_dataset`. The data set has the mended settings, and a note on each mend."""
+    decided = list[str]()
+    while True:
+        raw = read_log(reader, data)
+        if column := unnamed_time(raw.table, data):
+            data = _changed(data, time=column)
+            decided.append(
+                f"Took '{column}' for data.time, so that test rows come after training rows. "
+                "To split at random instead, add data.split.random=true."
             )
-        else:
-            yield f"{subject[0].upper()}{subject[1:]}: {rates}."
-
-
-def _drifts(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two counts of negatives and positives differ. A G-test holds for a count of 0 too."""
-    counts = np.array([one, other], float)
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    log_odds = np.log((counts[:, 1] + 0.5) / (counts[:, 0] + 0.5))
-    large = abs(log_odds[0] - log_odds[1]) > np.log(_DRIFT)
-    return bool(large and 2 * rel_entr(counts, expected).sum() > _BEYOND_CHANCE)
-
-
-def dominant_ids(dataset: Dataset) -> Iterator[tuple[str, str, float]]:
-    """The role, the ID and the share of rows of each that is as frequent as a placeholder."""
-    for role in dataset.settings.roots:
-        nodes = getattr(dataset.log, role)
-        counts = occurrences(nodes, nodes.max() + 1, nodes != NOBODY)
-        large = counts >= max(_DOMINANT_SHARE * len(nodes), _DOMINANT_ROWS)
-        if len(others := counts[~large & (counts > 0)]):
-            for node in np.flatnonzero(large & (counts >= _DOMINANT_RATIO * others.mean())):
-                yield role, dataset.entities[role].ids[node].as_py(), counts[node] / len(nodes)
-
-
-def _placeholders(dataset: Dataset) -> list[str]:
-    found = list(dominant_ids(dataset))
-    names = io.StringIO()
-    csv.writer(names).writerow([*dataset.settings.anonymous, *(name for _, name, _ in found)])
-    remedy = shlex.quote(f"data.anonymous=[{names.getvalue().strip()}]")
-    return [
-        f"Warning: the {role} '{name}' has {share:.0%} of the rows. If it stands for nobody in "
-        f"particular, add {remedy}."
-        for role, name, share in found
-    ]
-
-
-def _totals(dataset: Dataset) -> Iterator[str]:
-    """IDs that nothing refers to, and that are named like a total or are words among numbers."""
-    data = dataset.settings
-    for name in data.tables:
-        ids = dataset.entities[name].ids
-        odd = ~matches(ids, r"^[^\pL]*$")
-        if odd.sum() > _STRAYS or len(ids) < 10 * _STRAYS:
-            odd = matches(ids, _TOTAL)
-        if not odd.any():
             continue
-        uses = [getattr(dataset.log, name)] if name in data.roots else []
-        for edges in dataset.relations:
-            uses += [edges.target] * (edges.types[1] == name)
-            uses += [edges.source] * (edges.types[0] == name and not edges.column)
-        for nodes in uses:
-            odd = odd & (occurrences(nodes, len(ids), nodes != NOBODY) == 0)
-        for raw in ids.filter(odd)[:_STRAYS].to_pylist():
-            yield (
-                f"Warning: {data.key_of(name)} has the ID {shown(raw)}, which no other file has. "
-                "If that is a row of totals or units, delete it."
+        dataset, test_rows, index = build_dataset(reader, data, raw)
+        mend = data.audit and (_early_label(dataset, raw.table) or _leaking_columns(dataset))
+        if not mend:
+            notes = (*dataset.notes, *decided, *remarks(dataset))
+            return replace(dataset, notes=notes), test_rows, index
+        data = mend.data
+        decided += mend.notes
+
+
+def _changed(data: DataSettings, **changes: Any) -> DataSettings:
+    return DataSettings.parse(dict(data) | changes, "data")
+
+
+def _known(data: DataSettings, *names: str) -> str:
+    return f"'data.known=[{','.join((*data.known, *names))}]'"
+
+
+def unnamed_time(log: Table, data: DataSettings) -> str | None:
+    """The column of times in a log that would be split at random, though nobody asked for that."""
+    if data.time or not data.audit or data.split != SplitSettings(fractions=data.split.fractions):
+        return None
+    times = roles.time_columns(without_vectors(log), data.time_format)
+    if column := roles.find_time(log, times, data.roots):
+        with suppress(InputError):
+            roles.times_of(log, _changed(data, time=column))
+            return column
+    return None
+
+
+def _early_label(dataset: Dataset, table: Table) -> Mend | None:
+    """Could each label have been known by the time that a later row reads it?"""
+    data, log, name = dataset.settings, dataset.log, dataset.settings.label
+    if not (name and data.timed) or data.label_time or data.is_known(name):
+        return None
+    if (delays := delays_of_click_lines(log)) is not None:
+        fault = f"A positive '{name}' is a second line, after its impression"
+        if data.threshold is not None or data.targets:
+            raise InputError(
+                f"{fault}, and would read that impression as history. Give the log as events, with "
+                f"data.event. If each line is an impression, add {_known(data, name)}."
             )
-
-
-def _echoes(dataset: Dataset) -> Iterator[str]:
-    data = dataset.settings
-    outcomes = set(map(plain_name, data.outcomes))
-    for number, target in enumerate(data.all_targets if data.timed and data.labelled else ()):
-        if number:  # later rows read a further target too early only as an outcome
-            early = plain_name(target.label or "") in outcomes
-        else:
-            early = not (data.label_time or data.window or data.event)
-        if not (early and (echo := find_echo(dataset.log, number))):
-            continue
-        within = f" within {echo.gap}" if echo.gap else ""
-        remedy = "add data.label_time=COLUMN, which says when, and a window such as data.window=1d"
-        if number:
-            remedy = "take it out of data.outcomes, and give it a label_time in data.targets"
-        yield (
-            f"Warning: an earlier '{target.name}' gives the next one away. When a user sees an "
-            f"item again{within}, it is 1 in {echo.after_positive:.0%} of rows after a 1, and in "
-            f"{echo.after_negative:.1%} after a 0. If it comes about later than its row, as a "
-            f"purchase does, models read the future and the figures are too good: {remedy}."
+        window = data.window or propose_window(delays, log.time, 0.99)[0]
+        positive = LabelColumns.of(dataset).values[name].decode(table, name) == 1
+        words = [pc.unique(table.take(r).text(name)).to_pylist() for r in (~positive, positive)]
+        events = {"label": None, "event": name, "impression": words[0], "positive": words[1]}
+        note = f"{fault}. So the log is read as events, with a window of {window}."
+        return Mend(_changed(data, **events, window=window), [note])
+    if data.window or not (echo := find_echo(log, log.label, dataset.codecs.lag)):
+        return None
+    fault = (
+        f"Rows of one {echo.of} share their '{name}' ({echo.foretold:.0%} of repeats agree), as "
+        "views share a later purchase"
+    )
+    remedy = f"If it is known at once, add {_known(data, name)}."
+    if not (wait := holds_all(echo.spans, log.time)):
+        raise InputError(
+            f"{fault}. So later rows would read it before it came about. Say when that was, with "
+            f"data.label_time=COLUMN or a data.window. {remedy}"
         )
+    note = f"{fault}. So it counts as known only {wait} later (data.window). {remedy}"
+    return Mend(_changed(data, window=wait), [note])
 
 
-def _leaks(dataset: Dataset) -> list[str]:
-    warnings = list(_echoes(dataset))
-    for strength in strengths(dataset):
-        name, owner = strength.field.name, strength.field.owner
-        remedy = f"If it was counted from these rows, leave it out of data.{owner}s.features."
-        if owner == "context":
-            remedy = "If it is known only after the click, move it to data.outcomes."
-            if strength.field.kind == "vector":
-                remedy = "If it is written after the click, take it out of data.context."
-        if strength.suspicion:
-            warnings.append(f"Warning: {owner} column '{name}' {strength.suspicion}. {remedy}")
-    for strength in relation_strengths(dataset):
-        if strength.suspicion:
-            warnings.append(
-                f"Warning: having its pair in relation '{strength.field.name}' "
-                f"{strength.suspicion}. If clicks made those edges, give their exact times."
+def _leaking_columns(dataset: Dataset) -> Mend | None:
+    """Does a value hold the label of a row that reads it?"""
+    data = dataset.settings
+    for found in relation_strengths(dataset):
+        if found.leak:
+            name = found.field.name
+            key = f"relations.{name}" if name in data.relations else name.partition(".")[0]
+            raise InputError(
+                f"The relation '{name}' {found.leak.replace('rows', 'pairs', 1)}, so the labels "
+                f"seem to have made its edges. Give their exact times, as data.{key}.time. If they "
+                f"came first, add {_known(data, name)}."
             )
-    return warnings
+    leaks = {found.field: found.leak for found in strengths(dataset) if found.leak}
+    if context := [field for field in leaks if field.owner == "context" and data.labelled]:
+        faults = "; ".join(f"'{field.name}' {leaks[field]}" for field in context)
+        raise InputError(
+            f"In data.context, {faults}. That cannot have been known before the label, so take it "
+            f"out. If it really was, add {_known(data, *(field.name for field in context))}."
+        )
+    leaks |= {f: leak for f, leak in _early_outcomes(dataset) if not data.is_known(f.name)}
+    for field, area in () if data.labelled else context_of_the_item(dataset):
+        if not data.is_known(field.name):
+            leaks[field] = f"follows the item, so it would give negatives away (AUC {area:.2f})"
+    notes = [
+        f"Left out {field.owner} column '{field.name}': it {leak}. "
+        f"If it really is known in time, add {_known(data, field.name)}."
+        for field, leak in leaks.items()
+    ]
+    return Mend(_without(dataset, list(leaks)), notes) if leaks else None
+
+
+def _early_outcomes(dataset: Dataset) -> Iterator[tuple[Field, str]]:
+    """Outcomes are read when the label arrives. That is too soon for those of a later purchase."""
+    data, log = dataset.settings, dataset.log
+    at_once = data.timed and not (data.label_time or data.window or data.event)
+    columns = [*log.outcomes.categories.T, *log.outcomes.numbers.T]
+    values = dict(
+        zip((f for f in dataset.outcomes.fields if f.kind != "list"), columns, strict=True)
+    )
+    for target in range(len(data.target_names) if data.labelled else 0):
+        for found in outcome_strengths(dataset, target):
+            if not found.leak or (field := found.field).name not in data.outcomes:
+                continue
+            if target in data.timed_targets:
+                yield field, f"{found.leak}, which comes about later"
+            elif at_once and field in values and not data.is_known(data.target_names[target]):
+                blank = np.median(values[field][:_SAMPLE])
+                stated = in_chunks(np.not_equal, values[field], np.broadcast_to(blank, len(log)))
+                if echo := find_echo(log, stated.view(np.int8), dataset.codecs.lag):
+                    yield field, f"is shared by rows of one {echo.of}, as a later purchase is"
+
+
+def _without(dataset: Dataset, gone: list[Field]) -> DataSettings:
+    data, values = dataset.settings, dataset.settings.model_dump()
+
+    def kept(owner: str, names: Any) -> list[str]:
+        return [name for name in names if (owner, name) not in {(f.owner, f.name) for f in gone}]
+
+    values |= {"context": kept("context", data.context), "outcomes": kept("outcome", data.outcomes)}
+    read = {*values["context"], *values["outcomes"]}
+    for role in dataset.entities:
+        read |= set(features := kept(role, dataset.codecs.features.get(role, ())))
+        if any(field.owner == role for field in gone):
+            values[f"{role}s"]["features"] = features
+    return DataSettings.parse(values, "data").without_kinds({field.name for field in gone} - read)

@@ -13,7 +13,7 @@ from gmtctr.inspection import roles
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.labels import find_label
 from gmtctr.inspection.windows import propose_window
-from gmtctr.io.cells import by_value
+from gmtctr.io.cells import by_value, is_empty
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
 
@@ -41,6 +41,9 @@ def guess_events(log: Table, draft: Draft) -> Table | None:
     if not (column := values.get("event")):
         return None
     roles.need(log, values, ("user", "item", "time"), "a log of events")
+    if (blank := is_empty(log.text(column))).any():
+        reason = f"Guessed: the {blank.sum():,} lines that have no kind of event cannot be used."
+        draft.guess("drop", {column: [""]}, reason)
     steps = _steps(log, column)
     taken = _listed(values.get("impression")) + _listed(values.get("positive"))
     for target in values.get("targets") or ():
@@ -99,7 +102,8 @@ def _steps(log: Table, column: str) -> dict[str, list[str]]:
     kinds = pc.unique(log.text(column))
     steps: dict[str, list[str]] = {step: [] for step in _STEPS}
     for kind in sorted(kinds.to_pylist()) if len(kinds) <= MOST_KINDS else ():
-        named = [step for step, words in _STEPS.items() if roles.mentions(kind, words)]
+        spelt = f"{kind} {kind.lower().removesuffix('s')}"
+        named = [step for step, words in _STEPS.items() if roles.mentions(spelt, words)]
         looks_at_cart = named == ["view", "cart"]
         if named and not looks_at_cart and not roles.mentions(kind, _NO_STEP):
             steps[named[-1]].append(kind)

@@ -14,11 +14,11 @@ from gmtctr.data.frames import store_frames
 from gmtctr.data.schema import KIND_KEYS, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
-from gmtctr.inspection.audit import dominant_ids
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.leaks import strengths
 from gmtctr.inspection.log_columns import profile_log
-from gmtctr.inspection.side_tables import profile_tables
+from gmtctr.inspection.remarks import dominant_ids
+from gmtctr.inspection.side_tables import guess_items_in_log, profile_tables
 from gmtctr.io.names import plain_name, type_suffix
 from gmtctr.io.reader import Reader, find_files, open_reader
 from gmtctr.simulation.files import simulated_files
@@ -37,7 +37,7 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
     tables = [tables] if isinstance(tables, str | Path) else tables
     # Checks the settings that were given, before any file is read.
     stand_ins: dict[str, Any] = {"label": "?"}
-    if draft.values.keys() & {"event", "impression", "positive"}:
+    if any(map(draft.values.get, ("event", "impression", "positive"))):
         stand_ins = {"event": "?", "impression": ["?i"], "positive": ["?p"]}
     stand_ins |= {"user": "?u", "item": "?i", "time": "?", "text": ["?t"]}
     data = DataSettings.parse(stand_ins | draft.values, "data")
@@ -51,6 +51,8 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
         text_model = draft.values.pop("text_model", None)  # until a column of text is found
         log = profile_log(reader, draft)
         profile_tables(reader, draft, log, _side_files(tables, root, draft.settings()))
+        if "context" not in given:
+            guess_items_in_log(log, draft)
         if text_model and draft.values.get("text"):
             draft.values["text_model"] = text_model
         elif text_model:
@@ -98,25 +100,23 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
     _forget_unread_kinds(draft)
     trial = draft.settings(context=[*data.context, *guessed], outcomes=settled)
     dataset = build_dataset(reader, trial)[0]
-    measured = sorted(strengths(dataset), key=lambda s: (not s.suspicion, -s.auc))
+    measured = sorted(strengths(dataset), key=lambda s: (not s.leak, -s.auc))
     after = []
     for strength in measured:
-        name, owner = strength.field.name, strength.field.owner
-        if owner == "context" and name in guessed:
+        name, owner, leak = strength.field.name, strength.field.owner, strength.leak
+        if owner == "context" and (name in guessed or (leak and "context" not in given)):
+            if name not in guessed:
+                values["context"].remove(name)
+            if leak and (strength.is_total or strength.field.kind == "vector"):
+                values["outcomes"] = [c for c in values.get("outcomes", ()) if c != name]
+                draft.comment("context", f"Left out {name}: it {leak}.")
+                continue
             after.append(name)
-        elif owner == "context" and strength.suspicion and "context" not in given:
-            values["context"].remove(name)
-            if strength.field.kind == "vector":  # which no outcome can be
-                draft.comment("context", f"Left out {name}: it {strength.suspicion}.")
-            else:
-                after.append(name)
-        elif strength.field.is_text:  # a title may well tell clicks, and is not counted from them
-            continue
-        elif owner != "context" and strength.suspicion and not _lists_features(given, owner):
+            if leak:
+                draft.comment("outcomes", f"Not context: {name} {leak}.")
+        elif owner in data.roots and leak and not _lists_features(given, owner):
             values[f"{owner}s"]["features"].remove(name)
-            draft.comment(f"{owner}s", f"Left out {name}: it {strength.suspicion}.")
-        if strength.suspicion and owner == "context" and name in after:
-            draft.comment("outcomes", f"Not context: {name} {strength.suspicion}.")
+            draft.comment(f"{owner}s", f"Left out {name}: it {leak}.")
     if after and "outcomes" not in given:
         values["outcomes"] = settled + after[:_OUTCOMES]
         draft.left_out("outcomes", dict.fromkeys(after[_OUTCOMES:], "as weaker outcomes"))
@@ -163,24 +163,17 @@ def _forget_unread_kinds(draft: Draft) -> None:
     if any(table.features is None for table in data.tables.values()):
         return
     unread = draft.seen - set(map(plain_name, (*_features(data), *data.outcome_columns)))
-    for key in KIND_KEYS:
-        named = getattr(data, key)
-        if gone := {column for column in named if plain_name(column) in unread}:
+    kept = data.without_kinds(unread).model_dump(mode="json")
+    for key in draft.values.keys() & {*KIND_KEYS, "text_model"}:
+        draft.values[key] = kept[key]
+        if not kept[key]:
             del draft.values[key]
-            if kept := [column for column in named if column not in gone]:
-                draft.values[key] = {c: named[c] for c in kept} if isinstance(named, dict) else kept
-    if not draft.values.get("text"):
-        draft.values.pop("text_model", None)
 
 
 def _ask(draft: Draft) -> None:
     data = draft.settings()
-    if data.context:
-        draft.questions.append(
-            "Is each context column known before the click? Move any that is not to outcomes."
-        )
     if data.timed and not (data.label_time or data.event):
         draft.questions.append(
-            "How soon do clicks reach the scorer? Training assumes at once. If it takes an hour, "
+            "How soon do clicks reach the scorer? Training assumes a second. If it takes an hour, "
             "add delay=1h to gmtctr train."
         )

@@ -19,6 +19,7 @@ from gmtctr.io.cells import is_empty
 from gmtctr.io.table import Table
 
 _LEAST = 30  # positives that make a label worth a target of its own
+_AGREE = 0.8  # the share of the rows with a label or its time that have both
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ def find_label(columns: list[str]) -> tuple[list[str], list[str]]:
     """The columns that are named like a click, and those named like a grade."""
     columns = [column for column in columns if not roles.is_id(column)]
     graded = [column for column in columns if roles.mentions(column, roles.GRADES)]
+    graded += [c for c in columns if roles.mentions(c, "value") and roles.mentions(c, "event")]
     return roles.named(columns, roles.CLICKS), roles.named(columns, roles.GRADES) + graded
 
 
@@ -88,7 +90,7 @@ def guess_label_times(log: Table, draft: Draft, times: list[str]) -> list[str]:
     later = list(_later_times(log, [*filter(None, [data.label_time]), *columns], data))
     own = [found for found in later if _fits(found, label)]
     if own:
-        comment = f"Guessed: it is filled just where '{data.label}' is 1. Until then, other rows "
+        comment = f"Guessed: it is filled where '{data.label}' is 1. Until then, other rows "
         draft.guess("label_time", own[0].column, f"{comment}see no label.")
     if own and draft.values["label_time"] == own[0].column and "window" not in draft.values:
         window, held = propose_window(own[0].delays, time, 1.0)
@@ -114,22 +116,18 @@ def _later_times(log: Table, columns: list[str], data: DataSettings) -> Iterator
 
 
 def _fits(found: _Later, label: np.ndarray) -> bool:
-    return bool(np.array_equal(found.filled, label) and found.delays.min() >= 0)
+    """A few positives may lack their time, and a few negatives may have one."""
+    both, either = (found.filled & label).sum(), (found.filled | label).sum()
+    return bool(both >= _AGREE * either and found.delays[label[found.filled]].min() >= 0)
 
 
 def _doubt(found: _Later, label: np.ndarray, data: DataSettings) -> str | None:
-    """A question about a column that nearly fits the label."""
-    if (found.filled & label).sum() < 0.8 * (found.filled | label).sum():
+    """A question about a column that would fit the label, but for times that are too early."""
+    if (found.filled & label).sum() < _AGREE * (found.filled | label).sum():
         return None
-    faults = {
-        "positive rows lack it": (label & ~found.filled).sum(),
-        "negative rows have it": (found.filled & ~label).sum(),
-        "rows have it before their own time": (found.delays < 0).sum(),
-    }
     return (
-        f"Is '{found.column}' when '{data.label}' came about? "
-        f"{' and '.join(f'{count:,} {fault}' for fault, count in faults.items() if count)}. "
-        "Mend those, and add it as label_time: otherwise other rows see each label too early."
+        f"Is '{found.column}' when '{data.label}' came about? {(found.delays < 0).sum():,} rows "
+        "have it before their own time. Mend those, and add it as label_time."
     )
 
 

@@ -1,4 +1,4 @@
-"""How well each column alone predicts the label of the training rows."""
+"""Finds the columns and relations whose values hold the label of the row that reads them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,97 +6,146 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmtctr.data.arrays import FieldArrays
-from gmtctr.data.dataset import OPEN, TRAIN, Dataset, among_pairs
+from gmtctr.data.dataset import NOBODY, OPEN, TRAIN, Dataset, Relation, among_pairs
 from gmtctr.data.fields import PADDING, Field
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.lookup import paired, ranges
+from gmtctr.data.schema import HISTORY, ITEM, USER
 from gmtctr.data.times import EARLIEST, LATEST
+from gmtctr.inspection import roles
+from gmtctr.inspection.totals import binned, counted_from_log, steps, whole_histories
 from gmtctr.metrics import auc
 
 _ROWS = 200_000  # at most, evenly spread over training
-_LEAST = 30  # rows behind any verdict
-_BINS = 32
-_SUSPECT_AUC = 0.8  # about what a whole model reaches on honest logs
-_SURE = 0.98
+_LEAST = 15  # rows of each label behind an AUC
+# The AUC from which one column is too good to be true; and the same if it is named like an outcome.
+_TOO_GOOD, _TOO_GOOD_FOR_ITS_NAME = 0.95, 0.8
+_SURE, _SURE_ODDS = (0.9, 0.98), 200  # a sure value multiplies the odds by this, within those rates
+_BY_CHANCE = 1e-9
+_MATTERS = 0.02  # the share of all positives that sure values must mark
+_FEW_ROWS = 5  # of a user or an item, whose history could not foretell its labels as well
 
 
 @dataclass(frozen=True)
 class Strength:
     field: Field
-    auc: float
-    sure: float  # the share of rows that it shows to be clicks, as a purchase would
-    target: str | None = None  # the further target that this is about; or else the label
-
-    @property
-    def suspicion(self) -> str | None:
-        label = f"the target '{self.target}'" if self.target else "the label"
-        if self.auc >= _SUSPECT_AUC:
-            return f"alone predicts {label} with AUC {self.auc:.2f}"
-        if self.sure >= 0.01:
-            positives = f"positives of {label}" if self.target else "clicks"
-            return f"marks {self.sure:.0%} of rows as all but certain {positives}"
-        return None
+    auc: float = 0.5
+    leak: str | None = None  # how it gives the label away, if it does
+    is_total: bool = False  # whether it also holds the labels of later rows
 
 
 def strengths(dataset: Dataset) -> list[Strength]:
-    """Of the context, and of the features of users and items.
+    """Of the context, the outcomes, and the features of users and items.
 
-    Click rates by value are learnt on one half of the rows and judged on the other. The halves are
-    of the period, or for a feature, of the entities: a column that only names them is no leak.
-    A column is measured against the label, unless only a further target makes it a suspect.
+    A column is measured against the label, unless it gives only a further target away.
     """
-    found = _strengths(dataset, 0)
-    for number, target in enumerate(dataset.settings.further_targets, start=1):
-        for k, strength in enumerate(_strengths(dataset, number)):
-            if strength.suspicion and not found[k].suspicion:
-                found[k] = replace(strength, target=target.name)
-    return found
+    data, found = dataset.settings, dict[Field, Strength]()
+    for target, name in enumerate(data.target_names):
+        totals = (
+            Strength(field, 0.5, f"was counted from '{name}' over each {group}", True)
+            for field, group in counted_from_log(dataset, target)
+        )
+        for own in (*totals, *_of_fields(dataset, target), *_of_steps(dataset, target)):
+            if own.field not in found or (own.leak and not found[own.field].leak):
+                found[own.field] = own
+    return [replace(s, leak=None) if data.is_known(s.field.name) else s for s in found.values()]
 
 
-def _strengths(dataset: Dataset, target: int) -> list[Strength]:
-    log = dataset.log
-    if not len(rows := _judged_rows(dataset, target)):
-        return []
-    label = log.labels_of(target)[rows]
-    owners = [(dataset.context, log.context, rows, np.arange(len(rows)) < len(rows) / 2)]
+def outcome_strengths(dataset: Dataset, target: int) -> Iterator[Strength]:
+    """How much each outcome says of a target, beyond what the label says of it."""
+    log, rows = dataset.log, _judged_rows(dataset, target)
+    if len(clicked := rows[log.label[rows] == 1]):
+        rows = clicked if 0 < log.labels_of(target)[clicked].mean() < _SURE[0] else rows
+    label, name = log.labels_of(target)[rows], dataset.settings.target_names[target]
+    for field, codes in zip(dataset.outcomes.fields, _codes(log.outcomes, rows), strict=True):
+        yield _strength(field, *codes, label, name)
+
+
+def relation_strengths(dataset: Dataset) -> Iterator[Strength]:
+    """Of each relation from users to items, or to their authors and the like.
+
+    It holds the label if nearly every edge that a row sees to its own item has a positive row.
+    """
+    data, log = dataset.settings, dataset.log
+    # Among positives alone, a user's earlier clicks are sure to stand out from random items.
+    skipped = [edges.name for edges in dataset.event_relations] + [HISTORY] * (not data.labelled)
+    for edges in dataset.relations:
+        if edges.types.count(USER) != 1 or edges.column or edges.name in skipped:
+            continue
+        time = np.full(len(edges.source), EARLIEST) if edges.time is None else edges.time
+        order = np.argsort(time, kind="stable")
+        users, ends, kind = _seen_from(edges, USER)
+        for rows, end in () if data.is_known(edges.name) else _rows_by_end(dataset, kind):
+            at = among_pairs(log.user[rows], end, users[order], ends[order])
+            shown = np.r_[time[order], LATEST][at] < log.as_of[rows]
+            pairs, pair = np.unique(2 * paired(log.user[rows], end) + shown, return_inverse=True)
+            sizes = np.bincount(pair)[pairs % 2 == 1]
+            for target, name in enumerate(data.target_names if shown.any() else ()):
+                label = log.labels_of(target)[rows] == 1
+                # A pair with many rows has a positive in any case.
+                if np.median(sizes) < 3 or ((1 - label[shown].mean()) ** sizes).sum() > _LEAST:
+                    field = Field(edges.name, "categorical", "relation")
+                    label = (np.bincount(pair, label) > 0).astype(np.int8)
+                    yield _strength(field, np.arange(len(pairs)), pairs % 2, label, name)
+
+
+def _seen_from(edges: Relation, role: str) -> tuple[np.ndarray, np.ndarray, str]:
+    """The ends of this type, the other ends, and the type of those."""
+    if edges.types[0] == role:
+        return edges.source, edges.target, edges.types[1]
+    return edges.target, edges.source, edges.types[0]
+
+
+def _rows_by_end(dataset: Dataset, kind: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows with their items; or for each way in which items have nodes of a `kind`, with those."""
+    item = dataset.log.item[rows := whole_histories(dataset, USER)]
+    if kind == ITEM:
+        yield rows, item
+    for edges in dataset.relations:
+        if kind != ITEM and set(edges.types) == {ITEM, kind}:
+            items, ends, _ = _seen_from(edges, ITEM)
+            order = np.argsort(items, kind="stable")
+            start, end = (items[order].searchsorted(item, side) for side in ("left", "right"))
+            which, at = ranges(start, np.minimum(end, start + _FEW_ROWS))
+            yield rows[which], ends[order][at]
+
+
+def _of_fields(dataset: Dataset, target: int) -> Iterator[Strength]:
+    log, rows = dataset.log, _judged_rows(dataset, target)
+    name = dataset.settings.target_names[target]
+    label, owners = log.labels_of(target)[rows], [(dataset.context, log.context, rows)]
     for role in dataset.settings.roots:
         entities, nodes = dataset.entities[role], getattr(log, role)[rows]
-        halves = np.random.default_rng(0).permutation(len(entities)) % 2 == 0
-        known = entities.rows_at(nodes, log.time[rows])
-        owners.append((entities.encoders, entities.values, known, halves[nodes]))
-    found = []
-    for encoders, values, at, half in owners:
+        at = entities.rows_at(nodes, log.time[rows])
+        named = at[nodes != NOBODY]
+        if len(named) and np.median(np.bincount(named)[named]) <= _FEW_ROWS:
+            owners.append((entities.encoders, entities.values, at))
+    for encoders, values, at in owners if len(rows) else ():
         coded = [field for field in encoders.fields if field.kind != "vector"]
-        for field, (row, code) in zip(coded, _codes(values, at), strict=True):
-            found += [] if field.is_id else [_strength(field, row, code, label, half)]
+        for field, codes in zip(coded, _codes(values, at), strict=True):
+            if not field.is_id:
+                yield _strength(field, *codes, label, name)
         for field, vectors in zip(encoders.vector_fields, values.vectors, strict=True):
-            found.append(_linear_strength(field, vectors[at], label, half))
-    return found
+            if field.owner == "context":  # a title may well tell clicks, but is not written by them
+                yield _linear_strength(field, vectors[at], label, name)
 
 
-def relation_strengths(dataset: Dataset) -> list[Strength]:
-    """Of each relation between users and items: whether it shows a row its own pair."""
-    log, rows, found = dataset.log, _judged_rows(dataset), []
-    each = np.arange(len(rows))
-    for edges in dataset.relations:
-        if sorted(edges.types) == [ITEM, USER]:
-            time = np.full(len(edges.source), EARLIEST) if edges.time is None else edges.time
-            order = np.argsort(time, kind="stable")
-            users, items = (edges.source, edges.target)[:: 1 if edges.types[0] == USER else -1]
-            at = among_pairs(log.user[rows], log.item[rows], users[order], items[order])
-            shown = np.r_[time[order], LATEST][at] < log.time[rows]
-            field = Field(edges.name, "categorical", "relation")
-            found.append(_strength(field, each, shown * 1, log.label[rows], each < len(each) / 2))
-    return found
+def _of_steps(dataset: Dataset, target: int) -> Iterator[Strength]:
+    """A running total that includes its own row rises just where that row is a positive."""
+    name = dataset.settings.target_names[target]
+    for field, role, rows, step in steps(dataset):
+        label = (dataset.log.labels_of(target)[rows] == 1).astype(np.int8)
+        if _strength(field, np.arange(len(rows)), step, label, name).leak:
+            yield Strength(field, 1, f"moves from the {role}'s last row as its own '{name}' says")
 
 
-def _judged_rows(dataset: Dataset, target: int = 0) -> np.ndarray:
+def _judged_rows(dataset: Dataset, target: int) -> np.ndarray:
     rows = dataset.log.rows_of(TRAIN)
     rows = rows[:: max(-(-len(rows) // _ROWS), 1)]
     return rows[dataset.log.labels_of(target)[rows] != OPEN]
 
 
 def _codes(values: FieldArrays, at: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each field, its codes and the row of each. Numbers are binned."""
+    """For each field, the row of each of its codes, and those codes. Numbers are binned."""
     each = np.arange(len(at))
     for codes in values.categories.T:
         yield each, codes[at]
@@ -107,41 +156,65 @@ def _codes(values: FieldArrays, at: np.ndarray) -> Iterator[tuple[np.ndarray, np
         codes = np.r_[lists.codes, np.full(len(empty), PADDING)] - PADDING
         yield np.r_[np.repeat(each, size), empty], codes
     for numbers in values.numbers.T:
-        # A value on an edge has a bin to itself, and so has 0, which stands for a missing one.
-        x = numbers[at]
-        edges = np.unique(np.r_[np.quantile(x, np.linspace(0, 1, _BINS), method="lower"), 0])
-        yield each, np.searchsorted(edges, x) + np.searchsorted(edges, x, side="right")
+        yield each, binned(numbers[at])
 
 
-def _linear_strength(
-    field: Field, vectors: np.ndarray, label: np.ndarray, half: np.ndarray
-) -> Strength:
-    """By ridge regression. Having a vector is an input too: only a buyer writes a review."""
-    inputs, areas = np.column_stack([vectors, vectors.any(axis=1), np.ones(len(label))]), []
-    for learnt in (half, ~half):
-        judged, known = label[~learnt], inputs[learnt]
-        if min(judged.sum(), (1 - judged).sum()) < _LEAST / 2:
-            return Strength(field, 0.5, 0)
-        gram = known.T @ known + np.eye(known.shape[1])
-        areas.append(auc(judged, inputs[~learnt] @ np.linalg.solve(gram, label[learnt] @ known)))
-    present = _strength(field, np.arange(len(label)), inputs[:, -2].astype(int), label, half)
-    return Strength(field, float(np.array(areas).mean()), present.sure)
+def _halves(label: np.ndarray) -> list[np.ndarray]:
+    """The earlier and the later rows, if each has enough of both labels."""
+    first = np.arange(len(label)) < len(label) / 2
+    enough = np.bincount(2 * first + label, minlength=4).min() >= _LEAST
+    return [first, ~first] if enough else []
+
+
+def _linear_strength(field: Field, vectors: np.ndarray, label: np.ndarray, name: str) -> Strength:
+    """By ridge regression. Having a vector at all may tell too: only a buyer writes a review."""
+    inputs, areas = np.column_stack([vectors, np.ones(len(label))]), []
+    for learnt in _halves(label):
+        gram = inputs[learnt].T @ inputs[learnt] + np.eye(inputs.shape[1])
+        weights = np.linalg.solve(gram, label[learnt] @ inputs[learnt])
+        areas.append(auc(label[~learnt], inputs[~learnt] @ weights))
+    stated = np.asarray(vectors.any(axis=1), int)
+    present = _strength(field, np.arange(len(label)), stated, label, name)
+    return present if present.leak else _by_auc(field, areas, name)
 
 
 def _strength(
-    field: Field, row: np.ndarray, code: np.ndarray, label: np.ndarray, half: np.ndarray
+    field: Field, row: np.ndarray, code: np.ndarray, label: np.ndarray, name: str
 ) -> Strength:
-    areas, sure, size = [], np.zeros(len(label), bool), code.max() + 1
-    for learnt in (half, ~half):
-        judged = label[~learnt]
-        if min(judged.sum(), (1 - judged).sum()) < _LEAST / 2:
-            return Strength(field, 0.5, 0)
-        shown = np.bincount(code, learnt[row], size)
-        clicked = np.bincount(code, (learnt * label)[row], size)
-        rate = (clicked + label.mean()) / (shown + 1)
+    """Rates by value are learnt on one half of the rows, and judged on the other."""
+    areas = []
+    for learnt in _halves(label):
+        clicked = np.bincount(code, (learnt * label)[row])
+        rate = (clicked + label.mean()) / (np.bincount(code, learnt[row]) + 1)
         score = np.bincount(row, rate[code]) / np.bincount(row)
-        areas.append(auc(judged, score[~learnt]))
-        telling = (shown >= _LEAST) & (clicked >= _SURE * shown)
-        sure |= ~learnt & (np.bincount(row, telling[code]) > 0)
-    borne_out = sure.any() and label[sure].mean() >= _SURE and label.mean() < 0.9
-    return Strength(field, float(np.array(areas).mean()), float(sure.mean()) * borne_out)
+        areas.append(auc(label[~learnt], score[~learnt]))
+    found = _by_auc(field, areas, name)
+    if found.leak or not (sure := _sure_rows(row, code, label)).any():
+        return found
+    leak = f"marks {sure.sum():,} rows, of which {label[sure].mean():.0%} have '{name}'"
+    return replace(found, leak=leak)
+
+
+def _by_auc(field: Field, areas: list[float | None], name: str) -> Strength:
+    area = float(np.array(areas or [0.5]).mean())
+    limit = _TOO_GOOD_FOR_ITS_NAME if roles.mentions(field.name, roles.AFTER_CLICK) else _TOO_GOOD
+    leak = f"alone predicts '{name}' with AUC {area:.2f}"
+    return Strength(field, area, leak if area >= limit else None)
+
+
+def _sure_rows(row: np.ndarray, code: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """The rows whose value makes a positive all but certain; or none, if no leak need explain them.
+
+    A strong feature passes through every rate on its way to certainty. A leak jumps there.
+    """
+    none = np.zeros(len(label), bool)
+    if not 0 < (base := label.mean() if len(label) else 0) < _SURE[0]:
+        return none
+    shown, clicked = np.bincount(code), np.bincount(code, label[row])
+    least = np.clip(1 - 1 / (1 + _SURE_ODDS * base / (1 - base)), *_SURE)
+    is_sure, is_near = clicked >= least * shown, 2 * clicked >= (1 + base) * shown
+    # Of many rare values, some have only positives by chance.
+    is_sure &= base**clicked * np.count_nonzero(shown) < 0.01
+    sure, near = (np.bincount(row, own[code]) > 0 for own in (is_sure, is_near))
+    jumps = label[sure].sum() >= max(_MATTERS * label.sum(), 2 * (near & ~sure).sum())
+    return sure if jumps and base ** label[sure].sum() < _BY_CHANCE else none

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
+import numpy as np
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.fields import fit_field, is_vector
@@ -16,6 +18,7 @@ from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.events import guess_events
 from gmtctr.inspection.labels import guess_label, guess_label_times
 from gmtctr.inspection.pages import guess_page, guess_position
+from gmtctr.inspection.shapes import guess_query
 from gmtctr.io.cells import holds, is_in
 from gmtctr.io.names import plain_name, type_suffix, words
 from gmtctr.io.query import read_queried
@@ -50,9 +53,19 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
     """Adds the log's columns to `draft`, and returns the log."""
     values = draft.values
     wanted = [values[key] for key in _SINGLE_COLUMNS if values.get(key)]
-    file = {key: values[key] for key in FileSettings.model_fields if key in values}
-    whole = read_whole(reader, FileSettings.parse(file, "data"), wanted, "")
+
+    def read(columns: list[str]) -> Table:
+        file = {key: values[key] for key in FileSettings.model_fields if key in values}
+        return read_whole(reader, FileSettings.parse(file, "data"), columns, "")
+
+    whole, had_query = read(outer := [c for c in wanted if "." not in c]), "query" in values
+    if not had_query:
+        guess_query(without_vectors(whole), wanted, draft)
+    if outer != wanted or had_query != ("query" in values):
+        whole = read(wanted)
     log = without_vectors(whole)
+    if filled := roles.find_filled_user(log, draft.unused(log.columns)):
+        draft.guess(USER, filled, "Guessed: this ID is filled even before a login.")
     for role in (USER, ITEM):
         draft.guess(role, roles.find_root(draft.unused(log.columns), role), roles.BY_NAME)
         if role not in values:
@@ -61,7 +74,8 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
                 "tabular models such as model=deepfm can train."
             )
     times = roles.time_columns(log, values.get("time_format"))
-    draft.guess("time", roles.find_time(log, times), "Guessed: when the item was shown.")
+    roots = {role: values[role] for role in (USER, ITEM) if values.get(role)}
+    draft.guess("time", roles.find_time(log, times, roots), "Guessed: when the item was shown.")
     if "time" not in values:
         draft.questions.append(
             "Which column says when the item was shown? Add time: COLUMN. Until then, rows are "
@@ -69,30 +83,39 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
         )
     if (impressions := guess_events(log, draft)) is None:
         guess_label(log, draft)
-    _rows(log, draft)
+    hidden = _rows(log, draft)
     shown = log if impressions is None else impressions
     requests = guess_page(shown, draft)
     guess_position(shown, draft)
     late = guess_label_times(shown, draft, times)
     _keep(shown, draft, requests)
-    hidden = dict.fromkeys(requests, "as IDs of requests") | dict.fromkeys(late, "as known later")
+    hidden |= dict.fromkeys(requests, "as IDs of requests") | dict.fromkeys(late, "as known later")
     _columns(replace(shown, slots=whole.slots), draft, hidden | dict.fromkeys(times, "as times"))
     return log
 
 
-def _rows(log: Table, draft: Draft) -> None:
-    data = draft.settings()
+def _rows(log: Table, draft: Draft) -> dict[str, str]:
+    """Returns the reason for each column that must stay out of sight."""
+    data, hidden = draft.settings(), {}
     anonymous = roles.find_anonymous(log, data.roots.values())
     draft.guess("anonymous", anonymous, "Guessed: IDs that stand for nobody in particular.")
-    names = [name for part in PART_NAMES.values() for name in part]
     for column in draft.unused(log.columns):
-        if is_in(pc.utf8_lower(log.text(column)), names).all() and roles.distinct(log, column) == 3:
+        if roles.distinct(log, column) != 3:
+            continue
+        parts = [is_in(pc.utf8_lower(log.text(column)), names) for names in PART_NAMES.values()]
+        if not (all(map(np.any, parts)) and np.any(parts, axis=0).all()):
+            continue
+        times = [roles.times_of(log, data)[1][rows] for rows in parts] if data.timed else []
+        if "split" in draft.values or all(a.max() <= b.min() for a, b in pairwise(times)):
             draft.guess("split", {"column": column}, "Guessed: this column names each row's part.")
+        else:
+            hidden[column] = "as its parts do not follow the time, by which the log is split"
     # Where times are coarse, one user may well be shown one item twice at the same time.
     exact = data.time and roles.distinct(log, data.time) > len(log) / 100
     if exact and len(data.roots) == 2 and (repeats := int((~log.first_of_duplicates()).sum())):
         reason = f"Guessed: the {repeats:,} rows that repeat one in every column were logged twice."
         draft.guess("drop_duplicates", True, reason)
+    return hidden
 
 
 def _keep(log: Table, draft: Draft, requests: list[str]) -> None:
@@ -116,6 +139,7 @@ def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
     signs = roles.AFTER_CLICK + ("" if draft.settings().labelled else " weight count")
     unused = draft.unused(log.columns)
     after = {c for c in unused if roles.mentions(c, signs) and not roles.is_id(c)}
+    after = {column for column in after if not draft.settings().is_known(column)}
     # A column that no guess could use is not read, so that nothing in it can stop `init`.
     open_to = [c for c in unused if ("outcomes" if c in after else "context") not in draft.values]
     given = draft.settings()

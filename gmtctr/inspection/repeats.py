@@ -1,7 +1,7 @@
-"""Whether a row's label is given away by that of an earlier row with the same user and item.
+"""Finds labels that a later row would read before they came about, from how rows follow each other.
 
-When one late purchase labels every view before it, a positive view hardly ever follows a negative
-one. A strong taste also makes a pair's labels agree, but it leaves more to chance.
+When one purchase labels every view before it, a positive view hardly ever follows a negative one.
+A strong taste or mood also makes labels agree, but it leaves more to chance.
 """
 
 from dataclasses import dataclass
@@ -9,40 +9,93 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmtctr.data.dataset import NOBODY, OPEN, TRAIN, Log
-from gmtctr.data.times import LATEST, parse_duration
+from gmtctr.data.lookup import paired
+from gmtctr.data.times import LATEST
 
 _ROWS = 1_000_000  # the latest training rows; a sample would part the rows of a pair
-_GAPS = ("1m", "10m", "1h", "1d", None)  # the longest times between the two rows that are tried
 _LEAST = 30  # repeats of each label
-_FORETOLD = 0.85  # the share of positive repeats that follow a positive, less two standard errors
+_FORETOLD = 0.92  # the share of positive repeats that follow a positive, less two standard errors
+_BY_ITEM = 0.8  # from this rate of positives, the items explain the agreement
 _MATTERS = 0.02  # the share of all positives that those must be
+_LINES, _MORE_THAN_NEGATIVES = 0.8, 0.6  # shares of positives that follow an impression at once
 
 
 @dataclass(frozen=True)
 class Echo:
-    gap: str | None  # it holds for rows that are at most this far apart
-    after_positive: float  # the share of positives among the rows that follow one
-    after_negative: float
+    of: str  # what the rows have in common
+    foretold: float  # the share of positive repeats that follow a positive
+    spans: np.ndarray  # from the first row to the last, of each run of positives
 
 
-def find_echo(log: Log, target: int) -> Echo | None:
-    """The echo over the longest gap that has one."""
-    rows, labels = log.rows_of(TRAIN)[-_ROWS:], log.labels_of(target)
-    rows = rows[(log.user[rows] != NOBODY) & (log.item[rows] != NOBODY) & (labels[rows] != OPEN)]
-    rows = rows[np.lexsort((log.item[rows], log.user[rows]))]  # stable, so still in order of time
-    first, second = rows[:-1], rows[1:]
-    repeats = (log.user[first] == log.user[second]) & (log.item[first] == log.item[second])
-    repeats &= log.time[first] < log.as_of[second]
-    first, second = first[repeats], second[repeats]
-    for gap in reversed(_GAPS):
-        near = log.time[second] - log.time[first] <= (parse_duration(gap) if gap else LATEST)
-        counts = np.bincount(2 * labels[first[near]] + labels[second[near]], minlength=4)
+def find_echo(log: Log, labels: np.ndarray, unseen: int = 0) -> Echo | None:
+    """`labels` has one for each row of the log. Rows less than `unseen` apart do not count."""
+    for of in ("user", "user and item"):
+        first, second = _repeats(log, labels, of != "user")
+        seen = log.time[first] + unseen < log.as_of[second]
+        gap = np.where(seen, log.time[second] - log.time[first], 0)
+        rare = 2 * labels[second].sum() < len(second)
+        before, after = labels[first] == rare, labels[second] == rare
+        # The longest gap up to which six in seven follow a positive.
+        order = np.flatnonzero(after & seen)[np.argsort(gap[after & seen], kind="stable")]
+        if not len(order):
+            continue
+        near = gap <= gap[order[np.where(before[order], 1, -6).cumsum().argmax()]]
+        counts = np.bincount((2 * before + after)[near & seen], minlength=4)
         (neither, fresh), (ended, both) = counts.reshape(2, 2)
-        if both < max(_LEAST, _MATTERS * labels[rows].sum()) or neither < _LEAST:
+        positives = (labels[_latest_rows(log)] == rare).sum()
+        if both < max(_LEAST, _MATTERS * positives) or neither < _LEAST:
             continue
         foretold = both / (both + fresh)
         error = np.sqrt((foretold * (1 - foretold) + 0.01) / (both + fresh))
-        echo = Echo(gap, both / (both + ended), fresh / (fresh + neither))
-        if foretold - 2 * error >= _FORETOLD and echo.after_positive - echo.after_negative >= 0.4:
-            return echo
+        contrast = both / (both + ended) - fresh / (fresh + neither)
+        if foretold - 2 * error < _FORETOLD or contrast < 0.4:
+            continue
+        if _among_other_users(log, labels == rare, first[near & seen & after]) < _BY_ITEM:
+            linked = np.flatnonzero(near & before & after)
+            starts = np.r_[True, first[linked[1:]] != second[linked[:-1]]]
+            gaps = log.time[second[linked]] - log.time[first[linked]]
+            return Echo(of, foretold, np.bincount(starts.cumsum() - 1, gaps))
     return None
+
+
+def delays_of_click_lines(log: Log) -> np.ndarray | None:
+    """If each positive is a second line after its impression, how long after it they came."""
+    first, second = _repeats(log, log.label, True)
+    counts = np.bincount(log.label[_latest_rows(log, True)], minlength=2)
+    gap = np.where(log.label[first] == 0, log.time[second] - log.time[first], LATEST)
+    gaps = [np.sort(gap[(log.label[second] == k) & (gap < LATEST)]) for k in (0, 1)]
+    if len(gaps[1]) < _LEAST:
+        return None
+    negatives, positives = (gaps[k].searchsorted(gaps[1], "right") / counts[k] for k in (0, 1))
+    best = (positives - negatives).argmax()
+    if positives[best] < _LINES or positives[best] - negatives[best] < _MORE_THAN_NEGATIVES:
+        return None
+    return gaps[1][: best + 1]
+
+
+def _among_other_users(log: Log, positive: np.ndarray, chosen: np.ndarray) -> float:
+    """The mean rate of positives that the items of the `chosen` rows have with other users."""
+    rows = _latest_rows(log)
+    pair = np.unique(paired(log.user[rows], log.item[rows]), return_inverse=True)[1]
+
+    def others(values: np.ndarray) -> np.ndarray:
+        item = log.item[rows]
+        return np.bincount(item, values)[item] - np.bincount(pair, values)[pair]
+
+    rate = (others(positive[rows]) + 0.5) / (others(np.ones(len(rows))) + 1)
+    return float(rate[rows.searchsorted(chosen)].mean())
+
+
+def _latest_rows(log: Log, with_item: bool = False) -> np.ndarray:
+    rows = log.rows_of(TRAIN)[-_ROWS:]
+    return rows[(log.user[rows] != NOBODY) & ((log.item[rows] != NOBODY) | (not with_item))]
+
+
+def _repeats(log: Log, labels: np.ndarray, with_item: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, and for each the next one of its user, or of its user and item."""
+    rows = _latest_rows(log, with_item)
+    rows = rows[labels[rows] != OPEN]
+    key = paired(log.user[rows], log.item[rows] * with_item)
+    order = np.lexsort((labels[rows] * with_item, log.time[rows], key))
+    again = np.diff(key[order]) == 0
+    return rows[order[:-1][again]], rows[order[1:][again]]

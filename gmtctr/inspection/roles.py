@@ -4,14 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.data.codecs.time_spellings import rough_numbers
 from gmtctr.data.codecs.times import TimeCodec, fit_times
+from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty, is_in, matches
-from gmtctr.io.names import words
+from gmtctr.io.names import plain_name, words
 from gmtctr.io.table import Table
 
 # Words of column names, the likeliest first.
@@ -41,6 +44,8 @@ TIMES = "time timestamp ts datetime date dt day at when"
 _FILLERS = "id is has was token float key no hash uuid"
 _ANONYMOUS = ("guest", "anonymous", "anon", "unknown", "null", "none", "n/a", "(not set)", "-1")
 _YEAR_2100 = 4_102_444_800 * SECOND
+_RECENT, _FEW = (0.8e9, 2.1e9), 20  # 1995 to 2036, in seconds; and rows that show no pattern
+_DEVICES = "anonymous anon pseudo device browser distinct guest"
 _OF_ENTITIES = "published upload uploaded registered signup joined release birth"
 
 
@@ -60,7 +65,19 @@ def named(columns: Iterable[str], vocabulary: str) -> list[str]:
 
 def find_root(columns: Sequence[str], role: str) -> str | None:
     loosely = [c for word in ROOTS[role].split() for c in columns if words(c)[-2:] == [word, "id"]]
+    loosely += [c for c in columns if named([c.rpartition(".")[2]], ROOTS[role])]  # in an object
     return next(iter(named(columns, ROOTS[role]) + loosely), None)
+
+
+def find_filled_user(log: Table, columns: Sequence[str]) -> str | None:
+    """A device's or a cookie's ID, if the column that is named for the user is often empty."""
+    ids = [c for c in columns if mentions(c, f"{ROOTS[USER]} {_DEVICES}") and is_id(c)]
+    ids += named(columns, f"{ROOTS[USER]} cookie")
+    if not (user := find_root(columns, USER)) or is_empty(log.text(user)).mean() < 0.1:
+        return None
+    filled = (c for c in ids if is_empty(log.text(c)).mean() < 0.01)
+    filled = (c for c in filled if max(distinct(log, user), _FEW) < distinct(log, c) < len(log))
+    return next(filled, None)
 
 
 def need(log: Table, values: Mapping[str, Any], keys: Sequence[str], reason: str) -> None:
@@ -78,17 +95,19 @@ def distinct(table: Table, column: str) -> int:
 
 def times_of(log: Table, data: DataSettings) -> tuple[TimeCodec, np.ndarray]:
     assert data.time
-    return fit_times(log, data.time, data.time_format)
+    return fit_times(log, data.time, data.time_format, zone=data.zone)
 
 
 def time_columns(table: Table, time_format: str | None = None) -> list[str]:
-    """The columns that hold moments. A number must also be named like one."""
+    """The columns that hold moments. A number needs a name like one, or a size like one."""
     found = []
     for column in table.columns:
         text = table.text(column)
         head = table.take(np.flatnonzero(~is_empty(text))[:200])
         dated = matches(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])")
-        if len(head) and dated.all():
+        if (len(head) and dated.all()) or (
+            len(head) > _FEW and not is_id(column) and _are_epochs(head.text(column))
+        ):
             found.append(column)
         elif len(head) and mentions(column, f"{TIMES} {CREATION} {VALIDITY}"):
             try:
@@ -104,9 +123,30 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
     return found
 
 
-def find_time(table: Table, times: Sequence[str]) -> str | None:
+def _are_epochs(text: pa.Array) -> bool:
+    """Whether all are seconds, or finer units, from 1970 to a moment of recent decades."""
+    numbers = rough_numbers(text)
+    seconds = numbers / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], numbers[0])
+    return bool(((_RECENT[0] < seconds) & (seconds < _RECENT[1])).all())
+
+
+def describes(table: Table, column: str, key: str) -> bool:
+    """Whether the IDs in `key` recur, and each has one value in `column`."""
+    ids, text = table.text(key), table.text(column)
+    first = positions_in(ids, ids)
+    recur = 2 * np.count_nonzero(first == np.arange(len(ids))) <= len(ids) - _FEW
+    return bool(recur and text.equals(text.take(first)))
+
+
+def find_time(table: Table, times: Sequence[str], roots: Mapping[str, str]) -> str | None:
     """The finest of the `times` that could be the impression's own."""
     own = [c for c in times if not mentions(c, _OF_ENTITIES)]
+    own = [c for c in own if plain_name(c) not in map(plain_name, roots.values())]
+    own = [
+        c
+        for c in own
+        if named([c], TIMES) or not any(describes(table, c, k) for k in roots.values())
+    ]
     own = [c for c in own if is_empty(table.text(c)).mean() < 0.1]
 
     def fitness(column: str) -> tuple[bool, bool, int]:

@@ -1,14 +1,17 @@
 """Drafts the description of side tables: whose features each holds, or what it relates."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow.compute as pc
 
 from gmtctr.data.building.side_tables import find_column
+from gmtctr.data.codecs.times import fit_times
 from gmtctr.data.lookup import positions_in
-from gmtctr.data.schema import TRIPLE_COLUMNS, USER, EntityTable
+from gmtctr.data.schema import ITEM, TRIPLE_COLUMNS, USER, DataSettings, EntityTable
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.content import without_vectors
@@ -33,10 +36,28 @@ def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[st
             draft.values[f"{role}s"] = _entities(table, draft, role, key, given)
     for path in others:
         try:
-            table = read_whole(reader, FileSettings(path=path), [], "items.")
+            table = read_whole(reader, FileSettings(path=path), [], "relations.NAME.")
             _place(table, path, draft, log)
         except InputError as error:
+            headless = {"path": path, "columns": list(TRIPLE_COLUMNS)}
+            with suppress(InputError):
+                table = read_whole(reader, FileSettings.parse(headless), [], "")
+                if not draft.values.get("triples") and _joins_items(table, log, draft.settings()):
+                    draft.guess("triples", headless, "Guessed from its values: a knowledge graph.")
+                    continue
             draft.questions.append(f"What is {Path(path).name}? It is left out. {error}")
+
+
+def guess_items_in_log(log: Table, draft: Draft) -> None:
+    """Context that has one value for each item describes the item, so no request need carry it."""
+    data = draft.settings()
+    if not data.item or "items" in draft.values or data.split.valid:
+        return
+    plain = (column for column in data.context if data.declared_kind(column) != "vector")
+    if own := [column for column in plain if roles.describes(log, column, data.item)]:
+        file = {key: draft.values[key] for key in FileSettings.model_fields if key in draft.values}
+        draft.guess("items", file | {"features": own}, "Guessed: each item has one value of these.")
+        draft.values["context"] = [column for column in data.context if column not in own]
 
 
 def _namesake(table: Table, column: str) -> str | None:
@@ -58,11 +79,25 @@ def _holds_triples(table: Table) -> bool:
     return all(find_column(table, names) for names in TRIPLE_COLUMNS.values())
 
 
+def _joins_items(table: Table, log: Table, data: DataSettings) -> bool:
+    """Whether each line has an item of the log, one of a few kinds of relation, and its far end."""
+    if len(table.columns) != 3 or len(data.roots) != 2 or roles.time_columns(table):
+        return False
+    heads, kinds, tails = (roles.distinct(table, column) for column in table.columns)
+    return kinds < min(heads, tails) <= heads < len(table) and (
+        _cover(table, table.columns[0], log, data.roots[ITEM]) > 0.5
+    )
+
+
 def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
     data, stem = draft.settings(), Path(path).name.split(".")[0]
     table = table.take(table.first_of_duplicates())
     if _holds_triples(table) and len(data.roots) == 2 and not data.triples:
         draft.guess("triples", path, "Guessed from its columns: a knowledge graph.")
+        return
+    if not data.triples and _joins_items(table, log, data):
+        named = {"path": path} | dict(zip(TRIPLE_COLUMNS, table.columns, strict=True))
+        draft.guess("triples", named, "Guessed from its values: a knowledge graph.")
         return
     keys = {}  # column: the root whose IDs it holds
     for role, logged in data.roots.items():
@@ -115,12 +150,7 @@ def _entities(
         found["key"] = key
     times = roles.time_columns(without_vectors(table), data.time_format)
     if data.timed and not {"created", "valid_from"} & set(found):
-        found |= _time_column(table, key, times)
-        if "valid_from" in found:
-            draft.questions.append(
-                f"Was each row of {name}s known at its '{found['valid_from']}'? A snapshot that "
-                "is taken at the end of a day needs the next day's date."
-            )
+        found |= _time_column(table, key, times, data)
     if "features" not in found:
         special = {plain_name(c) for c in (key, found.get("created"), found.get("valid_from")) if c}
         columns = [column for column in table.columns if plain_name(column) not in special]
@@ -130,7 +160,7 @@ def _entities(
         reasons = {column: reason for column, reason in reasons.items() if column not in texts}
         for column in (features := [*features, *texts]):
             tally = "valid_from" not in found and roles.mentions(column, roles.TALLIES)
-            if tally or data.secret_in(column):
+            if (tally or data.secret_in(column)) and not data.is_known(column):
                 reasons[column] = "as they may count the log's own clicks"
             if "valid_from" in found and tells_expiry(column):
                 reasons[column] = "as written by later versions"
@@ -142,10 +172,20 @@ def _entities(
     return found
 
 
-def _time_column(table: Table, key: str, times: Sequence[str]) -> dict[str, str]:
+def _time_column(
+    table: Table, key: str, times: Sequence[str], data: DataSettings
+) -> dict[str, str]:
     times = [column for column in times if not tells_expiry(column)]
     created = [column for column in times if roles.mentions(column, roles.CREATION)]
     dated = [column for column in times if roles.mentions(column, roles.VALIDITY)]
-    if roles.distinct(table, key) < table.first_of_duplicates().sum():
+    if roles.distinct(table, key) < (rows := table.first_of_duplicates().sum()):
         dated += [column for column in times if column not in created]
+        # Of the times that tell an ID's rows apart, the latest is when they were written.
+        latest = {}
+        for column in times:
+            with suppress(InputError):
+                time = fit_times(table, column, data.time_format, zone=data.zone)[1]
+                if len(pd.DataFrame({0: table.text(key), 1: time}).drop_duplicates()) == rows:
+                    latest[column] = time.mean()
+        dated = sorted(latest, key=lambda column: -latest[column]) or dated
     return {"valid_from": dated[0]} if dated else {"created": created[0]} if created else {}

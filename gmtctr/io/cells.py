@@ -13,6 +13,7 @@ from gmtctr.io.chunks import in_chunks
 
 TEXT = pa.large_string()
 LIST_MARK = "\x1f"  # joins the values of a cell that arrived as a list
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"  # how Spark and Hive name the folder of null
 NO_TIME = np.iinfo(np.int64).min
 PLAIN_NUMBER = r"^[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?$"
 _EMPTY = pa.scalar("", TEXT)

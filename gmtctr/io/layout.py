@@ -102,6 +102,8 @@ def find_layout(
     if not names:
         _refuse_sparse(head, label)
     marks = [separator] if separator else SEPARATORS
+    if len(names) > 1 and not any(mark in line for mark in marks for line in head):
+        marks = [separator or " "]
     splits = [split for mark in marks for split in _splits(head, mark)]
     return choose_layout(sorted(splits, key=lambda split: split[0]), label, wanted, names)
 

@@ -18,7 +18,7 @@ import duckdb
 import pandas as pd
 
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.cells import Cells
+from gmtctr.io.cells import HIVE_NULL, Cells
 from gmtctr.io.formats.delimited import load_delimited
 from gmtctr.io.formats.json_records import load_json
 from gmtctr.io.formats.sheets import SHEETS, load_sheet
@@ -33,7 +33,6 @@ from gmtctr.storage import NO_ROOM, scratch_folder
 
 _MEMORY, _THREADS = "2GB", 4  # of DuckDB, which needs more memory for each thread
 _INTERRUPTED = ("Query interrupted", "Interrupted!")
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"  # how Spark and Hive name the folder of null
 _JSON = (".jsonl", ".ndjson", ".json")
 _DELIMITED = (".csv", ".tsv")
 _UNREAD = (".avro", ".orc", ".feather", ".arrow", ".pkl", ".tar", ".tgz", ".7z", ".rar", *PACKED)
@@ -87,7 +86,7 @@ def _files_in(path: Path) -> list[Path]:
 def folder_values(file: Path) -> dict[str, str]:
     """What folders such as dt=2024-03-04/ say of the rows in them."""
     pairs = (folder.partition("=") for folder in file.parent.parts)
-    return {k: "" if v == _NO_VALUE else unquote(v) for k, equals, v in pairs if k and equals}
+    return {k: "" if v == HIVE_NULL else unquote(v) for k, equals, v in pairs if k and equals}
 
 
 def folder_columns(files: Sequence[Path]) -> list[str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from gmtctr.data.dataset import NOBODY, UNSCORED, Dataset, Log, Relation
 from gmtctr.data.edges import distinct_edges
-from gmtctr.data.labels.events import edges_of, event_relation, with_edges
+from gmtctr.data.labels.events import edges_of, event_relation, lines_of, with_lines
 from gmtctr.data.labels.history import reconciled, target_relations
 from gmtctr.data.lookup import paired
 from gmtctr.data.row_columns import is_relation
@@ -128,8 +128,8 @@ class LiveData:
             merged[:, 1] = np.argsort(order)[merged[:, 1]]
         for relation in self.view.event_relations:
             added = [own for delta in deltas for own in delta.lines if own.name == relation.name]
-            edges = stacked(*map(edges_of, (relation, *added)))
-            relations[relation.name] = with_edges(relation, edges)
+            edges = stacked(*map(lines_of, (relation, *added)))
+            relations[relation.name] = with_lines(relation, edges)
         for name in {name for delta in deltas for name in delta.posted}:
             old, posted = relations[name], [d.posted[name] for d in deltas if name in d.posted]
             edges = distinct_edges(stacked(*posted, vars(old)), old.is_symmetric)
@@ -158,7 +158,8 @@ class LiveData:
         assert self._attribution
         ends, kinds = self._ends(lines, delta), np.array(lines["event"].to_pylist())
         for kind in np.unique(kinds).tolist():
-            come = event_relation(kind, *(end[kinds == kind] for end in ends))
+            own = [*ends, lines["request"]] if kind in self.view.codecs.of_requests else ends
+            come = event_relation(kind, *(end[kinds == kind] for end in own))
             delta.lines.append(come)
             delta.timed[come.name] = picked(edges_of(come), np.zeros(0, int)), edges_of(come)
         delta.positives = self._attribution.follow(delta.lines)
@@ -174,6 +175,7 @@ class LiveData:
             **encode_feedback(rows, dataset),
             part=np.full(len(rows), UNSCORED, np.int8),
             is_edge=np.ones(len(rows), bool),
+            request=rows.columns.get("request"),
         )
         for role in dataset.settings.roots:
             np.minimum.at(dataset.entities[role].birth, getattr(events, role), events.time)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from gmtctr.data.dataset import EVENT, NOBODY, TRAIN, Dataset
 from gmtctr.data.identity import are_forgotten
-from gmtctr.data.labels.events import edges_of, with_edges
+from gmtctr.data.labels.events import edges_of, lines_of, with_lines
 from gmtctr.data.labels.history import latest_news, reconciled
 from gmtctr.data.rows import Rows
 from gmtctr.data.schema import ITEM, USER
@@ -120,9 +120,8 @@ class Snapshot:
             entities[role] = replace(entities[role], birth=birth)
         relations = {relation.name: relation for relation in self.dataset.relations}
         for relation in self.dataset.event_relations:
-            edges = edges_of(relation)
-            edges = picked(edges, ~lines(relation.name, edges))
-            relations[relation.name] = with_edges(relation, edges)
+            stay = ~lines(relation.name, edges_of(relation))
+            relations[relation.name] = with_lines(relation, picked(lines_of(relation), stay))
         log = replace(log, is_edge=kept)
         dataset, source = reconciled(
             replace(self.dataset, log=log, entities=entities, relations=(*relations.values(),))
@@ -165,7 +164,8 @@ def _without_users(dataset: Dataset, users: np.ndarray) -> Dataset:
     """The users in this mask lose their relations, and get an ID that no row can name."""
     relations = []
     for relation in dataset.relations:
-        edges = {n: getattr(relation, n) for n in ("source", "target", "time", "since", "weight")}
+        names = "source", "target", "time", "since", "weight", "request"
+        edges = {name: getattr(relation, name) for name in names}
         kept = np.ones(len(relation.source), bool)
         for end, kind in zip(edges.values(), relation.types, strict=False):
             kept &= ~users[end] if kind == USER else True

@@ -1,6 +1,7 @@
 """What a comparison shows, in words, and what its reader should beware of."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -65,6 +66,24 @@ def _listed(lines: Sequence[dict]) -> str:
 
 
 def limits(contest: Contest) -> list[str]:
+    """What the test figures leave open."""
+    return _without_events(contest) + _pooled(contest)
+
+
+def _without_events(contest: Contest) -> list[str]:
+    figure, found = FIGURES[contest.metric], []
+    for model in contest.models:
+        stale = (run.metrics["test_without_events"] or {} for run in model.runs)
+        values: list[Any] = [own.get(contest.metric) for own in stale]
+        if None not in values:
+            found.append(f"{sum(values) / len(values):{figure.form}} for {model.name}")
+    sentence = (
+        f"If you score files and post no new events, test {figure.title} is {', '.join(found)}."
+    )
+    return [sentence] if found else []
+
+
+def _pooled(contest: Contest) -> list[str]:
     """What a verdict by pooled AUC leaves open. There is nothing to add to any other verdict."""
     figures = contest.contenders[0].figures[0]
     if contest.metric != "auc":

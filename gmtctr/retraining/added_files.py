@@ -207,7 +207,7 @@ def _times(clock: TimeCodec, table: Table, column: str) -> pa.Array:
     stated, times = has_time(table, column), np.zeros(len(table), np.int64)
     if stated.any():
         times[stated] = clock.decode(table.take(stated), column)
-    return pa.array(times, pa.timestamp("us"), mask=~stated)
+    return pa.array(times, pa.timestamp("us", clock.zone and "UTC"), mask=~stated)
 
 
 def _clocks(dataset: Dataset, kind: str | None) -> dict[str, TimeCodec]:

@@ -27,6 +27,8 @@ class Calibration:
     shift: tuple[float, ...] = (0.0,)
     slope: tuple[float, ...] = (1.0,)
     given: tuple[int | None, ...] = (None,)
+    # For ever longer times since the last event: that time, then each target's shift and slope.
+    stale: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
     def neutral(cls, given: Sequence[int | None]) -> Self:
@@ -42,6 +44,20 @@ class Calibration:
                 columns[k] = torch.minimum(columns[k], columns[given])
         return torch.stack(columns, dim=1)
 
+    def after_silence(self, scores: np.ndarray, silence: np.ndarray) -> np.ndarray:
+        """Corrects the `scores` of rows that have heard of no impression for so many microseconds.
+
+        A model that was trained on fresh history is too sure of a stale one.
+        """
+        if not self.stale or not (stale := silence > self.stale[0][0]).any():
+            return scores
+        times, *knots = np.array(self.stale).T
+        both = np.column_stack([np.interp(silence[stale], times, own) for own in knots])
+        logits = both[:, ::2] + both[:, 1::2] * logit(scores[stale].clip(1e-15, 1 - 1e-15))
+        scores = scores.copy()
+        scores[stale] = self.neutral(self.given)(torch.from_numpy(logits)).numpy()
+        return scores
+
     def then(self, target: int, shift: float, slope: float = 1.0) -> Self:
         """This map, followed by another one for a target."""
         shifts, slopes = list(self.shift), list(self.slope)
@@ -50,20 +66,26 @@ class Calibration:
 
     def save(self, folder: Path) -> None:
         if self != self.neutral(self.given):
-            write_json(folder / CORRECTION, {"shift": self.shift, "slope": self.slope})
+            write_json(
+                folder / CORRECTION, {"shift": self.shift, "slope": self.slope, "stale": self.stale}
+            )
 
     @classmethod
     def load(cls, folder: Path, given: Sequence[int | None]) -> Self:
         if not (folder / CORRECTION).exists():
             return cls.neutral(given)
         stored = upgraded_correction(read_json(folder / CORRECTION))
-        return cls(tuple(stored["shift"]), tuple(stored["slope"]), tuple(given))
+        stale = tuple(map(tuple, stored["stale"]))
+        return cls(tuple(stored["shift"]), tuple(stored["slope"]), tuple(given), stale)
 
 
 def platt(
     label: np.ndarray, score: np.ndarray, weight: np.ndarray | None, fit_slope: bool
 ) -> tuple[float, float]:
-    """The shift and the slope, on the log-odds of `score`, that best predict `label`."""
+    """The shift and the slope, on the log-odds of `score`, that best predict `label`.
+
+    A label may be a probability.
+    """
     z = logit(score.clip(1e-15, 1 - 1e-15))
     weight = np.ones(len(z)) if weight is None else weight / weight.mean()
     centre = float(z.mean())  # which makes the two nearly independent
@@ -72,7 +94,8 @@ def platt(
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         fitted, excess = values[0] + values[1] * z, values[1] - 1
         error = weight * (expit(fitted) - label)
-        total = _SLOPE_PRIOR * excess**2 / 2 - weight @ log_expit((2.0 * label - 1) * fitted)
+        likelihood = label * log_expit(fitted) + (1 - label) * log_expit(-fitted)
+        total = _SLOPE_PRIOR * excess**2 / 2 - weight @ likelihood
         return total, np.array([error.sum(), error @ z + _SLOPE_PRIOR * excess])
 
     bounds = [(None, None), _SLOPES if fit_slope else (1.0, 1.0)]

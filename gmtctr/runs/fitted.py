@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from gmtctr.batches.batch import Batch, Inputs
-from gmtctr.batches.loader import Loader, in_batches
+from gmtctr.batches.loader import Loader
 from gmtctr.batches.pool import LoaderPool
 from gmtctr.data.dataset import Impressions
 from gmtctr.io.chunks import in_chunks
@@ -139,8 +139,12 @@ def score_rows(
     model: FittedModel, loader: Loader, table: Impressions, rows: np.ndarray
 ) -> np.ndarray:
     """(rows, targets). `rows` are ascending, and if the model reads pages, make up whole ones."""
-    if not loader.reads.page:
-        return in_chunks(lambda at: score_batches(model, loader, table, in_batches(at)), rows)
-    batches = loader.batches_of(table, rows)
-    scores = score_batches(model, loader, table, batches)
-    return scores[np.argsort(np.concatenate([rows[:0], *batches]))]
+
+    def score(own: np.ndarray) -> np.ndarray:
+        batches = loader.batches_of(table, own)
+        scores = score_batches(model, loader, table, batches)
+        if loader.reads.page:
+            scores = scores[np.argsort(np.concatenate([own[:0], *batches]))]
+        return model.calibration.after_silence(scores, loader.silence(table.as_of[own]))
+
+    return score(rows) if loader.reads.page else in_chunks(score, rows)

@@ -87,4 +87,4 @@ class Setup(Settings):
             return Visibility("untimed", dataset.cutoff)
         if self.visibility == "frozen" and log.as_of[log.part == TRAIN].max() >= dataset.cutoff:
             raise InputError("visibility=frozen needs a split in which training rows come first.")
-        return Visibility(self.visibility, dataset.cutoff, delay)
+        return Visibility(self.visibility, dataset.cutoff, max(delay, dataset.codecs.lag))

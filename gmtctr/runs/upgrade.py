@@ -56,6 +56,9 @@ _LATER_SETTINGS: dict[str, Config] = {
         "forgotten": [],
         "max_age": None,
         "vector_width": 64,
+        "zone": None,
+        "known": [],
+        "audit": False,
     },
     r"data(\.users|\.items|\.entities\..+|\.relations\..+)?": {"query": None},
     r"data\.relations\..+": {"directed": False, "weight": None},
@@ -140,7 +143,7 @@ def resumed_config(given: Config, stored: Identity) -> Config:
     """The config that the command behind `given` made in the release that `stored` its job.
 
     It lacks the settings that have come since, and a default that has changed is as it was. Its
-    data settings are the given ones, since the data's fingerprint must match in any case.
+    data settings are the given ones under the rules of then, since the fingerprint must match.
     """
     config = deepcopy(given)
     for prefix, section, later in _sections(config):
@@ -154,6 +157,8 @@ def resumed_config(given: Config, stored: Identity) -> Config:
                 config[group][name] = [b for b in config[group][name] if b not in _LATER_BLOCKS]
         if config["trainer"]["monitor"] == "both":
             config["trainer"]["monitor"] = "auc"
+    if "data" in config and not stored.get("data.audit"):
+        config["data"]["audit"] = False
     if "head" not in config and config["model"]["architecture"] in _GRAPH_MODELS:
         for key, then, now in _CHANGED_DEFAULTS:
             group, name = key.split(".")
@@ -212,13 +217,14 @@ def open_graph(folder: Path) -> Graph:
 
 
 def upgraded_metrics(stored: dict[str, Any]) -> dict[str, Any]:
-    """The first release stored no warnings."""
-    return {"warnings": []} | stored
+    """Earlier releases stored no warnings, and no figures without new events."""
+    return {"warnings": [], "test_without_events": None} | stored
 
 
 def upgraded_correction(stored: dict[str, Any]) -> dict[str, Any]:
     """A run of format 1 has one target, whose log-odds are only shifted."""
-    return stored if "slope" in stored else {"shift": [stored["shift"]], "slope": [1.0]}
+    own = stored if "slope" in stored else {"shift": [stored["shift"]], "slope": [1.0]}
+    return {"stale": []} | own
 
 
 def upgraded_checkpoint(record: dict[str, Any]) -> dict[str, Any]:

@@ -155,7 +155,7 @@ def test_scores_from_sampled_negatives_are_not_called_probabilities(capsys):
 
 
 def test_graph_prints_counts_and_exports(folder, capsys):
-    assert main(["graph", *LOG, "out=graph", "export=pyg,graphml"]) == 0
+    assert main(["graph", *LOG, "data.time=null", "out=graph", "export=pyg,graphml"]) == 0
     clicks = int(pd.read_csv("log (1).csv").pipe(len))
     data = gmtctr.load_pyg("graph")
     assert data.num_edges == clicks * 0.8  # an untimed log's held-out rows are no edges

@@ -19,8 +19,10 @@ def test_a_snapshot_helps_only_the_rows_after_it(tmp_path):
         pd.DataFrame(items).to_csv(tmp_path / "items.csv", index=False)
         config, run = tmp_path / f"{early}.yaml", tmp_path / f"run{early}"
         table = {"path": tmp_path / "items.csv", "features": ["mood"]}
-        notes = gmtctr.init(path=tmp_path / "log.csv", items=table, out=config)
-        assert any("'mood' alone predicts" in note for note in notes) == bool(early)
+        given = {"path": tmp_path / "log.csv", "items": table}
+        notes = gmtctr.init(**given, out=tmp_path / f"audited{early}.yaml")
+        assert any("Left out item column 'mood'" in note for note in notes) == bool(early)
+        gmtctr.init(**given, known=["mood"], out=config)
         trainer = {"max_epochs": 2, "batch_size": 128}
         areas.append(gmtctr.train(data=config, trainer=trainer, out=run)["test"]["auc"])
         stored = pd.read_parquet(run / "predictions.parquet").score

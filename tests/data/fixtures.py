@@ -15,6 +15,8 @@ def prepared(tmp_path):
 
     def run(log=None, files=None, **settings):
         values = {"path": "log.csv", "root": str(tmp_path), "min_count": 1, **COLUMNS, **settings}
+        if values["time"] is None:  # as a command does for data.time=null
+            values.setdefault("split", {"random": True})
         contents = {values["path"]: ten_rows() if log is None else log, **(files or {})}
         for name, content in contents.items():
             write(tmp_path / name, content)

@@ -27,8 +27,15 @@ def shelves(dataset):
     return [names[code] for code in items.values.categories[items.rows_at(log.item, log.time), 1]]
 
 
-def test_a_row_reads_the_latest_version_strictly_before_it(load):
+def test_a_version_with_only_a_day_is_known_when_that_day_ends(load):
     dataset = load(files={"items.csv": ITEMS}, items=TABLE)
+    assert dataset.relations[0].since.tolist() == [day(k + 1) - 1 for k in (10, -31, 4, 3, 7)]
+    exact = load(files={"items.csv": ITEMS.replace("01-11", "01-11 06:00")}, items=TABLE)
+    assert exact.relations[0].since[1] == day(-31)
+
+
+def test_a_row_reads_the_latest_version_strictly_before_it(load):
+    dataset = load(files={"items.csv": ITEMS}, items=TABLE, known=["since"])
     # No training row reads `late`, so it has no embedding.
     assert shelves(dataset) == ["new", "new", "", "", "new", "sale", "new", "", "?", ""]
     assert vocabulary(dataset.entities["item"].encoders, "item") == ["x", "y", "z"]

@@ -25,8 +25,8 @@ def test_a_coin_that_is_tossed_later_cannot_be_foretold(model, form, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["lightgbm", "gmt"])
-def test_it_seems_foretold_when_the_label_s_time_is_not_given(model, tmp_path):
-    metrics = train_on(COINS, tmp_path, f"model={model}", *QUICK, label="buy")[1]
+def test_it_seems_foretold_when_the_label_is_said_to_be_known_at_once(model, tmp_path):
+    metrics = train_on(COINS, tmp_path, f"model={model}", *QUICK, label="buy", known=["buy"])[1]
     assert metrics["test"]["auc"] > 0.9
 
 

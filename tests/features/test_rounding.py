@@ -32,7 +32,7 @@ def test_trees_ignore_noise_in_the_last_bit_of_a_counter(rounding, tmp_path, mon
 
     def with_noise(counters, roots, context):
         found = real(counters, roots, context)
-        found[:, 0] = 1 + noise[roots.time // 10**6 - 1_700_000_000]
+        found[:, 0] = 1 + noise.take(roots.time // 10**6 - 1_700_000_000, mode="clip")
         return found
 
     monkeypatch.setattr(RowCounters, "__call__", with_noise)

@@ -128,12 +128,12 @@ def test_evaluate_refuses_rows_without_their_time_and_predict_says_so(run, caplo
     assert "has no 'time'" in caplog.text
 
 
-def test_evaluate_warns_of_an_untimed_runs_own_rows(tmp_path):
+def test_evaluate_leaves_out_an_untimed_runs_own_rows(tmp_path):
     rows = ROWS.drop(columns="time").drop_duplicates(["user", "item"])
     run = trained(tmp_path, "model=lr", rows=rows)
-    count = json.loads((run / "metrics.json").read_text())["rows"]["train"]
-    (note,) = gmtctr.evaluate(run, rows)["notes"]
-    assert note.startswith(f"Warning: {count} rows have the user and item of a training row")
+    tested = json.loads((run / "metrics.json").read_text())["test"]
+    figures = gmtctr.evaluate(run, rows)
+    assert (figures["rows"], figures["auc"]) == (tested["rows"], pytest.approx(tested["auc"]))
     assert gmtctr.evaluate(run, rows.assign(user="stranger"))["notes"] == []
 
 

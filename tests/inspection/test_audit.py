@@ -1,24 +1,52 @@
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from gmtctr.config.compose import compose_job
-from gmtctr.config.overrides import parse_overrides
-from gmtctr.data.dataset import UNSCORED, Dataset
-from gmtctr.experiments.prepare import prepare
+import gmtctr
+from gmtctr.data.times import SECOND
+from gmtctr.errors import InputError
+from gmtctr.inspection.audit import audited
 from gmtctr.inspection.leaks import strengths
 from gmtctr.metrics import auc
-from tests.data.samples import START, ten_rows
+from gmtctr.runs.folder import Run
+from tests.audit_logs import LEAKS, honest, world
+from tests.data.samples import COLUMNS, START
 from tests.logs import hidden_groups, planted, random_labels
 
+# For a leak that is no column: the setting that mends it.
+MENDED_BY = {"late_label": "window", "click_lines": "event", "unnamed_time": "time"}
 
-def warnings(dataset):
-    return [note for note in dataset.notes if note.startswith("Warning")]
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", LEAKS)
+def test_a_planted_leak_is_mended_or_refused_under_any_names(tmp_path, reader, kind, seed):
+    shape = np.random.default_rng([seed, *kind.encode()])
+    users, items = shape.integers(600, 1200, 2)
+    rows, level, burst = shape.integers(5000, 9000), shape.uniform(-2, -0.5), shape.integers(3, 8)
+    leaky = world(shape.integers(1000), rows, users, items, level, burst)
+    LEAKS[kind](leaky)
+    data, names = leaky.written(tmp_path)
+    try:
+        dataset = audited(reader, data)[0]
+    except InputError as error:
+        assert f"'data.known=[{names.get('leak', 'pairs')}]'" in str(error)  # noqa: PT017
+        return
+    if kind in MENDED_BY:
+        assert getattr(dataset.settings, MENDED_BY[kind])
+        return
+    read = {field.name for field in (*dataset.fields, *dataset.outcomes.fields)}
+    assert names["leak"] not in read
+    assert names["device"] in read
+    assert sum(names["leak"] in note for note in dataset.notes) == 1
 
 
-def test_columns_that_follow_the_click_are_caught_and_honest_ones_are_not(load):
+@pytest.mark.parametrize("seed", range(20))
+def test_an_honest_log_is_left_as_it_is(tmp_path, reader, seed):
+    data = honest(seed, most=8000).written(tmp_path)[0]
+    assert audited(reader, data)[0].settings == data
+
+
+def test_columns_that_follow_the_click_are_refused_and_strong_honest_ones_are_not(load):
     random, rows = np.random.default_rng(0), planted(3000)
     click, noise = rows.click.to_numpy(), random.random(len(rows))
     leaks = {
@@ -26,105 +54,62 @@ def test_columns_that_follow_the_click_are_caught_and_honest_ones_are_not(load):
         "noisy": (3 * click + random.normal(size=len(rows))).round(3),
         "dwell": np.where(click, noise, np.nan),
         "landing": np.where(click, [f"page{k}" for k in range(len(rows))], ""),
-        "bought": click * (noise < 0.2),
+        "rare": click * (noise < 0.04),
         "actions": np.where(click, "open|scroll", ""),
     }
-    honest = {"request": [f"r{k}" for k in range(len(rows))], "top": noise < 0.3 + 0.3 * click}
-    dataset = load(rows.assign(**leaks, **honest), context=[*leaks, *honest, "surface", "price"])
-    assert {note.split("'")[1] for note in warnings(dataset)} == set(leaks)
-    assert all("data.outcomes" in note for note in warnings(dataset))
-    measured = {strength.field.name: strength.auc for strength in strengths(dataset)}
-    assert measured["top"] == pytest.approx(auc(click[:2400], honest["top"][:2400]), abs=0.005)
+    fair = {"request": [f"r{k}" for k in range(len(rows))], "top": noise < 0.3 + 0.3 * click}
+    fair["match"] = (1.8 * click + random.normal(size=len(rows))).round(3)
+    rows, context = rows.assign(**leaks, **fair), [*leaks, *fair, "surface", "price"]
+    with pytest.raises(InputError, match=r"In data\.context") as refusal:
+        load(rows, context=context)
+    known = str(refusal.value).partition("data.known=[")[2].rstrip("]'.").split(",")
+    assert set(known) == set(leaks)
+    measured = {s.field.name: s.auc for s in strengths(load(rows, context=context, known=known))}
+    assert measured["top"] == pytest.approx(auc(click[:2400], fair["top"][:2400]), abs=0.005)
+    assert measured["match"] > 0.88
 
 
-@pytest.mark.parametrize(
-    ("prefix", "last", "shown", "expected"),
-    [
-        ("i", "Grand Total:", False, True),
-        ("i", "合计", False, True),
-        ("", "Yhteensä", False, True),
-        ("i", "Total", True, False),
-        ("i", "totally_new", False, False),
-    ],
-)
-def test_a_row_of_totals_in_a_table(load, prefix, last, shown, expected):
-    rows = planted(200).assign(item=lambda rows: prefix + rows.item.str[1:])
-    rows.loc[0, "item"] = last if shown else rows.item[0]
-    items = pd.DataFrame({"item": [*(f"{prefix}{k}" for k in range(30)), last], "shelf": "a"})
-    found = warnings(load(rows, files={"i.csv": items}, items="i.csv"))
-    assert any(f"data.items has the ID '{last}'" in note for note in found) == expected
-
-
-def test_a_total_over_the_log_is_caught_and_a_name_for_the_item_is_not(load):
-    rows = planted(3000)
-    items = rows.groupby("item").click.mean().round().rename("hot").reset_index()
-    dataset = load(rows, {"items.csv": items.assign(title="the " + items.item)}, items="items.csv")
-    [warning] = warnings(dataset)
-    assert "item column 'hot'" in warning
-    assert "data.items.features" in warning
-    assert any(n.startswith("Taken as known from the start: data.items.") for n in dataset.notes)
-
-
-def test_newcomers_the_anonymous_and_duplicates_are_counted(load):
-    rows = ten_rows(user=[*"abababa", "", "a", "d"])
-    rows = pd.concat([rows, rows[:2]]).assign(
-        part=["train"] * 8 + ["valid", "test"] + ["train"] * 2
-    )
-    assert [note.split(". ")[0] for note in load(rows, split={"column": "part"}).notes] == [
-        "2 rows repeat an earlier row in every column",
-        "Rows whose user is new since training: 0.0% valid, 100.0% test.",
-        "Rows whose user is anonymous: 10.0% train, 0.0% valid, 0.0% test.",
-        "Rows whose item is new since training: 0.0% valid, 100.0% test.",
-        "Click rate: 50.0% train, 100.0% valid, 0.0% test.",
-    ]
-
-
-def test_drift_is_a_warning(load):
-    rows = planted(3000)
-    assert not warnings(load(rows))
-    rows.loc[2850:, "click"] = 0  # clicks that had not arrived when the log was exported
-    [warning] = warnings(load(rows))
-    assert warning.startswith("Warning: drift in the click rate")
+def test_an_outcome_may_be_context_too_once_it_is_known(load):
+    settings = {"context": ["watched"], "outcomes": ["watched"]}
+    with pytest.raises(InputError, match=r"data\.known"):
+        load(planted(), **settings)
+    assert load(planted(), **settings, known=["watched"]).context.fields[0].name == "watched"
 
 
 def test_real_kuairand(real_data, load):
     rows = pd.read_csv(next(real_data("kuairand").glob("log_standard*.csv")), nrows=30_000)
     named = {"user": "user_id", "item": "video_id", "time": "time_ms", "label": "is_click"}
-    dataset = load(rows, **named, context=["tab", "duration_ms", "play_time_ms", "long_view"])
-    caught = [strength.field.name for strength in strengths(dataset) if strength.suspicion]
-    assert caught == ["long_view", "play_time_ms"]
+    with pytest.raises(InputError, match=r"known=\[long_view,play_time_ms\]"):
+        load(rows, **named, context=["tab", "duration_ms", "play_time_ms", "long_view"])
 
 
 @pytest.mark.parametrize("between", [["user", "item"], ["item", "user"]])
-@pytest.mark.parametrize(("lag", "leaks"), [(None, True), (-1, True), (0, False)])
-def test_a_relation_that_shows_rows_their_own_clicks_is_caught(load, between, lag, leaks):
+def test_a_relation_made_by_clicks_needs_its_exact_times(load, between):
     rows = planted(3000).assign(user=np.arange(3000) // 3)
-    likes = rows[rows.click == 1].assign(at=lambda liked: liked.time + (lag or 0))
-    relation = {"path": "likes.csv", "between": between, "time": None if lag is None else "at"}
-    dataset = load(rows, {"likes.csv": likes}, relations={"likes": relation})
-    assert any("relation 'likes'" in note for note in warnings(dataset)) == leaks
+    likes = rows[rows.click == 1].assign(early=lambda liked: liked.time - 1)
+
+    def with_times(time):
+        relation = {"path": "likes.csv", "between": between, "time": time}
+        return load(rows, {"likes.csv": likes}, relations={"likes": relation})
+
+    for time in (None, "early"):
+        with pytest.raises(InputError, match=r"data\.relations\.likes\.time"):
+            with_times(time)
+    assert with_times("time").relations[0].name == "likes"
 
 
-@pytest.mark.parametrize("label", [0, 1])
-def test_test_rows_of_one_class_are_drift(load, label):
-    rows = planted(1000)
-    rows.loc[900:, "click"] = label
-    assert warnings(load(rows))[0].startswith("Warning: drift in the click rate")
+def test_following_an_author_after_a_click_is_refused(load):
+    rows = planted(3000).assign(user=np.arange(3000) // 3)
+    items = pd.DataFrame({"item": [f"i{k}" for k in range(20)], "author": list("abcdefghij") * 2})
+    follows = rows.merge(items)
 
+    def following(pairs):
+        relations = {"follows": {"path": "f.csv", "between": ["user", "author"]}}
+        return load(rows, {"i.csv": items, "f.csv": pairs}, items="i.csv", relations=relations)
 
-def test_no_click_among_a_few_rows_is_no_drift(load):
-    assert not warnings(load(planted(1000).assign(click=np.arange(1000) % 100 == 0)[:890]))
-
-
-@pytest.mark.parametrize(("role", "name"), [("user", "NA"), ("item", "not, set")])
-def test_an_id_with_most_rows_is_a_warning_whose_remedy_works(load, role, name):
-    rows = planted(600)
-    rows.loc[rows.price > 0.5, role] = name
-    [warning] = warnings(load(rows, anonymous=["guest"]))
-    assert f"the {role} '{name}' has {(rows.price > 0.5).mean():.0%} of the rows" in warning
-    remedy = parse_overrides(shlex.split(warning.split(", add ")[1][:-1]), multirun=False)
-    assert remedy == {"data.anonymous": [["guest", name]]}
-    assert not warnings(load(rows, anonymous=remedy["data.anonymous"][0]))
+    with pytest.raises(InputError, match="relation 'follows'"):
+        following(follows[follows.click == 1][::4])
+    assert following(follows[::4]).settings.relations
 
 
 def bursts(visits=600):
@@ -137,13 +122,10 @@ def bursts(visits=600):
     return pd.DataFrame(rows | {"click": buy.astype(int), "at": at})
 
 
-def test_a_label_that_gives_the_next_away_is_a_warning_whose_remedy_works(load):
-    [warning] = warnings(load(bursts()))
-    assert "1 in 100% of rows after a 1, and in 0.0% after a 0" in warning
-    assert "data.label_time=COLUMN" in warning
-    dataset = load(bursts(), label_time="at", window="1d")
-    assert (dataset.log.part == UNSCORED).any()
-    assert not warnings(dataset)
+def test_a_label_that_a_burst_shares_waits_for_the_end_of_the_burst(load):
+    assert load(bursts()).settings.window == "1m"
+    assert load(bursts(), label_time="at").settings.window is None
+    assert load(bursts(), known=["click"]).settings.window is None
 
 
 def test_bursts_are_found_among_repeats_that_tell_nothing(load):
@@ -151,27 +133,53 @@ def test_bursts_are_found_among_repeats_that_tell_nothing(load):
     later = [rows[::3].assign(time=rows.time + 7200 * k, click=0) for k in (1, 2, 3, 4)]
     for k, part in enumerate(later):
         part["click"] = np.random.default_rng(k + 1).random(len(part)) < 0.3
-    [warning] = warnings(load(pd.concat([rows, *later]).astype({"click": int})))
-    assert "again within 1h" in warning
+    assert load(pd.concat([rows, *later]).astype({"click": int})).settings.window == "1m"
+
+
+def test_a_label_that_a_user_keeps_for_ever_is_refused(load):
+    rows = planted(3000)
+    with pytest.raises(InputError, match=r"data\.label_time=COLUMN"):
+        load(rows.assign(click=rows.user.str[1:].astype(int) % 3 == 0))
 
 
 @pytest.mark.parametrize("log", [hidden_groups(100), random_labels(3000, page=3), planted(3000)])
-def test_repeats_that_follow_a_taste_or_chance_are_no_warning(load, log):
-    assert not warnings(load(log))
+def test_repeats_that_follow_a_taste_or_chance_change_nothing(load, log):
+    assert load(log).settings.window is None
 
 
-def test_the_default_simulated_log_has_no_warning():
-    assert not warnings(Dataset.load(prepare(compose_job({}).data)))
-
-
-def test_further_targets_are_audited(load):
+def test_an_outcome_of_a_later_target_is_left_out(load):
     rows = bursts().rename(columns={"click": "buy"})
-    rows["click"] = np.random.default_rng(1).integers(2, size=len(rows))
-    rows["paid"], rows["like"] = rows.buy * 5, rows.index % 3 // 2 * (rows.index < 1620)
-    dataset = load(rows, targets=["buy", "like"], outcomes=["buy"], context=["paid"])
-    drift, echo, leak = warnings(dataset)
-    assert drift.startswith("Warning: drift in the rate of 'like': 33.3% train")
-    assert "earlier 'buy'" in echo
-    assert "'paid' alone predicts the target 'buy' with AUC 1.00" in leak
-    dataset = load(rows, targets=[{"name": "buy", "label_time": "at", "window": "1d"}])
-    assert not warnings(dataset)
+    rows["click"] = rows.buy | np.random.default_rng(1).integers(2, size=len(rows))
+    rows["paid"], rows["seconds"] = rows.buy * 5, rows.click * (rows.index % 90 + 1)
+    target = {"name": "buy", "label_time": "at", "window": "1d"}
+    dataset = load(rows, targets=[target], outcomes=["paid", "seconds"], known=["click"])
+    assert dataset.settings.outcomes == ("seconds",)
+
+
+def test_second_lines_become_the_labels_of_their_impressions(load):
+    rows = planted(600).assign(user=np.arange(600))
+    clicks = rows[rows.click == 1].assign(time=lambda own: own.time + 7)
+    log = load(pd.concat([rows.assign(click=0), clicks])).log
+    assert log.label.tolist() == rows.click.tolist()
+    assert set((log.label_time - log.time)[log.label == 1]) == {7 * SECOND}
+
+
+def test_rows_of_one_request_do_not_read_each_others_labels(tmp_path):
+    rows = random_labels(3000, page=10)
+    rows["time"] = 1000 * rows.time + 2 * (rows.index % 10)
+
+    def figure(name, **settings):
+        data = {"path": rows, **COLUMNS, **settings}
+        found = gmtctr.train("model=lightgbm", "model.trees=20", data=data, out=tmp_path / name)
+        return found["test"]["auc"]
+
+    assert figure("default") < 0.7
+    assert figure("at once", known=["click"]) > 0.9
+
+
+def test_a_decision_is_stored_and_handed_on(tmp_path):
+    data = {"path": bursts(), **COLUMNS}
+    gmtctr.train("model=lr", "trainer.max_steps=2", data=data, out=tmp_path / "run")
+    assert any("only 1m later" in note for note in Run.open(tmp_path / "run").dataset().notes)
+    gmtctr.train(refit=tmp_path / "run", out=tmp_path / "again")
+    assert Run.open(tmp_path / "again").config["data"]["window"] == "1m"

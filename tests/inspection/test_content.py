@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gmtctr.errors import InputError
 from gmtctr.inspection.content import holds_text
 from gmtctr.io.settings import FileSettings
 from tests.data.samples import as_typed
@@ -55,15 +56,13 @@ def test_init_reads_an_items_content_and_asks_about_the_logs_text(init, said):
     assert data.context == ("surface", "price", "session")
     assert {"review", "state"}.isdisjoint(data.outcomes)
     assert "Is the text in 'review' known before the click" in said()
-    assert "Left out state: it alone predicts the label" in said()
+    assert "Left out state: it alone predicts 'click'" in said()
 
 
-def test_the_audit_warns_of_a_review_in_the_context(load):
+def test_the_audit_refuses_a_review_in_the_context(load):
     rows = reviewed().assign(query=phrases(1500, 2))
-    notes = load(rows, context=["review", "query"], text=["review", "query"], vector_width=4).notes
-    (warning,) = (note for note in notes if "context column" in note)
-    assert "'review' alone predicts the label with AUC 1.00" in warning
-    assert "take it out of data.context" in warning
+    with pytest.raises(InputError, match=r"'review' alone predicts 'click'.*known=\[review\]"):
+        load(rows, context=["review", "query"], text=["review", "query"], vector_width=4)
 
 
 def catalogue():

@@ -50,10 +50,12 @@ def test_a_warehouse_export(init, tmp_path):
         assert said in comments
 
 
-def test_what_the_user_names_is_kept_even_if_it_leaks(init):
-    data = init(planted(), user="item", item="user", context=["watched"], outcomes=[])
+def test_a_leak_that_the_user_names_is_refused_unless_it_is_known(init):
+    given = {"user": "item", "item": "user", "context": ["watched"], "outcomes": []}
+    with pytest.raises(InputError, match="'watched' alone predicts"):
+        init(planted(), **given)
+    data = init(planted(), **given, known=["watched"])
     assert (data.user, data.context, data.outcomes) == ("item", ("watched",), ())
-    assert "'watched' alone predicts" in Dataset.load(prepare(data)).notes[-1]
 
 
 def test_a_rating_becomes_a_label_by_a_stated_threshold(init, tmp_path):
@@ -79,7 +81,7 @@ def test_an_item_table(init):
     items["title"] = ["this|that", *(f"title {k}" for k in items.index[1:])]
     items["added"] = "2020-01-01"
     data = init(rows, {"t.csv": items}, items="t.csv")
-    assert (data.items.key, data.items.features) == ("code", ("tags", "length"))
+    assert (data.items.key, data.items.features) == ("code", ("tags", "length", "x1"))
     assert data.lists == {"tags": ","}
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.times import SECOND
+from gmtctr.data.times import SECOND, parse_duration
 from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import prepare
 from gmtctr.inspection.windows import propose_window
@@ -43,12 +43,14 @@ def test_a_target_that_the_user_names_is_no_context(init):
     assert (data.targets, data.context) == (("x",), ("device",))
 
 
-def test_a_time_that_nearly_fits_is_a_question(init, said):
+def test_a_positive_that_lacks_its_time_arrives_when_its_window_ends(init):
     log = SHOP["views"].reset_index(drop=True)
     log.loc[log.index[log.buy == 1][:3], "buy_time"] = None
     data = init(log)
-    assert (data.label_time, data.context) == (None, ("device",))
-    assert "Is 'buy_time' when 'buy' came about? 3 positive rows lack it." in said()
+    assert (data.label_time, data.context) == ("buy_time", ("device",))
+    rows = Dataset.load(prepare(data)).log
+    waits = (rows.label_time - rows.time)[rows.label == 1]
+    assert (waits == parse_duration(data.window)).sum() == 3
 
 
 def test_a_window_holds_the_delays_but_leaves_test_rows():

@@ -90,7 +90,7 @@ def test_the_offered_command_fills_the_delays_and_changes_no_file_of_a_run(runs)
 
 
 def test_only_sound_figures_of_the_test_rows_reach_the_report(runs, logged):
-    gmtctr.evaluate(runs / "gmt", logged[:200], delay="1m")
+    gmtctr.evaluate(runs / "gmt", logged[-200:], delay="1m")
     gmtctr.evaluate(runs / "gmt", delay="1h")
     (only,) = (runs / "gmt" / "evaluations").iterdir()
     only.write_text(only.read_text()[:50])
@@ -198,10 +198,11 @@ def test_test_rows_with_one_label_still_give_a_page(tmp_path):
     assert "nan" not in page
 
 
-def test_a_suspected_leak_is_shown_above_the_figures(tmp_path):
-    run, _ = train_on(planted(), tmp_path, "model=lr", "trainer.max_steps=1", context=["watched"])
-    page = gmtctr.report(run).page.read_text(encoding="utf-8")
-    assert "watched" in page.partition("<table")[0].partition("Warning")[2]
+def test_what_the_audit_decided_is_in_the_report(tmp_path):
+    rows = planted().assign(shown=lambda rows: rows.time).drop(columns="time")
+    data = {"path": rows, "user": "user", "item": "item", "label": "click"}
+    gmtctr.train("model=lr", "trainer.max_steps=1", data=data, out=tmp_path / "run")
+    assert "for data.time" in gmtctr.report(tmp_path / "run").page.read_text(encoding="utf-8")
 
 
 def test_a_seed_that_was_run_twice_counts_once(runs):

@@ -19,8 +19,8 @@ from gmtctr.data.building.checks import (
 from gmtctr.data.building.click_history import apart_from_log, read_history
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.event_versions import index_events
-from gmtctr.data.building.examples import Examples, arrange, context_sources, read_log
-from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples
+from gmtctr.data.building.examples import Examples, RawLog, arrange, context_sources, read_log
+from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples, least_lag
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
 from gmtctr.data.building.triples import read_triples
@@ -30,21 +30,26 @@ from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.positions import PositionCodec
 from gmtctr.data.codecs.spellings import find_twins
 from gmtctr.data.codecs.stored import Codecs
-from gmtctr.data.dataset import TEST, TRAIN, Dataset, Log
+from gmtctr.data.dataset import EVENT, TEST, TRAIN, Dataset, Log
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.fields import Field
 from gmtctr.data.labels.arrivals import without_outcomes
 from gmtctr.data.labels.history import target_relations
 from gmtctr.data.pages import read_weights
 from gmtctr.data.schema import RELATION, DataSettings
-from gmtctr.io.chunks import taken
+from gmtctr.data.times import LATEST
+from gmtctr.io.chunks import in_chunks, taken
 from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
+_GAPS = 100_000  # the latest between impressions, which show the log's pace
 
-def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table, EventIndex]:
+
+def build_dataset(
+    reader: Reader, data: DataSettings, raw: RawLog | None = None
+) -> tuple[Dataset, pa.Table, EventIndex]:
     """The data set, its test rows as the user gave them, and the IDs of its events."""
-    raw = read_log(reader, data)
+    raw = raw or read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
     logged = {role: ids.dictionary for role, ids in raw.ids.items()}
     history, remarks = read_history(reader, data, raw.clock)
@@ -111,11 +116,24 @@ def build_dataset(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table
         targets=values,
         label_times=dict(labelled.columns.times),
         events=raw.events.kinds if raw.events else (),
+        of_requests=tuple(
+            r.name.removeprefix(EVENT) for r in labelled.events if r.request is not None
+        ),
+        lag=least_lag(raw, data),
+        pause=_longest_pause(taken(rows.time, train)) if data.audit and data.timed else LATEST,
     )
     dataset = Dataset(data, codecs, log, context, outcomes, entities, relations, notes=())
     notes += check_fields(dataset) + check_relations(dataset) + check_duplicates(raw.table)
     index = index_events(table, log, raw.events.table if raw.events else None, data)
     return replace(dataset, notes=tuple(notes)), given_test_rows(table, log, data), index
+
+
+def _longest_pause(time: np.ndarray) -> int:
+    """Twice a long gap between two impressions; or if that is more, a thousandth of them all."""
+    gaps = in_chunks(np.subtract, time[1:], time[:-1])
+    if not len(gaps := taken(gaps, gaps > 0)[-_GAPS:]):
+        return LATEST
+    return int(max(2 * np.quantile(gaps, 0.99, method="higher"), (time[-1] - time[0]) / 1000))
 
 
 def _before_the_end(rows: Examples, data: DataSettings) -> np.ndarray | None:

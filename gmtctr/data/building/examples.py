@@ -13,7 +13,9 @@ from gmtctr.data.building.leaving_out import without_forgotten, without_old_or_m
 from gmtctr.data.building.negatives import follows_item, sample_negatives
 from gmtctr.data.codecs.categories import among
 from gmtctr.data.codecs.ids import read_training_ids
+from gmtctr.data.codecs.time_spellings import UNITS
 from gmtctr.data.codecs.times import TimeCodec, fit_times
+from gmtctr.data.codecs.zones import zoned_cells
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED
 from gmtctr.data.labels.events import find_kinds, read_kinds
 from gmtctr.data.lookup import compacted, positions_in
@@ -27,7 +29,7 @@ from gmtctr.io.reader import Reader, find_files
 from gmtctr.io.sorting import in_order
 from gmtctr.io.table import Table
 
-_OF_THE_ITEM, _PARTLY = 0.95, 0.5  # on the scale of `follows_item`
+_OF_THE_ITEM = 0.95  # on the scale of `follows_item`
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     table, counts = without_forgotten(table, [data.user] if data.user else [], data)
     notes = remarks + notes + counts
     need_rows(table, notes)
-    clock, time = fit_times(table, data.time, data.time_format) if data.time else (None, None)
+    clock, time = _read_times(table, data.time, data) if data.time else (None, None)
     if clock and data.timed and not data.time_format:
         notes += clock.doubts
     if clock and data.timed and time is not None:
@@ -121,6 +123,13 @@ def read_log(reader: Reader, data: DataSettings) -> RawLog:
     time = as_of if time is None else time
     optional = {} if page is None else {"page": page, "page_time": as_of}
     return RawLog(table, ids, time, clock, events, part, notes, optional)
+
+
+def _read_times(table: Table, column: str, data: DataSettings) -> tuple[TimeCodec, np.ndarray]:
+    clock, time = fit_times(table, column, data.time_format, zone=data.zone)
+    if data.audit and not data.zone and clock.spelling not in UNITS:
+        clock = replace(clock, zoneless=not zoned_cells(table, column).any())
+    return clock, time
 
 
 def _ids_of(ids: dict[str, pa.DictionaryArray], rows: np.ndarray) -> dict[str, pa.DictionaryArray]:
@@ -158,7 +167,9 @@ def drop_rows(table: Table, data: DataSettings, repeats: bool = True) -> tuple[T
         rules["repeat an earlier row"] = ~table.first_of_duplicates()
     for column, values in data.drop.items():
         if column in table:
-            rules[f"have {column} = {' or '.join(values)}"] = among(table, column, values)
+            rules[f"have {column} = {' or '.join(values) or 'nothing'}"] = among(
+                table, column, values
+            )
     kept = np.ones(len(table), bool)
     for rule, applies in rules.items():
         notes.append(f"Left out {(applies & kept).sum():,} rows that {rule}.")
@@ -238,9 +249,4 @@ def context_sources(
         if share >= _OF_THE_ITEM:
             sources[column] = own
             notes.append(f"'{column}' describes the item, so each negative has its own item's.")
-        elif share >= _PARTLY:
-            notes.append(
-                f"Warning: context column '{column}' largely follows the item, and a negative "
-                "keeps its positive's. If it describes the item, move it to data.items."
-            )
     return sources, notes

@@ -12,7 +12,7 @@ from gmtctr.data.building.added_rows import absent_targets
 from gmtctr.data.building.examples import Examples, RawEvents, RawLog
 from gmtctr.data.dataset import NOBODY, TRAIN, UNSCORED, Log, Relation
 from gmtctr.data.labels.columns import LabelColumns
-from gmtctr.data.labels.events import attributed, event_relations
+from gmtctr.data.labels.events import Shown, attributed, event_relations, pair_keys, read_requests
 from gmtctr.data.labels.windows import (
     deadlines,
     hide_late_labels,
@@ -24,9 +24,9 @@ from gmtctr.data.labels.windows import (
 )
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import ITEM, USER, DataSettings
-from gmtctr.data.times import LATEST
+from gmtctr.data.times import LATEST, SECOND
 from gmtctr.errors import InputError
-from gmtctr.io.chunks import taken
+from gmtctr.io.chunks import each_chunk, taken
 from gmtctr.io.table import Table
 
 
@@ -54,10 +54,14 @@ def label_examples(
     columns = LabelColumns.fit(raw.table, data, raw.clock)
     if not data.labelled:
         return Labelled(rows, {}, columns, [], [])
-    part, events, notes = rows.part, [], list[str]()
+    part, events, notes, optional = rows.part, [], list[str](), dict[str, Any]()
     if raw.events:
-        events = _event_relations(raw.events, ids)
-        labels = attributed(rows.user, rows.item, rows.time, events, data)
+        request = taken(read_requests(raw.table, data.page), rows.source) if data.page else None
+        shown = Shown(rows.user, rows.item, rows.time, request)
+        events = _event_relations(raw.events, ids, shown, data)
+        if any(edges.request is not None for edges in events):
+            optional["request"] = request
+        labels = attributed(shown, events, data)
         part, notes = without_nameless_rows(part, (rows.user == NOBODY) | (rows.item == NOBODY))
     else:
         table = raw.table.take(rows.source)
@@ -72,12 +76,20 @@ def label_examples(
             "With no data.window, later rows read a negative's outcomes only if it has a label "
             "time. Otherwise they could tell it from a positive that is yet to arrive."
         )
-    optional = labels.arrays
+    optional |= labels.arrays
     rows = replace(rows, label=optional.pop("label"), part=part)
     deadline = deadlines(part, rows.as_of) if data.has_late_labels else None
     return Labelled(
         rows, optional, columns, events, labels.notes + notes, deadline, labels.withheld
     )
+
+
+def least_lag(raw: RawLog, data: DataSettings) -> int:
+    """A label with no time of its own takes a second to arrive. Whole seconds see to that alone."""
+    dated = data.label_time or data.window or data.event or data.is_known(data.target_names[0])
+    if dated or not (data.audit and data.timed and raw.clock) or raw.clock.is_ticks:
+        return 0
+    return (SECOND - 1) * any(each_chunk(lambda time: (time % SECOND).any(), raw.time))
 
 
 def as_known_in_time(
@@ -108,9 +120,21 @@ def as_known_in_time(
     return log, table, notes
 
 
-def _event_relations(events: RawEvents, ids: Mapping[str, pa.Array]) -> list[Relation]:
+def _event_relations(
+    events: RawEvents, ids: Mapping[str, pa.Array], shown: Shown, data: DataSettings
+) -> list[Relation]:
+    """A kind of event labels its request alone if most of its lines name one that showed the item.
+
+    Other lines may have a request of their own, such as that of the product's page.
+    """
     user, item = (positions_in(events.ids[role], ids[role]) for role in (USER, ITEM))
-    return event_relations(events.kinds, events.kind, user, item, events.time)
+    request, of_requests = read_requests(events.table, data.page), []
+    if data.audit and request.any():
+        met = np.isin(pair_keys(user, item, request), pair_keys(*shown[:2], shown.request))
+        named = ((kind, (events.kind == k) & (request != 0)) for k, kind in enumerate(events.kinds))
+        of_requests = [kind for kind, lines in named if 2 * met[lines].sum() > lines.sum()]
+    ends = user, item, events.time, request
+    return event_relations(events.kinds, events.kind, ends, of_requests)
 
 
 def _refuse_undated_targets(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.added import Intake
-from gmtctr.data.building.added_rows import not_replaced, with_added
+from gmtctr.data.building.added_rows import are_added, not_replaced, with_added
 from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.codecs.categories import CategoryCodec
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, read_vectors
@@ -17,6 +17,7 @@ from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.times import TimeCodec, fit_times
 from gmtctr.data.codecs.vectors import VectorCodec
+from gmtctr.data.codecs.zones import at_midnight
 from gmtctr.data.content.columns import Content
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import compacted, positions_in
@@ -114,11 +115,11 @@ def _read_entities(
             )
     features = (*features, *_unplaced_content(table, data, [*special, *features]))
     for column in features:
-        if secret := data.secret_in(column):
+        if (secret := data.secret_in(column)) and not data.is_known(column):
             key = data.key_of(name)
             raise InputError(
                 f"{table.label}: column '{column}' may give away {secret}. List the other "
-                f"columns in {key}.features, or rename it if it is known before the click."
+                f"columns in {key}.features, or add it to data.known if it is known in time."
             )
 
     ids_of = partial(read_training_ids, column=settings.key, anonymous=data.anonymous)
@@ -139,6 +140,18 @@ def _read_entities(
 
     if settings.valid_from:
         time_codec, times = fit_times(table, settings.valid_from, data.time_format, clock)
+        by_day = at_midnight(times, time_codec.zone)[~are_added(table)].all()
+        if (
+            by_day
+            and data.audit
+            and not (time_codec.is_ticks or data.is_known(settings.valid_from))
+        ):
+            time_codec = replace(time_codec, by_day=True)
+            times = time_codec.decode(table, settings.valid_from)
+            notes.append(
+                f"{table.label}: '{settings.valid_from}' has only days, so a row is known when its "
+                f"day ends. If it was known at the start, add it to data.known."
+            )
         stays = not_replaced(table, ids_of(table), times)
         named[named.copy()], table, times = stays, table.take(stays), times[stays]
         table, valid_from = _changes(table, ids_of(table), times, features, cells)
@@ -150,7 +163,8 @@ def _read_entities(
         first = positions_in(ids, ids)
         _refuse_conflicts(table, ids, first, [*special[1:], *features], cells, remedy)
         table = table.take(first == np.arange(len(ids)))
-    notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
+    if settings.path != data.path:
+        notes += _left_out(table, named.sum() - len(table), "repeat an earlier row")
     codecs: dict[str, FieldCodec] = {}
     columns: dict[Field, Column] = {}
     for column in dict.fromkeys(features):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gmtctr.data.codecs.brackets import OPENING, CutShortError, parse_list
 from gmtctr.io.cells import (
+    HIVE_NULL,
     LIST_MARK,
     TEXT,
     are_digits,
@@ -30,10 +31,14 @@ _CUT = " "  # stands for a list that was cut short; no trimmed cell equals it
 @dataclass(frozen=True)
 class CategoryCodec:
     kind: Literal["categorical"] = "categorical"
+    hive: bool = False  # whether Hive's name for null is an empty value; not in earlier data sets
 
     def decode(self, table: Table, column: str) -> pa.Array:
         text = table.text(column)
-        return text if all(each_chunk(are_digits, text)) else by_value(spell_once, text)
+        return text if all(each_chunk(are_digits, text)) else by_value(self._spelt, text)
+
+    def _spelt(self, text: pa.Array) -> pa.Array:
+        return spell_once(pc.if_else(is_in(text, [HIVE_NULL]), "", text) if self.hive else text)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ FieldCodec: TypeAlias = CategoryCodec | ListCodec | NumberCodec | VectorCodec | 
 # An Arrow array has text or lists of text, and a NumPy array has float64 with NaN for missing.
 Column: TypeAlias = pa.Array | np.ndarray | Content
 
+_CATEGORY = CategoryCodec(hive=True)
 _FEW = 20  # whole numbers with no more distinct values than this are categories
 _SAMPLE = 1000  # cells
 _OF_HEADERS: dict[str, Kind] = {":token": "categorical", ":token_seq": "list", ":float": "numeric"}
@@ -79,23 +80,23 @@ def fit_field(
         finite(table, column, numbers)
         return codec
     if kind:
-        return ListCodec(separator, brackets=True) if kind == "list" else CategoryCodec()
+        return ListCodec(separator, brackets=True) if kind == "list" else _CATEGORY
     text = table.typed(column, as_fractions, np.nan)[0]
     if _any_matches(text, f"[|{LIST_MARK}]") or _are_bracketed(text):
         return ListCodec(brackets=True)
     named_id = re.search(r"(^|_)(id|code|zip)$", plain_name(column))
     named_id = named_id or re.search(r"[a-z]I[dD]$", column)
     if named_id or data.buckets_of(column) or _any_matches(text, r"^0\d|^\d{17,}$"):
-        return CategoryCodec()
+        return _CATEGORY
     codec, numbers = NumberCodec.fit(table, column, data.decimal)
     good, bad = np.isfinite(numbers), np.isinf(numbers)
     quantity = _is_quantity(each_chunk(lambda part, kept: part[kept], numbers, good))
     if not bad.any():
-        return codec if quantity or (ordered and good.any()) else CategoryCodec()
+        return codec if quantity or (ordered and good.any()) else _CATEGORY
     if quantity and bad.sum() <= good.sum() / 5:
         remedy = f"Mend it, or add 'data.categorical=[{column}]'."
         table.refuse(bad, column, f"in a column that otherwise holds numbers. {remedy}")
-    return CategoryCodec()
+    return _CATEGORY
 
 
 def _are_bracketed(text: pa.Array) -> bool:

@@ -8,6 +8,7 @@ from gmtctr.data.codecs.labels import LabelCodec
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.positions import PositionCodec
 from gmtctr.data.codecs.times import TimeCodec
+from gmtctr.data.times import LATEST
 
 
 class Codecs(BaseModel):
@@ -27,3 +28,8 @@ class Codecs(BaseModel):
     targets: dict[str, LabelCodec] = {}  # of the further targets, by name
     label_times: dict[str, TimeCodec] = {}  # by the name of the target
     events: tuple[str, ...] = ()  # the kinds of line in a log of events, impressions aside
+    of_requests: tuple[
+        str, ...
+    ] = ()  # the kinds among them whose lines name their impression's page
+    lag: int = 0  # rows that are no more than this many microseconds apart do not see each other
+    pause: int = LATEST  # a longer time with no impression means that events have stopped coming

@@ -20,7 +20,8 @@ from gmtctr.data.codecs.time_spellings import (
     read_loosely,
     rough_numbers,
 )
-from gmtctr.data.times import EARLIEST, LATEST, SECOND
+from gmtctr.data.codecs.zones import at_midnight, from_clock, names_zone, zoned_cells
+from gmtctr.data.times import DAY, EARLIEST, LATEST, SECOND
 from gmtctr.errors import InputError
 from gmtctr.io.cells import NO_TIME, TEXT, are_digits, as_moments, is_empty, matches
 from gmtctr.io.chunks import each_chunk, in_chunks, taken
@@ -42,6 +43,9 @@ class TimeCodec:
     latest: int = _ERA
     # Whether it refuses rounded times, unclear zones and 24-03-01. Earlier data sets read them.
     strict: bool = False
+    zone: str | None = None  # of times that name none; or else they are read as UTC
+    zoneless: bool = False  # whether the log's times are clock times of a zone that is not known
+    by_day: bool = False  # whether a date with no time stands for the end of that day
 
     @property
     def is_ticks(self) -> bool:
@@ -63,8 +67,11 @@ class TimeCodec:
         """An empty cell becomes `missing`, if given. Fitting allows `only` some spellings."""
         if self.is_ticks and (dated := table.typed(column, as_moments, NO_TIME)[1] > _EMPTY).any():
             table.refuse(dated, column, "but the log's times are plain numbers. Write them alike.")
+        if self.zoneless and (zoned := zoned_cells(table, column)).any():
+            remedy = "Train with their zone, as in data.zone=Europe/Paris or data.zone=UTC."
+            table.refuse(zoned, column, f"a time with a zone, but the log's have none. {remedy}")
         read = partial(self._of_text, table.connection, only)
-        times = table.decoded(column, as_moments, NO_TIME, read)
+        times = table.decoded(column, self._moments if self.zone else as_moments, NO_TIME, read)
         if (bad := times <= (_EMPTY if missing is None else NO_TIME)).any():
             if self.strict:
                 refuse_unclear(table, column, bad)
@@ -73,7 +80,13 @@ class TimeCodec:
             if only:
                 remedy = "Mend it, or give its pattern, as in data.time_format='%d/%m/%Y %H:%M'."
             table.refuse(bad, column, f"which cannot be read as a time. {remedy}")
-        return in_chunks(lambda part: np.where(part == _EMPTY, missing or 0, part), times)
+        times = in_chunks(lambda part: np.where(part == _EMPTY, missing or 0, part), times)
+        return times + (DAY - 1) * at_midnight(times, self.zone) if self.by_day else times
+
+    def _moments(self, cells: pa.Array) -> np.ndarray | None:
+        if (times := as_moments(cells)) is None or getattr(cells.type, "tz", None):
+            return times
+        return from_clock(times, str(self.zone))
 
     def _of_text(self, sql: Connection, only: Sequence[str], text: pa.Array) -> np.ndarray:
         """Each cell in the first spelling that fits it: of all there are, or of `only` these."""
@@ -82,7 +95,10 @@ class TimeCodec:
         times = np.where(is_empty(text), _EMPTY, NO_TIME)
         for spelling in only or (["number"] if self.is_ticks else dates):
             if (unread := times == NO_TIME).any():
-                times[unread] = self._spelt(sql, str(spelling), taken(text, unread))
+                found = self._spelt(sql, str(spelling), own := taken(text, unread))
+                if self.zone and (spelling != "number" or self.spelling == "spreadsheet"):
+                    found = np.where(names_zone(own), found, from_clock(found, self.zone))
+                times[unread] = found
         return times
 
     def _spelt(self, sql: Connection, spelling: str, text: pa.Array) -> np.ndarray:
@@ -151,6 +167,7 @@ def fit_times(
     time_format: str | None = None,
     clock: TimeCodec | None = None,
     missing: int | None = None,
+    zone: str | None = None,
 ) -> tuple[TimeCodec, np.ndarray]:
     """The codec of a training file's times, and those times. `clock` is the log's codec."""
     if clock and clock.is_ticks:
@@ -170,6 +187,9 @@ def fit_times(
         spelling = _find_spelling(table, column, text, time_format, clock)
         only = ["number"] if spelling in _COUNTS else list(dict.fromkeys(["iso", spelling]))
     codec = TimeCodec(spelling, time_format, EARLIEST if spelling in UNITS else _ERA, strict=True)
+    codec = replace(
+        codec, zone=clock.zone if clock else zone, zoneless=bool(clock and clock.zoneless)
+    )
     times = codec.decode(table, column, missing, only)
     present = times != missing if missing is not None else np.ones(len(times), bool)
     latest = int(times.max(where=present, initial=0))

@@ -111,10 +111,12 @@ class LabelColumns:
         assert target.label
         if column not in table:
             table.refuse(positive, target.label, f"a positive, which needs its time in '{column}'.")
-        if (lacking := positive & ~has_time(table, column)).any():
-            remedy = "Fill it in; or give only a window, at whose end every label is then known."
+        dated = positive & has_time(table, column)
+        if (lacking := positive & ~dated).any() and not target.window:
+            remedy = "Fill it in; or give a window, at whose end such a label is then known."
             table.refuse(lacking, column, f"but a positive '{target.label}' needs a time. {remedy}")
-        arrives[positive] = self.times[target.name].decode(table.take(positive), column)
+        arrives[lacking] = window_end(target, time[lacking])
+        arrives[dated] = self.times[target.name].decode(table.take(dated), column)
         if (early := arrives < time).any():
             remedy = "Check that both are times, not durations, in one zone and equally precise."
             table.refuse(early, column, f"which is before the row's '{self.data.time}'. {remedy}")

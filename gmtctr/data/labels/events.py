@@ -1,17 +1,19 @@
 """A raw event log: the kind of each line, and the events that make an impression positive."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.categories import CategoryCodec, spell_once
-from gmtctr.data.dataset import EVENT, NOBODY, Relation
+from gmtctr.data.dataset import EVENT, NOBODY, Log, Relation
 from gmtctr.data.labels.arrivals import Labels, Target
 from gmtctr.data.labels.targets import TargetSettings, window_end
 from gmtctr.data.lookup import paired
@@ -26,6 +28,19 @@ from gmtctr.io.table import Table
 MOST_KINDS = 50
 
 
+class Shown(NamedTuple):
+    """Impressions, as far as events are traced to them."""
+
+    user: np.ndarray
+    item: np.ndarray
+    time: np.ndarray
+    request: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        return cls(log.user, log.item, log.time, log.request)
+
+
 def plain_kinds(words: Iterable[str]) -> list[str]:
     """Kinds of event without their differences of case and spacing."""
     return [plain_name(word) for word in spell_once(pa.array(words, TEXT)).to_pylist()]
@@ -38,7 +53,9 @@ def _plain_words(table: Table, column: str) -> pa.Array:
 
 def _words(table: Table, column: str) -> pa.Array:
     if (empty := is_empty(table.text(column))).any():
-        table.refuse(empty, column, "but each line needs its kind of event.")
+        remedy = shlex.quote(f'data.drop={{{column}:[""]}}')
+        problem = f"but each line needs its kind of event. To leave them out, train with {remedy}."
+        table.refuse(empty, column, problem)
     return _plain_words(table, column)
 
 
@@ -109,17 +126,44 @@ def other_events(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.n
     return is_in(_plain_words(table, data.event), kinds)
 
 
-def event_relation(kind: str, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> Relation:
+def read_requests(table: Table, column: str | None) -> np.ndarray:
+    """A hash of the page that each line names, or 0."""
+
+    def hashed(text: pa.Array) -> np.ndarray:
+        names = spell_once(text).to_numpy(zero_copy_only=False)
+        return pd.util.hash_array(names, categorize=False).view(np.int64) * ~is_empty(text)
+
+    named = column and column in table and len(table)
+    return by_value(hashed, table.text(str(column))) if named else np.zeros(len(table), np.int64)
+
+
+def event_relation(
+    kind: str,
+    user: np.ndarray,
+    item: np.ndarray,
+    time: np.ndarray,
+    request: np.ndarray | None = None,
+) -> Relation:
     """The events of one kind as edges. One with no user or no item joins nothing."""
     named = (user != NOBODY) & (item != NOBODY)
     source, target = (end[named].astype(np.int32) for end in (user, item))
-    return Relation(EVENT + kind, (USER, ITEM), None, source, target, time[named])
+    edges = Relation(EVENT + kind, (USER, ITEM), None, source, target, time[named])
+    return edges if request is None else replace(edges, request=request[named])
 
 
-def event_relations(kinds: Sequence[str], kind: np.ndarray, *ends: np.ndarray) -> list[Relation]:
-    """`kind` is each event's place among `kinds`, and `ends` are its user, item and time."""
-    masks = ((name, kind == number) for number, name in enumerate(kinds))
-    return [event_relation(name, *(end[own] for end in ends)) for name, own in masks]
+def event_relations(
+    kinds: Sequence[str], kind: np.ndarray, ends: Sequence[np.ndarray], of_requests: Sequence[str]
+) -> list[Relation]:
+    """`kind` is each event's place among `kinds`. `ends` are its user, item, time and request."""
+    return [
+        event_relation(name, *(end[kind == number] for end in ends[: 3 + (name in of_requests)]))
+        for number, name in enumerate(kinds)
+    ]
+
+
+def pair_keys(user: np.ndarray, item: np.ndarray, request: np.ndarray | None) -> np.ndarray:
+    """What an event must share with an impression: the pair, and the request if it names one."""
+    return paired(user, item) if request is None else paired(user, item) ^ request
 
 
 @dataclass(frozen=True)
@@ -127,7 +171,7 @@ class PositiveEvents:
     """The events that can make a target positive."""
 
     target: TargetSettings
-    pair: np.ndarray  # ascending; and within a pair, by time
+    pair: np.ndarray  # their `pair_keys`, ascending; and within a pair, by time
     time: np.ndarray
 
     @classmethod
@@ -135,7 +179,7 @@ class PositiveEvents:
         names = [EVENT + kind for kind in plain_kinds(target.positive)]
         own = [(r, r.time) for r in relations if r.name in names and r.time is not None]
         none = [np.zeros(0, np.int64)]
-        pair = np.concatenate(none + [paired(r.source, r.target) for r, _ in own])
+        pair = np.concatenate(none + [pair_keys(r.source, r.target, r.request) for r, _ in own])
         time = np.concatenate(none + [time for _, time in own])
         order = np.lexsort((time, pair))
         return cls(target, pair[order], time[order])
@@ -152,23 +196,27 @@ class PositiveEvents:
         ranks = np.searchsorted(self.pair, pair), np.searchsorted(self._moments, time)
         return ranks[0] * (len(self._moments) + 1) + ranks[1]
 
-    def arrivals(self, user: np.ndarray, item: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """For each impression, its pair's first event from then to its window's end; or LATEST."""
+    def arrivals(self, shown: Shown) -> np.ndarray:
+        """For each impression, its first event from then to its window's end; or LATEST."""
+        user, item, time, request = shown
 
-        def first(user: np.ndarray, item: np.ndarray, time: np.ndarray) -> np.ndarray:
-            pair = paired(user, item)
+        def first(pair: np.ndarray, time: np.ndarray) -> np.ndarray:
             at = np.searchsorted(self._keys, self._key(pair, time)).clip(max=len(self.time) - 1)
             found = self.time[at]
             fits = (self.pair[at] == pair) & (time <= found)
             return np.where(fits & (found <= window_end(self.target, time)), found, LATEST)
 
-        return in_chunks(first, user, item, time) if len(self.time) else np.full(len(time), LATEST)
+        if not len(self.time):
+            return np.full(len(time), LATEST)
+        found = in_chunks(first, in_chunks(paired, user, item), time)
+        if request is None:
+            return found
+        own = in_chunks(first, in_chunks(pair_keys, user, item, request), time)
+        return in_chunks(np.minimum, found, own)
 
 
 def attributed(
-    user: np.ndarray,
-    item: np.ndarray,
-    time: np.ndarray,
+    shown: Shown,
     relations: Sequence[Relation],
     data: DataSettings,
     also: Labels | None = None,
@@ -176,11 +224,11 @@ def attributed(
     """The labels that the events among `relations` give, with those that other events `also` do."""
     found = []
     for number, target in enumerate(data.all_targets):
-        arrives = PositiveEvents.among(relations, target).arrivals(user, item, time)
+        arrives = PositiveEvents.among(relations, target).arrivals(shown)
         if also:
             arrives = in_chunks(np.minimum, arrives, also.targets[number].arrives)
         found.append(Target((arrives < LATEST).view(np.int8), arrives))
-    return Labels(data, found, window_end(data.all_targets[0], time), [])
+    return Labels(data, found, window_end(data.all_targets[0], shown.time), [])
 
 
 def edges_of(relation: Relation) -> Arrays:
@@ -188,5 +236,10 @@ def edges_of(relation: Relation) -> Arrays:
     return {"source": relation.source, "target": relation.target, "time": relation.time}
 
 
-def with_edges(relation: Relation, edges: Arrays) -> Relation:
-    return replace(relation, source=edges["source"], target=edges["target"], time=edges["time"])
+def lines_of(relation: Relation) -> Arrays:
+    """The edges of one kind of event, with their requests if they name those."""
+    return edges_of(relation) | ({} if relation.request is None else {"request": relation.request})
+
+
+def with_lines(relation: Relation, lines: Arrays) -> Relation:
+    return replace(relation, **lines)  # type: ignore[arg-type]

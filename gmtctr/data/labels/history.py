@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gmtctr.data.dataset import TEST, TRAIN, UNSCORED, VALID, Dataset, Log, Relation
-from gmtctr.data.labels.events import PositiveEvents, event_relation
+from gmtctr.data.labels.events import PositiveEvents, Shown, event_relation
 from gmtctr.data.labels.targets import window_end
 from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import EARLIEST, LATEST
@@ -47,7 +47,7 @@ def reconciled(dataset: Dataset) -> tuple[Dataset, np.ndarray | None]:
         relations = {r.name: r for r in (*dataset.relations, *target_relations(log, data))}
         return replace(dataset, relations=tuple(relations.values())), None
     target = data.all_targets[0]
-    arrives = PositiveEvents.among(dataset.relations, target).arrivals(log.user, log.item, log.time)
+    arrives = PositiveEvents.among(dataset.relations, target).arrivals(Shown.of(log))
     # The scale of the graph's signals comes from the training rows, so those keep their labels.
     changed = log.is_edge & (log.part == TRAIN) & (log.label != (arrives < LATEST))
     if changed.any():

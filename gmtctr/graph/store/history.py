@@ -378,6 +378,14 @@ def log_count_since(history: History, horizon: int, since: int) -> int:
 
 
 @accessor
+def end_of_news(history: History, horizon: int, pause: int) -> int:
+    """The horizon; or just after the last impression before it, if none came for a `pause`."""
+    end = visible_end(history.log_time, 0, history.log_size[0], horizon)
+    last = history.log_time[end - 1] + 1 if end else horizon
+    return last if horizon - last > pause else horizon
+
+
+@accessor
 def mean_of(history: History, seen: Seen, s: int) -> float:
     return sum_of(history, seen, s) / (count_of(seen) + PRIOR)
 

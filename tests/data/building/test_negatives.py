@@ -121,4 +121,4 @@ def test_a_negative_has_its_own_items_brand_and_its_positives_page(load, time):
     assert pd.Series(brand).groupby(log.item).nunique().max() == 1
     negative = np.flatnonzero(log.label == 0)
     np.testing.assert_array_equal(page[negative], page[negative - 1])
-    assert [n.split("'")[1] for n in dataset.notes if n.startswith("Warning")] == ["price"]
+    assert dataset.settings.context == ("brand", "page")

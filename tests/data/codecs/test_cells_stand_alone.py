@@ -77,6 +77,7 @@ def run(tmp_path_factory):
     pd.DataFrame(items).to_parquet(folder / "items.parquet")
     data = {"root": str(folder), "path": "log.csv", "label": "click", "min_count": 1}
     data |= {"user": "user", "item": "item", "time": "time", "context": ["slot", "price", "tags"]}
+    data["zone"] = "UTC"
     data["items"] = {"path": "items.parquet", "valid_from": "day"}
     gmtctr.train("model=lr", "trainer.max_steps=3", data=data, out=folder / "run")
     return folder / "run"

@@ -221,7 +221,7 @@ def test_a_row_reads_the_version_before_it(load):
     versions["since"] = START + DAY * np.array([-1, 2, 3, -1])
     found = load(files={"i.parquet": versions}, items={"path": "i.parquet", "valid_from": "since"})
     entities = found.entities["item"]
-    assert entities.versions.time.tolist() == [day(-1), day(3), day(-1)]
+    assert entities.versions.time.tolist() == [day(0) - 1, day(4) - 1, day(0) - 1]
     rows = entities.rows_at(np.full(4, 2), np.array([day(-1), day(0), day(3), day(4)]))
     before, first, same, later = entities.values.vectors[0][rows]
     assert (before.any(), first.any()) == (False, True)
