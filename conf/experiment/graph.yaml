@@ -16,5 +16,6 @@ variants:
   no-cross: ["model.masks=[induced,similarity,complete,complete]"]
   no-complete: ["model.masks=[induced,similarity,cross,induced]"]
   only-complete: ["model.masks=[complete]"]
-  knn: [graph.similarity.form=knn]
+  similar-vectors: [graph.similarity.vectors=1]
+  similar-vectors-knn: [graph.similarity.vectors=1, graph.similarity.form=knn]
   consistency-0: [model.consistency=0]
