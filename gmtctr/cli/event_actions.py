@@ -105,8 +105,8 @@ def run_withdraw(values: dict[str, str], stack: ExitStack) -> None:
         column, files = str(store.log["event ID column"]), find_files(values["input"], pipes=True)
         with open_reader({}) as reader:
             table = reader.read(files, FileSettings(path=""), [column])
-            # Where the file has them, the user and the item tell apart the events of one ID.
-            ends = (store.log[f"{role} column"] for role in (USER, ITEM))
+            # Where the file has them, the user, item and kind tell apart the events of one ID.
+            ends = (store.log[f"{role} column"] for role in (USER, ITEM, "event"))
             names = [column, *(name for name in ends if name and name in table)]
             for key, *cells in zip(
                 *(IdCodec().decode(table, n).to_pylist() for n in names), strict=True

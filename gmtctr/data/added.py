@@ -45,7 +45,7 @@ class Intake:
     last: int = 0  # the number of the last change that was read
     stamp: int = 0  # and its stamp
     stamps: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of all; ascending
-    withdrawn: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # events' names
+    withdrawn: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # identities
     codecs: dict[str, dict[str, FieldCodec]] = field(default_factory=dict)  # the parent's, by owner
 
     def save(self, folder: Path) -> None:

@@ -63,19 +63,19 @@ def are_forgotten(users: pa.Array, forgotten: Sequence[int]) -> np.ndarray:
 def feedback_parts(versions: Rows, data: DataSettings) -> list[Part]:
     """The parts of these impressions' feedback.
 
-    A positive outranks a negative, and an earlier positive a later one. An outcome comes from a
-    version with the highest label. Then, and for the rest, a larger value outranks a smaller one,
-    and any value an empty one.
+    A positive outranks one that came after its window, and that outranks a negative. An earlier
+    positive outranks a later one. An outcome comes from a version with the highest label. Then, and
+    for the rest, a larger value outranks a smaller one, and any value an empty one.
     """
-    parts, label = [], versions["label.0"]
+    parts, label = [], [versions[name] for name in ("label.0", "overdue.0") if name in versions]
     for number, target in enumerate(data.all_targets):
-        names = [f"{n}.{number}" for n in ("label", "label_time", "rating")]
+        names = [f"{n}.{number}" for n in ("label", "overdue", "label_time", "rating")]
         if names := [name for name in names if name in versions]:
             keys = [-versions[n] if n.startswith("label_time") else versions[n] for n in names]
             given = list(filter(None, (target.label, target.label_time)))
             parts.append(Part(names, given, _ranks(*keys)))
     for column, values in versions.under(OUTCOME).items():
-        keys = [values] if column == data.position else [label, values]
+        keys = [values] if column == data.position else [*label, values]
         parts.append(Part([OUTCOME + column], [column], _ranks(*keys)))
     for name in ("page", "weight"):
         if name in versions:

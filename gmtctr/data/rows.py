@@ -81,6 +81,16 @@ class Rows:
         }
         return replace(self, columns=columns)
 
+    def values(self, names: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Each row's cells in these columns, as plain values that are equal where the cells are."""
+        columns = []
+        for name in names:
+            if not isinstance(column := self[name], np.ndarray):
+                columns.append(column.to_pylist())
+            elif column.ndim == 1:  # CONTENT stands for a reduced vector
+                columns.append(np.nan_to_num(column, nan=np.inf).tolist())
+        return list(zip(*columns, strict=True)) or [()] * len(self)
+
     def under(self, prefix: str) -> dict[str, Any]:
         """The columns whose names start with `prefix`, by the rest of their names."""
         return {n.removeprefix(prefix): c for n, c in self.columns.items() if n.startswith(prefix)}
@@ -127,9 +137,10 @@ def decode_feedback(
 ) -> dict[str, Any]:
     """All in which the versions of an impression may differ.
 
-    That is "label.K" and "label_time.K" for each target K, with the label as 0; "rating.K" if it
-    has a threshold; the outcomes under OUTCOME; and "page" and "weight". `labels` is None if other
-    lines give them. `numbers` has the codecs of the ratings and the weight, by column.
+    That is "label.K" and "label_time.K" for each target K, with the label as 0; "overdue.K" if it
+    can be late; "rating.K" if it has a threshold; the outcomes under OUTCOME; and "page" and
+    "weight". `labels` is None if other lines give them. `numbers` has the codecs of the ratings and
+    the weight, by column.
     """
     found: dict[str, Any] = {"label.0": np.zeros(len(table), np.int8)}
     parsed = {"weight": data.weight}
@@ -137,6 +148,8 @@ def decode_feedback(
         arrays, outcomes = labels.arrays, without_outcomes(outcomes, labels.withheld, data)
         for number, target in enumerate(data.all_targets):
             found[f"label.{number}"] = labels.targets[number].value
+            if (overdue := labels.targets[number].overdue) is not None:
+                found[f"overdue.{number}"] = overdue
             if number and "target_time" in arrays:
                 found[f"label_time.{number}"] = labels.targets[number].arrives
             parsed[f"rating.{number}"] = None if target.threshold is None else target.label

@@ -1,6 +1,5 @@
 """Adds rows to a run's store, from a file, a DataFrame or the requests of several callers."""
 
-import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,6 +26,7 @@ from gmtctr.io.table import Table
 from gmtctr.live.collector import no_full_collections
 from gmtctr.live.stored_rows import given_cells
 from gmtctr.live.writes import Added, Call, Write
+from gmtctr.storage import fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -136,20 +136,28 @@ def _calls(
         scorer.horizon().refuse_later(kept, rows, data)
         has_ids = data.event_id in kept
         keys = IdCodec().decode(kept, data.event_id).to_pylist() if has_ids else [""] * len(kept)
+        if correct and not all(keys):
+            raise InputError(
+                f"{kept.where(keys.index(''))}: a correction needs the '{data.event_id}' of its "
+                "event. gmtctr events export gives one to the events that came with none."
+            )
     starts, calls = np.cumsum([0, *sizes]), []
     for k, (low, high) in enumerate(pairwise(np.searchsorted(kept.positions, starts))):
         where, own = kept.where, rows
         if len(sizes) > 1:
             where = partial(_row_of_request, kept.positions[low:high] - starts[k])
             own = rows.take(np.arange(low, high))
-        named = _with_made_up_ids(keys[low:high], given[low:high])
+        named = _with_made_up_ids(keys[low:high], own)
         calls.append(Call(own, named, given[low:high], where, correct, sizes[k] - int(high - low)))
     return calls
 
 
-def _with_made_up_ids(keys: list[str], given: list[str]) -> list[str]:
-    """An event with no ID gets one from its call and its place there, which a retry repeats."""
-    call = "" if all(keys) else hashlib.sha256("\n".join(given).encode()).hexdigest()[:16]
+def _with_made_up_ids(keys: list[str], rows: Rows) -> list[str]:
+    """An event with no ID gets one from its call and its place there, which a retry repeats.
+
+    The call is known by its values, so a retry may spell them otherwise.
+    """
+    call = "" if all(keys) else fingerprint(rows.values(sorted(rows.columns)))[:16]
     return [stored_key(key) if key else f"#{call}-{row}" for row, key in enumerate(keys, 1)]
 
 

@@ -60,7 +60,7 @@ def _call(rows: Rows, changes: list[Change]) -> Call:
 
 def _named(change: Change, store: EventStore) -> tuple[str, dict[str, str]]:
     cells = by_plain_name(json.loads(change.given))
-    names = (store.log.get(f"{role} column") for role in (USER, ITEM))
+    names = (store.log.get(f"{role} column") for role in (USER, ITEM, "event"))
     return str(change.key), {name: cells[name] for name in names if name in cells}
 
 

@@ -106,7 +106,7 @@ class Feed:
         """Which rows are of those users, or are events that the run knows to be withdrawn."""
         removed = of_forgotten_users(rows, self.dataset, forgotten)
         if not rows.kind and len(self.intake.withdrawn):
-            removed |= np.isin(rows["name"], self.intake.withdrawn)
+            removed |= np.isin(rows["identity"], self.intake.withdrawn)
         return removed
 
     def trained(self, events: Rows) -> tuple[np.ndarray, Rows, dict[int, str]]:
@@ -139,7 +139,7 @@ class Feed:
         withdrawn, users = self.store.removals(last)
         users = sorted(set(users) - set(self.dataset.settings.forgotten))
         for events in self.reader.read(withdrawn):
-            places = np.unique(self.index.matches(events["name"])[1])
+            places = np.unique(self.index.matches(events["identity"])[1])
             lines = events.take((self._places(events) >= 0) & ~is_empty(events["event"]))
             return places[self.index.rows[places, 1] >= 0], lines, users
         return np.zeros(0, int), None, users

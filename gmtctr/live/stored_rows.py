@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -13,6 +14,8 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.building.examples import drop_rows
+from gmtctr.data.codecs.texts import TextCodec
+from gmtctr.data.content.text_model import VECTORS, stored_vectors, vector_key, vector_text
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.identity import are_forgotten, identities, text_hashes
 from gmtctr.data.row_columns import columns_to_add, feature_columns, id_columns, number_columns
@@ -50,8 +53,24 @@ def given_cells(table: Table, dataset: Dataset, kind: str | None) -> list[str]:
             numbers = table.typed(name, as_fractions, np.nan)[1]
             for row in np.flatnonzero(np.isfinite(numbers) & (numbers != np.floor(numbers))):
                 cells[name][row] = float(numbers[row])
+    if any(vectors := _text_vectors(table, dataset, kind)):
+        cells[VECTORS] = vectors
     rows = zip(*cells.values(), strict=True)
     return [json.dumps(dict(zip(cells, row, strict=True))) for row in rows]
+
+
+def _text_vectors(table: Table, dataset: Dataset, kind: str | None) -> list[dict[str, str]]:
+    """For each row, what a text model makes of its texts, so that readers need not load it."""
+    found = [dict[str, str]() for _ in range(len(table) * bool(dataset.settings.text_model))]
+    codecs = dataset.codecs.features.get(kind, {}) if kind else dataset.codecs.context
+    for name, codec in codecs.items():
+        if isinstance(codec, TextCodec) and codec.model and name in table:
+            texts = codec.decode(table, name).text.to_pylist()
+            rows = [row for row, text in enumerate(texts) if text]
+            vectors = chain(*codec.model.embed([texts[row] for row in rows]))
+            for row, vector in zip(rows, vectors, strict=True):
+                found[row][vector_key(codec.model.revision, texts[row])] = vector_text(vector)
+    return found
 
 
 def with_keys(rows: Rows, keys: Sequence[str | None]) -> Rows:
@@ -127,12 +146,15 @@ class RowReader:
         The rows of a table have the same columns: an absent target differs from an empty one.
         """
         alike = defaultdict[tuple[str | None, tuple[str, ...]], dict[int, dict[str, Any]]](dict)
+        vectors: dict[str, str] = {}
         for place, change in enumerate(changes):
             if change.is_row:
                 cells = json.loads(change.given)
+                vectors |= cells.pop(VECTORS, {})
                 alike[change.entity, tuple(cells)][place] = cells
         for (kind, columns), records in alike.items():
             while places := list(records):
+                before = stored_vectors.set(vectors)
                 try:
                     with self.connection() as sql:
                         result = use(kind, self._table(sql, kind, list(records.values())))
@@ -141,9 +163,11 @@ class RowReader:
                     bad = error.rows if isinstance(error, RowsError) else range(len(places))
                     for position in bad:
                         del records[places[position]]
-                else:
-                    yield kind, places, result
-                    break
+                    continue
+                finally:
+                    stored_vectors.reset(before)
+                yield kind, places, result
+                break
 
     def _table(self, sql: Connection, kind: str | None, records: list[dict[str, Any]]) -> Table:
         """A field that the writer's run did not have is empty."""

@@ -105,14 +105,15 @@ class Write:
                 at, held, self._conflicts = feed.trained(rows)
                 trained = [held]
         if withdrawn := [k for k, change in enumerate(changes) if change.withdrawn]:
-            self._dropped |= np.isin(rows["name"], stored[0]["name"][withdrawn])
+            self._dropped |= np.isin(rows["identity"], stored[0]["identity"][withdrawn])
         pool, self._parts = Rows.joined([rows, *stored, *trained]), list[Part]()
         self._ids = pool["key"].to_pylist() if rows.kind else pool["identity"].tolist()
         self._times = [None] * len(rows) if rows.kind else rows["time"].tolist()
         self._fixed: Sequence[Any] = [None] * len(pool)
         self._ranks: Sequence[Ranks] = [()] * len(pool)
         if len(set(self._ids)) < len(pool):  # or else no row has to be compared
-            self._fixed = _fixed_values(pool)
+            fixed = FIELD, CONTENT, "time", "created"
+            self._fixed = pool.values([name for name in pool.columns if name.startswith(fixed)])
             if not rows.kind:
                 self._parts = feedback_parts(pool, data)
                 self._ranks = np.column_stack([part.ranks for part in self._parts]).tolist()
@@ -217,15 +218,3 @@ class Write:
 
 def _highest(ranks: Ranks, others: Ranks | None) -> Ranks:
     return ranks if others is None else list(map(max, ranks, others))
-
-
-def _fixed_values(rows: Rows) -> list[tuple[Any, ...]]:
-    """Each row's times and fields, as values that are equal where those are."""
-    names = [name for name in rows.columns if name.startswith((FIELD, CONTENT))]
-    columns = []
-    for name in names + [name for name in ("time", "created") if name in rows]:
-        if not isinstance(column := rows[name], np.ndarray):
-            columns.append(column.to_pylist())
-        elif column.ndim == 1:  # CONTENT stands for a reduced vector
-            columns.append(np.nan_to_num(column, nan=np.inf).tolist())
-    return list(zip(*columns, strict=True)) or [()] * len(rows)

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 from gmtctr.data.added import ADDED, KEY, MERGES, ORDER, Intake, file_name, files_of
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.identity import are_forgotten, text_hashes
+from gmtctr.data.identity import are_forgotten, identities, text_hashes
 from gmtctr.data.labels.columns import has_time
+from gmtctr.data.labels.events import line_kinds
 from gmtctr.data.row_columns import columns_to_add, id_columns, is_relation, number_columns
 from gmtctr.data.rows import decode_rows
 from gmtctr.data.schema import ITEM, RELATION, USER, DataSettings
@@ -45,7 +46,7 @@ def write_added(scorer: Scorer, head: Head, data: DataSettings) -> Path:
     kinds = [None, *dataset.settings.tables, *(RELATION + n for n in dataset.settings.relations)]
     parts = {k: [pq.ParquetFile(file).read() for file in files_of(earlier, k)] for k in kinds}
     stamps = _read_store(scorer, head.last, parts)
-    withdrawn = [rows["name"] for rows in feed.reader.read(feed.store.removals(head.last)[0])]
+    withdrawn = [rows["identity"] for rows in feed.reader.read(feed.store.removals(head.last)[0])]
     is_journal = isinstance(database := feed.store.database, SqliteFile) and database.is_journal
     owners = {"context": dataset.codecs.context, "outcome": dataset.codecs.outcomes}
     intake = Intake(
@@ -119,14 +120,15 @@ def _standing(
         order = np.argsort(np.concatenate(list(orders)), kind="stable")
         stands[order] &= ~text(KEY).take(order).to_pandas().duplicated(keep="last").to_numpy()
         return stands
-    ends = (text(dataset.settings.roots.get(role)) for role in (USER, ITEM))
-    stands &= ~np.isin(text_hashes(text(KEY), *ends), intake.withdrawn)
-    if data.max_age and dataset.clock and (name := dataset.settings.time):
-        with scorer.feed.reader.connection() as sql:
-            table = cell_table(
-                sql, Origin("", count), [(name, text(name).to_pylist())], {}, [], [name]
-            )
-            time = dataset.clock.decode(table, name)
+    names = text_hashes(text(KEY), *(text(dataset.settings.roots.get(r)) for r in (USER, ITEM)))
+    columns = list(filter(None, (dataset.settings.time, dataset.settings.event)))
+    with scorer.feed.reader.connection() as sql:
+        cells = [(name, text(name).to_pylist()) for name in columns]
+        table = cell_table(sql, Origin("", count), cells, {}, [], columns)
+        kinds = line_kinds(table, dataset.settings)
+        time = dataset.clock.decode(table, columns[0]) if data.max_age and dataset.clock else None
+    stands &= ~np.isin(identities(names, kinds), intake.withdrawn)
+    if data.max_age and time is not None:
         newest = time.max(where=stands, initial=last_time(dataset))
         stands &= time > newest - parse_duration(data.max_age)
     return stands

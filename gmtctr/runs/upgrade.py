@@ -22,6 +22,7 @@ from gmtctr.data.codecs.labels import LabelCodec
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.stored import Codecs
 from gmtctr.data.codecs.times import TimeCodec
+from gmtctr.data.content.text_model import VECTORS, vector_key, vector_text
 from gmtctr.data.dataset import DESCRIPTION, Dataset
 from gmtctr.data.encoders import Encoders
 from gmtctr.data.schema import DataSettings
@@ -318,8 +319,10 @@ STORE_1_TO_2 = (
 )
 
 
-def journal_changes(lines: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
+def journal_changes(lines: Iterable[Sequence[Any]], run: Path) -> Iterator[dict[str, Any]]:
     """The lines of the table `changes` of a journal of format 1, as the rows of an event store."""
+    described = "".join(file.read_text("utf-8") for file in run.glob("data*/dataset.json"))
+    revision = re.search(r'"revision": "(\w+)"', described)  # of the run's text model
     for number, entity, key, replaces, time, parsed, given in lines:
         cells, values = json.loads(given), json.loads(parsed)
         # The first release kept a fraction as text, which a decimal comma would now change.
@@ -327,6 +330,9 @@ def journal_changes(lines: Iterable[Sequence[Any]]) -> Iterator[dict[str, Any]]:
             for name, value in values[part].items():
                 if name in cells and isinstance(value, float) and value % 1:
                     cells[name] = value
+                if revision and isinstance(value, dict):
+                    vector = {vector_key(revision[1], value["text"]): vector_text(value["vector"])}
+                    cells[VECTORS] = cells.get(VECTORS, {}) | vector
         yield {
             "number": number,
             "entity": entity,

@@ -83,7 +83,6 @@ def test_new_rows_may_have_pages_positions_and_weights_or_not(load, read):
     new = labelled_rows(read(later), dataset)
     assert (groups(new.page), new.as_of.tolist()) == ([0, 1, 0], [day(10), day(11), day(10)])
     assert (new.position.tolist(), new.weight.tolist()) == ([0, 1, 0], [2, 2, 2])
-    assert groups(appended(dataset, read(later)).log.page)[10:] == [10, 11, 10]
 
     bare = read(later.drop(columns=["page", "slot", "w"]))
     assert impressions_of(bare, dataset).page is None

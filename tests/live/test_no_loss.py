@@ -238,3 +238,42 @@ def test_a_run_that_ranks_well_with_poor_probabilities_is_held_back():
     assert result.outcome == "worse"
     assert "log loss differs" in result.summary
     assert retrain("ordinary") == "promoted"
+
+
+def test_a_click_after_its_window_is_kept_for_a_run_with_a_longer_one():
+    log = LOG[:1400].assign(clicked=(LOG["time"] + 30).where(LOG["click"] == 1))
+    log.loc[1000:1100, "clicked"] += 600
+    train(log[:1000], label_time="clicked", window="5m")
+    gmtctr.update("current", as_shown(log[1000:]).assign(clicked=None))
+    clicks = log[1000:].query("click == 1")
+    assert gmtctr.update("current", clicks) == Added(replaced=len(clicks))
+    assert gmtctr.update("current", as_shown(clicks).assign(clicked=None)).replaced == 0
+    gmtctr.retrain("data.window=15m", run="current", out="longer")
+    assert trained_rows("longer")[1000:1100] == listed(log[1000:1100])
+
+
+def test_a_withdrawn_purchase_leaves_the_view_that_has_its_id():
+    views = LOG[:1600].assign(kind="view")
+    buys = views.query("click == 1").assign(kind="buy", time=lambda rows: rows["time"] + 5)
+    lines = pd.concat([views, buys]).sort_index().drop(columns=["click", "watched"])
+    raw = {"event": "kind", "impression": "view", "positive": "buy", "window": "10s"}
+    train(lines.loc[:1099], label=None, outcomes=[], **raw)
+    gmtctr.update("current", lines.loc[1000:])
+    (wrong := buys.loc[1080:1120]).to_csv("wrong.csv", index=False)
+    assert command("events withdraw run=current input=wrong.csv") == 0
+    assert gmtctr.update("current", lines.loc[wrong.index]).dropped == len(wrong)
+    promote("next")
+    expected = LOG[:1600].assign(click=LOG["click"].mask(LOG.index.isin(wrong.index), 0))
+    assert live_rows("first")[1000:1500] == listed(expected[1000:1500])
+    assert trained_rows("next")[1000:1300] == listed(expected[1000:1300])
+
+
+def test_a_call_with_no_ids_is_a_retry_in_any_spelling_and_never_a_correction():
+    train()
+    rows = MONDAY[:20].drop(columns="event_id")
+    gmtctr.update("current", rows)
+    spelt = rows.assign(time=pd.to_datetime(rows["time"], unit="s"), click=rows["click"] == 1)
+    spelt.iloc[:, ::-1].rename(columns=str.upper).to_csv("again.csv", index=False)
+    assert gmtctr.update("current", "again.csv") == Added(repeated=20)
+    with pytest.raises(InputError, match="a correction needs the 'event_id'"):
+        gmtctr.update("current", as_shown(rows), correct=True)

@@ -1,3 +1,5 @@
+import json
+from contextvars import copy_context
 from copy import deepcopy
 from pathlib import Path
 
@@ -5,10 +7,11 @@ import pytest
 import yaml
 
 from gmtctr.config.compose import compose_job
+from gmtctr.data.content.text_model import VECTORS, TextModel, stored_vectors
 from gmtctr.experiments.settings import Job, identity_of
 from gmtctr.models import registry
 from gmtctr.runs import upgrade
-from gmtctr.runs.upgrade import upgraded_config, without_later_settings
+from gmtctr.runs.upgrade import journal_changes, upgraded_config, without_later_settings
 from gmtctr.settings import Settings
 
 FIRST = yaml.safe_load(Path(__file__).with_name("first_stored.yaml").read_text(encoding="utf-8"))
@@ -74,3 +77,15 @@ def test_a_resumed_job_takes_the_earlier_value_of_a_setting_that_it_lacked():
 def test_a_job_that_builds_on_a_stored_run_keeps_its_choices_but_not_its_mended_faults():
     job = Job.parse(upgrade.inheritable_config(CONFIGS["lightgbm"]))
     assert (job.head.calibrate, job.model.rounding, job.features.tolerance) == (False, True, 1e-5)
+
+
+def test_an_earlier_journals_text_vectors_need_no_model(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "dataset.json").write_text(json.dumps({"model": {"revision": "abc"}}))
+    parsed = {"fields": {"title": {"text": "Cup final", "vector": [0.5, -2.0]}}}
+    line = 1, "item", "a9", None, None, json.dumps(parsed), json.dumps({"title": "Cup final"})
+    (change,) = journal_changes([line], tmp_path)
+    context = copy_context()
+    context.run(stored_vectors.set, json.loads(change["given"])[VECTORS])
+    (vectors,) = context.run(list, TextModel(str(tmp_path / "gone"), "abc").embed(["Cup final"]))
+    assert vectors.tolist() == [[0.5, -2.0]]

@@ -43,7 +43,7 @@ def each_event_once(
     notes, withdrawn = [], Intake.load(data.added).withdrawn
     if len(withdrawn) and data.event_id in table:
         named, names = _names(table, data)
-        if (gone := named & np.isin(names, withdrawn)).any():
+        if (gone := named & np.isin(identities(names, line_kinds(table, data)), withdrawn)).any():
             notes.append(f"Left out {gone.sum():,} rows of the files that were withdrawn.")
             table, time = table.take(~gone), taken(time, ~gone)
     if not isinstance(table, JoinedTable):

@@ -2,8 +2,10 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 from filelock import FileLock
+from numpy.typing import ArrayLike
 from rich.console import Console
 from rich.progress import track
 
@@ -21,6 +24,17 @@ from gmtctr.storage.entry import Entry
 
 _BATCH = 256  # texts; an interrupted job loses no more work than this
 _MODULES = "modules.json"  # every sentence-transformers model has this file
+VECTORS = "#vectors"  # the cell in which a stored row keeps those of its texts, by `vector_key`
+# The vectors that came with the rows that are being read, for which no model has to be loaded.
+stored_vectors = ContextVar[Mapping[str, str]]("stored_vectors")
+
+
+def vector_key(revision: str, text: str) -> str:
+    return fingerprint(revision, text)
+
+
+def vector_text(vector: ArrayLike) -> str:
+    return b64encode(np.asarray(vector, "<f4").tobytes()).decode()
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,9 @@ class TextModel:
             yield self._batch(texts[start : start + _BATCH])
 
     def _batch(self, texts: list[str]) -> np.ndarray:
+        given = [stored_vectors.get({}).get(vector_key(self.revision, text), "") for text in texts]
+        if all(given):
+            return np.stack([np.frombuffer(b64decode(vector), "<f4") for vector in given])
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         query = f"SELECT key, vector FROM vectors WHERE key IN ({', '.join('?' * len(keys))})"
         with self._cache() as store:

@@ -17,6 +17,7 @@ from gmtctr.io.names import plain_name
 class Target(NamedTuple):
     value: np.ndarray  # int8
     arrives: np.ndarray  # when it turns positive; in a log with late labels, LATEST if never
+    overdue: np.ndarray | None = None  # the negatives that turned positive after their window
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Labels:
     @property
     def arrays(self) -> dict[str, Any]:
         """Those arrays of a `Log` that these settings need."""
-        (label, arrives), further = self.targets[0], self.targets[1:]
+        (label, arrives, _), further = self.targets[0], self.targets[1:]
         arrays = {"label": label}
         if self.data.label_time or self.data.window or self.data.event:
             arrays["label_time"] = in_chunks(np.where, label == 1, arrives, self.settled)

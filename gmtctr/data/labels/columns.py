@@ -79,7 +79,7 @@ class LabelColumns:
                     f"{overdue.sum():,} rows turned positive in '{target.name}' after their window "
                     f"of {target.window}, and count as negatives."
                 )
-            found.append(Target(value, arrives))
+            found.append(Target(value, arrives, overdue))
         end = window_end(data.all_targets[0], time)
         withheld = in_chunks(lambda at, last: (at > last) | (at == LATEST), news, end)
         return Labels(data, found, in_chunks(np.minimum, news, end), notes, withheld)

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -116,7 +117,7 @@ def create_or_upgrade(database: Database, store_id: str | None = None) -> None:
         if (version := stored_format(sql, database)) is None:
             _create(sql, store_id or uuid.uuid4().hex)
         elif version == _JOURNAL:
-            _import_journal(sql)
+            _import_journal(sql, Path(database.name).parents[1])
         elif version == 1:
             start = first_stamp(sql.execute(sa.select(ABOUT.c.id)).scalar_one())
             for statement in STORE_1_TO_2:
@@ -133,13 +134,13 @@ def _create(sql: sa.Connection, store_id: str, **counters: int) -> None:
     sql.execute(ABOUT.insert(), about | dict.fromkeys(_COUNTERS, 0) | counters)
 
 
-def _import_journal(sql: sa.Connection) -> None:
+def _import_journal(sql: sa.Connection, run: Path) -> None:
     """Its ID follows from its content, so that a journal that is read-only always gets the same."""
     lines = "SELECT number, entity, key, replaces, time, parsed, given FROM changes ORDER BY number"
     last = sql.exec_driver_sql(f"{lines} DESC LIMIT 1").first() or (0,)
     data = sql.exec_driver_sql("SELECT data FROM about").scalar()
     store_id = fingerprint(data, json.dumps(list(last)))
     _create(sql, store_id, last=last[0], stamp=first_stamp(store_id) + last[0])
-    insert(sql, journal_changes(sql.exec_driver_sql(lines)))
+    insert(sql, journal_changes(sql.exec_driver_sql(lines), run))
     for statement in ("DROP TABLE changes", "DROP TABLE about", "PRAGMA user_version = 2"):
         sql.exec_driver_sql(statement)

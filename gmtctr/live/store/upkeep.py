@@ -10,6 +10,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from gmtctr.data.added import Intake
+from gmtctr.data.content.text_model import VECTORS
 from gmtctr.data.identity import stored_key
 from gmtctr.data.schema import RELATION
 from gmtctr.errors import InputError, suggest
@@ -58,6 +59,7 @@ def exported(store: EventStore, kind: str | None) -> Iterator[pa.Table]:
             ]
 
     names = {plain_name(name): name for part in parts() for row in part for name in row}
+    names.pop(plain_name(VECTORS), None)
     if not names:
         raise InputError(f"{store.database.name} holds no events.")
     for part in parts():
