@@ -152,7 +152,7 @@ def test_a_refit_scores_rows_and_has_no_figures_of_its_own(rows, capsys, data):
     if "visibility=frozen" in data:
         with pytest.raises(InputError, match="was trained on all rows"):
             gmtctr.explain("runs/all")
-        assert "20 rows are no later" in gmtctr.evaluate("runs/all", rows[580:])["notes"][0]
+        assert "Left out 20 rows" in gmtctr.evaluate("runs/all", rows[580:])["notes"][0]
         assert not gmtctr.evaluate("runs/all", rows[600:])["notes"]
         further = gmtctr.train("init_from=runs/all", "data.path=new.csv", out="further")
         assert further["rows"]["test"] == 120

@@ -19,6 +19,7 @@ ROWS = planted(2000)
 ROWS["saved"] = (ROWS["price"] > 0.6).astype(int)  # which has nothing to do with the click
 ROWS["bought"] = ROWS["click"] * (ROWS["price"] < 0.5)
 DATA = {"context": ["surface", "price"], "targets": ["saved", {"name": "bought", "given": "click"}]}
+DATA["known"] = ["price"]
 SCORES = ["score", "score_saved", "score_bought"]
 QUICK = "trainer.max_steps=120", "trainer.learning_rate=0.01", "graph.neighbours=2"
 
