@@ -62,7 +62,8 @@ def delays_of_click_lines(log: Log) -> np.ndarray | None:
     """If each positive is a second line after its impression, how long after it they came."""
     first, second = _repeats(log, log.label, True)
     counts = np.bincount(log.label[_latest_rows(log, True)], minlength=2)
-    gap = np.where(log.label[first] == 0, log.time[second] - log.time[first], LATEST)
+    both = (log.label[first] == 1) & (log.label[second] == 1)
+    gap = np.where(both, LATEST, log.time[second] - log.time[first])
     gaps = [np.sort(gap[(log.label[second] == k) & (gap < LATEST)]) for k in (0, 1)]
     if len(gaps[1]) < _LEAST:
         return None
