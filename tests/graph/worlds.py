@@ -183,6 +183,7 @@ def random_world(seed, users=24, items=30, rows=260, timed=True, hubs=False):
         "context": ["device"],
         "outcomes": ["watch"],
         "anonymous": ["guest"],
+        "known": ["label"],  # at once, since its rows are microseconds apart
         "numeric": ["age"],
         "lists": {"tags": "|"},
         "min_count": 2,
