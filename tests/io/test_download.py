@@ -107,5 +107,5 @@ def test_each_preset_names_a_download_or_says_where_its_files_are():
             hints[name] = "Get them from" in str(error)
     assert downloads == {"frappe", "kuairand", "lastfm", "ml-1m", "movietweetings"}
     assert hints == dict.fromkeys(
-        ["avazu", "criteo", "ebnerd", "mind", "ml-100k", "ranklens"], True
+        ["avazu", "book", "criteo", "ebnerd", "mind", "ml-100k", "music", "ranklens"], True
     )
