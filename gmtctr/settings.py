@@ -1,15 +1,32 @@
 """The base of every component's settings: immutable, typed and strict about names."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from gmtctr.errors import InputError, suggest
 
+Value = TypeVar("Value")
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+def once(method: Callable[[Any], Value]) -> Callable[[Any], Value]:
+    """Keeps a property's value. That of a `cached_property` would pass to changed copies."""
+    known: dict[int, Value] = {}
+
+    @wraps(method)
+    def read(settings: Any) -> Value:
+        if (key := id(settings)) not in known:
+            known[key] = method(settings)
+            weakref.finalize(settings, known.pop, key, None)
+        return known[key]
+
+    return read
 
 
 class Settings(BaseModel):

@@ -91,9 +91,9 @@ def extract(revision: str, folder: Path) -> Path:
 
 def resolved(run: Path) -> dict:
     """Keywords that repeat a run. Each group is a file, so that no config in conf/ takes part."""
-    config = yaml.safe_load((run / "config.yaml").read_text(encoding="utf-8"))
+    config = import_module("gmtctr.runs.folder").Run.skim(run).config
     for group in GROUPS:
-        file = run.with_name(f"{run.name}-{group}.yaml")
+        file = run.with_name(f"{run.name}-{group}-{os.getpid()}.yaml")
         file.write_text(yaml.safe_dump(config[group]), encoding="utf-8")
         config[group] = str(file)
     return config
@@ -160,7 +160,8 @@ def measure(workers: dict, folder: Path, options: argparse.Namespace) -> dict[st
         ]
         for task in tasks:
             task.result()
-        jobs[model] = resolved(folder / f"release-{model}")
+        run = folder / f"release-{model}"
+        jobs[model] = {name: own.submit(resolved, run).result() for name, own in workers.items()}
     for worker in workers.values():
         worker.submit(rank, folder / "release-gmt", 2).result()
 
@@ -169,11 +170,11 @@ def measure(workers: dict, folder: Path, options: argparse.Namespace) -> dict[st
         for stage in ("prepare", *jobs, "rank"):
             for version in sorted(workers, reverse=number % 2 == 1):
                 if stage == "prepare":
-                    call = prepare, jobs["gmt"]
+                    call = prepare, jobs["gmt"][version]
                 elif stage == "rank":
                     call = rank, folder / "release-gmt", options.requests
                 else:
-                    call = train, jobs[stage], folder / f"{version}-{stage}-{number}"
+                    call = train, jobs[stage][version], folder / f"{version}-{stage}-{number}"
                 found[version][number] |= workers[version].submit(*call).result()
         print(f"Round {number + 1} of {options.rounds} is done.", file=sys.stderr)
     for model in jobs:

@@ -19,7 +19,7 @@ from gmtctr.io.download import DownloadSettings
 from gmtctr.io.frames import source_of
 from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.settings import Derived, FileSettings, Names
-from gmtctr.settings import Rate, Settings
+from gmtctr.settings import Rate, Settings, once
 from gmtctr.simulation.settings import SimulatorSettings
 
 USER, ITEM = "user", "item"
@@ -303,6 +303,7 @@ class DataSettings(FileSettings):
         return tuple(TargetSettings(name=t) if isinstance(t, str) else t for t in self.targets)
 
     @property
+    @once
     def all_targets(self) -> tuple[TargetSettings, ...]:
         """The label and then each further target, with their defaults filled in."""
         shared = {"label", "positive", "threshold", "label_time", "window"}
@@ -384,6 +385,7 @@ class DataSettings(FileSettings):
         return {role: key for role, key in ((USER, self.user), (ITEM, self.item)) if key}
 
     @property
+    @once
     def event_id(self) -> str:
         """The column that holds an event's ID, in added events and in the files."""
         read = [*self.scored_columns, *self.label_columns, *self.outcome_columns, *self.drop]

@@ -43,8 +43,11 @@ def open_loader(job: Job) -> tuple[Loader, Path, Path | None]:
     data_folder = prepare(job.data)
     dataset = Dataset.load(data_folder)
     visibility = job.visibility_in(dataset)  # a mistake in it need not wait for the graph
-    folder = cached_graph(data_folder, dataset, job.graph) if job.needs_graph(job.data) else None
-    view = GraphView(Graph.load(folder), job.graph, visibility) if folder else None
+    recipe, blocks = job.graph, {*job.features.blocks, *job.reads().node_features}
+    if not (blocks & {"spectral", "standing"} or recipe.similarity.vectors):
+        recipe = recipe.model_copy(update={"rank": 0})  # Nothing would read the node vectors.
+    folder = cached_graph(data_folder, dataset, recipe) if job.needs_graph(job.data) else None
+    view = GraphView(Graph.load(folder), recipe, visibility) if folder else None
     view = view and with_folds(view, data_folder, dataset)
     return Loader(dataset, view, job.reads(), job.seed), data_folder, folder
 

@@ -151,7 +151,7 @@ class Scorer:
             return score_rows(*self.model_on(state), rows, numbered(len(rows)))
 
     def check_files(self) -> None:
-        self.mapped.check(quickly=self.follower.in_background)
+        self.mapped.check(quickly=True)
 
     @contextmanager
     def request(self) -> Iterator[Connection]:

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from time import monotonic
 
 from gmtctr.errors import InputError
 
-_SAMPLED = 16  # a quick check looks at one file in so many
+_SAMPLED = 16  # a quick check looks at one file in so many,
+_FRESH = 0.5  # unless all were last checked more than so many seconds ago
 
 
 class OverwrittenError(InputError):
@@ -22,10 +24,11 @@ class MappedFiles:
 
     def __init__(self, arrays: Iterable[Path]) -> None:
         self._known = {str(path): path.stat() for path in arrays}
-        self._written = False
+        self._written, self._next_whole = False, 0.0
 
     def check(self, quickly: bool = False) -> None:
-        """`quickly` looks at a few of the files, for a caller that often checks them all."""
+        if not (quickly := quickly and monotonic() < self._next_whole):
+            self._next_whole = monotonic() + _FRESH
         paths = islice(self._known, 0, None, _SAMPLED if quickly else 1)
         self._written = self._written or any(map(self._was_written, paths))
         if self._written:

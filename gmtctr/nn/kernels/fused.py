@@ -60,14 +60,20 @@ def _on_rows(kernel: Any, tensors: Sequence[Tensor], epsilon: float, *arrays: np
     return in_shares(work, len(inputs.probes), 2 * STRIP * h.numel())
 
 
+def attend(epsilon: float, *tensors: Tensor) -> tuple[np.ndarray, Tensor]:
+    """The result and the weights of `root_attention`, with no check and no gradient."""
+    from gmtctr.nn.kernels import roots
+
+    h, _, _, probes, *_ = tensors
+    mixed, weights = empty(*probes.shape), h.new_empty(len(h), STRIP)
+    _on_rows(roots.forward, (*tensors, weights), epsilon, mixed)
+    return mixed, weights
+
+
 class _RootAttention(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, epsilon: float, *tensors: Tensor) -> Tensor:
-        from gmtctr.nn.kernels import roots
-
-        h, _, _, probes, *_ = tensors
-        mixed, weights = empty(*probes.shape), h.new_empty(len(h), STRIP)
-        _on_rows(roots.forward, (*tensors, weights), epsilon, mixed)
+        mixed, weights = attend(epsilon, *tensors)
         context.save_for_backward(*tensors, weights)
         context.epsilon = epsilon
         return torch.from_numpy(mixed)
