@@ -75,6 +75,8 @@ class Rows:
         """The rows at these indices, or where this mask is true."""
         if rows.dtype == bool:
             return self if rows.all() else self.take(np.flatnonzero(rows))
+        if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
+            return self
         columns = {
             name: column[rows] if isinstance(column, np.ndarray) else column.take(rows)
             for name, column in self.columns.items()

@@ -146,7 +146,7 @@ def _calls(
         where, own = kept.where, rows
         if len(sizes) > 1:
             where = partial(_row_of_request, kept.positions[low:high] - starts[k])
-            own = rows.take(np.arange(low, high))
+            own = Rows(kind, {name: column[low:high] for name, column in rows.columns.items()})
         named = _with_made_up_ids(keys[low:high], own)
         calls.append(Call(own, named, given[low:high], where, correct, sizes[k] - int(high - low)))
     return calls
