@@ -14,7 +14,6 @@ from gmtctr.nn.embedding import FieldEmbedding, FieldValues
 from gmtctr.nn.fused_inputs import embedded, fields_of
 from gmtctr.nn.kernels import fused, norm, strips
 from gmtctr.nn.kernels.arrays import array
-from gmtctr.nn.kernels.operator import LINK_KINDS
 from gmtctr.nn.transformer import MaskedLayer
 
 
@@ -76,8 +75,8 @@ class FrozenRootLayer:
         """`graph` is the offsets, the masks and the links."""
         layer, own, (offsets, masks, links) = self._layer, array(h).take(roots, axis=0), graph
         probes = self._probe(self._first_norm(own)).reshape(len(masks), -1, own.shape[1])
-        first, graph = layer.first_norm, (offsets, masks.float(), links)
-        bias = h.new_zeros(probes.shape[1] // 2, LINK_KINDS) if layer.bias is None else layer.bias
-        tensors = h, first.weight, first.bias, torch.from_numpy(probes), *graph, bias
-        own += self._output(fused.attend(first.eps, *tensors)[0].reshape(len(own), -1))
+        mixed = fused.root_attention(
+            h, layer.first_norm, torch.from_numpy(probes), offsets, masks, links, layer.bias
+        )
+        own += self._output(array(mixed).reshape(len(own), -1))
         return own + self._narrow(np.maximum(self._widen(self._second_norm(own)), 0))

@@ -39,8 +39,10 @@ def root_attention(
         raise ValueError(f"probes must be {shape} float32, as wide as h and a multiple of {STRIP}.")
     if links.shape[1] < 2 or array(links[:, :2]).max(initial=0) >= LINK_KINDS:
         raise ValueError(f"links must be below {LINK_KINDS}, and cover two roots.")
-    graph = offsets, masks.detach().float(), links
-    return _RootAttention.apply(norm.eps, h, norm.weight, norm.bias, probes, *graph, bias)
+    tensors = h, norm.weight, norm.bias, probes, offsets, masks.detach().float(), links, bias
+    if not torch.is_grad_enabled():  # Autograd takes longer than the kernel on a short ranking.
+        return torch.from_numpy(_attend(norm.eps, *tensors)[0])
+    return _RootAttention.apply(norm.eps, *tensors)
 
 
 def _on_rows(kernel: Any, tensors: Sequence[Tensor], epsilon: float, *arrays: np.ndarray) -> Any:
@@ -60,8 +62,8 @@ def _on_rows(kernel: Any, tensors: Sequence[Tensor], epsilon: float, *arrays: np
     return in_shares(work, len(inputs.probes), 2 * STRIP * h.numel())
 
 
-def attend(epsilon: float, *tensors: Tensor) -> tuple[np.ndarray, Tensor]:
-    """The result and the weights of `root_attention`, with no check and no gradient."""
+def _attend(epsilon: float, *tensors: Tensor) -> tuple[np.ndarray, Tensor]:
+    """The result of `root_attention`, and its weights."""
     from gmtctr.nn.kernels import roots
 
     h, _, _, probes, *_ = tensors
@@ -73,7 +75,7 @@ def attend(epsilon: float, *tensors: Tensor) -> tuple[np.ndarray, Tensor]:
 class _RootAttention(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, epsilon: float, *tensors: Tensor) -> Tensor:
-        mixed, weights = attend(epsilon, *tensors)
+        mixed, weights = _attend(epsilon, *tensors)
         context.save_for_backward(*tensors, weights)
         context.epsilon = epsilon
         return torch.from_numpy(mixed)
