@@ -32,7 +32,7 @@ from gmtctr.data.row_columns import checked_kind, id_columns, is_relation, numbe
 from gmtctr.data.schema import ITEM, RELATION, USER, DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
-from gmtctr.io.cells import LIST_MARK, TEXT, is_empty
+from gmtctr.io.cells import LIST_MARK, TEXT, blank_text, is_empty
 from gmtctr.io.table import Table
 
 # These start the names of columns. A text or a vector is reduced under FIELD, and CONTENT has the
@@ -108,7 +108,7 @@ def decode_rows(table: Table, dataset: Dataset, kind: str | None = None) -> Rows
 def read_ids(table: Table, dataset: Dataset, role: str) -> pa.Array:
     """The ID of each row's user or item. It is empty in a log that has no such column."""
     if role not in (roots := dataset.settings.roots):
-        return pa.repeat(pa.scalar("", TEXT), len(table))
+        return blank_text(len(table))
     return dataset.codecs.ids[role].decode(table, roots[role])
 
 
@@ -162,7 +162,7 @@ def decode_feedback(
             blank = np.full(len(table), np.nan)
             found[name] = numbers[column].parse(table, column) if column in table else blank
     if data.page:
-        blank = pa.repeat(pa.scalar("", TEXT), len(table))
+        blank = blank_text(len(table))
         found["page"] = table.text(data.page) if data.page in table else blank
     return found | {OUTCOME + name: column for name, column in outcomes.items()}
 

@@ -128,6 +128,10 @@ def holds(condition: pa.Array) -> np.ndarray:
     return condition.to_numpy(zero_copy_only=False)
 
 
+def blank_text(rows: int) -> pa.Array:
+    return pa.repeat(pa.scalar("", TEXT), rows)
+
+
 def is_empty(text: pa.Array) -> np.ndarray:
     return holds(pc.equal(text, _EMPTY))
 

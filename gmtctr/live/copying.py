@@ -45,7 +45,7 @@ def copy_changes(source: EventStore, store: EventStore, feed: Feed) -> tuple[Add
         faults += [f"change {c.number}: this run cannot read it." for c in unread.values()]
     if withdrawn:
         withdraw(store, [_named(change, source) for change in withdrawn], missing_ok=True)
-    known = store.removals(store.head().last)[1]
+    known = store.forgotten()
     if users := sorted({*users, *feed.dataset.settings.forgotten} - set(known)):
         erase(store, feed.reader, users)
     if source.id and not faults:

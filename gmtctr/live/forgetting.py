@@ -28,7 +28,7 @@ def erase(store: EventStore, reader: RowReader, users: Sequence[int]) -> int:
 
     Returns the number of rows. Only their IDs are decoded, so a row that is unreadable goes too.
     """
-    dataset, known = reader.dataset, store.removals(store.head().last)[1]
+    dataset, known = reader.dataset, store.forgotten()
     if new := sorted(set(users) - set(known)):
         with store.writing() as (sql, head):
             store.mark(sql, head, FORGOTTEN, list(map(str, new)))
@@ -54,7 +54,7 @@ def erase(store: EventStore, reader: RowReader, users: Sequence[int]) -> int:
 def forgotten_in_store_of(run: Path) -> list[int]:
     """The hashes of the users whom the run's default store has forgotten."""
     with closing(open_store(None, run.resolve(), None)) as store:
-        return store.removals(store.head().last)[1]
+        return store.forgotten()
 
 
 def holders(folders: Iterable[Path], ids: Sequence[str], column: str) -> Iterator[Path]:

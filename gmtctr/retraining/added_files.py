@@ -23,7 +23,7 @@ from gmtctr.data.rows import decode_rows
 from gmtctr.data.schema import ITEM, RELATION, USER, DataSettings
 from gmtctr.data.times import parse_duration
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.cells import TEXT
+from gmtctr.io.cells import TEXT, blank_text
 from gmtctr.io.frames import cell_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin, Table
@@ -109,7 +109,7 @@ def _standing(
 
     def text(column: str | None) -> pa.Array:
         if column is None:
-            return pa.repeat(pa.scalar("", TEXT), count)
+            return blank_text(count)
         return pa.concat_arrays([table[column].cast(TEXT).combine_chunks() for table in tables])
 
     stands = np.ones(count, bool)

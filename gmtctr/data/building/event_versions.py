@@ -27,7 +27,7 @@ from gmtctr.data.labels.events import line_kinds
 from gmtctr.data.pages import varies_in_page
 from gmtctr.data.rows import Rows, decode_feedback
 from gmtctr.data.schema import ITEM, USER, DataSettings
-from gmtctr.io.cells import TEXT, is_empty
+from gmtctr.io.cells import TEXT, blank_text, is_empty
 from gmtctr.io.chunks import in_chunks, taken, where_true
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
@@ -180,6 +180,6 @@ def _ends(table: Table, data: DataSettings) -> list[pa.Array]:
     return [
         read_training_ids(table, data.roots[role], data.anonymous)
         if role in data.roots
-        else pa.repeat(pa.scalar("", TEXT), len(table))
+        else blank_text(len(table))
         for role in (USER, ITEM)
     ]

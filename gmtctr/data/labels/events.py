@@ -20,7 +20,7 @@ from gmtctr.data.lookup import paired
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
-from gmtctr.io.cells import TEXT, by_value, is_empty, is_in
+from gmtctr.io.cells import TEXT, blank_text, by_value, is_empty, is_in
 from gmtctr.io.chunks import Arrays, each_chunk, in_chunks
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
@@ -114,7 +114,7 @@ def read_kinds(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.nda
 def line_kinds(table: Table, data: DataSettings) -> pa.Array:
     """The kind of each line, which is empty for an impression."""
     if not (data.event and len(table)):
-        return pa.repeat(pa.scalar("", TEXT), len(table))
+        return blank_text(len(table))
     words, shown = _plain_words(table, data.event), plain_kinds(data.impression)
     return by_value(lambda kinds: pc.if_else(is_in(kinds, shown), "", kinds), words)
 

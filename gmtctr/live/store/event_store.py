@@ -41,6 +41,7 @@ _SELECT = sa.select(*(_STAMP if cell.name == "stamp" else cell for cell in _CELL
 _ORDERED = _SELECT.order_by(_CELLS.number)
 _BETWEEN = _ORDERED.where(_CELLS.number.between(sa.bindparam("first"), sa.bindparam("last")))
 _REMOVALS = _SELECT.where(_CELLS.withdrawn.is_not(None), _CELLS.withdrawn <= sa.bindparam("last"))
+_FORGOTTEN = _REMOVALS.where(_CELLS.entity == FORGOTTEN)
 _KEYED = _CELLS.key.in_(sa.bindparam("keys", expanding=True))
 _VERSIONS = _ORDERED.where(_KEYED)
 _NEWEST = sa.select(sa.func.max(_CELLS.number)).where(_KEYED)
@@ -140,6 +141,16 @@ class EventStore:
         users = [int(str(change.key)) for change in found if change.entity == FORGOTTEN]
         return [change for change in found if change.is_row], users
 
+    def forgotten(self) -> list[int]:
+        """The hashes of all the users who have been forgotten."""
+        if not (last := self.head().last):
+            return []
+        with self.database.transaction() as sql:
+            return self._forgotten_users(sql, last)
+
+    def _forgotten_users(self, sql: sa.Connection, last: int) -> list[int]:
+        return [int(str(mark.key)) for mark in self._select(sql, _FORGOTTEN, last=last)]
+
     def versions(self, sql: sa.Connection, keys: Collection[str], every: bool) -> list[Change]:
         """The rows with these keys, each in order: `every` version, or only the latest."""
         query, listed = _VERSIONS if every else _LATEST, list(keys)
@@ -228,9 +239,7 @@ class EventStore:
         self, sql: sa.Connection, head: Head, keys: Collection[str], plan: Planner, first: int
     ) -> list[Change]:
         if self._forgotten[0] != head.withdrawn:
-            marks = _REMOVALS.where(_CELLS.entity == FORGOTTEN)
-            found = self._select(sql, marks, last=head.last)
-            self._forgotten = head.withdrawn, [int(str(mark.key)) for mark in found]
+            self._forgotten = head.withdrawn, self._forgotten_users(sql, head.last)
         earlier = self.versions(sql, keys, every=False)
         # A correction may have lowered a label, and a retry must then be told from news.
         if corrected := {str(change.key) for change in earlier if change.corrected}:
