@@ -32,6 +32,10 @@ class _Locator(caching.UserProvidedCacheLocator):
     def from_function(cls, function: Any, file: str) -> Any:
         return cls(function, file)
 
+    @classmethod
+    def get_suitable_cache_subpath(cls, file: str) -> str:
+        return Path(file).parent.name  # numba's has the whole path, so a moved install would miss
+
     def get_source_stamp(self) -> int:
         return 0  # The folder's name covers the source. An image does not keep exact file times.
 
