@@ -10,19 +10,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow as pa
 
-from gmtctr.config.compose import (
-    compose_job,
-    compose_retraining,
-    compose_searches,
-    compose_sweep,
-    nested,
-)
-from gmtctr.config.launchers import take_launcher
-from gmtctr.config.overrides import GROUPS, parse_overrides, take_resume
+from gmtctr.config.callbacks import Callbacks
+from gmtctr.config.command import Command
+from gmtctr.config.compose import compose_retraining, compose_searches, compose_sweep, nested
+from gmtctr.config.interpolation import resolved
+from gmtctr.config.overrides import GROUPS, parse_overrides
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.frames import with_stored_frames
 from gmtctr.errors import InputError, suggest
-from gmtctr.experiments.backtest import run_backtest
+from gmtctr.experiments.backtest import run_backtest, run_name
 from gmtctr.experiments.backtest_periods import BacktestSettings
 from gmtctr.experiments.job import run_job
 from gmtctr.experiments.prepare import prepare
@@ -48,6 +44,7 @@ from gmtctr.reporting.explain.explanation import build_explanation
 from gmtctr.reporting.figures import check_metric
 from gmtctr.reporting.report import Report, build_report
 from gmtctr.reporting.same_rows import report_on_input
+from gmtctr.reporting.tracking import Tracker
 from gmtctr.retraining.comparison import MAX_CHANGE
 from gmtctr.retraining.retrain import Retrained, Retraining
 from gmtctr.runs.folder import Run
@@ -71,8 +68,9 @@ def init(*overrides: str, out: StrPath, **settings: Any) -> list[str]:
     Settings come as the command's arguments, or as keywords: `path="log.csv"`, `label="click"`.
     """
     prefixed = [f"data.{override.removeprefix('data.')}" for override in overrides]
-    choices = _choices(prefixed, {"data": settings}, multirun=False)
-    given = nested({key: values[0] for key, values in choices.items()}).get("data", {})
+    typed = {key: values[0] for key, values in parse_overrides(prefixed, multirun=False).items()}
+    given = nested(resolved(typed, "", lambda: nested(typed)) | _keywords({"data": settings}))
+    given = given.get("data", {})
     data, text = infer_config(given, _path(out))
     notes = Dataset.load(folder := prepare(data)).notes  # so the config is known to load
     with staged(_path(out), access_of(folder)) as draft:
@@ -87,9 +85,10 @@ def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
     `model="deepfm"`, `trainer={"max_epochs": 3}`. A DataFrame can stand for any path under `data`.
     With `resume=True`, a job that was stopped goes on from its checkpoint in `out`.
     """
-    choices = _choices(overrides, settings, multirun=False)
-    resume = take_resume(choices)
-    return run_job(_job(choices), _path(out), resume)
+    command = _command(overrides, settings, multirun=False)
+    job = _job(command)
+    with Callbacks(command).of_run(job, _path(out)):
+        return run_job(job, _path(out), command.resume)
 
 
 def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
@@ -97,14 +96,15 @@ def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
 
     A failed job is listed in the report. If all of them fail, InputError is raised.
     """
-    launch, others = take_launcher(overrides)
-    choices = _choices(others, settings, multirun=True)
-    take_resume(choices)  # a sweep always does
-    jobs = with_stored_frames(compose_sweep(choices), unnamed_time)
-    failures = run_sweep(jobs, _path(out), launch)
+    command = _command(overrides, settings, multirun=True)
+    jobs = with_stored_frames(compose_sweep(command.choices, command.configs), unnamed_time)
+    with (callbacks := Callbacks(command)).of_sweep(jobs, _path(out)) as launch:
+        failures = run_sweep(jobs, _path(out), launch)
     if len(failures) == len(jobs):
         raise InputError(f"Every job failed. The first: {next(iter(failures.values()))}")
-    return replace(build_report(_path(out)), failures=failures)  # not those of other sweeps
+    found = replace(build_report(_path(out)), failures=failures)  # not those of other sweeps
+    callbacks.tracker.finish([_path(out) / name for name in jobs], found.page)
+    return found
 
 
 def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
@@ -112,14 +112,17 @@ def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
 
     Returns a line for each trial.
     """
-    choices = _choices(overrides, settings, multirun=True)
-    trials = choices.pop("trials", [20])
+    command = _command(overrides, settings, multirun=True)
+    trials = command.choices.pop("trials", [20])
     if len(trials) > 1 or type(trials[0]) is not int or trials[0] < 1:
         raise InputError("trials must be one whole number, from 1 up.")
-    searches = compose_searches(choices)
+    searches = compose_searches(command.choices, command.configs)
+    tracker = Tracker(command.tracking)
     jobs = with_stored_frames({name: search.job for name, search in searches.items()}, unnamed_time)
     searches = {name: replace(search, job=jobs[name]) for name, search in searches.items()}
-    return run_searches(searches, trials[0], _path(out))
+    found = run_searches(searches, trials[0], _path(out))
+    tracker.log_trials(found, next(iter(jobs.values())).data.name, _path(out))
+    return found
 
 
 def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
@@ -127,17 +130,21 @@ def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
 
     It also takes `period`, and a report's `baseline` and `metric`. Call it again to resume.
     """
-    launch, others = take_launcher(overrides)
-    choices = _choices(others, settings, multirun=True)
-    take_resume(choices)  # a backtest always does
+    command = _command(overrides, settings, multirun=True)
+    choices = command.choices
     given = {key: choices.pop(key) for key in BacktestSettings.model_fields if key in choices}
     for key, values in given.items():
         if len(values) > 1:
             raise InputError(f"{key} takes one value.")
     own = BacktestSettings.parse({key: values[0] for key, values in given.items()})
-    jobs = with_stored_frames(compose_sweep(choices))
+    jobs = with_stored_frames(compose_sweep(choices, command.configs))
     check_metric(own.metric, any(job.data.page for job in jobs.values()))
-    return build_backtest(run_backtest(jobs, own, _path(out), launch), own.baseline, own.metric)
+    with (callbacks := Callbacks(command)).of_sweep(jobs, _path(out)) as launch:
+        folds = run_backtest(jobs, own, _path(out), launch)
+    found = build_backtest(folds, own.baseline, own.metric)
+    runs = (run_name(fold, name) for fold in range(len(folds.periods)) for name in jobs)
+    callbacks.tracker.finish([folds.out / name for name in runs], found.page)
+    return found
 
 
 def predict(
@@ -266,10 +273,14 @@ def retrain(
     if start not in _STARTS:
         raise InputError(f"start: there is no '{start}'. {suggest(str(start), _STARTS)}")
     folder = Run.skim(_path(run)).folder.resolve()
-    values = {key: own[0] for key, own in _choices(overrides, settings, multirun=False).items()}
-    job = with_stored_frames({"": compose_retraining(folder, values, start == "weights")})[""]
+    command = _command(overrides, settings, multirun=False)
+    values = {key: own[0] for key, own in command.choices.items()}
+    job = compose_retraining(folder, values, start == "weights", command.configs)
+    job, tracker = with_stored_frames({"": job})[""], Tracker(command.tracking)
     link = None if promote is None else _path(promote)
-    return Retraining(folder, job, _path(out), link, events, metric, min_rows, max_change, skew)()
+    found = Retraining(folder, job, _path(out), link, events, metric, min_rows, max_change, skew)()
+    tracker.finish([_path(out)])
+    return found
 
 
 def report(
@@ -333,7 +344,7 @@ def build_graph(
         refuse_occupied(_path(out))
     elif export:
         raise InputError("export= needs out=FOLDER.")
-    job = _job(_choices(overrides, settings, multirun=False))
+    job = _job(_command(overrides, settings, multirun=False))
     need_both_ends(job.data)
     data_folder = prepare(job.data)
     dataset = Dataset.load(data_folder)
@@ -370,16 +381,21 @@ def _source(rows: StrPath | pd.DataFrame) -> Path | pd.DataFrame:
     return rows if isinstance(rows, pd.DataFrame) else _path(rows)
 
 
-def _choices(
-    overrides: Sequence[str], settings: Mapping[str, Any], multirun: bool
-) -> dict[str, list[Any]]:
-    choices = parse_overrides(overrides, multirun)
+def _command(overrides: Sequence[str], settings: Mapping[str, Any], multirun: bool) -> Command:
+    command = Command(overrides, _keywords(settings), multirun)
+    if command.flags.cfg or command.flags.info:
+        raise InputError("--cfg and --info are for the commands train, tune and backtest.")
+    return command
+
+
+def _keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
     for key, value in settings.items():
         if key in GROUPS and isinstance(value, Mapping):
-            choices |= {f"{key}.{inner}": [_plain(part)] for inner, part in value.items()}
+            values |= {f"{key}.{inner}": _plain(part) for inner, part in value.items()}
         else:
-            choices[key] = [_plain(value)]
-    return choices
+            values[key] = _plain(value)
+    return values
 
 
 def _plain(value: Any) -> Any:
@@ -390,8 +406,5 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, PathLike) else value
 
 
-def _job(choices: Mapping[str, list[Any]]) -> Job:
-    if "experiment" in choices:
-        raise InputError("An experiment is several jobs: add -m, or call gmtctr.sweep.")
-    job = compose_job({key: values[0] for key, values in choices.items()})
-    return with_stored_frames({"": job}, unnamed_time)[""]
+def _job(command: Command) -> Job:
+    return with_stored_frames({"": command.first.job()}, unnamed_time)[""]

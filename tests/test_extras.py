@@ -19,6 +19,7 @@ USES = {
         f"train -m hydra/launcher=submitit_local {SMALL}",
     ),
     "lightgbm": ("lightgbm", f"train model=lightgbm model.counters=false {SMALL}"),
+    "mlflow": ("mlflow", f"train tracking=runs.db {SMALL}"),
     "onnx": ("onnxscript", "export run=run out=out"),
     "postgres": ("psycopg", "events status events=postgresql://127.0.0.1/none"),
     "serve": ("uvicorn", "serve run=run port=0"),

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import gmtctr
+from gmtctr.config.command import Command
 from gmtctr.config.compose import compose_job
-from gmtctr.config.launchers import take_launcher
 from gmtctr.experiments.processes import _environment
 from gmtctr.models.lightgbm import library
 from gmtctr.nn.attention import plain_attention
@@ -82,20 +82,27 @@ def test_jobs_that_run_side_by_side_take_the_cards_in_turn(cards):
 
 @pytest.mark.parametrize(
     ("settings", "visible", "expected"),
-    [([], None, "0,1"), ([], "2,3", "2,3"), (["hydra.launcher.gpus_per_node=1"], None, "own")],
+    [
+        ([], "2,3", "2,3"),
+        *(
+            ([f"hydra.launcher.gpus_per_node={n}"], None, gpus)
+            for n, gpus in ((1, "0,1"), (0, "own"))
+        ),
+    ],
 )
 def test_submitit_local_hides_no_card(cards, tmp_path, monkeypatch, settings, visible, expected):
-    orders = []
+    orders, limits = [], []
 
     class Launcher:
         def __init__(self, plugins, context, task, config):
             orders.extend(task.args[0])
+            limits.append(config.hydra.launcher.timeout_min)
 
     cards(2)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    launch, _ = take_launcher(["hydra/launcher=submitit_local", *settings])
+    launch = Command(["hydra/launcher=submitit_local", *settings], {}, True).launcher(tmp_path)
     monkeypatch.setattr(
         "hydra.core.plugins.Plugins.instantiate_launcher", lambda *given: Launcher(*given)
     )
@@ -103,6 +110,7 @@ def test_submitit_local_hides_no_card(cards, tmp_path, monkeypatch, settings, vi
         launch(dict.fromkeys("ab", compose_job({})), tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "own")  # as submitit sets it for its task
     assert [order.number for order in orders] == [0, 1]
+    assert limits[0] > 24 * 60
     environments = [os.environ | _environment(order) for order in orders]
     assert [each["CUDA_VISIBLE_DEVICES"] for each in environments] == [expected] * 2
 

@@ -72,7 +72,17 @@ def _dispatch(arguments: list[str]) -> int:
     if {"-h", "--help"} & set(rest):
         print(command.__doc__, end="")
         return 0
-    return command.run(rest) or 0
+    from gmtctr.config.interpolation import marked, one_moment, resolved
+
+    def with_time(argument: str) -> str:
+        """A command that composes its settings resolves out= itself, as that may refer to them."""
+        key, _, value = argument.partition("=")
+        if key not in ("out", "output") or name in ("train", "tune", "backtest"):
+            return argument
+        return f"{key}={resolved(marked(value), key, lambda: {key: marked(value)})}"
+
+    with one_moment():
+        return command.run([*map(with_time, rest)]) or 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -17,7 +17,6 @@ import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.report import gap_cells, print_standing, print_targets
 from gmtctr.cli.tables import print_table
-from gmtctr.errors import InputError
 from gmtctr.reporting.figures import FIGURES
 from gmtctr.reporting.text import NOT_PROBABILITIES, figure
 
@@ -26,10 +25,12 @@ if TYPE_CHECKING:
 
 
 def run(arguments: list[str]) -> int:
-    arguments = [argument for argument in arguments if argument not in ("-m", "--multirun")]
+    from gmtctr.config.command import Command
+
     values, overrides = take(arguments, "out", "baseline")
-    if "out" not in values:
-        raise InputError("out is required: add out=...")
+    if (command := Command(overrides, {}, True)).show():
+        return 0
+    values["out"] = command.folder(values.get("out"), needed=True)
     found = gmtctr.backtest(*overrides, **values)
     first = found.table.iloc[0]
     print_standing(f"{first['data']}, over {found.periods['period'].max()} periods", found.table)

@@ -17,12 +17,12 @@
   delay=        how late feedback arrives, such as 1h
   trainer.processes=N     spreads one job over N processes; or start it under torchrun
   hydra/launcher=joblib   with -m, runs jobs at once; submitit_slurm sends them to Slurm
+  tracking=     an MLflow server or file, which gets each job's settings, figures and report
+  --config-dir DIR, --config-name NAME, --cfg job [--resolve], --info    as in Hydra
 
 Any setting can be changed by its dotted key: 'data.context=[COL,COL]', 'data.outcomes=[COL]',
 data.users=FILE, data.items=FILE, trainer.max_epochs=3, model.width=64, graph.neighbours=30.
 """
-
-import time
 
 import gmtctr
 from gmtctr.cli.arguments import take
@@ -30,8 +30,6 @@ from gmtctr.cli.report import print_report
 from gmtctr.cli.tables import by_target, print_figures
 from gmtctr.errors import InputError
 from gmtctr.reporting.text import NOT_PROBABILITIES
-
-_MULTIRUN = ("-m", "--multirun")
 
 
 def run(arguments: list[str]) -> int:
@@ -46,11 +44,13 @@ def run(arguments: list[str]) -> int:
 
 
 def _train(arguments: list[str], silent: bool) -> int:
-    values, overrides = take([a for a in arguments if a not in _MULTIRUN], "out")
-    if "out" not in values and "resume=true" in map(str.lower, overrides):
-        raise InputError("resume=true needs out=RUN, the run to go on with.")
-    out = values.get("out") or time.strftime("outputs/%Y-%m-%d_%H-%M-%S")
-    if any(flag in arguments for flag in _MULTIRUN):
+    from gmtctr.config.command import Command
+
+    values, overrides = take(arguments, "out")
+    if (command := Command(overrides, {}, None)).show():
+        return 0
+    out = command.folder(values.get("out"), needed=command.resume)
+    if command.multirun:
         report = gmtctr.sweep(*overrides, out=out)
         print_report(report)
         print(f"The runs are in {out}")

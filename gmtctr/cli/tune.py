@@ -14,15 +14,17 @@ from pathlib import Path
 import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.tables import print_table
-from gmtctr.errors import InputError
 from gmtctr.reporting.figures import FIGURES, OF_PAGES
 from gmtctr.reporting.text import figure
 
 
 def run(arguments: list[str]) -> None:
-    values, overrides = take([a for a in arguments if a not in ("-m", "--multirun")], "out")
-    if "out" not in values:
-        raise InputError("out is required: add out=...")
+    from gmtctr.config.command import Command
+
+    values, overrides = take(arguments, "out")
+    if (command := Command(overrides, {}, True)).show():
+        return
+    values["out"] = command.folder(values.get("out"), needed=True)
     trials = gmtctr.tune(*overrides, out=values["out"])
     paged = "valid_page_auc" in trials and trials["valid_page_auc"].notna().any()
     metric, *others = [*OF_PAGES, "auc", "logloss"] if paged else ["auc", "logloss"]

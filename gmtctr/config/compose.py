@@ -3,23 +3,21 @@
 import glob
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from functools import lru_cache
-from importlib.resources import files
 from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_module
-from hydra.core.config_store import ConfigStore
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from gmtctr.config.inheritance import BUILDING, for_retraining, inherited
-from gmtctr.config.overrides import GROUPS, MAX_JOBS, parse_overrides
-from gmtctr.config.yaml_files import is_yaml, read_settings
+from gmtctr.config.interpolation import DATA_PATH, one_moment, resolved
+from gmtctr.config.overrides import GROUPS, MAX_JOBS, OF_COMMANDS, parse_overrides
+from gmtctr.config.search_path import BUILT_IN, FILE_SEARCH, Configs
+from gmtctr.config.yaml_files import is_yaml
+from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError, suggest
 from gmtctr.experiments.limits import check_limits
 from gmtctr.experiments.search import Search
@@ -27,34 +25,33 @@ from gmtctr.experiments.settings import Job
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.settings import leaves
-from gmtctr.storage import fingerprint
 
-_DATA_PATH = re.compile(
-    r"data\.(path|split\.(valid|test)"
-    r"|(users|items|triples|history|(entities|relations)\.[^.]+)(\.path)?)"
-)
-_FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
+_DATA_PATH = re.compile(rf"data\.({DATA_PATH})")
+_SECTIONS = ("data", "model", "graph", "trainer")
 
 
 def config_names(group: str) -> list[str]:
-    folder = files("gmtctr.graphs" if group == "graph" else "gmtctr.conf") / group
-    return sorted(
-        p.name.removesuffix(".yaml") for p in folder.iterdir() if p.name.endswith(".yaml")
-    )
+    return BUILT_IN.names(group)
 
 
 def compose_job(values: Mapping[str, Any]) -> Job:
     """`values` holds a config's name or path for each group, and values under dotted keys."""
-    return _compose(values)[0]
+    return Draft(values).job()
 
 
-def compose_retraining(run: Path, values: Mapping[str, Any], from_weights: bool) -> Job:
+def compose_retraining(
+    run: Path, values: Mapping[str, Any], from_weights: bool, configs: Configs = BUILT_IN
+) -> Job:
     """The job of `run`, with the changes in `values`."""
     start = {"init_from": str(run)} if from_weights else {}
-    return _compose({**values, **start}, for_retraining(run, values))[0]
+    values = _with_primary(values, configs)
+    return Draft({**values, **start}, configs, for_retraining(run, values)).job()
 
 
-def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
+@one_moment()
+def compose_searches(
+    choices: Mapping[str, list[Any]], configs: Configs = BUILT_IN
+) -> dict[str, Search]:
     """A search for each model, by the name of its files. A setting that is given is not tuned."""
     _refuse_refit(choices)
     for key, values in choices.items():
@@ -62,9 +59,12 @@ def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
             raise InputError(f"{key}: tune takes several models, and one value of anything else.")
     given = {key: values[0] for key, values in choices.items()}
     searches = {}
-    for model in dict.fromkeys(choices.get("model", ["gmt"])):
-        job, space = _compose(given | {"model": model})
-        fixed = [f"{key}." for key, _ in leaves(given) if key not in GROUPS]
+    for model in dict.fromkeys(choices.get("model", [None])):
+        draft = Draft(given | ({"model": model} if model else {}), configs)
+        job, fixed = draft.job(), [f"{key}." for key, _ in leaves(draft.values)]
+        space = draft.space
+        if isinstance(job.model, NetworkSettings):
+            space = draft.shared_space | space
         free = {
             key: values
             for key, values in space.items()
@@ -72,7 +72,7 @@ def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
         }
         if not free:
             raise InputError(
-                f"model={model} has nothing left to tune: add a search: to its config."
+                f"model={job.model.name} has nothing left to tune: add a search: to its config."
             )
         if (name := _file_name(job.model.name)) in searches:
             raise InputError(f"Two models are called '{name}'. Rename one.")
@@ -80,54 +80,122 @@ def compose_searches(choices: Mapping[str, list[Any]]) -> dict[str, Search]:
     return searches
 
 
-def _compose(
-    values: Mapping[str, Any], earlier: dict[str, Any] | None = None
-) -> tuple[Job, dict[str, Any]]:
-    """A job, and its model's search space. `earlier` are the settings of a run, as defaults."""
-    chosen = {"data": "log" if "data.path" in values else "simulated", "model": "gmt"}
-    chosen |= {group: str(values[group]) for group in GROUPS if group in values}
-    config = _load(chosen)
-    for group in ("data", "model"):
-        config[group].setdefault("name", Path(chosen[group]).stem)
-    earlier = earlier or inherited(values)
-    for group in _preferred_groups(config["model"]):  # the run's or the model's, unless chosen
-        preferred = config["model"].pop(group, {})
-        config[group] = _merged(earlier.pop(group, preferred), config.get(group, {}))
-    shared = config.pop("search")
-    own = config["model"].pop("search", {}) | config["model"].pop(_FILE_SEARCH, {})
-    source = config["data"].pop("source", None)
-    if is_yaml(chosen["data"]) and (
-        config["data"].get("root") or not config["data"].get("download")
-    ):
-        root = config["data"].get("root") or "."
-        if root != "???":
-            config["data"]["root"] = str(_path(chosen["data"]).parent / Path(root).expanduser())
-    config["data"] = _for_files_present(config["data"], values.get("data.root"))
+class Draft:
+    """A job's settings as they were written. `earlier` are the settings of a run, as defaults."""
 
-    if earlier:
-        config |= earlier
-        config["data"].setdefault("split", {})["hold_out"] = not values.get("refit")
-    stored = is_yaml(chosen["data"]) or "data" in earlier  # only paths in there follow its root
-    for key, value in sorted(values.items()):  # a section before the keys inside it
-        follows_root = stored and _DATA_PATH.fullmatch(key) and "data.root" not in values
-        if isinstance(value, str) and (follows_root or key in BUILDING):
-            value = str(_path(value))
-        if key not in GROUPS:
-            _assign(config, key, value)
-    split = config["data"].get("split") or {}
-    if (
-        config["data"].get("time", "") is None
-        and "data" not in earlier
-        and set(split) <= {"fractions"}
-    ):
-        config["data"]["split"] = split | {"random": True}  # or the audit would look for a time
-    if config["data"].get("root") == "???":
-        hint = f" Get them from {source}." if source else ""
-        raise InputError(
-            f"data={chosen['data']} needs data.root=FOLDER, where its files are.{hint}"
-        )
-    job = check_limits(Job.parse(config))
-    return job, shared | own if isinstance(job.model, NetworkSettings) else own
+    def __init__(
+        self,
+        values: Mapping[str, Any],
+        configs: Configs = BUILT_IN,
+        earlier: dict[str, Any] | None = None,
+    ) -> None:
+        self.typed, values = values, _with_primary(values, configs)
+        self.earlier = earlier = earlier or inherited(values)
+        self.chosen = chosen = _groups(values, configs)
+        self.values = {key: value for key, value in values.items() if key not in chosen}
+        self.data = chosen.setdefault("data", "log" if "data.path" in values else "simulated")
+        if "model.architecture" not in values.keys() - self.typed.keys():  # a whole model, inline
+            chosen.setdefault("model", "gmt")
+        composed = configs.compose(chosen)
+        self.hydra = composed["hydra"]
+        self.config = config = {group: composed.get(group) or {} for group in _SECTIONS}
+        for group in ("data", "model"):
+            config[group].setdefault("name", Path(chosen.get(group, group)).stem)
+        for group in _preferred_groups(config["model"]):  # the run's or the model's, unless chosen
+            preferred = config["model"].pop(group, {})
+            config[group] = _merged(earlier.pop(group, preferred), config.get(group, {}))
+        self.shared_space = composed.get("search") or BUILT_IN.compose({})["search"]
+        self.space = config["model"].pop("search", {}) | config["model"].pop(FILE_SEARCH, {})
+
+    def written(self) -> dict[str, Any]:
+        """Every setting that `${...}` can refer to, with the defaults and with Hydra's own."""
+        config = _assigned(self.config | self.earlier, self.values)
+        model = architecture(str(config["model"].get("architecture"))).settings
+        defaults = _defaults(Job) | {"data": _defaults(DataSettings), "model": _defaults(model)}
+        form = self.hydra["job"]["config"]["override_dirname"]
+        typed = sorted(self.typed.keys() - {*form["exclude_keys"]})
+        pairs = (f"{key}{form['kv_sep']}{self.typed[key]}" for key in typed)
+        self.hydra["job"]["override_dirname"] = form["item_sep"].join(pairs)
+        self.hydra["runtime"]["cwd"] = str(Path.cwd())
+        return _merged(defaults, config) | {"hydra": self.hydra}
+
+    def resolve(self, key: str, value: Any) -> Any:
+        """What `value` stands for as the setting `key`."""
+        return resolved(value, key, lambda: _assigned(self.written(), {key: value}))
+
+    def job(self) -> Job:
+        config, values = (resolved(own, "", self.written) for own in (self.config, self.values))
+        earlier = deepcopy(self.earlier)
+        for key in values.keys() - Job.model_fields:  # A key of the user's own must be in use.
+            name = key.partition(".")[0]
+            if name not in Job.model_fields and re.search(
+                rf"\$\{{{re.escape(name)}\b", repr([self.config, self.values, self.hydra])
+            ):
+                del values[key]
+        source, root = config["data"].pop("source", None), config["data"].get("root")
+        if is_yaml(self.data) and root != "???" and (root or not config["data"].get("download")):
+            config["data"]["root"] = str(_path(self.data).parent / Path(root or ".").expanduser())
+        config["data"] = _for_files_present(config["data"], values.get("data.root"))
+
+        if earlier:
+            config |= earlier
+            config["data"].setdefault("split", {})["hold_out"] = not values.get("refit")
+        stored = is_yaml(self.data) or "data" in earlier  # only paths in there follow its root
+        for key, value in values.items():
+            follows_root = stored and _DATA_PATH.fullmatch(key) and "data.root" not in values
+            if isinstance(value, str) and (follows_root or key in BUILDING):
+                values[key] = str(_path(value))
+        split = _assigned(config, values)["data"].get("split") or {}
+        if (
+            config["data"].get("time", "") is None
+            and "data" not in earlier
+            and set(split) <= {"fractions"}
+        ):
+            config["data"]["split"] = split | {"random": True}  # or the audit would look for a time
+        if config["data"].get("root") == "???":
+            hint = f" Get them from {source}." if source else ""
+            raise InputError(f"data={self.data} needs data.root=FOLDER, where its files are.{hint}")
+        return check_limits(Job.parse(config))
+
+
+def primary_config(values: Mapping[str, Any], configs: Configs) -> dict[str, Any]:
+    """The primary config, with the experiment and the user's own groups that `values` choose."""
+    chosen = _groups(_with_names_resolved(values), configs)
+    return configs.compose({group: chosen[group] for group in chosen if group not in _SECTIONS})
+
+
+def _with_names_resolved(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The names of the configs and the runs that other settings come from are resolved first."""
+    names = {key: values[key] for key in values.keys() & {*GROUPS, *BUILDING}}
+    return {**values, **resolved(names, "", lambda: values)}
+
+
+def _with_primary(values: Mapping[str, Any], configs: Configs) -> dict[str, Any]:
+    """The `values`, over what the primary config chooses and sets."""
+    config = primary_config(values, configs)
+    choices, own = config["hydra"]["runtime"]["choices"], {}
+    for key in config.keys() - {"hydra", "search", "experiment", *OF_COMMANDS}:
+        if key not in _SECTIONS or not isinstance(config[key], dict):
+            own[key] = config[key]
+        elif not choices.get(key):
+            own |= {f"{key}.{inner}": value for inner, value in config[key].items()}
+    chosen = {group: choices[group] for group in _SECTIONS if choices.get(group)}
+    own = _with_names_resolved(chosen | own | dict(values))
+    if "data" in own:  # Read as a file, it keeps its text, and its paths start from its folder.
+        own["data"] = configs.file_of("data", str(own["data"]))
+    return own
+
+
+def _groups(values: Mapping[str, Any], configs: Configs) -> dict[str, str]:
+    """The values that choose a config, in one of our groups or in one of the user's."""
+    own = (key for key in values if "." not in key and key not in Job.model_fields)
+    keys = {*GROUPS, *filter(configs.names, own)}
+    return {key: str(values[key]) for key in sorted(keys & values.keys())}
+
+
+def _defaults(settings: type[BaseModel]) -> dict[str, Any]:
+    fields = settings.model_fields.items()
+    return {key: to_jsonable_python(f.default) for key, f in fields if not f.is_required()}
 
 
 def _for_files_present(data: dict[str, Any], root: Any) -> dict[str, Any]:
@@ -153,42 +221,63 @@ def _preferred_groups(model: Mapping[str, Any]) -> tuple[str, ...]:
 
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:
     """Values under dotted keys, as sections."""
-    config: dict[str, Any] = {}
-    for key, value in sorted(values.items()):
-        _assign(config, key, value)
-    return config
+    return _assigned({}, values)
 
 
-def compose_sweep(choices: Mapping[str, list[Any]]) -> dict[str, Job]:
-    """A job for each combination of values, by the name of its folder."""
-    _refuse_refit(choices)
-    choices = dict(choices)
+def drafts_of(choices: Mapping[str, list[Any]], configs: Configs) -> Iterator[tuple[Draft, str]]:
+    """Each combination of values, with the words that set it apart from the others."""
+    choices, count = dict(choices), 0
     variants: dict[str | None, list[str]] = {None: []}
     shared: list[str] = []
-    if "experiment" in choices:
-        experiment = _load({"experiment": choices.pop("experiment")[0]})["experiment"]
+    named = [{"experiment": name} for name in choices.get("experiment", ())] or [{}]
+    for experiment in filter(None, (primary_config(n, configs).get("experiment") for n in named)):
+        if len(named) > 1:
+            raise InputError("An experiment with variants is a sweep of its own: give only one.")
+        for key in experiment.keys() - {"overrides", "variants"}:
+            raise InputError(
+                f"experiment: no setting '{key}'. Give overrides and variants; or, to set a job's "
+                "own settings, start the file with the line: # @package _global_"
+            )
+        choices.pop("experiment", None)
         shared, variants = experiment.get("overrides", []), experiment.get("variants", variants)
-        for key in choices.keys() & parse_overrides([*chain(*variants.values())], multirun=True):
+        varied = parse_overrides([*chain(*variants.values())], True, configs)
+        for key in choices.keys() & varied:
             raise InputError(f"{key} is what this experiment varies. Pick with variant=NAME.")
         for name in (picked := choices.pop("variant", None)) or ():
             if name not in variants:
                 raise InputError(f"variant: no '{name}'. {suggest(name, map(str, variants))}")
         variants = {name: variants[name] for name in picked or variants}
-
-    jobs: dict[str, Job] = {}
     for variant, own in variants.items():
-        merged = parse_overrides([*shared, *own], multirun=True) | choices
+        merged = parse_overrides([*shared, *own], True, configs) | choices
         swept = [k for k, v in merged.items() if len(v) > 1 and k not in ("model", "seed")]
-        if len(jobs) + math.prod(map(len, merged.values())) > MAX_JOBS:
+        if (count := count + math.prod(map(len, merged.values()))) > MAX_JOBS:
             raise InputError(f"A sweep is limited to {MAX_JOBS:,} jobs. Give fewer values.")
         for combination in product(*merged.values()):
             values = dict(zip(merged, combination, strict=True))
-            job = compose_job({"variant": variant} | values)
-            words = [variant or job.model.name, *(f"{k.split('.')[-1]}-{values[k]}" for k in swept)]
-            name = f"{_file_name('_'.join(words))}_seed-{job.seed}"
-            if jobs.get(name, job) != job:
-                name += f"_{len(jobs)}"
-            jobs[name] = job
+            draft = Draft(({"variant": variant} if variant else {}) | values, configs)
+            yield draft, "".join(f"_{key.split('.')[-1]}-{values[key]}" for key in swept)
+
+
+@one_moment()
+def compose_sweep(choices: Mapping[str, list[Any]], configs: Configs = BUILT_IN) -> dict[str, Job]:
+    """A job for each combination of values, by the name of its folder."""
+    _refuse_refit(choices)
+    jobs: dict[str, Job] = {}
+    for number, (draft, words) in enumerate(drafts_of(choices, configs)):
+        job, subdir = draft.job(), draft.hydra["sweep"]["subdir"]
+        name = f"{_file_name((job.variant or job.model.name) + words)}_seed-{job.seed}"
+        if jobs.get(name, job) != job:
+            name += f"_{len(jobs)}"
+        if subdir != "${hydra.job.id}":
+            draft.hydra["job"] |= {"id": name, "num": number}
+            path = Path(str(draft.resolve("hydra.sweep.subdir", subdir)))
+            name, hidden = path.as_posix(), any(part[0] in "./" for part in path.parts or ".")
+            if hidden or jobs.get(name, job) != job:
+                raise InputError(
+                    f"hydra.sweep.subdir gives '{name}', but each job needs a folder of its own "
+                    "in the sweep. Use ${hydra.job.id}, ${hydra.job.num} or the swept settings."
+                )
+        jobs[name] = job
     return jobs
 
 
@@ -205,58 +294,23 @@ def _path(name: str) -> Path:
     return Path(name).expanduser().absolute()
 
 
-def _load(chosen: Mapping[str, str]) -> dict[str, Any]:
-    known = {group: _known(group, name) for group, name in chosen.items()}
-    try:
-        return deepcopy(_composed(*(f"{group}={name}" for group, name in known.items())))
-    except (HydraException, ValueError) as error:  # the latter is about a file's `defaults`
-        message = " ".join(str(error).split("\n\n")[0].splitlines()[:2])
-        for group, name in known.items():
-            message = message.replace(f"{group}/{name}", chosen[group])
-        raise InputError(message) from None
-
-
-@lru_cache
-def _composed(*overrides: str) -> Any:
-    """Hydra is slow, and a sweep's jobs mostly choose the same configs."""
-    with initialize_config_module("gmtctr.conf", version_base="1.3"):
-        return OmegaConf.to_container(compose("config", list(overrides)), resolve=False)
-
-
-def _known(group: str, name: str) -> str:
-    """The name under which Hydra finds a config; a user's file is registered first."""
-    if not is_yaml(name):
-        if name not in config_names(group):
-            raise InputError(f"{group}: no config '{name}'. {suggest(name, config_names(group))}")
-        return name
-    try:
-        content = read_settings(_path(name), name)
-        if group == "model" and "search" in content:
-            content[_FILE_SEARCH] = content.pop("search") or {}
-            if not isinstance(content[_FILE_SEARCH], dict):
-                raise InputError(f"In {name}, search must hold lines of key: values.")
-        alias = f"file_{fingerprint(name, repr(content))}"
-        ConfigStore.instance().store(alias, content, group=group)
-    except FileNotFoundError:
-        raise InputError(f"{group}: there is no file {name}.") from None
-    except (OmegaConfBaseException, RecursionError) as error:  # OmegaConf parses each ${...}
-        raise InputError(f"{name} cannot be read: {' '.join(str(error).split())}") from None
-    return alias
-
-
 def _merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
-def _assign(config: dict[str, Any], key: str, value: Any) -> None:
-    *sections, last = key.split(".")
-    for section in sections:
-        inner = config.get(section)
-        if not isinstance(inner, dict):  # a table given as a bare path gains further settings
-            config[section] = {"path": inner} if isinstance(inner, str) else {}
-        config = config[section]
-    if isinstance(config.get(last), dict) and isinstance(value, str) and "path" in config[last]:
-        value = {"path": value}
-    config[last] = _merged(config.get(last), value) if value != {} else value
+def _assigned(config: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes and returns `config`."""
+    for key, value in sorted(values.items()):  # a section before the keys inside it
+        *sections, last = key.split(".")
+        place = config
+        for section in sections:
+            inner = place.get(section)
+            if not isinstance(inner, dict):  # a table given as a bare path gains further settings
+                inner = {"path": inner} if isinstance(inner, str) else {}
+            place[section] = place = dict(inner)
+        if isinstance(place.get(last), dict) and isinstance(value, str) and "path" in place[last]:
+            value = {"path": value}
+        place[last] = _merged(place.get(last), value) if value != {} else value
+    return config

@@ -10,18 +10,17 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import torch
-from hydra import initialize_config_module
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
 from hydra.experimental.callback import Callback
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import open_dict
 
-from gmtctr.errors import InputError, suggest
+from gmtctr.config.interpolation import as_config
+from gmtctr.config.search_path import Configs
+from gmtctr.errors import InputError
 from gmtctr.experiments.job import order_of
 from gmtctr.experiments.processes import run_numbered
 from gmtctr.experiments.settings import Job
@@ -34,7 +33,13 @@ _EXTRAS = {
     "submitit_local": "submitit",
     "submitit_slurm": "submitit",
 }
-_CHOICE, _SETTING = "hydra/launcher=", "hydra.launcher."
+_CLASSES = {
+    "BasicLauncher": "basic",
+    "JoblibLauncher": "joblib",
+    "LocalLauncher": "submitit_local",
+    "SlurmLauncher": "submitit_slurm",
+}
+LAUNCHER = "hydra/launcher=", "hydra.launcher."  # how an override of it starts
 _QUIET = [  # Hydra is to write no files and to leave logging alone
     "hydra/hydra_logging=none",
     "hydra/job_logging=none",
@@ -45,45 +50,18 @@ _QUIET = [  # Hydra is to write no files and to leave logging alone
 ]
 
 
-def take_launcher(arguments: Sequence[str]) -> tuple[Launch, list[str]]:
-    """The launcher that the arguments ask for, and the other arguments."""
-    given = [text for text in arguments if text.lstrip("+").startswith((_CHOICE, _SETTING))]
-    others = [text for text in arguments if text not in given]
-    names = [text.partition("=")[2] for text in given if text.lstrip("+").startswith(_CHOICE)]
-    settings = [text for text in given if text.lstrip("+").startswith(_SETTING)]
-    name = names[-1] if names else "basic"
-    if name not in _EXTRAS:
-        raise InputError(f"hydra/launcher: no launcher '{name}'. {suggest(name, _EXTRAS)}")
-    if not (extra := _EXTRAS[name]):
-        if settings:
-            raise InputError(f"{settings[0]} needs a launcher, such as hydra/launcher=joblib.")
-        return one_by_one, others
-    with needs_extra(extra, f"hydra/launcher={name}"):
-        import_module(f"hydra_plugins.hydra_{extra}_launcher")
-    _check(name, settings)
-    return partial(_launch, name, settings), others
+def need_plug_in(overrides: Sequence[str]) -> None:
+    """Without its plug-in, Hydra would only say that it knows no such launcher."""
+    for name, extra in _EXTRAS.items():
+        if extra and f"hydra/launcher={name}" in overrides:
+            with needs_extra(extra, f"hydra/launcher={name}"):
+                import_module(f"hydra_plugins.hydra_{extra}_launcher")
 
 
-def _compose(name: str, settings: Sequence[str]) -> tuple[HydraContext, DictConfig]:
-    with initialize_config_module("gmtctr.conf", version_base="1.3"):
-        loader = GlobalHydra.instance().config_loader()
-        overrides = [_CHOICE + name, *settings, *_QUIET]
-        config = loader.load_configuration(None, overrides, RunMode.RUN)
-    # Hydra's list of callbacks is private. We have none, so the base class's empty hooks serve.
-    return HydraContext(loader, Callback()), config  # type: ignore[arg-type]
-
-
-def _check(name: str, settings: Sequence[str]) -> None:
-    known = [str(key) for key in _compose(name, [])[1].hydra.launcher if key != "_target_"]
-    for setting in settings:
-        key = setting.lstrip("+").removeprefix(_SETTING).partition("=")[0].partition(".")[0]
-        if key not in known:
-            raise InputError(f"hydra/launcher={name} has no setting '{key}'. {suggest(key, known)}")
-    try:
-        launcher = _compose(name, settings)[1].hydra.launcher
-    except (HydraException, OmegaConfBaseException) as error:
-        causes = [str(each).splitlines()[0] for each in (error, error.__cause__) if each]
-        raise InputError(": ".join(causes)) from None
+def launcher_of(launcher: dict[str, Any], overrides: Sequence[str]) -> Launch:
+    """`launcher` is the section hydra.launcher."""
+    if not (name := _CLASSES.get(launcher["_target_"].rpartition(".")[2])):
+        raise InputError(f"hydra/launcher: choose one of {', '.join(_EXTRAS)}.")
     if launcher.get("nodes", 1) * launcher.get("tasks_per_node", 1) > 1:
         raise InputError(
             "hydra.launcher.nodes and tasks_per_node must be 1: a job starts its own ranks. "
@@ -91,10 +69,18 @@ def _check(name: str, settings: Sequence[str]) -> None:
         )
     if launcher.get("n_jobs") == 0:
         raise InputError("hydra.launcher.n_jobs cannot be 0.")
+    if name == "submitit_local" and launcher["timeout_min"] == 60:  # Hydra's, meant for Slurm
+        launcher["timeout_min"] = 60 if "timeout_min=" in str(overrides) else 365 * 24 * 60
+    return one_by_one if name == "basic" else partial(_launch, name, launcher)
 
 
-def _launch(name: str, settings: Sequence[str], jobs: Mapping[str, Job], out: Path) -> Outcomes:
-    context, config = _compose(name, settings)
+def _launch(name: str, launcher: Mapping[str, Any], jobs: Mapping[str, Job], out: Path) -> Outcomes:
+    loader = Configs().app.config_loader
+    config = loader.load_configuration(None, [f"hydra/launcher={name}", *_QUIET], RunMode.RUN)
+    with open_dict(config):
+        config.hydra.launcher.merge_with(as_config(launcher))
+    # Hydra's list of callbacks is private. Ours are called elsewhere, so empty hooks serve.
+    context = HydraContext(loader, Callback())  # type: ignore[arg-type]
     config.hydra.sweep.dir = str(out.absolute()).replace("${", r"\${")
     threads, at_once = torch.get_num_threads(), len(jobs)
     if name == "joblib":
@@ -105,14 +91,15 @@ def _launch(name: str, settings: Sequence[str], jobs: Mapping[str, Job], out: Pa
     orders = [order_of(job, out / folder, True, threads, at_once) for folder, job in jobs.items()]
     if at_once > 1:
         orders = [replace(order, number=number) for number, order in enumerate(orders)]
-    if name == "submitit_local" and config.hydra.launcher.gpus_per_node is None:
-        every = ",".join(map(str, range(torch.cuda.device_count())))  # submitit would hide them all
+    if name == "submitit_local" and config.hydra.launcher.gpus_per_node != 0:
+        # submitit would hide them all, or give every job the first.
+        every = ",".join(map(str, range(torch.cuda.device_count())))
         orders = [replace(o, gpus=os.environ.get("CUDA_VISIBLE_DEVICES", every)) for o in orders]
     task = partial(run_numbered, orders)
     numbers = [[f"+number={number}"] for number in range(len(orders))]
     try:
-        launcher = Plugins.instance().instantiate_launcher(context, task, config)
-        ended = launcher.launch(numbers, initial_job_idx=0)
+        plug_in = Plugins.instance().instantiate_launcher(context, task, config)
+        ended = plug_in.launch(numbers, initial_job_idx=0)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(

@@ -92,7 +92,7 @@ def test_jobs_that_run_at_once_share_the_threads(monkeypatch):
         (["hydra/launcher=joblib", "hydra.launcher.n_jobs=0"], "cannot be 0"),
         (["hydra/launcher=submitit_slurm", "hydra.launcher.nodes=2"], "trainer.processes"),
         (["hydra/launcher=joblib", "model.hidden=[8],wide"], "model.hidden"),
-        (["hydra.sweep.dir=there"], "only hydra/launcher"),
+        (["hydra.job.chdir=true"], "do not apply"),
     ],
 )
 def test_a_mistake_stops_the_sweep_before_any_job(capsys, arguments, message):

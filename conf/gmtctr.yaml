@@ -1,8 +1,9 @@
+# The primary config. Where no data or model is chosen, they are `simulated` and `gmt`.
 defaults:
-  - data: simulated
-  - model: gmt
-  - graph: default
-  - trainer: default
+  - data: null
+  - model: null
+  - graph: null
+  - trainer: null
   - experiment: null
   - _self_
 
@@ -11,6 +12,3 @@ search:
   trainer.learning_rate: {low: 3e-4, high: 1e-2, log: true}
   trainer.embedding_prior: {low: 1, high: 2000, log: true}
   trainer.id_dropout: {low: 0, high: 0.9}
-
-hydra:
-  searchpath: [pkg://gmtctr.graphs]
