@@ -28,6 +28,7 @@ from gmtctr.experiments.tuning import run_searches
 from gmtctr.extras import needs_extra
 from gmtctr.graph.export.explorer import GraphExplorer
 from gmtctr.graph.export.files import read_pyg, write_graphml, write_pyg
+from gmtctr.graph.export.pyg import without_held_out
 from gmtctr.graph.store.build import cached_graph, need_both_ends
 from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.inference.adding import add
@@ -356,15 +357,16 @@ def build_graph(
             copy_entry(data_folder, draft / "data")
             copy_entry(folder, draft / "graph")
             if "pyg" in export:
-                write_pyg(explorer.to_pyg(), draft)
+                write_pyg(explorer.to_pyg(held_out=True), draft)
             if "graphml" in export:
                 write_graphml(explorer.to_networkx(), draft / "graph.graphml")
     return explorer
 
 
-def load_pyg(folder: StrPath) -> "HeteroData":
-    """The graph that `gmtctr graph export=pyg` wrote to `folder`."""
-    return read_pyg(_path(folder))
+def load_pyg(folder: StrPath, held_out: bool = False) -> "HeteroData":
+    """The graph that `gmtctr graph export=pyg` wrote. `held_out` is as for its `to_pyg`."""
+    data = read_pyg(_path(folder))
+    return data if held_out else without_held_out(data)
 
 
 def _check_events(events: StrPath | None, rows: StrPath | pd.DataFrame | None) -> None:
@@ -389,7 +391,7 @@ def _command(overrides: Sequence[str], settings: Mapping[str, Any], multirun: bo
 
 
 def _keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in settings.items():
         if key in GROUPS and isinstance(value, Mapping):
             values |= {f"{key}.{inner}": _plain(part) for inner, part in value.items()}

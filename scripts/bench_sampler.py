@@ -18,9 +18,9 @@ from peers import compare, job_of, pin_to_one_core
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import open_loader
 from gmtctr.graph.export.files import write_pyg
-from gmtctr.graph.export.formats import to_pyg
+from gmtctr.graph.export.pyg import to_pyg
 from gmtctr.graph.sampling.sampler import Sampler, roots_of
-from gmtctr.graph.store.graph import Graph
+from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.runs.fitted import in_batches
 
 BATCHES = 100
@@ -50,7 +50,7 @@ def main() -> None:
 
     mean = nodes() / len(rows)
     with tempfile.TemporaryDirectory() as folder:
-        write_pyg(to_pyg(graph, dataset), Path(folder))
+        write_pyg(to_pyg(GraphView(graph, job.graph, visibility), dataset), Path(folder))
         np.save(Path(folder, "roots.npy"), roots - 1)  # nodes from 0; times that are visible
         script = Path(__file__).with_name("pyg_loader.py")
         command = [options.python, script, folder, str(size), str(mean)]

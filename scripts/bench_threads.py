@@ -20,7 +20,7 @@ from peers import compare, job_of, training_rate
 from gmtctr.batches.loader import Loader
 from gmtctr.batches.pool import LoaderPool
 from gmtctr.experiments.job import Job, open_loader
-from gmtctr.training.cores import usable_cores
+from gmtctr.quota import usable_cores
 from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.feeding.feed import Feed
 

@@ -11,7 +11,6 @@ import torch
 from safetensors.torch import load_file
 from torch_geometric.data import HeteroData
 from torch_geometric.loader import LinkNeighborLoader
-from torch_geometric.transforms import ToUndirected
 
 
 def read_graph(folder: Path) -> HeteroData:
@@ -21,7 +20,7 @@ def read_graph(folder: Path) -> HeteroData:
         data[name].num_nodes = len(ids)
     for k, kind in enumerate(map(tuple, names["edges"])):
         data[kind].edge_index, data[kind].time = tensors[f"edge_index.{k}"], tensors[f"time.{k}"]
-    return ToUndirected(merge=False)(data)
+    return data
 
 
 def main() -> None:

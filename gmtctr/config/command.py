@@ -103,7 +103,7 @@ class Command:
 
     def show(self) -> bool:
         """Prints what --cfg or --info asks for. Returns whether either does."""
-        flags, documents = self.flags, []
+        flags, documents = self.flags, list[Any]()
         if flags.info:
             root, configs = logging.getLogger(), self.configs
             level, handlers = root.level, root.handlers[:]

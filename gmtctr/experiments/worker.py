@@ -26,8 +26,8 @@ def main(folder: Path, rank: int) -> int:
     from gmtctr.errors import InputError
     from gmtctr.experiments.job import Job, run_rank
     from gmtctr.experiments.processes import Order, describe
+    from gmtctr.quota import usable_cores
     from gmtctr.storage import read_json, write_json
-    from gmtctr.training.cores import usable_cores
     from gmtctr.training.distributed.process_group import ProcessGroup
 
     order = Order(**read_json(folder / "order.json"))

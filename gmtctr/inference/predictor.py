@@ -112,6 +112,13 @@ class Predictor:
                 self._scorer.close()
             self._scorer = None
 
+    def __repr__(self) -> str:
+        if not (scorer := self._scorer):
+            return "<Predictor, closed>"
+        trained = f"{scorer.setup.model.name} on {scorer.dataset.settings.name}"
+        needs = ", ".join(self._columns.scoring)
+        return f"<Predictor of {scorer.run.folder}: {trained}, scoring {needs}>"
+
     def __enter__(self) -> Self:
         return self
 

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+import torch
 from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.batches.loader import Loader
@@ -35,6 +36,7 @@ from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.state import LiveState
 from gmtctr.live.store.location import Address
 from gmtctr.nn.devices import find_device
+from gmtctr.quota import usable_cores
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
 
@@ -67,6 +69,8 @@ class Scorer:
         device: str | None = None,
     ) -> None:
         self._device = find_device(device or "cpu")
+        if torch.get_num_threads() > usable_cores():  # PyTorch knows of no container's quota.
+            torch.set_num_threads(usable_cores())
         # A link may be repointed while the run is open, and its journal must not follow.
         self.run = Run.open(folder.resolve() if folder.exists() else folder)
         self.mapped = self.run.mapped_files()

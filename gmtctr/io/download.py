@@ -46,7 +46,8 @@ def _fetch(file: RemoteFile, folder: Path) -> None:
     path = folder / PurePosixPath(urlsplit(file.url).path).name
     remedy = "Get the files yourself, and give their folder as data.root=FOLDER."
     # Zenodo has been reported to refuse the default User-Agent of requests.
-    downloader = pooch.HTTPDownloader(headers={"User-Agent": f"gmtctr/{version('gmtctr')}"})
+    agent = {"User-Agent": f"gmtctr/{version('gmtctr')}"}
+    downloader = pooch.HTTPDownloader(headers=agent, timeout=30)  # Older ones wait for ever.
     try:
         pooch.retrieve(file.url, file.checksum, path.name, folder, downloader=downloader)
     except OSError as error:

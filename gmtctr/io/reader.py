@@ -29,6 +29,7 @@ from gmtctr.io.names import by_plain_name, plain_name
 from gmtctr.io.part import Column, Part, typed_part
 from gmtctr.io.settings import Derived, FileSettings
 from gmtctr.io.table import Table
+from gmtctr.quota import usable_cores
 from gmtctr.storage import NO_ROOM, scratch_folder
 
 _MEMORY, _THREADS = "2GB", 4  # of DuckDB, which needs more memory for each thread
@@ -123,7 +124,7 @@ class Reader:
             "temp_directory": str(scratch / "spill"),
             "max_temp_directory_size": "1000TB",  # the disk's own error is the clearer one
             "memory_limit": os.environ.get("GMTCTR_READER_MEMORY") or _MEMORY,
-            "threads": min(os.cpu_count() or 1, _THREADS),
+            "threads": min(usable_cores(), _THREADS),
         }
         try:
             self.connection = duckdb.connect(config=config)
@@ -237,6 +238,9 @@ class Reader:
         sql, name = self.connection, next(self._names)
         file, suffix = self._regular(source), source.suffix.lower()
         unpacked, text = self.scratch / f"{name}.unpacked", self.scratch / f"{name}.txt"
+        with file.open("rb") as content:
+            if content.read(24) == b"version https://git-lfs.":
+                raise InputError(f"{label} is only a Git LFS pointer. Run git lfs pull beside it.")
         if suffix in PACKED and not _is_parquet(file):  # Parquet is compressed within
             file, suffix = unpacked, Path(unpack(file, unpacked, label)).suffix.lower()
         if _is_parquet(file):

@@ -171,8 +171,15 @@ def _models(runs: Sequence[Run]) -> list[Contender]:
     for key, flat in settings.items():
         namesakes = [other for (name, _), other in settings.items() if name == key[0]]
         keys = differing(flat, namesakes)
-        shown = [k for k in keys if k != "data"] or keys
-        name = " ".join([key[0], *(f"{k}={flat[k]}" for k in shown)])
+        shown = []
+        for k in sorted((k for k in keys if k != "data"), key=lambda k: k != "data.name"):
+            if not k.startswith("data."):
+                shown.append(k)
+            elif differing({k: flat[k]}, namesakes):  # Of the data's, only as many as are needed.
+                shown.append(k)
+                namesakes = [other for other in namesakes if other.get(k) == flat[k]]
+        words = (f"{'data' if k == 'data.name' else k}={flat[k]}" for k in shown or keys)
+        name = " ".join([key[0], *words])
         own = list(members[key].values())
         rate = flat["data.negative_rate"]
         scores = [comparable(run.predictions()["score"].to_numpy(), rate) for run in own]

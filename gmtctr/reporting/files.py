@@ -1,5 +1,6 @@
 """A report's files: tables as CSV, leaderboards as Markdown, and what they may replace."""
 
+import html
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -15,6 +16,20 @@ from gmtctr.storage import staged
 
 MARKDOWN_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
 _OPENING = 40  # All pages, and all Markdown files, start with the same bytes, at least this many.
+
+
+class Summarised:
+    """Shows a result with a `table` and a `summary` briefly, at a prompt and in a notebook."""
+
+    def __repr__(self: Any) -> str:
+        return f"{self._board().to_string(index=False)}\n{self.summary}\nThe report is {self.page}"
+
+    def _repr_html_(self: Any) -> str:
+        words = html.escape(f"{self.summary}\nThe report is {self.page}").replace("\n", "<br>")
+        return f"{self._board().to_html(index=False)}<p>{words}</p>"
+
+    def _board(self: Any) -> pd.DataFrame:
+        return pd.DataFrame(map(leaderboard_cells, self.table.to_dict("records"))).fillna("")
 
 
 def write_report(folder: Path, texts: Mapping[str, str], access: int) -> None:

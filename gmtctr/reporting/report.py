@@ -7,14 +7,21 @@ from pathlib import Path
 import pandas as pd
 
 from gmtctr.reporting.comparison import Comparison, compare, delay_command
-from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, escaped, write_report
+from gmtctr.reporting.files import (
+    MARKDOWN_OPENING,
+    Summarised,
+    as_csv,
+    as_markdown,
+    escaped,
+    write_report,
+)
 from gmtctr.reporting.page import page_section, render
 from gmtctr.reporting.text import NOT_PROBABILITIES
 from gmtctr.reporting.verdicts import limits
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Summarised):
     table: pd.DataFrame  # a line for each model; only lines of one `contest` share test rows
     slices: pd.DataFrame  # test figures by a column or, where `by` is empty, by amount of history
     delays: pd.DataFrame  # test figures with late feedback; NaN until `evaluate` stores them

@@ -9,7 +9,8 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from threading import Thread
@@ -50,8 +51,7 @@ class Tracker:
             )
         if "://" not in uri and uri.endswith((".db", ".sqlite")):
             self._uri = f"sqlite:///{Path(uri).expanduser().absolute()}"
-        os.environ.update(_DEFAULTS | os.environ)
-        with needs_extra("mlflow", "tracking="):
+        with _our_defaults(), needs_extra("mlflow", "tracking="):
             import mlflow  # noqa: F401
 
     def log(self, folder: Path, pages: Sequence[Path] = ()) -> None:
@@ -90,14 +90,16 @@ class Tracker:
         def attempt() -> None:
             try:
                 work()
-            except Exception as error:  # Its words may quote a request's headers.
-                self._failure = str(getattr(error, "error_code", type(error).__name__))
-                cause = error.__context__
-                self._failure += f" ({type(cause).__name__})" if cause else ""
+            except Exception as error:  # Only its kind is told, as its words may quote a secret.
+                cause: BaseException = error
+                while cause.__context__:
+                    cause = cause.__context__
+                self._failure = str(getattr(cause, "error_code", type(cause).__name__))
 
         if not self._failure:
-            (thread := Thread(target=attempt, name="gmtctr-tracking", daemon=True)).start()
-            thread.join(_SECONDS)
+            with _our_defaults():
+                (thread := Thread(target=attempt, name="gmtctr-tracking", daemon=True)).start()
+                thread.join(_SECONDS)
             if thread.is_alive():
                 self._failure = f"no answer in {_SECONDS} seconds"
 
@@ -149,6 +151,17 @@ class Tracker:
             client.log_batch(info.run_id, metrics, [Param(*pair) for pair in params.items()])
             client.set_terminated(info.run_id)
         return str(info.run_id)
+
+
+@contextmanager
+def _our_defaults() -> Iterator[None]:
+    """The caller's own use of MLflow keeps MLflow's."""
+    os.environ.update(added := {k: v for k, v in _DEFAULTS.items() if k not in os.environ})
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def _plain(name: str) -> str:

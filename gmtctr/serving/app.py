@@ -18,7 +18,10 @@ from gmtctr.errors import InputError
 from gmtctr.inference.adding import Addition
 from gmtctr.serving.gate import (
     HEALTH,
+    LIVE,
     METRICS,
+    PROBES,
+    READY,
     RUN_HEADER,
     UPLOAD_SECONDS,
     Gate,
@@ -96,6 +99,17 @@ def build_app(
     async def health(request: Request) -> Health:
         """Whether the server can score and store events. This needs no token."""
         _service(request).check_health()
+        return Health(status="ok")
+
+    @app.get(LIVE)
+    async def live() -> Health:
+        """Whether the process answers, even while it warms up. This needs no token."""
+        return Health(status="ok")
+
+    @app.get(READY, responses={503: unready | {"description": "Warming up, or no usable run."}})
+    async def ready(request: Request) -> Health:
+        """Whether the server can score, even if its store is down. This needs no token."""
+        _service(request).scorer.mapped.check()
         return Health(status="ok")
 
     @app.get(METRICS, response_class=PlainTextResponse)
@@ -182,7 +196,7 @@ def _describe_token(description: dict[str, Any]) -> None:
     """The gate checks the token. This only describes it, for the makers of clients."""
     scheme = {"type": "http", "scheme": "bearer"}
     description["components"]["securitySchemes"] = {"HTTPBearer": scheme}
-    for path in description["paths"].keys() - {HEALTH}:
+    for path in description["paths"].keys() - PROBES:
         for operation in description["paths"][path].values():
             operation["security"] = [{"HTTPBearer": []}]
 

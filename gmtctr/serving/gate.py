@@ -25,6 +25,8 @@ from gmtctr.serving.settings import ServerSettings, is_loopback
 log = logging.getLogger(__name__)
 
 HEALTH, METRICS, RUN_HEADER = "/healthz", "/metrics", "Gmtctr-Run"
+LIVE, READY = "/livez", "/readyz"
+PROBES = {HEALTH, LIVE, READY}  # They need no token.
 UPLOAD_SECONDS = 30
 _LATER = {"Retry-After": "1"}
 _JSON = "application/json"
@@ -65,7 +67,7 @@ class Gate:
         self._app, self._settings, self._token = app, settings, token
         self._switch, self._monitor = switch, switch.monitor
         self._calls = {c.path: (c.endpoint, c.endpoint.__annotations__["body"]) for c in calls}
-        self._routes = {HEALTH, METRICS, *self._calls}
+        self._routes = {*PROBES, METRICS, *self._calls}
         self._queued = 0  # only the event loop's thread changes it
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -97,10 +99,10 @@ class Gate:
             self._monitor.seconds.labels(route).observe(time.perf_counter() - start)
 
     async def _admit(self, request: Request, route: str, send: Send) -> None:
-        if route != HEALTH:
+        if route not in PROBES:
             self._check_caller(request)
         is_api_call = request.method == "POST" and route in self._calls
-        if (is_api_call or route == HEALTH) and not request.scope["service"].warm.is_set():
+        if (is_api_call or route in (HEALTH, READY)) and not request.scope["service"].warm.is_set():
             raise HTTPException(503, "The server is warming up.", _LATER)
         if not is_api_call:
             return await self._app(request.scope, request.receive, send)

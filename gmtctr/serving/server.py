@@ -101,11 +101,12 @@ def _run_workers(
     hangup: threading.Event,
 ) -> None:
     log.info(f"Listening on {url}, and warming up.")
-    folder, threads = source.resolved(), max(torch.get_num_threads() // settings.workers, 1)
+    folder = source.resolved()
     # The workers share what this loads: the libraries and the compiled kernels. It is closed
     # again, since neither a thread nor a connection to a database may cross a fork.
     with closing(Switch.open(source, folder, Monitor()).current) as trial:
         trial.warm_up().result()
+    threads = max(torch.get_num_threads() // settings.workers, 1)  # within the quota, by now
     gc.collect()
     release_free_memory()
     gc.freeze()  # Otherwise a collection in a worker would copy every page that holds an object.

@@ -1,35 +1,20 @@
 """How many threads suit this machine, and how they wait when it is busy."""
 
-import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
-import duckdb
 import torch
 
 from gmtctr.nn.kernels.threads import can_shorten_waits, short_waits
+from gmtctr.quota import usable_cores
 from gmtctr.training.settings import TrainerSettings
 
 _MOST_LOADERS = 8  # unless more are asked for; they take turns at Python's lock
 _WATCH, _HOLD = 0.2, 10.0  # seconds: of watching for other programs, and of giving way to them
 # A thread that shares its core is interrupted over 100 times a second, and others hardly ever.
 _CROWDED = 50
-
-
-@cache
-def _quota() -> int:
-    """DuckDB's default number of threads: the machine's cores, a container's or a Slurm job's."""
-    with duckdb.connect() as connection:
-        return int(connection.sql("SELECT current_setting('threads')").fetchall()[0][0])
-
-
-def usable_cores(processes: int = 1) -> int:
-    """For each of so many processes, within the CPU quota and the affinity."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _quota()
-    return max(min(allowed, _quota()) // processes, 1)
 
 
 def divide_cores(

@@ -16,10 +16,11 @@ from gmtctr.batches.pool import LoaderPool
 from gmtctr.data.dataset import VALID
 from gmtctr.errors import InputError
 from gmtctr.models.base import Network
+from gmtctr.quota import usable_cores
 from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
-from gmtctr.training.cores import divide_cores, usable_cores, using_threads
+from gmtctr.training.cores import divide_cores, using_threads
 from gmtctr.training.distributed.scoring import score_together
 from gmtctr.training.feeding.feed import Feed, RankBatch
 from gmtctr.training.fit import Fit, Length

@@ -158,7 +158,7 @@ def test_graph_prints_counts_and_exports(folder, capsys):
     assert main(["graph", *LOG, "data.time=null", "out=graph", "export=pyg,graphml"]) == 0
     clicks = int(pd.read_csv("log (1).csv").pipe(len))
     data = gmtctr.load_pyg("graph")
-    assert data.num_edges == clicks * 0.8  # an untimed log's held-out rows are no edges
+    assert data.num_edges == 2 * clicks * 0.8  # an untimed log's held-out rows are no edges
     assert f"{data['user', 'click', 'item'].num_edges}" in capsys.readouterr().out
     assert (folder / "graph" / "graph.graphml").stat().st_size
 

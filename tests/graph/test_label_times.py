@@ -143,7 +143,7 @@ def test_an_export_has_each_click_at_its_label_time(random_graph, non_clicks, tm
     dataset = with_label_times(built.dataset, 0)
     graph_of(dataset, built.recipe).save(tmp_path)
     log, tables = dataset.log, edge_tables(Graph.load(tmp_path))
-    found = {kind[1]: sorted(zip(*columns, strict=True)) for kind, *columns in tables}
+    found = {kind[1]: sorted(zip(*columns, strict=True)) for kind, *columns, _ in tables}
 
     def edges(rows, time):
         rows = rows & (log.user != NOBODY) & (log.item != NOBODY)

@@ -204,6 +204,12 @@ def test_no_sheet_of_rows_is_passed_over(reader, read, tmp_path):
     assert len(reader.read(find_files(f"{tmp_path}/parts"), FileSettings(path=""), ["id"])) == 2
 
 
+def test_a_git_lfs_pointer_is_named(reader, tmp_path):
+    (path := tmp_path / "log.jsonl.gz").write_text("version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(InputError, match="git lfs pull"):
+        reader.read([path], FileSettings(path=""), [])
+
+
 def test_a_full_sheet_may_have_been_cut_off(read, monkeypatch):
     monkeypatch.setattr("gmtctr.io.formats.sheets._FULL", (2, 3))
     with pytest.raises(InputError, match="3 rows, as many as a sheet can hold"):

@@ -45,6 +45,17 @@ def test_a_logged_score_that_is_no_probability_is_only_ranked(tmp_path):
     assert line[["logloss", "calibration"]].isna().all()
 
 
+def test_a_model_is_named_by_as_few_of_its_datas_settings_as_set_it_apart(tmp_path):
+    planted(400).to_csv(log := tmp_path / "log.csv", index=False)
+    for name, more in (("a", ""), ("b", ", keep: [price], context: [price]")):
+        text = f"{{path: {log}, user: user, item: item, label: click{more}}}"
+        (tmp_path / f"{name}.yaml").write_text(text)
+    configs = f"data={tmp_path}/a.yaml,{tmp_path}/b.yaml", "data.min_count=1,2"
+    found = gmtctr.sweep(*configs, "model=lr", "trainer.max_steps=1", out=tmp_path / "sweep")
+    names = [f"lr data={name} data.min_count={count}" for name in "ab" for count in (1, 2)]
+    assert sorted(found.table["model"]) == names
+
+
 def test_slices_by_a_context_column_and_a_kept_one(runs, logged):
     slices = gmtctr.report(runs, by=[HOSTILE, "Price"]).slices.query("model == 'gmt'")
     test = logged[900:].assign(score=stored(runs / "gmt")["score"].to_numpy())
@@ -111,6 +122,8 @@ def test_the_tables_hold_the_figures_and_keep_names_as_text(runs):
     assert set(sheet["data"]) == {"'=shop|<b>"}
     markdown = (runs / "report.md").read_text(encoding="utf-8")
     assert r"=shop\|\<b\>" in markdown
+    assert len(repr(report).splitlines()) == len(report.table) + report.summary.count("\n") + 3
+    assert f"<td>{report.table['auc'][0]:.4f}</td>" in report._repr_html_()
     assert f"| gmt | 1 | {sheet.set_index('model').loc['gmt', 'auc']:.4f} |  | baseline" in markdown
 
 

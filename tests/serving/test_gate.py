@@ -20,8 +20,8 @@ def refused(answer, status, cause):
 
 def test_a_token_guards_everything_but_health(connect):
     client = connect(token="sesame")
-    routes = client.app.openapi()["paths"].keys() - {"/healthz"}
-    assert client.get("/healthz").json() == {"status": "ok"}
+    routes = client.app.openapi()["paths"].keys() - (probes := {"/healthz", "/livez", "/readyz"})
+    assert all(client.get(probe).json() == {"status": "ok"} for probe in probes)
     for path in (
         *routes,
         "/docs",
@@ -55,6 +55,8 @@ def test_with_no_token_a_web_page_can_neither_post_nor_read(connect):
 def test_it_is_not_healthy_until_it_is_warm(connect):
     client = connect(warm=False)
     assert refused(client.get("/healthz"), 503, "warming up")
+    assert refused(client.get("/readyz"), 503, "warming up")
+    assert client.get("/livez").is_success
     assert refused(client.post("/v1/score", json=ONE), 503, "warming up")
     client.service.warm_up().result()
     assert client.get("/healthz").is_success

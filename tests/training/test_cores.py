@@ -14,7 +14,7 @@ from gmtctr.training.settings import TrainerSettings
 
 @pytest.mark.parametrize(("quota", "allowed", "expected"), [(2, 64, 2), (64, 3, 3), (64, 64, 8)])
 def test_threads_keep_within_the_quota_and_the_affinity(monkeypatch, quota, allowed, expected):
-    monkeypatch.setattr(cores, "_quota", lambda: quota)
+    monkeypatch.setattr("gmtctr.quota._quota", lambda: quota)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(allowed), raising=False)
     with cores.using_threads(8):
         with cores.sharing_the_machine():

@@ -21,8 +21,10 @@ from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
 from gmtctr.storage import PRIVATE, cache_root, file_digest, fingerprint
 from gmtctr.storage.entry import Entry
+from gmtctr.storage.writing import can_write
 
 _BATCH = 256  # texts; an interrupted job loses no more work than this
+_TABLE = "CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)"
 _MODULES = "modules.json"  # every sentence-transformers model has this file
 VECTORS = "#vectors"  # the cell in which a stored row keeps those of its texts, by `vector_key`
 # The vectors that came with the rows that are being read, for which no model has to be loaded.
@@ -49,7 +51,10 @@ class TextModel:
 
     @classmethod
     def find(cls, name: str, root: str | None) -> Self:
-        """A folder, under `root` or the current one; or else the Hub's latest revision."""
+        """A folder, under `root` or the current one; or else a revision from the Hub.
+
+        That is the one after an @, or the one that this machine has already, or the latest.
+        """
         if folder := cls.folder_of(name, root):
             return cls(str(folder), _digest(folder))
         if Path(name).is_absolute() or name.startswith((".", "~")):
@@ -57,9 +62,13 @@ class TextModel:
                 f"data.text_model: there is no folder {name}. Give the model's folder."
             )
         with needs_extra("text", "data.text_model"):
-            from huggingface_hub import hf_hub_download
+            from huggingface_hub import hf_hub_download, try_to_load_from_cache
         with _naming_failure(name):
-            return cls(name, Path(hf_hub_download(name, _MODULES)).parent.name)
+            name, _, revision = name.partition("@")
+            file = try_to_load_from_cache(name, _MODULES, revision=revision or None)
+            if not isinstance(file, str):
+                file = hf_hub_download(name, _MODULES, revision=revision or None)
+            return cls(name, Path(file).parent.name)
 
     def embed(self, texts: list[str]) -> Iterator[np.ndarray]:
         """The vectors of the texts, in order and a batch at a time."""
@@ -90,6 +99,10 @@ class TextModel:
     def _cache(self) -> Iterator[sqlite3.Connection]:
         """An entry of the cache that grows, so its record lists no files and only tells its use."""
         entry = Entry(cache_root() / "embeddings" / fingerprint(self.name, self.revision))
+        if not (can_write(entry.lock) and can_write(entry.folder / "any")):  # Nothing is kept.
+            with closing(sqlite3.connect(":memory:")) as store:
+                yield store.execute(_TABLE).connection
+            return
         for path in (entry.lock, entry.record):
             path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.lock):
@@ -97,7 +110,7 @@ class TextModel:
             entry.record.touch()
             try:
                 with closing(sqlite3.connect(entry.folder / "vectors.sqlite")) as store, store:
-                    store.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector)")
+                    store.execute(_TABLE)
                     yield store
             except sqlite3.DatabaseError as error:
                 raise InputError(
@@ -117,7 +130,9 @@ def _loaded(model: TextModel) -> Any:
         from sentence_transformers import SentenceTransformer
     with _naming_failure(model.name):
         revision = None if is_folder else model.revision
-        return SentenceTransformer(model.name, revision=revision, trust_remote_code=False)
+        # A GPU would give other vectors, and could not be used after a server forks.
+        options: dict[str, Any] = {"device": "cpu", "trust_remote_code": False}
+        return SentenceTransformer(model.name, revision=revision, **options)
 
 
 def _digest(folder: Path) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.new_rows import impressions_of
-from gmtctr.graph.export import formats
+from gmtctr.graph.export import formats, pyg
 from gmtctr.graph.sampling.plan import make_plan
 from gmtctr.graph.sampling.sampler import Sampler, roots_of
 from gmtctr.graph.store.graph import GraphView
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GraphExplorer:
     _dataset: Dataset
     _view: GraphView
@@ -32,8 +32,16 @@ class GraphExplorer:
         """Nodes and their degrees by type, and edges by relation."""
         return formats.summary(self._view.graph)
 
-    def to_pyg(self) -> "HeteroData":
-        return formats.to_pyg(self._view.graph, self._dataset)
+    def __repr__(self) -> str:
+        return "\n\n".join(table.to_string(index=False) for table in self.summary())
+
+    def _repr_html_(self) -> str:
+        return "".join(table.to_html(index=False) for table in self.summary())
+
+    def to_pyg(self, held_out: bool = False) -> "HeteroData":
+        """With `held_out`, it also has the edges from after the training rows."""
+        data = pyg.to_pyg(self._view, self._dataset)
+        return data if held_out else pyg.without_held_out(data)
 
     def to_networkx(self) -> nx.MultiGraph:
         return formats.to_networkx(self._view.graph, self._dataset)

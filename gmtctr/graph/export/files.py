@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import networkx as nx
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from gmtctr.errors import InputError
 from gmtctr.storage import check_format, read_json, write_json
@@ -19,9 +20,11 @@ _NOT_XML = re.compile(r"[\x00-\x1f\ufffe\uffff\\]")  # and the backslash, so no 
 
 
 def write_pyg(data: "HeteroData", folder: Path) -> None:
-    tensors = {f"birth.{k}": data[name].time for k, name in enumerate(data.node_types)}
-    for k, kind in enumerate(data.edge_types):
-        tensors |= {f"edge_index.{k}": data[kind].edge_index, f"time.{k}": data[kind].time}
+    tensors = dict[str, Tensor]()
+    for k, nodes in enumerate(data.node_stores):
+        tensors |= {f"birth.{k}": nodes.time, f"x.{k}": nodes.x}
+    for k, edges in enumerate(data.edge_stores):
+        tensors |= {f"{key}.{k}": tensor for key, tensor in edges.items()}
     (folder / _TENSORS).write_bytes(save(tensors))
     ids = {name: data[name].raw_id for name in data.node_types}
     write_json(
@@ -38,14 +41,13 @@ def read_pyg(folder: Path) -> "HeteroData":
         names := read_json(folder / _NAMES), FORMAT_VERSION, f"{folder} holds a PyG export"
     )
     tensors, data = load_file(folder / _TENSORS), HeteroData()
-    for k, (name, ids) in enumerate(names["nodes"].items()):
-        data[name].num_nodes, data[name].raw_id, data[name].time = (
-            len(ids),
-            ids,
-            tensors[f"birth.{k}"],
-        )
-    for k, kind in enumerate(map(tuple, names["edges"])):
-        data[kind].edge_index, data[kind].time = tensors[f"edge_index.{k}"], tensors[f"time.{k}"]
+    for name, ids in names["nodes"].items():
+        data[name].num_nodes, data[name].raw_id = len(ids), ids
+    nodes, edges = data.node_stores, [data[tuple(kind)] for kind in names["edges"]]
+    for name, tensor in tensors.items():
+        key, k = name.split(".")
+        store = (nodes if key in ("birth", "x") else edges)[int(k)]
+        store["time" if key == "birth" else key] = tensor
     return data
 
 

@@ -1,7 +1,6 @@
 """The graph in the user's own IDs: as tables, for PyTorch Geometric and for NetworkX."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import networkx as nx
 import numpy as np
@@ -14,19 +13,17 @@ from gmtctr.graph.sampling.neighbourhood import NOT_DRAWN, Subgraphs
 from gmtctr.graph.store.edges import CLICK, LINKS, NON_CLICK, OTHER, SELF
 from gmtctr.graph.store.graph import Graph
 
-if TYPE_CHECKING:
-    from torch_geometric.data import HeteroData
-
 EdgeType = tuple[str, str, str]  # source type, relation, target type
+EdgeTable = tuple[EdgeType, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-def _log_name(graph: Graph, name: str) -> str:
+def log_name(graph: Graph, name: str) -> str:
     """The name of a kind of log edge, which gives way to a relation of the user's."""
     return f"log.{name}" if name in graph.relations else name
 
 
 def _log_relations(graph: Graph) -> dict[int, str]:
-    return {CLICK: _log_name(graph, "click"), NON_CLICK: _log_name(graph, "non_click")}
+    return {CLICK: log_name(graph, "click"), NON_CLICK: log_name(graph, "non_click")}
 
 
 def _log_parts(graph: Graph, at: slice) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -37,12 +34,14 @@ def _log_parts(graph: Graph, at: slice) -> dict[str, tuple[np.ndarray, np.ndarra
     # To list only the final non-clicks would tell which of the other impressions await a click.
     parts = {names[CLICK]: (link == CLICK, graph.history.label_time[graph.edges.row[at]])}
     if (link == NON_CLICK).any() or (time != parts[names[CLICK]][1]).any():  # not clicks alone
-        parts[_log_name(graph, "impression")] = np.ones(len(link), bool), time
+        parts[log_name(graph, "impression")] = np.ones(len(link), bool), time
     return parts
 
 
-def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray, np.ndarray]]:
-    """Each relation's edges, once: both ends within their types, and the time they appear."""
+def edge_tables(graph: Graph) -> Iterator[EdgeTable]:
+    """Each relation's edges, once: both ends within their types, when they appear, and their
+    places in the graph's arrays.
+    """
     nodes, edges = graph.nodes, graph.edges
     for channel in np.flatnonzero(edges.forward).tolist():
         near, far = graph.type_of(channel), edges.target[channel]
@@ -64,7 +63,8 @@ def edge_tables(graph: Graph) -> Iterator[tuple[EdgeType, np.ndarray, np.ndarray
         for name, (kept, appears) in parts.items():
             if kept.any():
                 ends = source[kept] - nodes.first[near], target[kept] - nodes.first[far]
-                yield (graph.types[near], name, graph.types[far]), *ends, appears[kept]
+                kind = graph.types[near], name, graph.types[far]
+                yield kind, *ends, appears[kept], at.start + np.flatnonzero(kept)
 
 
 def summary(graph: Graph) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -74,7 +74,7 @@ def summary(graph: Graph) -> tuple[pd.DataFrame, pd.DataFrame]:
         for name, n in zip(graph.types, np.diff(graph.nodes.first), strict=True)
     }
     relations = []
-    for (near, name, far), source, target, _ in edge_tables(graph):
+    for (near, name, far), source, target, *_ in edge_tables(graph):
         np.add.at(degrees[near], source, 1)
         np.add.at(degrees[far], target, 1)
         relations.append({"relation": name, "from": near, "to": far, "edges": len(source)})
@@ -95,27 +95,12 @@ def raw_ids(graph: Graph, dataset: Dataset) -> dict[str, list[str]]:
     return {name: dataset.entities[name].ids[1:].to_pylist() for name in graph.types}
 
 
-def to_pyg(graph: Graph, dataset: Dataset) -> "HeteroData":
-    """Each node type has `raw_id` and `time` (its birth); each relation `edge_index` and `time`."""
-    import torch
-    from torch_geometric.data import HeteroData
-
-    data = HeteroData()
-    for (name, ids), first in zip(raw_ids(graph, dataset).items(), graph.nodes.first, strict=False):
-        data[name].num_nodes, data[name].raw_id = len(ids), ids
-        data[name].time = torch.tensor(graph.nodes.birth[first + 1 : first + 1 + len(ids)])
-    for kind, source, target, time in edge_tables(graph):
-        data[kind].edge_index = torch.tensor(np.stack([source, target]) - 1)
-        data[kind].time = torch.tensor(time)
-    return data
-
-
 def to_networkx(graph: Graph, dataset: Dataset) -> nx.MultiGraph:
     """Nodes are named `type:id`. An edge has its `relation`, and its `time` if it ever appears."""
     ids, whole = raw_ids(graph, dataset), nx.MultiGraph()
     for name, known in ids.items():
         whole.add_nodes_from((f"{name}:{raw}", {"type": name, "raw_id": raw}) for raw in known)
-    for (near, relation, far), source, target, times in edge_tables(graph):
+    for (near, relation, far), source, target, times, _ in edge_tables(graph):
         for a, b, time in zip(source.tolist(), target.tolist(), times.tolist(), strict=True):
             ends = f"{near}:{ids[near][a - 1]}", f"{far}:{ids[far][b - 1]}"
             whole.add_edge(

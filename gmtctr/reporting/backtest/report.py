@@ -14,14 +14,14 @@ from gmtctr.reporting.charts import Chart, Series, linear_axis, ordinal_axis
 from gmtctr.reporting.comparison import Standing, check_choices, standings
 from gmtctr.reporting.curves import line_chart
 from gmtctr.reporting.figures import FIGURES
-from gmtctr.reporting.files import as_csv, write_report
+from gmtctr.reporting.files import Summarised, as_csv, write_report
 from gmtctr.reporting.leaderboard import differences
 from gmtctr.reporting.page import board, render
 from gmtctr.reporting.verdicts import limits
 
 
-@dataclass(frozen=True)
-class Backtest:
+@dataclass(frozen=True, repr=False)
+class Backtest(Summarised):
     table: pd.DataFrame  # a report's leaderboard, whose figures are means over the periods
     targets: pd.DataFrame  # the same, with a line for each further target and model
     periods: pd.DataFrame  # a line for each period and model

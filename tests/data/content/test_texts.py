@@ -112,8 +112,8 @@ def fake(monkeypatch, tmp_path):
     given = []
 
     class Model:
-        def __init__(self, name, revision, trust_remote_code):
-            assert not trust_remote_code
+        def __init__(self, name, revision, device, trust_remote_code):
+            assert (device, trust_remote_code) == ("cpu", False)
 
         def encode(self, texts, **options):
             given.extend(texts)
@@ -140,6 +140,24 @@ def test_each_text_is_embedded_once_for_each_revision(fake):
     text_model._loaded.cache_clear()
     with pytest.raises(InputError, match="no longer holds the text model"):
         list(model.embed(["u"]))
+
+
+def test_text_is_embedded_where_the_cache_cannot_be_written(fake, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("GMTCTR_CACHE", str(tmp_path / "file" / "cache"))
+    assert next(TextModel.find(str(fake[0]), None).embed(["aa", "e"]))[:, 0].tolist() == [2, 0]
+
+
+def test_the_hubs_later_commits_change_no_job(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *given, revision: f"{revision}/modules.json")
+    (held := tmp_path / "models--a--b" / "snapshots" / "held").mkdir(parents=True)
+    (held / "modules.json").touch()
+    (refs := tmp_path / "models--a--b" / "refs").mkdir()
+    (refs / "main").write_text("held")
+    found = [TextModel.find(name, None) for name in ("a/b", "a/b@pinned")]
+    assert found == [TextModel("a/b", "held"), TextModel("a/b", "pinned")]
 
 
 def test_known_items_are_scored_without_the_model(fake, tmp_path, monkeypatch):

@@ -1,7 +1,12 @@
+import re
+import runpy
+import sys
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -11,6 +16,7 @@ from gmtctr.errors import InputError
 from gmtctr.graph.export.files import write_graphml
 from tests.graph.reference import Reference
 from tests.graph.worlds import END, RELATIONS, START, World, drawn_world, random_world
+from tests.logs import planted
 
 WORLD = random_world(0)
 TRUTH = Reference(WORLD)
@@ -72,17 +78,20 @@ def test_networkx_and_graphml_hold_every_edge(exported):
     assert whole.nodes["tags:p"] == {"type": "tags", "raw_id": "p"}
 
 
-def test_pyg_is_valid_and_holds_every_edge(exported):
-    data = exported[0].to_pyg()
+def test_pyg_is_valid_and_holds_every_edge_in_both_directions(exported):
+    data = exported[0].to_pyg(held_out=True)
     assert data.validate()
-    found = Counter()
+    found, both = Counter(), Counter()
     for kind in data.edge_types:
         for *ends, time in zip(
             *data[kind].edge_index.tolist(), data[kind].time.tolist(), strict=True
         ):
             names = (name((t, data[t].raw_id[k])) for t, k in zip(kind[::2], ends, strict=True))
-            found[frozenset(names), kind[1], time if START <= time < END else None] += 1
-    assert found == expected_edges()
+            relation = kind[1].removeprefix("rev_")
+            found[frozenset(names), relation, time if START <= time < END else None] += 1
+    for (ends, relation, time), count in expected_edges().items():
+        both[ends, relation.replace(".", "_"), time] = 2 * count
+    assert found == both
     for raw, birth in zip(data["item"].raw_id, data["item"].time.tolist(), strict=True):
         assert min(birth, END) == min(TRUTH.birth(("item", raw)), END)
 
@@ -97,6 +106,55 @@ def test_pyg_round_trip(exported, tmp_path):
             assert torch.equal(same, value) if torch.is_tensor(value) else same == value
     with pytest.raises(InputError, match="holds no PyG export"):
         gmtctr.load_pyg(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """Its items' column `type`, which is also a method of a module, decides the clicks."""
+    log = planted(1500)
+    log["click"] = (log["item"].str[1:].astype(int) % 3 == 0) ^ (log.index % 10 == 0)
+    items = pd.DataFrame({"item": [f"i{k}" for k in range(20)]})
+    items["type"] = [f"kind {k % 3}" for k in range(20)]
+    follows = pd.DataFrame({"a": ["u3", "u5", "u6"], "b": ["u1", "u6", "u5"], "w": [1, 2, 3]})
+    table = {"path": follows, "between": ["a", "b"], "types": ["user", "user"], "weight": "w"}
+    data = {"path": log, "user": "user", "item": "item", "time": "time", "label": "click"}
+    data |= {"items": items, "relations": {"is.a fan": table | {"directed": True}}}
+    out, recipe = tmp_path_factory.mktemp("shop") / "g", {"relations": ["is.a fan", "item.type"]}
+    return log, gmtctr.build_graph(data=data, graph=recipe, out=out, export=["pyg"]), out
+
+
+def test_pyg_has_features_directions_weights_labels_and_no_held_out_edge(shop):
+    log, data = shop[0], shop[1].to_pyg()
+    users, items = (np.array(data[kind].raw_id) for kind in ("user", "item"))
+    fans = data["user", "is_a_fan", "user"]
+    found = zip(*users[fans.edge_index], fans.edge_attr[:, 0].tolist(), strict=True)
+    assert {*found} == {("u3", "u1", 1), ("u5", "u6", 2), ("u6", "u5", 3)}
+    assert torch.equal(data["rev_is_a_fan"].edge_index, fans.edge_index.flip(0))
+    kinds = {(int(raw[1:]) % 3, *x) for raw, x in zip(items, data["item"].x.tolist(), strict=True)}
+    assert len(kinds) == len({kind[1:] for kind in kinds}) == 3
+
+    rows = data["click"]
+    assert users[rows.edge_label_index[0]].tolist() == log["user"].tolist()
+    assert items[rows.edge_label_index[1]].tolist() == log["item"].tolist()
+    assert rows.edge_label.tolist() == log["click"].tolist()
+    parts = rows.train_mask + 2 * rows.val_mask + 3 * rows.test_mask
+    assert parts.tolist() == [1] * 1200 + [2] * 150 + [3] * 150
+    clicks = log["click"][:1200].sum()
+    assert (rows.num_edges, data["non_click"].num_edges) == (clicks, 1200 - clicks)
+    seen = (rows.time[:, None] <= rows.edge_label_time[:1200]).sum(0)  # only the earlier clicks
+    assert seen.tolist() == (log["click"].cumsum() - log["click"])[:1200].tolist()
+
+
+def test_the_example_learns_from_an_export(shop, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["train_pyg.py", str(shop[2])])
+    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "train_pyg.py"))
+    model, constant = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
+    assert model < 0.7 * constant
+
+
+def test_a_graph_is_shown_as_its_summary(shop):
+    assert len(repr(shop[1]).splitlines()) == 10
+    assert "<td>is.a fan</td>" in shop[1]._repr_html_()
 
 
 def test_graphml_keeps_awkward_ids_apart(tmp_path):
@@ -118,9 +176,9 @@ def test_a_relation_may_be_called_click(tmp_path):
     table = {"path": "other.csv", "between": ["user", "item"]}
     files = world.files | {"other": pd.DataFrame({"user": ["x"], "item": ["a"]})}
     world = World(files, world.settings | {"relations": {"click": table}})
-    data = gmtctr.build_graph(data=world.write(tmp_path)).to_pyg()
-    counts = {kind[1]: data[kind].num_edges for kind in data.edge_types}
-    assert counts == {"log.click": 2, "non_click": 3, "click": 1}
+    data = gmtctr.build_graph(data=world.write(tmp_path)).to_pyg(held_out=True)
+    counts = {kind[1]: data[kind].num_edges for kind in data.edge_types if kind[0] == "user"}
+    assert counts == {"log_click": 2, "non_click": 3, "click": 1}
 
 
 @pytest.mark.parametrize("time", [START + 30, None])
