@@ -68,7 +68,7 @@ class Callbacks:
             for name, error in inner(jobs, out):
                 self._call("on_job_end", jobs[name], out / name, error)
                 yield name, error
-                self.tracker.log(out / name)
+                self.tracker.log(out / name, out)
                 start(1)
 
         self._call("on_multirun_start", first, out, config_name=self._command.configs.primary)
@@ -84,7 +84,7 @@ class Callbacks:
             return
         hydra = self._command.first.hydra
         hydra = hydra | {"runtime": hydra["runtime"] | {"output_dir": str(out.absolute())}}
-        hydra |= {"job": hydra["job"] | {"id": out.name}}
+        hydra |= {"job": {"name": hydra["job"]["name"], "id": out.name}}
         hydra["sweep" if "multirun" in event else "run"] = {"dir": str(out.absolute())}
         config = as_config(job.stored() | {"hydra": hydra})
         if event in ("on_job_end", "on_run_end"):

@@ -124,7 +124,8 @@ class Command:
                     raise InputError(f"--package: the config has no {flags.package}.")
                 shown = shown[key]
             documents.append(to_jsonable_python(shown))
-        print(yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True), end="")
+        text = yaml.safe_dump_all(documents, sort_keys=False, allow_unicode=True)
+        print(text.removesuffix("...\n"), end="")  # which follows a lone value
         return bool(flags.cfg or flags.info)
 
 

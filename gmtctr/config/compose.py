@@ -89,6 +89,7 @@ class Draft:
         configs: Configs = BUILT_IN,
         earlier: dict[str, Any] | None = None,
     ) -> None:
+        self._configs = configs
         self.typed, values = values, _with_primary(values, configs)
         self.earlier = earlier = earlier or inherited(values)
         self.chosen = chosen = _groups(values, configs)
@@ -123,15 +124,17 @@ class Draft:
         """What `value` stands for as the setting `key`."""
         return resolved(value, key, lambda: _assigned(self.written(), {key: value}))
 
+    def _is_variable(self, key: str) -> bool:
+        """Whether it is no setting, but something refers to it. Any other is taken for a typo."""
+        if (section := key.partition(".")[0]) in Job.model_fields:
+            return False
+        text = repr([self.values, self.config, self.hydra]) + self._configs.text
+        return bool(re.search(rf"\$\{{{re.escape(key if key in self.typed else section)}\b", text))
+
     def job(self) -> Job:
         config, values = (resolved(own, "", self.written) for own in (self.config, self.values))
         earlier = deepcopy(self.earlier)
-        for key in values.keys() - Job.model_fields:  # A key of the user's own must be in use.
-            name = key.partition(".")[0]
-            if name not in Job.model_fields and re.search(
-                rf"\$\{{{re.escape(name)}\b", repr([self.config, self.values, self.hydra])
-            ):
-                del values[key]
+        values = {key: value for key, value in values.items() if not self._is_variable(key)}
         source, root = config["data"].pop("source", None), config["data"].get("root")
         if is_yaml(self.data) and root != "???" and (root or not config["data"].get("download")):
             config["data"]["root"] = str(_path(self.data).parent / Path(root or ".").expanduser())
@@ -175,9 +178,9 @@ def _with_primary(values: Mapping[str, Any], configs: Configs) -> dict[str, Any]
     config = primary_config(values, configs)
     choices, own = config["hydra"]["runtime"]["choices"], {}
     for key in config.keys() - {"hydra", "search", "experiment", *OF_COMMANDS}:
-        if key not in _SECTIONS or not isinstance(config[key], dict):
+        if not isinstance(config[key], dict):
             own[key] = config[key]
-        elif not choices.get(key):
+        elif key not in _SECTIONS or not choices.get(key):
             own |= {f"{key}.{inner}": value for inner, value in config[key].items()}
     chosen = {group: choices[group] for group in _SECTIONS if choices.get(group)}
     own = _with_names_resolved(chosen | own | dict(values))

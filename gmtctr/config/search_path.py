@@ -17,6 +17,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from gmtctr.config.interpolation import marked
 from gmtctr.config.yaml_files import is_yaml, read_settings
@@ -26,7 +27,8 @@ from gmtctr.storage import fingerprint
 PRIMARY = "gmtctr"
 FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
 _FILE = "_file_"  # starts the name under which Hydra knows a single file
-_FAULTS = HydraException, OmegaConfBaseException, ValueError  # the last: a file's `defaults`
+# A fault in a file's `defaults` is a ValueError.
+_FAULTS = HydraException, OmegaConfBaseException, YAMLError, ValueError, RecursionError
 
 
 class _Folders(SearchPathPlugin):
@@ -66,6 +68,12 @@ class Configs:
         finally:
             GlobalHydra.instance().hydra, _Folders.own = theirs, None
 
+    @cached_property
+    def text(self) -> str:
+        """Of the configs in the user's folders, whether they are chosen or not."""
+        files = (f for top in self.folders for f in (*top.glob("*.yaml"), *top.glob("*/*.yaml")))
+        return "".join(file.read_text("utf-8", "replace") for file in files)
+
     def names(self, group: str) -> list[str]:
         if group not in self._names:
             if self.primary != PRIMARY or self.overrides[1:]:
@@ -81,7 +89,7 @@ class Configs:
         if (key := tuple(choices)) not in self._composed:
             try:
                 config = self._load([*self.overrides, *choices])
-            except (*_FAULTS, RecursionError) as error:
+            except _FAULTS as error:
                 message = self._cause(error)
                 for choice, name in zip(choices, chosen.values(), strict=True):
                     message = message.replace(choice.lstrip("+").replace("=", "/"), name)
@@ -129,6 +137,8 @@ class Configs:
     def _cause(self, error: BaseException) -> str:
         if isinstance(error, RecursionError):
             return "A config names itself in its defaults. Give yours another name than ours."
+        if isinstance(error, YAMLError):
+            return f"A config cannot be read: {' '.join(str(error).split())}"
         if isinstance(error, MissingConfigException) and error.options:
             name = str(error.missing_cfg_file).rpartition("/")[2]
             return f"{str(error).splitlines()[0]}. {suggest(name, error.options)}"

@@ -51,22 +51,26 @@ class Tracker:
             )
         if "://" not in uri and uri.endswith((".db", ".sqlite")):
             self._uri = f"sqlite:///{Path(uri).expanduser().absolute()}"
+        elif not re.match(r"[\w+-]+://|databricks|arn:", uri):
+            raise InputError("tracking= takes a URL, such as http://HOST:5000, or a file NAME.db.")
         with _our_defaults(), needs_extra("mlflow", "tracking="):
             import mlflow  # noqa: F401
 
-    def log(self, folder: Path, pages: Sequence[Path] = ()) -> None:
+    def log(self, folder: Path, within: Path, page: Path | None = None) -> None:
         """The run in `folder`, if it is finished. After a failure, it waits for `finish`."""
         if self._uri and (folder / MANIFEST).exists():
-            self._try(lambda: self._send_run(Run.skim(folder), pages))
+            name = folder.relative_to(within).as_posix()
+            self._try(lambda: self._send_run(Run.skim(folder), name, page))
 
     def finish(self, folders: Iterable[Path], page: Path | None = None) -> None:
         """Each run gets the `page` that compares it with others, or else its own report."""
         self._failure = ""
         for folder in (own for own in folders if self._uri and (own / MANIFEST).exists()):
-            with scratch_folder() as scratch:
-                is_judged = page is None and Run.skim(folder).has_predictions
-                own = build_report(folder, out=scratch).page if is_judged else page
-                self.log(folder, sorted(own.parent.glob(f"{own.stem}.*")) if own else ())
+            if page or not Run.skim(folder).has_predictions:
+                self.log(folder, (page or folder).parent, page)
+            else:
+                with scratch_folder() as scratch:
+                    self.log(folder, folder.parent, build_report(folder, out=scratch).page)
         self._warn()
 
     def log_trials(self, trials: pd.DataFrame, data: str, out: Path) -> None:
@@ -109,14 +113,15 @@ class Tracker:
 
         return MlflowClient(self._uri)
 
-    def _send_run(self, run: Run, pages: Sequence[Path]) -> None:
+    def _send_run(self, run: Run, name: str, page: Path | None) -> None:
         metrics, settings = run.metrics, dict(leaves(run.written_config))
-        del settings["data.forgotten"]
+        settings.pop("data.forgotten", None)
         figures = dict(leaves({key: metrics[key] for key in _FIGURES}))
-        given = run.id, metrics["data"], run.folder.name, settings, figures
+        given = run.id, metrics["data"], name, settings, figures
         own = self._send(*given, metrics["curve"], metrics["train_seconds"])
-        for page in pages:
-            self._client.log_artifact(own, str(page))
+        for file in map(page.with_suffix, (".html", ".md", ".csv")) if page else ():
+            if file.exists():
+                self._client.log_artifact(own, str(file))
 
     def _send(
         self,

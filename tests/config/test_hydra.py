@@ -21,10 +21,12 @@ FILES = {
     "model/narrow.yaml": "defaults: [deepfm, _self_]\nhidden: ['${..embedding.dim}']",
     "experiment/few.yaml": "variants: {a: [model=narrow], b: [model=lr]}",
     "experiment/quick.yaml": "# @package _global_\ndefaults:\n- override /model: lr\nseed: 7",
+    "paths/home.yaml": "{runs: '${oc.env:RUNS,runs}', spare: x}",
+    "paths/away.yaml": "runs: far",
+    "model/broken.yaml": "hidden: [",
     "site/eu.yaml": "# @package _global_\ndelay: 1h",
     "config.yaml": """
-defaults: [{data: shop}, {model: narrow}, _self_]
-paths: {runs: '${oc.env:RUNS,runs}'}
+defaults: [{data: shop}, {model: narrow}, {paths: home}, _self_]
 trainer: {max_steps: 2}
 hydra:
   sweep: {dir: '${paths.runs}/${data.name}', subdir: '${model.name}/${hydra.job.num}'}
@@ -105,6 +107,14 @@ def test_an_experiment_in_hydras_form_is_one_job_that_arguments_overrule(name):
     assert (found.model.name, found.seed) == ("fm", 1)
 
 
+def test_a_group_of_variables_is_chosen_and_overridden_like_any_other():
+    changes = {"paths=away": "far", "paths.runs=x": "x", "hydra.sweep.dir=y": "y"}
+    for change, folder in changes.items():
+        command = Command([*OWN, change], {}, multirun=True)
+        assert command.folder(None, needed=True).split("/")[0] == folder
+        assert command.first.job().model.name == "narrow"
+
+
 def test_settings_refer_to_defaults_to_a_models_preferences_and_to_the_environment(monkeypatch):
     monkeypatch.setenv("LOGS", "/logs")
     arguments = ["data.path=${oc.env:LOGS}/${oc.env:DAY,monday}.csv", "data.label=click"]
@@ -170,6 +180,8 @@ def test_it_can_be_called_from_another_hydra_app():
         ("-cd conf model=narow", "Did you mean 'narrow'"),
         ("seed=${oc.env:NOT_SET}", "seed: .*'NOT_SET' not found"),
         ("seed=${seed}", "seed: Recursive"),
+        ("-cd conf -cn config paths.rnus=x", "no setting 'paths'"),
+        ("-cd conf model=broken", r"cannot be read.*broken\.yaml"),
         ("+pahts.runs=x", "no setting 'pahts'"),
         ("seed=0,1 hydra.sweep.subdir=${model.name}", "a folder of its own"),
         ("hydra.sweep.subdir=../${seed}", "a folder of its own"),
