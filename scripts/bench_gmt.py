@@ -1,6 +1,8 @@
 """Train GMT beside a bare Transformer on one core, and time its parts; or measure a run's memory.
 
 python scripts/bench_gmt.py data=kuairand data.root=DIR [--steps 100] [--rounds 5] [--memory]
+
+With --without NAME ..., the peer is GMT itself without those feature blocks, or without "curves".
 """
 
 import argparse
@@ -16,15 +18,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peers import compare, pin_to_one_core, training_rate
+from peers import compare, job_of, pin_to_one_core, training_rate
 from torch import nn
 
 import gmtctr
 from gmtctr.batches.loader import Loader
+from gmtctr.batches.pool import LoaderPool
+from gmtctr.experiments.job import open_loader
 from gmtctr.features.counters import RowCounters
 from gmtctr.features.masks import MaskBuilder
 from gmtctr.features.node_features import NodeFeatures
 from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.runs.fitted import build_model
+from gmtctr.training.distributed.process_group import ProcessGroup
+from gmtctr.training.feeding.feed import Feed
 from gmtctr.training.step import Stepper
 
 STEP = "the network and its update"
@@ -50,6 +57,31 @@ def bare_rate(steps: int) -> float:
         adam.step()
         ends.append(time.perf_counter())
     return BATCH * steps / (ends[-1] - ends[WARM_UP - 1])
+
+
+def cpu_rate(overrides: list[str], steps: int) -> Callable[[], float]:
+    """A function that trains for so many more steps, and gives the rows for each CPU second."""
+    job, cpu = job_of(overrides), torch.device("cpu")
+    loader = open_loader(job)[0]
+    feed = Feed(LoaderPool(loader), job.trainer, job.seed, cpu, ProcessGroup())
+    stepper = Stepper(build_model(job.model, loader.inputs), job.trainer, feed.epoch_rows)
+
+    def train() -> float:
+        start, rows = time.process_time(), 0
+        for own in feed.batches(range(stepper.steps, stepper.steps + steps)):
+            stepper.step(own.batch, own.weight)
+            rows += own.rows
+        return rows / (time.process_time() - start)
+
+    train()  # which compiles the kernels
+    return train
+
+
+def compare_without(overrides: list[str], names: list[str], steps: int, rounds: int) -> None:
+    kept = ",".join(block for block in job_of(overrides).features.blocks if block not in names)
+    plain = [*overrides, f"features.blocks=[{kept}]"]
+    plain += ["model.counter_pieces=0"] * ("curves" in names)
+    compare("GMT, rows a CPU second", cpu_rate(overrides, steps), cpu_rate(plain, steps), rounds)
 
 
 def rate_of_script(path: str) -> float:
@@ -98,10 +130,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peer", help="another peer: a Python file that prints its rows a second")
     parser.add_argument("--memory", action="store_true", help="of one whole run, with its time")
+    parser.add_argument("--without", nargs="+", help="blocks, or curves, that the peer lacks")
     options = parser.parse_args()
     if options.memory:
         return measure_run(options.overrides)
     pin_to_one_core()
+    if options.without:
+        return compare_without(options.overrides, options.without, options.steps, options.rounds)
     ours = partial(training_rate, options.overrides, options.steps)
     peer = partial(rate_of_script, options.peer) if options.peer else partial(bare_rate, 60)
     compare("GMT, rows/s", ours, peer, options.rounds)

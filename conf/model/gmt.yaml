@@ -9,7 +9,8 @@ embedding: {dim: 8}
 redraw_share: 0.125
 node_features: [sides, roles, counters, edges, grades, context, paths]
 counters: true
-features: {blocks: [tally, window, trend, votes, affinity, events, content, walks, spectral]}
+counter_pieces: 8
+features: {blocks: [tally, window, trend, votes, affinity, events, content, walks, spectral, moments]}
 link_bias: true
 pre_norm: true
 readout: roots

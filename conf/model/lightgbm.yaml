@@ -1,6 +1,6 @@
 # LightGBM on the same as-of counters as GMT. Needs the `lightgbm` extra.
 architecture: lightgbm
-features: {blocks: [tally, window, trend, votes, affinity, events, content, walks, spectral]}
+features: {blocks: [tally, window, trend, votes, affinity, events, content, walks, spectral, moments]}
 search:
   model.learning_rate: {low: 0.01, high: 0.1, log: true}
   model.leaves: [7, 15, 31, 63, 127]

@@ -27,6 +27,7 @@ from gmtctr.graph.store.history import Context
 
 _FIRST_TRAINING_DRAW = 1_000  # scoring uses the draws below
 _BATCH = 512  # rows that are scored at a time
+_RUNS, _RUN = 512, 8  # a sample of counters has so many runs of so many adjacent training rows
 
 
 def in_batches(rows: np.ndarray, size: int = _BATCH) -> list[np.ndarray]:
@@ -122,6 +123,21 @@ class Loader:
     def sample(self) -> Batch:
         """A small training batch, on which a network can be sized and its kernels compiled."""
         return self.training(self.dataset.log.rows_of(TRAIN)[-2:], 0, None)
+
+    def sample_counters(self) -> torch.Tensor:
+        """(rows, counters) for rows from all over the training part, as training sees them."""
+        log, parts = self.dataset.log, list[Any]()
+        train = log.rows_of(TRAIN)
+        at = np.arange(_RUNS)[:, None] * len(train) // _RUNS + np.arange(_RUN)
+        rows = train[np.unique(at[at < len(train)])]
+        folds = self.folds_of(rows)
+        for own in (rows[folds == fold] for fold in np.unique(folds)):
+            loader, context = self.for_rows(own), Context.of(log.context, own)
+            found = loader._counters(loader.roots(log, own), context) if loader._counters else None
+            if self.reads.page:
+                found = self._with_page(log, own, found, page_offsets(*page_keys(log, own)))
+            parts.append(found)
+        return torch.from_numpy(np.vstack(parts))
 
     @property
     def by_page(self) -> bool:

@@ -12,6 +12,7 @@ from gmtctr.experiments.transfer import carry_over
 from gmtctr.models.base import Network
 from gmtctr.models.heads import attach_head
 from gmtctr.models.lightgbm import Trees
+from gmtctr.nn.curves import Curves
 from gmtctr.runs.fitted import build_model
 from gmtctr.runs.folder import Run
 from gmtctr.training.base_rates import start_head, target_weights
@@ -33,6 +34,9 @@ def fit_model(
     if isinstance(model, Trees):
         length = lengths and lengths[0]
         return fit_trees(model, loader, job.seed, job.trainer.negative_rate, watch, length)
+    for module in model.modules():
+        if isinstance(module, Curves):
+            module.fit(loader.sample_counters())
     first = None if job.init_from else model.pretraining()
     for network in filter(None, (model, first)):
         _add_head(network, job, loader)

@@ -74,6 +74,7 @@ _LATER_SETTINGS: dict[str, Config] = {
     },
     "graph.similarity": {"co_clicks": 0.0, "vectors": 0.0},
     "head": {"balance": False},
+    "model:(gmt|gmt_page|gat|graphsage|hgt|rgcn)": {"counter_pieces": 0},
     "model:interhat": {"layer_norm": True},
     "model:lightgbm": {"objective": "binary", "rounding": False},
     "trainer": {
@@ -97,7 +98,7 @@ _CHANGED_DEFAULTS = (
     ("trainer.patience", 4, 3),  # this and the next are gmt_paper's
     ("trainer.validations_per_epoch", 4, 2),
 )
-_LATER_BLOCKS = ("walks", "spectral", "standing")
+_LATER_BLOCKS = ("walks", "spectral", "standing", "moments")
 _GRAPH_MODELS = ("gmt", "gat", "graphsage", "hgt", "rgcn")
 
 

@@ -16,7 +16,16 @@ from gmtctr.graph.store.graph import GraphView
 from tests.graph.worlds import ROLLING
 
 EVERYTHING = Reads(history=True, neighbourhood=True, masks=MASKS, node_features=NODE_FEATURES)
-BLOCKS = (*DEFAULT_BLOCKS, "trend", "votes", "affinity", "content", "walks", "whole_past")
+BLOCKS = (
+    *DEFAULT_BLOCKS,
+    "trend",
+    "votes",
+    "affinity",
+    "content",
+    "walks",
+    "moments",
+    "whole_past",
+)
 
 
 @row_block("whole_past", [f"{name}{k}" for name in Past._fields for k in range(3)], length=3)

@@ -18,7 +18,7 @@ from gmtctr.graph.store.history import Context
 from tests.graph.late import graph_of, with_label_times
 from tests.graph.worlds import END, ROLLING, START, World, random_world
 
-BLOCKS = ("trend", "votes", "affinity")
+BLOCKS = ("trend", "votes", "affinity", "moments")
 
 
 def versioned(world):
@@ -88,6 +88,34 @@ class Loops:
             for row in self._of["user", user][-length:]
             if row.item != NOBODY
         ]
+
+    def state(self, role, own, now, horizon):
+        def age(row):
+            return min(
+                log1p((now - row.time) / self.scale[0]) / log1p(self.scale[1] / self.scale[0]), 1.2
+            )
+
+        ages = [age(row) for row in self._of[role, own] if row.time < horizon]
+        return {
+            "idle": 2 * (ages[-1] if ages else 1.2) - 1,
+            "pace": 2 * (ages[-10] if ages[9:] else 1.2) - 1,
+            "tenure": 2 * (ages[0] if ages else 0) - 1,
+            "count": log1p(len(ages)) / 2 - 1.5,
+        }
+
+    def moments(self, user, item, time):
+        found, roots = {}, {"user": user, "item": item}
+        for role, other in (("user", "item"), ("item", "user")) if self.scale[0] else ():
+            clicks = [row for row in self._of[role, roots[role]][-400:] if row.click][-32:]
+            named = (row for row in clicks if getattr(row, other) != NOBODY)
+            past = [self.state(other, getattr(row, other), row.time, row.time) for row in named]
+            for name, now in self.state(other, roots[other], time, self.horizon).items():
+                key, then = f"{role}.moments.{name}".removeprefix("item."), [s[name] for s in past]
+                found[f"{key}.mean"] = 2 * sum(then) / (len(then) + 1)
+                found[f"{key}.last"] = then[-1] if then else 0
+                near = sum(max(1 - abs(each - now), 0) for each in then)
+                found[f"{key}.near"] = 2 * near / (len(then) + 1)
+        return found
 
     def trend(self, item):
         found, own = {}, self._of["item", item]
@@ -181,9 +209,8 @@ def test_the_blocks_match_plain_loops(case, delay):
     asked = every.user[rows], every.item[rows], every.time[rows]
     for user, item, time in zip(*asked, strict=True):
         loops = Loops(dataset, graph, int(time) - delay)
-        expected.append(
-            loops.trend(item) | loops.votes(user, item) | loops.affinity(user, item, time)
-        )
+        by_time = loops.affinity(user, item, time) | loops.moments(user, item, time)
+        expected.append(loops.trend(item) | loops.votes(user, item) | by_time)
     found, expected = counters(dataset, graph, *asked, delay), pd.DataFrame(expected)
     pd.testing.assert_frame_equal(found, expected, check_like=True, check_dtype=False, atol=1e-4)
     assert (found.drop(columns="affinity.user").std() > 0).all()

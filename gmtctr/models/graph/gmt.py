@@ -18,6 +18,7 @@ from gmtctr.features.node_features import NodeFeature
 from gmtctr.models.base import Network, NetworkSettings, Output
 from gmtctr.models.graph.node_input import NodeInput
 from gmtctr.models.registry import register
+from gmtctr.nn.curves import Curves
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.groups import group_means, group_sizes
 from gmtctr.nn.mlp import HiddenSettings
@@ -42,6 +43,7 @@ class GMTSettings(NetworkSettings, HiddenSettings):
     redraw_share: Share = 1.0  # of a batch's rows, those that are drawn more than once
     node_features: tuple[NodeFeature, ...] = ()
     counters: bool = False  # the row's as-of counters go to the roots and to the classifier
+    counter_pieces: Annotated[int, Field(ge=0, le=64)] = 0  # of each counter's learnt curve
     link_bias: bool = False
     pre_norm: bool = False
     readout: Literal["mean", "sides", "roots"] = "mean"
@@ -73,6 +75,9 @@ class GMT(Network):
         self.context = FieldEmbedding(inputs.fields, settings.embedding) if inputs.fields else None
         row_width = len(inputs.fields) * settings.embedding.dim + inputs.counters
         self.to_roots = nn.Linear(row_width, 2 * width) if inputs.counters else None
+        self.curves: nn.Module = nn.Identity()
+        if inputs.counters and settings.counter_pieces:
+            self.curves = Curves(inputs.counters, settings.counter_pieces)
         self.layers = nn.ModuleList(self._layer(inputs) for _ in range(settings.layers))
         pooled = width * {"mean": 1, "roots": 2, "sides": 4}[settings.readout]
         self.classifier = settings.mlp(pooled + self.nodes.root_width + row_width)
@@ -99,7 +104,7 @@ class GMT(Network):
         h, root_fields = self.nodes(found)
         row = [self.context(batch.fields).flatten(1)] if self.context else []
         if self.to_roots and batch.counters is not None:
-            row.append(batch.counters)
+            row.append(self.curves(batch.counters))
             h = h.index_add_(0, roots, self.to_roots(torch.cat(row, dim=1)).view(len(roots), -1))
 
         h, attention = self._encode(h, found, roots, explain)

@@ -48,7 +48,7 @@ class FrozenGMT:
         roots = (array(found.offsets)[:-1, None] + (0, 1)).ravel()
         row = [self._context(batch.fields)] if self._context else []
         if self._to_roots and batch.counters is not None:
-            row.append(array(batch.counters, np.float32))
+            row.append(array(self._network.curves(batch.counters), np.float32))
             h[roots] += self._to_roots(np.concatenate(row, axis=1)).reshape(-1, h.shape[1])
         nodes, graph = torch.from_numpy(h), (found.offsets, found.masks, found.links)
         for layer in self._layers:

@@ -13,6 +13,7 @@ from gmtctr.features.block import Source
 from gmtctr.features.counters import RowCounters
 from gmtctr.features.page import relative_names
 from gmtctr.features.path_kinds import path_kinds, side_steps, step_name
+from gmtctr.features.rows.moments import PACE, STATES
 from gmtctr.features.rows.spectral import STEPS
 from gmtctr.features.rows.tally import LAST
 from gmtctr.features.rows.trend import WINDOWS
@@ -111,6 +112,7 @@ class _Glossary:
         blocks = {"tally": self._tally, "window": self._window, "trend": self._trend}
         blocks |= {"votes": self._votes, "affinity": self._affinity, "events": self._events}
         blocks |= {"content": self._content, "walks": self._walks, "spectral": self._spectral}
+        blocks |= {"moments": self._moments}
         entries = blocks[block]() if block in blocks else ()
         known = {name: (label, unit) for name, label, unit in entries}
         for name in names:
@@ -209,6 +211,17 @@ class _Glossary:
             for role in (USER, ITEM):
                 label = f"How clearly this {role} belongs to a group, {where}"
                 yield f"spectral.{view}.{role}_length", label, _index
+
+    def _moments(self) -> _Entries:
+        ages = (
+            f"Time since the {{}} {nth} impression" for nth in ("last", f"{PACE}th last", "first")
+        )
+        this, other = self._this, self._other
+        for state, label in zip(STATES, (*ages, "Number of the {} impressions"), strict=True):
+            name, what = f"moments.{state}", label.format(f"{other}'s")
+            yield f"{name}.mean", f"{what}, at {this}'s latest clicks", _index
+            yield f"{name}.last", f"{what}, at {this}'s last click", _index
+            yield f"{name}.near", f"{what}: how like now it was at {this}'s clicks", _index
 
     def _events(self) -> _Entries:
         own = ("by this user", "on this item")[self._source.side]

@@ -24,6 +24,7 @@ _ROW_BLOCKS = {
     "events": "The {role}'s other events",
     "walks": "The paths that lead from the user to the item",
     "spectral": "How close the user and the item lie in the whole graph",
+    "moments": "At what moments the {role}'s clicks came",
     "page": "How the item compares with the others on its page",
 }
 _NODE_BLOCKS = {
