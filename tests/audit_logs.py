@@ -94,6 +94,11 @@ def honest(seed, most=40_000):
     if form == "days":
         log["time"] -= log.time % DAY
     found.add("context", score=score.round(3), country=(log.user % 7).astype(str))
+    model = score + random.uniform(0, 1) * found.logit  # which knows a part of the users' tastes
+    found.add("context", model=expit(model).round(4))
+    found.add(
+        "context", eager=np.where(mood > 0, "yes", "no"), topic=[f"t{k % 300}" for k in log.item]
+    )
     found.add("context", campaign=random.zipf(1.5, rows).clip(max=500).astype(str))
     log = found.log = found.log.sort_values("time", kind="stable")
     if form == "leaving":  # a visit ends with its click
@@ -102,6 +107,7 @@ def honest(seed, most=40_000):
     before = random.poisson(rows / items * between(0.1, 3), items)  # impressions before the log
     earlier = random.binomial(before, expit(found.logit.mean() + found.items.appeal))
     found.items = found.items.assign(earlier=earlier, rate=earlier / (before + 1))
+    found.items["percent"] = (100 * expit(found.logit.mean() + found.items.appeal)).round()
     if form == "positives":
         found.log, found.pairs = log[log.label == 1].drop(columns="label"), None
         return found
@@ -132,11 +138,27 @@ def _after_click(w):
     w.add("context", leak=forms[w.random.integers(4)])
 
 
+def _noisy_copy(w):
+    """Users and items differ more here: a copy is known by how it follows their rates."""
+    w.log["label"] = w.toss(2 * w.logit + 1)
+    noisy = w.random.uniform(1.5, 2.2) * w.log.label + w.random.normal(size=len(w.log))
+    w.add("context", leak=np.exp(noisy).round(2))
+
+
 def _rate_over_log(w):
     keys = [["item"], ["user"], ["item", w.log.time // DAY]][w.random.integers(3)]
     w.add(
         w.random.choice(["context", "outcomes"]), leak=w.log.groupby(keys).label.transform("mean")
     )
+
+
+def _flag_of_visit(w):
+    w.add("context", leak=w.log.groupby("visit").label.transform("max").map({0: "no", 1: "yes"}))
+
+
+def _rate_by_query(w):
+    w.add("context", query=[f"q{k}" for k in w.random.integers(600, size=len(w.log))])
+    w.add("context", leak=w.log.groupby("query").label.transform("mean"))
 
 
 def _running_total(w):
@@ -147,6 +169,13 @@ def _running_total(w):
 def _item_totals(w):
     worth = (w.random.random(len(w.log)) < 0.6) * w.random.choice([1, 19.99])
     w.items["leak"] = (w.log.label * worth).groupby(w.log.item).sum()
+
+
+def _lifetime_totals(w):
+    """The table has also counted some clicks from before the log."""
+    before = w.random.poisson(len(w.log) / len(w.items) * w.random.uniform(0.2, 0.6), len(w.items))
+    earlier = w.random.binomial(before, expit(w.logit.mean() + w.items.appeal))
+    w.items["leak"] = earlier + np.bincount(w.log.item, w.log.label, len(w.items))
 
 
 def _weekly_snapshots(w):
@@ -180,5 +209,6 @@ LEAKS = {
     for plant in (
         *(_late_label, _click_lines, _after_click, _rate_over_log, _running_total, _item_totals),
         *(_weekly_snapshots, _own_pairs, _later_outcome, _price_of_positive, _unnamed_time),
+        *(_noisy_copy, _lifetime_totals, _flag_of_visit, _rate_by_query),
     )
 }

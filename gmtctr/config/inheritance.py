@@ -69,7 +69,8 @@ def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
         for key in given.keys() & _LENGTH:
             raise InputError(f"refit= trains for as long as was best for {name}: leave {key} out.")
     elif any(key.startswith("data.split.") for key in given):
-        config["data"]["split"] = {"random": split["random"]}
+        is_named = given.keys() & {"data.split.column", "data.split.valid"}
+        config["data"]["split"] = {"random": split["random"] and not is_named}
     elif "data.path" in given and "data" not in values and (split["dates"] or split["valid"]):
         method = "dates" if split["dates"] else "files"
         raise InputError(

@@ -12,13 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gmtctr.data.building.click_history import history_column
 from gmtctr.data.building.leaving_out import without_forgotten
-from gmtctr.data.schema import USER, DataSettings
+from gmtctr.data.building.side_tables import user_ends
+from gmtctr.data.building.triples import triple_columns
+from gmtctr.data.schema import USER, DataSettings, EntityTable, RelationTable, TripleTable
 from gmtctr.errors import InputError
 from gmtctr.io.frames import GIVEN, names_read
 from gmtctr.io.names import plain_name
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, check_columns, open_reader
+from gmtctr.io.reader import Reader, check_columns, find_files, open_reader
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
 from gmtctr.settings import Settings
@@ -60,6 +63,17 @@ class _Use:
             return self.names(column)
         word = rf"(?<!\w){re.escape(column)}(?!\w)"
         return (self.names(column) and not self.whole) or bool(re.search(word, query, re.I))
+
+    def users(self, table: Table) -> Sequence[str | None]:
+        """The columns that hold the IDs of users."""
+        data, own = self.data, self.settings
+        if isinstance(own, RelationTable):
+            return user_ends(own, data)
+        if isinstance(own, TripleTable):
+            return triple_columns(table, own)[::2] * (USER in own.among)
+        if isinstance(own, EntityTable):
+            return [own.key] * (self.key == data.key_of(USER))
+        return [data.user if own is data else history_column(table, USER, data)]
 
     def result(self, reader: Reader, file: Path) -> pa.Table:
         rows = read_queried(reader, [[file]], self.settings, [], self.key)[0].to_arrow()
@@ -144,11 +158,9 @@ def copy_frame(reader: Reader, file: Path, folder: Path, data: DataSettings) -> 
         shutil.copyfile(file, copy)
         return
     table = reader.read([file], FileSettings(path=""), [], keep_blank=True)
-    columns = [data.user, data.users and data.users.key, data.history and data.history.user]
-    for edges in data.relations.values():
-        ends = zip(edges.between, edges.types or (), strict=False)
-        columns += [column for column, node_type in ends if node_type == USER]
-    kept = without_forgotten(table, [name for name in columns if name and name in table], data)[0]
+    uses = (use for path, use in _uses(data) if file in find_files(path, data.root))
+    columns = [name for use in uses for name in use.users(table) if name and name in table]
+    kept = without_forgotten(table, columns, data)[0]
     pq.write_table(pq.ParquetFile(file).read().take(kept.positions), copy)
 
 

@@ -151,19 +151,19 @@ def labelled_rows(table: Table, dataset: Dataset, also: Labels | None = None) ->
     )
 
 
-def used_rows(dataset: Dataset, rows: Log) -> np.ndarray:
-    """Which of these rows are training or validation rows of the data set.
+def used_rows(dataset: Dataset, rows: Log, timed: bool = True) -> np.ndarray:
+    """Which of these rows, `timed` or not, are training or validation rows of the data set.
 
     With no time to tell, other rows may be equal to those by chance. So they count only if they are
     clearly more than among the test rows.
     """
-    log, timed = dataset.log, dataset.settings.timed
+    log, timed = dataset.log, timed and dataset.settings.timed
     if timed and rows.time.min() > log.time[-1]:
         return np.zeros(len(rows), bool)
     keys = joined(_row_keys(log, span, timed) for span in spans(len(log)))
     used = np.unique(taken(keys, (log.part == TRAIN) | (log.part == VALID)))
     found = np.isin(_row_keys(rows, slice(None), timed), used)
-    tested = keys[log.part == TEST]
+    tested = keys[(log.part == TEST) & ((log.label == 1) | dataset.settings.labelled)]
     if timed or not len(tested):
         return found & (timed or len(used) > 0.9 * len(log))
     chance = (np.isin(tested, used).sum() + 0.5) / (len(tested) + 1)

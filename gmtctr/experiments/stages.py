@@ -45,7 +45,7 @@ def fit_model(
     trained = False
     if job.init_from:
         start = _earlier_run(job, "init_from")
-        carry_over(start, model, loader.dataset, checkpoints.identity["data"])
+        carry_over(start, model, loader.dataset, job.data, checkpoints.identity["data"])
         # Weights that were trained on another share of the negatives give wrong probabilities.
         trained = Job.parse(start.config).negative_rate == job.negative_rate
     if lengths and len(lengths) != 1 + bool(first):

@@ -10,15 +10,19 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from gmtctr.data.building.examples import read_log
 from gmtctr.data.codecs.texts import TextCodec
 from gmtctr.data.codecs.vectors import lists_setting
 from gmtctr.data.content.reduction import Reduction
-from gmtctr.data.dataset import TRAIN, Dataset, among_pairs
+from gmtctr.data.dataset import TEST, TRAIN, Dataset
 from gmtctr.data.fields import NUMERIC_BOUND, UNKNOWN, Field
 from gmtctr.data.labels.history import learnt_until
 from gmtctr.data.lookup import positions_in
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.new_rows import labelled_rows, used_rows
+from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
+from gmtctr.experiments.prepare import with_root
+from gmtctr.io.reader import open_reader
 from gmtctr.models.base import Network
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.runs.fitted import WEIGHTS
@@ -29,7 +33,9 @@ log = logging.getLogger(__name__)
 _DRIFT = 0.1  # how far a number's rank, from 0 to 1, may move without a warning
 
 
-def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> None:
+def carry_over(
+    run: Run, network: Network, dataset: Dataset, data: DataSettings, data_key: str
+) -> None:
     """Each value gets its own embedding; one that `run` had none for starts as unknown."""
     earlier, source = run.dataset(), f"init_from={run.folder}"
     old, new = _fitted(earlier), _fitted(dataset)
@@ -43,7 +49,7 @@ def carry_over(run: Run, network: Network, dataset: Dataset, data_key: str) -> N
             "Give the same model, or train without init_from."
         )
     if data_key != run.data_key:
-        _check_held_out(earlier, dataset, source)
+        _check_held_out(earlier, dataset, with_root(data), source)
     codes, turns = {}, {}
     for name, (field, fitted) in new.items():
         known = old[name][1]
@@ -129,10 +135,9 @@ def _rearranged(
     return table[torch.from_numpy(np.concatenate(rows))] if start == len(table) else table[:0]
 
 
-def _check_held_out(earlier: Dataset, dataset: Dataset, source: str) -> None:
-    """Refuses held-out rows that the earlier run has learnt from, or warns that it may have."""
-    trained, held_out = earlier.log.part == TRAIN, dataset.log.part > TRAIN
-    if not held_out.any():
+def _check_held_out(earlier: Dataset, dataset: Dataset, data: DataSettings, source: str) -> None:
+    """Refuses held-out rows that the earlier run has learnt from."""
+    if not (held_out := dataset.log.part > TRAIN).any():
         return
     if earlier.settings.timed and dataset.settings.timed:
         if count := int((held_out & (dataset.log.time <= learnt_until(earlier))).sum()):
@@ -143,19 +148,12 @@ def _check_held_out(earlier: Dataset, dataset: Dataset, source: str) -> None:
                 "data.split.dates."
             )
         return
-    risk = "the model has seen their labels, and the figures are too good."
-    if len(dataset.settings.roots) < 2:
-        log.warning(f"  Warning: if {source} was trained on any validation or test rows, {risk}")
-        return
-    user, item = (
-        earlier.entities[role].find(dataset.entities[role].ids)[
-            getattr(dataset.log, role)[held_out]
-        ]
-        for role in (USER, ITEM)
-    )
-    seen = among_pairs(user, item, earlier.log.user[trained], earlier.log.item[trained]) >= 0
-    if seen.any():
-        log.warning(
-            f"  Warning: {seen.sum():,} validation or test rows have the user and item of a row "
-            f"that {source} was trained on. If they are those rows, {risk}"
+    data = dataset.settings.model_copy(update={"root": data.root, "added": data.added})
+    with open_reader(data.derive, data.encoding) as reader:
+        raw = read_log(reader, data)
+        tested = labelled_rows(raw.table.take(raw.part == TEST), earlier)
+    if count := int(used_rows(earlier, tested, timed=False).sum()):
+        raise InputError(
+            f"{count:,} test rows are rows that {source} was trained or validated on, so their "
+            "figures would be too good. Hold out only new rows, with data.split.column."
         )

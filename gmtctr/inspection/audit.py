@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 from gmtctr.data.added import EventIndex
 from gmtctr.data.building.dataset import build_dataset
 from gmtctr.data.building.examples import read_log
-from gmtctr.data.dataset import Dataset
+from gmtctr.data.dataset import NOBODY, VALID, Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.labels.columns import LabelColumns
-from gmtctr.data.schema import DataSettings, SplitSettings
+from gmtctr.data.schema import USER, DataSettings, SplitSettings
+from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.content import without_vectors
@@ -27,11 +28,15 @@ from gmtctr.inspection.negatives import context_of_the_item
 from gmtctr.inspection.remarks import remarks
 from gmtctr.inspection.repeats import delays_of_click_lines, find_echo
 from gmtctr.inspection.windows import holds_all, propose_window
-from gmtctr.io.chunks import in_chunks
+from gmtctr.io.chunks import in_chunks, occurrences
 from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 _SAMPLE = 100_000  # rows
+# A placeholder has this share of the rows, this many rows, and this many times the next user's.
+_DOMINANT_SHARE, _DOMINANT_ROWS, _DOMINANT_RATIO = 0.2, 50, 10
+_CUT_OFF = 0.02  # the share of a held-out part's positives that may come too late for it
+_LEAST = 30  # positives, whose delays show a window
 
 
 class Mend(NamedTuple):
@@ -52,10 +57,16 @@ def audited(reader: Reader, data: DataSettings) -> tuple[Dataset, pa.Table, Even
             )
             continue
         dataset, test_rows, index = build_dataset(reader, data, raw)
-        mend = data.audit and (_early_label(dataset, raw.table) or _leaking_columns(dataset))
+        mend = data.audit and (
+            _placeholder(dataset)
+            or _missing_windows(dataset)
+            or early_label(dataset, raw.table)
+            or _leaking_columns(dataset)
+        )
         if not mend:
             notes = (*dataset.notes, *decided, *remarks(dataset))
             return replace(dataset, notes=notes), test_rows, index
+        assert mend.data != data, mend.notes  # or else this would never end
         data = mend.data
         decided += mend.notes
 
@@ -68,9 +79,13 @@ def _known(data: DataSettings, *names: str) -> str:
     return f"'data.known=[{','.join((*data.known, *names))}]'"
 
 
+def _has_default_split(data: DataSettings) -> bool:
+    return data.split == SplitSettings(fractions=data.split.fractions)
+
+
 def unnamed_time(log: Table, data: DataSettings) -> str | None:
     """The column of times in a log that would be split at random, though nobody asked for that."""
-    if data.time or not data.audit or data.split != SplitSettings(fractions=data.split.fractions):
+    if data.time or not data.audit or not _has_default_split(data):
         return None
     times = roles.time_columns(without_vectors(log), data.time_format)
     if column := roles.find_time(log, times, data.roots):
@@ -80,10 +95,70 @@ def unnamed_time(log: Table, data: DataSettings) -> str | None:
     return None
 
 
-def _early_label(dataset: Dataset, table: Table) -> Mend | None:
+def _placeholder(dataset: Dataset) -> Mend | None:
+    """Does one ID stand for many people, who would then share a history and their purchases?"""
+    data, users = dataset.settings, dataset.log.user
+    if not data.user or data.is_known(data.user):
+        return None
+    counts = occurrences(users, users.max() + 2, users != NOBODY)
+    second, top = np.argpartition(counts, -2)[-2:]
+    least = max(_DOMINANT_SHARE * len(users), _DOMINANT_ROWS, _DOMINANT_RATIO * counts[second])
+    if counts[top] < least or not counts[second]:
+        return None
+    raw = dataset.entities[USER].ids[top : top + 1]
+    change, effect = {"anonymous": (*data.anonymous, *raw.to_pylist())}, "it is anonymous"
+    # data.anonymous would also blank an item with that ID.
+    if sum(own.find(raw)[0] != NOBODY for own in dataset.entities.values()) > 1:
+        drop = data.drop | {data.user: (*data.drop.get(data.user, ()), *raw.to_pylist())}
+        if not data.event or drop == data.drop:
+            return None  # Its rows keep their own labels, so the figures hold.
+        change, effect = {"drop": drop}, "its rows are left out"
+    note = (
+        f"The user '{raw[0]}' has {counts[top] / len(users):.0%} of the rows, as a placeholder "
+        f"does. So {effect}. If it is one user, add {_known(data, data.user)}."
+    )
+    return Mend(_changed(data, **change), [note])
+
+
+def _missing_windows(dataset: Dataset) -> Mend | None:
+    """Would a part's latest rows count as negatives, only because their labels are yet to come?"""
+    data, log, delays = dataset.settings, dataset.log, {}
+    for k, target in enumerate(data.all_targets):
+        if target.label_time and not target.window and log.label_time is not None and not k:
+            delays[k] = (log.label_time - log.time)[log.is_edge & (log.label == 1)]
+        elif target.label_time and not target.window and log.target_time is not None:
+            arrives = log.target_time[:, k - 1]
+            delays[k] = (arrives - log.time)[log.is_edge & (arrives < LATEST)]
+    span = np.ptp(log.time[log.part == VALID]) + 1 if delays and data.split.hold_out else np.inf
+    shares = [np.minimum(own / span, 1).mean() for own in delays.values() if len(own) >= _LEAST]
+    if max(shares, default=0) < _CUT_OFF:
+        return None
+    values, notes = data.model_dump(), []
+    values["targets"] = [target.model_dump() for target in data.further_targets]
+    for k, own in delays.items():
+        fault = f"'{data.target_names[k]}' has no window, so recent rows would pass for negatives"
+        if not holds_all(own, log.time):
+            raise InputError(
+                f"{fault}. Say for how long it may turn positive, as in data.window=1d."
+            )
+        window, held = propose_window(own, log.time, 0.99)
+        (values["targets"][k - 1] if k else values)["window"] = window
+        notes.append(f"{fault}. It gets one of {window}: {held}.")
+    return Mend(DataSettings.parse(values, "data"), notes)
+
+
+def early_label(dataset: Dataset, table: Table) -> Mend | None:
     """Could each label have been known by the time that a later row reads it?"""
     data, log, name = dataset.settings, dataset.log, dataset.settings.label
-    if not (name and data.timed) or data.label_time or data.is_known(name):
+    if not name or data.label_time or data.is_known(name):
+        return None
+    if not data.timed:
+        if _has_default_split(data) and (echo := find_echo(log, log.label)):
+            raise InputError(
+                f"Rows of one {echo.of} share their '{name}', so a random split would test on "
+                "copies of training rows. Give data.time, or one row for each impression. If they "
+                f"are impressions of their own, add {_known(data, name)}."
+            )
         return None
     if (delays := delays_of_click_lines(log)) is not None:
         fault = f"A positive '{name}' is a second line, after its impression"
@@ -126,7 +201,9 @@ def _leaking_columns(dataset: Dataset) -> Mend | None:
                 f"seem to have made its edges. Give their exact times, as data.{key}.time. If they "
                 f"came first, add {_known(data, name)}."
             )
-    leaks = {found.field: found.leak for found in strengths(dataset) if found.leak}
+    leaks = {
+        s.field: s.leak for s in strengths(dataset) if s.leak and s.field.name != data.position
+    }
     if context := [field for field in leaks if field.owner == "context" and data.labelled]:
         faults = "; ".join(f"'{field.name}' {leaks[field]}" for field in context)
         raise InputError(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gmtctr.data.building.dataset import build_dataset
+from gmtctr.data.building.examples import read_log
 from gmtctr.data.content.text_model import TextModel
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.fields import Field
@@ -14,10 +15,10 @@ from gmtctr.data.frames import store_frames
 from gmtctr.data.schema import KIND_KEYS, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
+from gmtctr.inspection.audit import early_label
 from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.leaks import strengths
 from gmtctr.inspection.log_columns import profile_log
-from gmtctr.inspection.remarks import dominant_ids
 from gmtctr.inspection.side_tables import guess_items_in_log, profile_tables
 from gmtctr.io.names import plain_name, type_suffix
 from gmtctr.io.reader import Reader, find_files, open_reader
@@ -99,7 +100,10 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
     settled = [column for column in data.outcomes if column not in guessed]
     _forget_unread_kinds(draft)
     trial = draft.settings(context=[*data.context, *guessed], outcomes=settled)
-    dataset = build_dataset(reader, trial)[0]
+    dataset = build_dataset(reader, trial, raw := read_log(reader, trial))[0]
+    # The second lines of clicks are no impressions, and may lack their context.
+    if trial.timed and (mend := early_label(dataset, raw.table)) and mend.data.event:
+        dataset = build_dataset(reader, mend.data)[0]
     measured = sorted(strengths(dataset), key=lambda s: (not s.leak, -s.auc))
     after = []
     for strength in measured:
@@ -122,11 +126,6 @@ def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> No
         draft.left_out("outcomes", dict.fromkeys(after[_OUTCOMES:], "as weaker outcomes"))
     _forget_unread_kinds(draft)
     _state_kinds(draft, _fields(dataset))
-    for role, name, share in dominant_ids(dataset):
-        draft.questions.append(
-            f"Does the {role} '{name}' stand for nobody in particular? It has {share:.0%} of the "
-            "rows. If so, add it to anonymous."
-        )
 
 
 def _lists_features(given: Mapping[str, Any], role: str) -> bool:

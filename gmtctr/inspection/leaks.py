@@ -17,8 +17,8 @@ from gmtctr.metrics import auc
 
 _ROWS = 200_000  # at most, evenly spread over training
 _LEAST = 15  # rows of each label behind an AUC
-# The AUC from which one column is too good to be true; and the same if it is named like an outcome.
-_TOO_GOOD, _TOO_GOOD_FOR_ITS_NAME = 0.95, 0.8
+# The AUC from which one column is too good to be true; or is if named or behaving like an outcome.
+_TOO_GOOD, _SUSPECT = 0.95, 0.8
 _SURE, _SURE_ODDS = (0.9, 0.98), 200  # a sure value multiplies the odds by this, within those rates
 _BY_CHANCE = 1e-9
 _MATTERS = 0.02  # the share of all positives that sure values must mark
@@ -123,10 +123,42 @@ def _of_fields(dataset: Dataset, target: int) -> Iterator[Strength]:
         coded = [field for field in encoders.fields if field.kind != "vector"]
         for field, codes in zip(coded, _codes(values, at), strict=True):
             if not field.is_id:
-                yield _strength(field, *codes, label, name)
+                found = _strength(field, *codes, label, name)
+                if field.owner == "context" and found.auc >= _SUSPECT:
+                    found = replace(
+                        found, leak=found.leak or _as_effect(dataset, rows, *codes, target)
+                    )
+                yield found
         for field, vectors in zip(encoders.vector_fields, values.vectors, strict=True):
             if field.owner == "context":  # a title may well tell clicks, but is not written by them
                 yield _linear_strength(field, vectors[at], label, name)
+
+
+def _as_effect(
+    dataset: Dataset, rows: np.ndarray, row: np.ndarray, code: np.ndarray, target: int
+) -> str | None:
+    """Whether a column rises with the rates of its user and item only through its row's label.
+
+    A noisy copy of the label does. A cause either ignores those rates, or follows them even among
+    rows with one label.
+    """
+    label = dataset.log.labels_of(target)[rows].astype(int)
+
+    def among_others(row: np.ndarray, code: np.ndarray) -> np.ndarray:
+        excess = (label - label.mean())[row]
+        others = (np.bincount(code, excess)[code] - excess) / (np.bincount(code)[code] + 10)
+        return np.bincount(row, others) / np.bincount(row)
+
+    score, each = among_others(row, code), np.arange(len(rows))
+    rate = sum(among_others(each, nodes[rows]) for nodes in (dataset.log.user, dataset.log.item))
+
+    def errors(group: np.ndarray) -> float:
+        a, b = (v - (np.bincount(group, v) / np.bincount(group))[group] for v in (score, rate))
+        return float(a @ b / (np.linalg.norm(a * b) + 1e-12))
+
+    if (whole := errors(0 * label)) < 6 or abs(errors(label)) > max(2.5, whole / 5):
+        return None
+    return f"follows '{dataset.settings.target_names[target]}' as a noisy copy of it does"
 
 
 def _of_steps(dataset: Dataset, target: int) -> Iterator[Strength]:
@@ -197,7 +229,7 @@ def _strength(
 
 def _by_auc(field: Field, areas: list[float | None], name: str) -> Strength:
     area = float(np.array(areas or [0.5]).mean())
-    limit = _TOO_GOOD_FOR_ITS_NAME if roles.mentions(field.name, roles.AFTER_CLICK) else _TOO_GOOD
+    limit = _SUSPECT if roles.mentions(field.name, roles.AFTER_CLICK) else _TOO_GOOD
     leak = f"alone predicts '{name}' with AUC {area:.2f}"
     return Strength(field, area, leak if area >= limit else None)
 

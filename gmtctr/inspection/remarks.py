@@ -1,8 +1,5 @@
 """What a user should know about a data set before trusting figures from it."""
 
-import csv
-import io
-import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,8 +12,6 @@ from gmtctr.io.chunks import in_chunks, occurrences, taken
 
 _DRIFT = 1.25  # the ratio of two parts' odds of a click that is worth a warning
 _BEYOND_CHANCE = 16  # a G statistic, which is about the square of a number of standard errors
-# An ID dominates with this share of the rows, this many rows, and this many times the others' mean.
-_DOMINANT_SHARE, _DOMINANT_ROWS, _DOMINANT_RATIO = 0.2, 50, 10
 _STRAYS = 2  # rows of totals or units in one table
 _TOTAL = (
     r"(?i)^\PL*(?:(?:grand|sub)?\W?(?:totals?|totale|totaal|sum|summe|gesamt|average|mean)"
@@ -31,7 +26,7 @@ def remarks(dataset: Dataset) -> list[str]:
     else:
         notes = [*_newcomers(dataset), *_undated_tables(dataset), *_unversioned_rows(dataset)]
         notes += _rates(dataset)
-    notes += [*_placeholders(dataset), *_totals(dataset), *unnamed_content(dataset)]
+    notes += [*_totals(dataset), *unnamed_content(dataset)]
     return sorted(notes, key=lambda note: note.startswith("Warning"))
 
 
@@ -98,29 +93,6 @@ def _drifts(one: np.ndarray, other: np.ndarray) -> bool:
     log_odds = np.log((counts[:, 1] + 0.5) / (counts[:, 0] + 0.5))
     large = abs(log_odds[0] - log_odds[1]) > np.log(_DRIFT)
     return bool(large and 2 * rel_entr(counts, expected).sum() > _BEYOND_CHANCE)
-
-
-def dominant_ids(dataset: Dataset) -> Iterator[tuple[str, str, float]]:
-    """The role, the ID and the share of rows of each that is as frequent as a placeholder."""
-    for role in dataset.settings.roots:
-        nodes = getattr(dataset.log, role)
-        counts = occurrences(nodes, nodes.max() + 1, nodes != NOBODY)
-        large = counts >= max(_DOMINANT_SHARE * len(nodes), _DOMINANT_ROWS)
-        if len(others := counts[~large & (counts > 0)]):
-            for node in np.flatnonzero(large & (counts >= _DOMINANT_RATIO * others.mean())):
-                yield role, dataset.entities[role].ids[node].as_py(), counts[node] / len(nodes)
-
-
-def _placeholders(dataset: Dataset) -> list[str]:
-    found = list(dominant_ids(dataset))
-    names = io.StringIO()
-    csv.writer(names).writerow([*dataset.settings.anonymous, *(name for _, name, _ in found)])
-    remedy = shlex.quote(f"data.anonymous=[{names.getvalue().strip()}]")
-    return [
-        f"Warning: the {role} '{name}' has {share:.0%} of the rows. If it stands for nobody in "
-        f"particular, add {remedy}."
-        for role, name, share in found
-    ]
 
 
 def _totals(dataset: Dataset) -> Iterator[str]:

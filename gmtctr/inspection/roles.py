@@ -45,6 +45,11 @@ _FILLERS = "id is has was token float key no hash uuid"
 _ANONYMOUS = ("guest", "anonymous", "anon", "unknown", "null", "none", "n/a", "(not set)", "-1")
 _YEAR_2100 = 4_102_444_800 * SECOND
 _RECENT, _FEW = (0.8e9, 2.1e9), 20  # 1995 to 2036, in seconds; and rows that show no pattern
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    rf"^(\d{{1,4}}([-/.]\d+){{2}}|(\w+, )?(\d\d?[ -]{_MONTH}|{_MONTH} \d\d?,?)[ -]\d{{4}})($|[ T,])"
+)
+_DIGITS_OF_DATE = r"^20[0-3]\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}$"
 _DEVICES = "anonymous anon pseudo device browser distinct guest"
 _OF_ENTITIES = "published upload uploaded registered signup joined release birth"
 
@@ -104,7 +109,7 @@ def time_columns(table: Table, time_format: str | None = None) -> list[str]:
     for column in table.columns:
         text = table.text(column)
         head = table.take(np.flatnonzero(~is_empty(text))[:200])
-        dated = matches(head.text(column), r"^\d{1,4}([-/.]\d+){2}($|[ T])")
+        dated = matches(head.text(column), _DATE if is_id(column) else f"{_DATE}|{_DIGITS_OF_DATE}")
         if (len(head) and dated.all()) or (
             len(head) > _FEW and not is_id(column) and _are_epochs(head.text(column))
         ):
@@ -139,7 +144,7 @@ def describes(table: Table, column: str, key: str) -> bool:
 
 
 def find_time(table: Table, times: Sequence[str], roots: Mapping[str, str]) -> str | None:
-    """The finest of the `times` that could be the impression's own."""
+    """The finest of the `times` that could be the impression's own; of several, the earliest."""
     own = [c for c in times if not mentions(c, _OF_ENTITIES)]
     own = [c for c in own if plain_name(c) not in map(plain_name, roots.values())]
     own = [
@@ -149,11 +154,23 @@ def find_time(table: Table, times: Sequence[str], roots: Mapping[str, str]) -> s
     ]
     own = [c for c in own if is_empty(table.text(c)).mean() < 0.1]
 
-    def fitness(column: str) -> tuple[bool, bool, int]:
+    def fitness(column: str) -> tuple[bool, bool]:
         late = mentions(column, "click clicked end updated loaded")
-        return not late, bool(named([column], "time timestamp ts")), distinct(table, column)
+        return not late, bool(named([column], "time timestamp ts"))
 
-    return max(own, key=fitness, default=None)
+    def lateness(column: str) -> float:
+        try:
+            return float(fit_times(table, column)[1].mean())
+        except InputError:
+            return np.inf
+
+    counts = {c: distinct(table, c) for c in own if fitness(c) == max(map(fitness, own))}
+    fine = [
+        c
+        for c in sorted(counts, key=lambda c: -counts[c])
+        if counts[c] >= 0.9 * max(counts.values())
+    ]
+    return min(fine, key=lateness) if len(fine) > 1 else next(iter(fine), None)
 
 
 def find_anonymous(table: Table, columns: Iterable[str]) -> list[str]:

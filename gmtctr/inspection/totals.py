@@ -21,6 +21,7 @@ from gmtctr.io.chunks import in_chunks, where_true
 
 _ROWS = 300_000  # about as many are looked at
 _BINS, _GROUPS_IN_BIN = 32, 10
+_MANY = 100  # values
 _CONSTANT = 0.8  # the share of groups in which a total has one value
 _SCATTER, _ERRORS = 0.75, 5  # a total leaves less of the scatter, by this many standard errors
 _MISSING = 8  # groups that chance would have put below their total
@@ -54,22 +55,34 @@ def counted_from_log(dataset: Dataset, target: int) -> Iterator[tuple[Field, str
         columns = [*_columns(entities.encoders, entities.values, at)]
         columns += _columns(dataset.context, log.context, rows)
         columns += _columns(dataset.outcomes, log.outcomes, rows)
-        for name, key in _groupings(dataset, role, rows) if len(rows) else ():
+        keys = [(f"'{f.name}'", codes) for f, codes, _ in columns if _has_many_values(f, codes)]
+        for name, key in [*_groupings(dataset, role, rows), *keys] if len(rows) else ():
             _, first, group = np.unique(key, return_index=True, return_inverse=True)
             shown, positives = np.bincount(group), np.bincount(group, label)
             mixed = (positives > 0) & (positives < shown)
             for field, codes, numbers in columns:
                 # An outcome that is mostly blank has one value in most groups too.
-                telling = mixed & (codes[first] != pd.Series(codes[first]).mode()[0])
+                blank = pd.Series(codes[first][positives == positives.min()]).mode()[0]
+                telling = mixed & (codes[first] != blank)
+                if codes is key or telling.sum() < _GROUPS_IN_BIN:
+                    continue
                 varies = np.bincount(group, codes != codes[first][group])[telling] > 0
-                if len(varies) < _GROUPS_IN_BIN or varies.mean() > 1 - _CONSTANT:
+                if varies.mean() > 1 - _CONSTANT:
                     continue
                 bins = codes[first]
                 if field.kind == "numeric":
                     bins = binned(bins, min(len(first) // _GROUPS_IN_BIN + 2, _BINS))
-                counts = bins, shown, positives
-                if _takes_scatter(*counts) or _is_floor(numbers[first], *counts):
+                own, counts = numbers[first], (shown, positives)
+                is_total = _takes_scatter(bins, *counts) or _is_bound(own, bins, *counts)
+                if is_total or _shares_tosses(own, *counts):
                     yield field, name
+
+
+def _has_many_values(field: Field, codes: np.ndarray) -> bool:
+    """Whether a total may have been counted over this column, as over a query or a seller."""
+    return (
+        field.kind == "categorical" and field.owner != "outcome" and codes.max(initial=0) >= _MANY
+    )
 
 
 def steps(dataset: Dataset) -> Iterator[tuple[Field, str, np.ndarray, np.ndarray]]:
@@ -116,6 +129,10 @@ def _groupings(dataset: Dataset, role: str, rows: np.ndarray) -> Iterator[tuple[
         for name, length in (("day", "1d"), ("hour", "1h")):
             period = time // parse_duration(length)
             yield f"{role} and {name}", paired(nodes, period - period.min())
+        if role == USER:
+            order = np.argsort(nodes, kind="stable")
+            ends = (np.diff(nodes[order]) != 0) | (np.diff(time[order]) > parse_duration("30m"))
+            yield "visit", np.r_[0, ends.cumsum()][np.argsort(order)]
         if versions := dataset.entities[role].versions:
             yield f"{role} and version", paired(nodes, np.unique(versions.time).searchsorted(time))
 
@@ -143,21 +160,48 @@ def _scatter(bins: np.ndarray, shown: np.ndarray, positives: np.ndarray) -> floa
     return float(((positives - fitted) ** 2 / shown).sum() / free + 1) / (rate @ (1 - rate) + 1)
 
 
-def _is_floor(
+def _is_bound(
     numbers: np.ndarray, bins: np.ndarray, shown: np.ndarray, positives: np.ndarray
 ) -> bool:
     """Whether no group has fewer positives than the column says, though chance would give many.
 
-    It says so many times its smallest value; or, as an amount of money does, just one.
+    It says so many times its smallest value; or, as an amount of money does, just one. A total that
+    began before the log is a bound too: no group has more positives.
     """
-    rate = np.bincount(bins, positives)[bins] / np.bincount(bins, shown)[bins]
     order = np.lexsort((np.random.default_rng(0).random(len(shown)), shown))
     units = np.round(numbers / numbers.min(where=numbers > 0, initial=np.inf))
-    for floor in (units, bins != np.bincount(bins, positives == 0).argmax()):
-        below = (positives < floor).sum()
+    stated = bins != np.bincount(bins, positives == 0).argmax()
+    rate = np.bincount(bins, positives)[bins] / np.bincount(bins, shown)[bins]
+    for sign, bound in ((1, units), (1, stated), (-1, units)):
+        least = max(_MISSING, 10 * (sign * (positives - bound) < 0).sum())
         # Groups of the same size show what is possible: a log may have only users who clicked.
-        possible = (positives[order][1:] < floor[order][:-1]).sum()
-        least = max(_MISSING, 10 * below)
-        if possible >= least and binom.cdf(floor - 1.0, shown, rate).sum() >= least:
+        possible = (sign * (positives[order][1:] - bound[order][:-1]) < 0).sum()
+        chance = binom.cdf(bound - 1.0, shown, rate) if sign > 0 else binom.sf(bound, shown, rate)
+        if min(possible, chance.sum()) >= least:
             return True
     return False
+
+
+def _shares_tosses(numbers: np.ndarray, shown: np.ndarray, positives: np.ndarray) -> bool:
+    """Whether a count agrees with the positives better than a count of other tosses could.
+
+    This finds a total of which the log is only a part, or that counts only some of the positives.
+    """
+    steps = np.diff(np.unique(np.r_[0, numbers.round(3)]))
+    count = (exact := numbers / steps.min(initial=np.inf)).round()
+    used = (shown > 1) & (count + positives > 0)
+    count, shown, positives = count[used], shown[used], positives[used]
+    fewest = min(count.sum(), positives.sum(), (shown - positives).sum())
+    if fewest < 1 or count.min() < 0 or abs(exact - exact.round())[used][count > 0].mean() > 0.1:
+        return False
+
+    def misfit(basis: np.ndarray) -> float:
+        fitted = basis * positives.sum() / basis.sum()
+        return float(((positives - fitted) ** 2 / (count + positives)).mean())
+
+    # A rate that is rounded to whole numbers explains the positives only together with their rows.
+    if misfit(count) >= 0.9 * min(misfit(count * shown), misfit(shown)):
+        return False
+    variance = (positives * (shown - positives) / (shown - 1)).sum() / count.sum()
+    error = np.sqrt(2 / len(count) + 1 / fewest)
+    return bool(misfit(count) < variance * min(_SCATTER, np.exp(-_ERRORS * error)))

@@ -43,6 +43,7 @@ class Feed:
         self.store = store = open_store(events, self.folder, dataset, create and not intake.store)
         try:
             self.start = intake.last if store.has(intake.last, intake.stamp) else 0
+            self.is_other_store = False  # than the one that the run was trained on
             self.lacks_pruned = bool(store.id) and self._check_store(events, any_store)
             if create:
                 store.note_run(str(self.folder))
@@ -190,6 +191,7 @@ class Feed:
             )
             if events is not None:
                 raise InputError(problem)
+            self.is_other_store = True
             log.warning(f"Warning: {problem}")
         if lacks := bool(about.pruned and not self.intake.has([about.pruned_stamp])[0]):
             log.warning(

@@ -148,6 +148,12 @@ class Retraining:
             raise InputError(
                 f"{self.run} was trained on a store that it cannot find. Add events=STORE."
             )
+        if old.feed.is_other_store:
+            raise InputError(
+                f"{self.run} has events of its own, but was trained on another store, whose later "
+                f"events would be lost. Run gmtctr events import events=STORE run={self.run}, and "
+                "add events=STORE here."
+            )
         if self.events is not None and (journal := self.run / "journal").exists():
             log.info(f"{journal} is not read, unless it was imported into the store.")
         return old.feed.store.head()

@@ -36,7 +36,7 @@ def test_a_page_is_in_the_part_of_its_earliest_time(load):
     dataset = load(ten_rows(page=PAGES), page="page", split=split)
     assert dataset.log.part.tolist() == [0] * 6 + [1, 0, 2, 2]
     assert dataset.cutoff == day(6)
-    assert not any("optimistic" in note for note in dataset.notes)
+    assert not any("no later than" in note for note in dataset.notes)
 
 
 @pytest.mark.parametrize("settings", [{}, {"time": None}, {"label": None}], ids=str)

@@ -53,9 +53,13 @@ def test_untimed_rows_get_a_seeded_order(load, settings):
     assert logged(load(rows, seed=1, **settings), "user") != logged(dataset, "user")
 
 
-def test_a_split_against_time_is_remarked_on(load):
+def test_a_split_against_time_is_kept_if_a_column_names_it_or_it_is_known(load):
     rows = ten_rows(part=["test", "valid"] + ["train"] * 8)
-    assert "optimistic" in load(rows, split={"column": "part"}).notes[0]
+    assert "2 held-out rows are no later" in load(rows, split={"column": "part"}).notes[0]
+    files, split = {"t.csv": rows[:1], "v.csv": rows[1:2]}, {"valid": "v.csv", "test": "t.csv"}
+    with pytest.raises(InputError, match=r"add split to data\.known"):
+        load(rows[2:], files, split=split)
+    assert load(rows[2:], files, split=split, known=["split"]).log.part[:3].tolist() == [2, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -87,17 +87,15 @@ def test_a_start_that_would_leak_or_does_not_fit_is_refused(changes, message):
     assert not Path("new").exists()
 
 
-def test_warnings_of_rows_seen_before_and_of_numbers_that_have_moved(rows, caplog):
-    rows["user"] = np.arange(len(rows))  # so that a pair names a row
-    rows[:600].to_csv("old.csv", index=False)
-    rows.assign(price=rows["price"] * 2).to_csv("new.csv", index=False)
-    gmtctr.train(*FM, "data.time=null", out="old")
-    gmtctr.train("init_from=old", "data.path=new.csv", out="new")
-    old, new = (Run.open(Path(run)).dataset() for run in ("old", "new"))
-    trained = old.entities["user"].ids.take(old.log.user[old.log.part == 0])
-    held_out = new.entities["user"].ids.take(new.log.user[new.log.part > 0])
-    count = len(set(trained.to_pylist()) & set(held_out.to_pylist()))
-    assert f"Warning: {count} validation or test rows have the user and item" in caplog.text
+@pytest.mark.parametrize("ids", [COLUMNS[:2], []])
+def test_an_untimed_log_may_not_be_tested_on_rows_of_the_earlier_run(rows, caplog, ids):
+    gmtctr.train(OLD[0], *ids, *COLUMNS[2:], *FM[-2:], "data.time=null", out="old")
+    with pytest.raises(InputError, match=r"test rows are rows that init_from=.* was trained"):
+        gmtctr.train("init_from=old", "data.path=new.csv", out="new")
+    gmtctr.train("init_from=old", "data.min_count=4", out="same")
+    part = np.repeat(["train", "valid", "test"], [1000, 100, 100])
+    rows.assign(price=rows["price"] * 2, part=part).to_csv("new.csv", index=False)
+    gmtctr.train("init_from=old", "data.path=new.csv", "data.split.column=part", out="new")
     assert "ranks of the numeric context column 'price' have moved" in caplog.text
 
 

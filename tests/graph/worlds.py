@@ -183,7 +183,8 @@ def random_world(seed, users=24, items=30, rows=260, timed=True, hubs=False):
         "context": ["device"],
         "outcomes": ["watch"],
         "anonymous": ["guest"],
-        "known": ["label"],  # at once, since its rows are microseconds apart
+        # Its rows are microseconds apart, a hub is one user, and any history came first.
+        "known": ["label", "user", "history.clicks"],
         "numeric": ["age"],
         "lists": {"tags": "|"},
         "min_count": 2,

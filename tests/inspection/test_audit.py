@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import gmtctr
+from gmtctr.data.dataset import NOBODY
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
 from gmtctr.inspection.audit import audited
@@ -11,6 +12,7 @@ from gmtctr.metrics import auc
 from gmtctr.runs.folder import Run
 from tests.audit_logs import LEAKS, honest, world
 from tests.data.samples import COLUMNS, START
+from tests.late_logs import EVENTS, as_events, coin_visits
 from tests.logs import hidden_groups, planted, random_labels
 
 # For a leak that is no column: the setting that mends it.
@@ -21,7 +23,7 @@ MENDED_BY = {"late_label": "window", "click_lines": "event", "unnamed_time": "ti
 @pytest.mark.parametrize("kind", LEAKS)
 def test_a_planted_leak_is_mended_or_refused_under_any_names(tmp_path, reader, kind, seed):
     shape = np.random.default_rng([seed, *kind.encode()])
-    users, items = shape.integers(600, 1200, 2)
+    users, items = shape.integers(100, 1200, 2)
     rows, level, burst = shape.integers(5000, 9000), shape.uniform(-2, -0.5), shape.integers(3, 8)
     leaky = world(shape.integers(1000), rows, users, items, level, burst)
     LEAKS[kind](leaky)
@@ -51,14 +53,15 @@ def test_columns_that_follow_the_click_are_refused_and_strong_honest_ones_are_no
     click, noise = rows.click.to_numpy(), random.random(len(rows))
     leaks = {
         "watched": rows.watched,
-        "noisy": (3 * click + random.normal(size=len(rows))).round(3),
+        "noisy": (1.6 * click + random.normal(size=len(rows))).round(3),
         "dwell": np.where(click, noise, np.nan),
         "landing": np.where(click, [f"page{k}" for k in range(len(rows))], ""),
         "rare": click * (noise < 0.04),
         "actions": np.where(click, "open|scroll", ""),
     }
     fair = {"request": [f"r{k}" for k in range(len(rows))], "top": noise < 0.3 + 0.3 * click}
-    fair["match"] = (1.8 * click + random.normal(size=len(rows))).round(3)
+    chance = np.where(rows.item.str[1:].astype(int) % 2, 0.1, 0.7 + 0.25 * (rows.surface == "app"))
+    fair["match"] = (chance + random.normal(0, 0.01, len(rows))).round(3)
     rows, context = rows.assign(**leaks, **fair), [*leaks, *fair, "surface", "price"]
     with pytest.raises(InputError, match=r"In data\.context") as refusal:
         load(rows, context=context)
@@ -124,8 +127,37 @@ def bursts(visits=600):
 
 def test_a_label_that_a_burst_shares_waits_for_the_end_of_the_burst(load):
     assert load(bursts()).settings.window == "1m"
-    assert load(bursts(), label_time="at").settings.window is None
+    assert load(bursts(), label_time="at").settings.window is None  # few arrive too late
     assert load(bursts(), known=["click"]).settings.window is None
+
+
+def test_a_label_that_is_slow_to_arrive_gets_a_window(load):
+    rows = bursts().assign(slow=lambda own: own["at"] + 60_000, buy=lambda own: own.click)
+    dataset = load(rows, label_time="slow")
+    assert dataset.settings.window == "1d"
+    assert not any("count as its negatives" in note for note in dataset.notes)
+    data = load(rows, label_time="at", targets=[{"name": "buy", "label_time": "slow"}]).settings
+    assert [target.window for target in data.all_targets] == ["1h", "1d"]
+    with pytest.raises(InputError, match=r"data\.window=1d"):
+        load(rows.assign(slow=rows.slow + 300_000), label_time="slow")
+
+
+def test_a_user_with_most_rows_is_anonymous_unless_it_is_known(load):
+    rows = planted(600)
+    rows.loc[rows.price > 0.5, "user"] = "NA"
+    dataset = load(rows, anonymous=["guest"])
+    assert (dataset.log.user == NOBODY).sum() == (rows.price > 0.5).sum()
+    assert dataset.settings.anonymous == ("guest", "NA")
+    assert load(rows, known=["user"]).settings.anonymous == ()
+    assert load(rows.replace({"item": {"i0": "NA"}})).settings.anonymous == ()
+
+
+def test_a_placeholder_that_is_also_an_item_s_id_labels_no_view(load):
+    lines = as_events(coin_visits(300))
+    lines = lines.replace({"item": {lines["item"][0]: "0"}})
+    lines.loc[lines.user < "u3", "user"] = "0"
+    dataset = load(lines, **EVENTS, window="2h")
+    assert (dataset.settings.drop, dataset.settings.anonymous) == ({"user": ("0",)}, ())
 
 
 def test_bursts_are_found_among_repeats_that_tell_nothing(load):
@@ -134,6 +166,14 @@ def test_bursts_are_found_among_repeats_that_tell_nothing(load):
     for k, part in enumerate(later):
         part["click"] = np.random.default_rng(k + 1).random(len(part)) < 0.3
     assert load(pd.concat([rows, *later]).astype({"click": int})).settings.window == "1m"
+
+
+def test_copies_of_a_row_are_not_split_at_random_unasked(load):
+    rows, unsplit = bursts()[["user", "item", "click"]], {"time": None, "split": {}}
+    with pytest.raises(InputError, match=r"copies of training rows.*known=\[click\]"):
+        load(rows, **unsplit)
+    assert len(load(rows, **unsplit, known=["click"]).log) == len(rows)
+    assert len(load(planted().drop(columns="time"), **unsplit).log) == 1500
 
 
 def test_a_label_that_a_user_keeps_for_ever_is_refused(load):

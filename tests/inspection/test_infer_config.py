@@ -157,10 +157,23 @@ def test_a_column_that_cannot_be_read_stops_nothing(init, said):
         init(None, out="d.yaml", categorical=["invoce"])
 
 
-def test_init_asks_about_an_id_that_has_most_rows(init, said):
-    log = planted(600)
-    assert init(log.assign(user=log.user.where(log.index % 5 == 0, "NA"))).anonymous == ()
-    assert "Does the user 'NA' stand for nobody in particular? It has 80%" in said()
+@pytest.mark.parametrize("form", ["%Y%m%d", "%d %b %Y %H:%M", "%B %d, %Y"])
+def test_dates_are_known_by_their_values(init, form):
+    log = planted(300)
+    days = pd.to_datetime(log.pop("time") + 8000 * log.index, unit="s")
+    assert init(log.assign(ds=days.dt.strftime(form))).time == "ds"
+
+
+def test_of_two_fine_times_the_earlier_is_the_impression_s(init):
+    log = planted(300)
+    seen = log.pop("time")
+    assert init(log.assign(b=seen + 25 * log.click, a=seen)).time == "a"
+
+
+def test_context_that_the_second_lines_of_clicks_lack_stays_context(init):
+    log = planted(600).drop(columns=["watched", "price"]).assign(user=range(600))
+    clicks = log[log.click == 1].assign(time=lambda own: own.time + 7, surface="")
+    assert init(pd.concat([log.assign(click=0), clicks])).context == ("surface",)
 
 
 def test_headers_that_state_their_types(init):

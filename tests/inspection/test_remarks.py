@@ -1,11 +1,8 @@
-import shlex
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from gmtctr.config.compose import compose_job
-from gmtctr.config.overrides import parse_overrides
 from gmtctr.data.dataset import Dataset
 from gmtctr.experiments.prepare import prepare
 from tests.data.samples import ten_rows
@@ -65,17 +62,6 @@ def test_test_rows_of_one_class_are_drift(load, label):
 
 def test_no_click_among_a_few_rows_is_no_drift(load):
     assert not warnings(load(planted(1000).assign(click=np.arange(1000) % 100 == 0)[:890]))
-
-
-@pytest.mark.parametrize(("role", "name"), [("user", "NA"), ("item", "not, set")])
-def test_an_id_with_most_rows_is_a_warning_whose_remedy_works(load, role, name):
-    rows = planted(600)
-    rows.loc[rows.price > 0.5, role] = name
-    [warning] = warnings(load(rows, anonymous=["guest"]))
-    assert f"the {role} '{name}' has {(rows.price > 0.5).mean():.0%} of the rows" in warning
-    remedy = parse_overrides(shlex.split(warning.split(", add ")[1][:-1]), multirun=False)
-    assert remedy == {"data.anonymous": [["guest", name]]}
-    assert not warnings(load(rows, anonymous=remedy["data.anonymous"][0]))
 
 
 def test_the_default_simulated_log_has_no_warning():

@@ -79,16 +79,21 @@ def test_a_later_run_does_not_copy_a_forgotten_user_from_a_data_frame():
 
 def test_a_forgotten_user_leaves_histories_triples_and_relations():
     ends = pd.DataFrame({"user": [SECRET, "u1"], "item": ["i1", "i2"], "friend": ["u2", "u3"]})
-    ends.assign(time=1_600_000_000).to_csv("ends.csv", index=False)
-    friends = {"path": "ends.csv", "between": ["user", "friend"], "types": ["user", "user"]}
-    triples = {"path": "ends.csv", "head": "user", "tail": "item", "among": ["user", "item"]}
-    train(ROWS[:1000], history="ends.csv", triples=triples, relations={"friends": friends})
+    likes = {"path": ends[["user", "friend"]], "between": ["user", "friend"]}  # has no types
+    friends = likes | {"path": ends[["friend", "user"]], "types": ["user", "user"]}
+    triples = {"path": ends.set_axis(["h", "t", "r"], axis=1).assign(r="saw")}
+    history = ends.assign(time=1_600_000_000).rename(columns={"user": "user_id"})
+    relations = {"friends": friends, "likes": likes}
+    triples["among"] = ["user", "item"]
+    train(ROWS[:1000], history=history, triples=triples, relations=relations)
     gmtctr.update("current", ROWS[1000:1400])
     command(f"events forget run=current user={SECRET}")
     promote("next")
     dataset = Run.open(Path("next")).dataset()
-    assert [len(relation.source) for relation in dataset.relations] == [1, 1, 1]
+    assert [len(relation.source) for relation in dataset.relations] == [1, 1, 1, 1]
     assert SECRET not in dataset.entities["user"].ids.to_pylist()
+    copies = [pd.read_parquet(file) for file in Path("next/data/frames").glob("*/*")]
+    assert [(len(copy), (copy == SECRET).any(axis=None)) for copy in copies] == [(1, False)] * 4
 
 
 def test_a_run_that_builds_on_another_reads_no_forgotten_user():

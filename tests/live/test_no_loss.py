@@ -153,14 +153,19 @@ def test_a_retrained_run_finds_the_store_that_it_came_from(store):
     assert trained_rows("tuesday") == listed(LOG[:1800])
 
 
-def test_a_run_that_has_begun_a_journal_in_place_of_its_store_says_so(caplog):
+def test_a_run_that_has_begun_a_journal_in_place_of_its_store_is_retrained_on_both():
     train()
-    gmtctr.update("current", MONDAY, events="events.db")
+    gmtctr.update("current", MONDAY[:200], events="events.db")
+    gmtctr.update("current", MONDAY[250:], events="events.db")
     promote("monday", events="events.db")
     Path("monday/store.json").unlink()  # as in a run of an earlier release
+    gmtctr.update("current", MONDAY[200:250], events="events.db")
     gmtctr.update("current", TUESDAY)
-    promote("tuesday")
-    assert "was trained on the events of another store" in caplog.text
+    with pytest.raises(InputError, match="gmtctr events import events=STORE"):
+        promote("tuesday")
+    assert command("events import events=events.db run=monday") == 0
+    promote("tuesday", events="events.db")
+    assert trained_rows("tuesday") == listed(LOG[:1800])
 
 
 def test_a_run_keeps_the_data_frame_that_it_was_trained_on(tmp_path, monkeypatch):

@@ -9,10 +9,12 @@ from gmtctr.data.dataset import NOBODY, PARTS, TRAIN, Dataset
 from gmtctr.data.fields import Field
 from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import KIND_KEYS, DataSettings
-from gmtctr.data.times import EARLIEST, LATEST
+from gmtctr.data.times import EARLIEST
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Table
+
+_OVERLAP = 0.01  # the share of training and of held-out rows that may be out of order
 
 
 def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]:
@@ -34,10 +36,19 @@ def check_parts(examples: Examples, data: DataSettings, files: str) -> list[str]
             remedy = "Check data.label and data.window."
         name = data.target_names[0]
         raise InputError(f"{files}: '{name}' is {classes[0]} in every training row. {remedy}")
-    last = time.max(where=train, initial=EARLIEST)
-    if data.timed and data.split.hold_out and last >= time.min(where=part > TRAIN, initial=LATEST):
-        return ["Some held-out rows are no later than training rows: figures may be optimistic."]
-    return []
+    last, held_out = time.max(where=train, initial=EARLIEST), part > TRAIN
+    if not (data.timed and (early := np.count_nonzero(held_out & (time <= last)))):
+        return []
+    fault = f"{early:,} held-out rows are no later than training rows, as no live request would be"
+    # Whoever names a column of parts has chosen them. Files may overlap without anyone's knowing.
+    if data.audit and data.split.valid and not data.is_known("split"):
+        start = np.quantile(time[held_out], _OVERLAP, method="lower")
+        if np.count_nonzero(train & (time > start)) > _OVERLAP * train.sum():
+            raise InputError(
+                f"{fault}. Give all the files as data.path, to split them by time. To keep these "
+                "parts, add split to data.known."
+            )
+    return [f"The split is as you gave it: {fault}."]
 
 
 def check_weights(weight: np.ndarray, part: np.ndarray, data: DataSettings) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import pdtr, pdtrc
 
 from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.building.side_tables import RawRelation, find_column, find_times
@@ -17,10 +18,13 @@ from gmtctr.errors import InputError
 from gmtctr.io.chunks import where_true
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.table import Table
 
 _UNITS = (86_400 * SECOND, 3600 * SECOND, 60 * SECOND, SECOND, 1000, 1)
 _CLICK_DELAY = 3600 * SECOND  # from an impression to the latest time that its click may be given
 _SPAN = 50  # clicks, at least, in each of the spans in which the log is compared with the history
+_ALL, _BY_CHANCE = 0.95, 1e-5  # nearly all the clicks; and the tail of a Poisson count
+_HABIT = 5  # earlier clicks may come back this many times as often as those of the log do
 
 
 def read_history(
@@ -33,8 +37,7 @@ def read_history(
     given = [column for column in (settings.user, settings.item, settings.time) if column]
     table, notes = read_queried(reader, [files], settings, given, "data.history")
     for role, logged in data.roots.items():
-        column = getattr(settings, role) or find_column(table, [logged, role, f"{role}_id"])
-        if not column:
+        if not (column := history_column(table, role, data)):
             raise InputError(
                 f"{table.label} has no column '{logged}'. Name its own as data.history.{role}."
             )
@@ -45,20 +48,30 @@ def read_history(
     return [RawRelation(HISTORY, (USER, ITEM), None, (ends[0], ends[1]), time)], notes + table.notes
 
 
+def history_column(table: Table, role: str, data: DataSettings) -> str | None:
+    return getattr(data.history, role) or find_column(table, [data.roots[role], role, f"{role}_id"])
+
+
 def apart_from_log(history: Relation, log: Log, data: DataSettings) -> tuple[Relation, list[str]]:
     """The history with a time for each click, and without the log's own clicks; and notes."""
+    if history.time is None:
+        kept, notes = np.ones(len(history.source), bool), []
+        if not data.is_known(HISTORY) and _holds_labels(history, log, data.labelled):
+            # Whatever their labels: or else a pair that stayed would tell of a negative.
+            rows = where_true((log.label == 1) | data.labelled)
+            logged = log.user[rows], log.item[rows]
+            kept = among_pairs(history.source, history.target, *logged) < 0
+            notes = [
+                f"data.history seems to hold clicks of the log itself, so its {(~kept).sum():,} "
+                f"pairs that the log has too are left out. If they came first, add {HISTORY} to "
+                "data.known."
+            ]
+        time = np.full(kept.sum(), log.time[0] - 1 if data.timed else -1)
+        source, target = history.source[kept], history.target[kept]
+        return replace(history, source=source, target=target, time=time), notes
+
     clicks = where_true(log.label == 1)
     shared = among_pairs(log.user[clicks], log.item[clicks], history.source, history.target) >= 0
-    if history.time is None:
-        spans = np.array_split(shared, np.clip(len(shared) // _SPAN, 1, 10))
-        if max(span.mean() for span in spans) > 0.5:
-            raise InputError(
-                f"data.history holds {shared.sum():,} of the log's own {len(shared):,} clicks, so "
-                "rows would see their labels. Take those out, or give times to both files."
-            )
-        before = log.time[0] - 1 if data.timed else -1
-        return replace(history, time=np.full(len(history.source), before)), []
-
     # A click whose time is rounded down, as to its day, is known only when that unit has passed.
     unit = next(unit for unit in _UNITS if not (history.time % unit).any())
     time, clicks = history.time + (unit - 1) * (log.time % unit).any(), clicks[shared]
@@ -77,3 +90,34 @@ def apart_from_log(history: Relation, log: Log, data: DataSettings) -> tuple[Rel
     source, target, repeats = history.source[kept], history.target[kept], len(time) - len(kept)
     notes = [f"data.history: left out {repeats:,} clicks that the log has too."] * bool(repeats)
     return replace(history, source=source, target=target, time=time[kept]), notes
+
+
+def _holds_labels(history: Relation, log: Log, labelled: bool) -> bool:
+    """Whether the log, or a span of it, has more of the history's clicks than habit explains."""
+    listed = among_pairs(log.user, log.item, history.source, history.target) >= 0
+    rows = where_true(listed | (log.label == 1) if labelled else log.label == 1)
+    pairs, first, pair = np.unique(
+        paired(log.user[rows], log.item[rows]), return_index=True, return_inverse=True
+    )
+    sizes, clicked = np.bincount(pair), np.bincount(pair, log.label[rows]) > 0
+    listed, user, others = listed[rows[first]], pairs >> 32, listed[log.label == 0]
+    # The chance that an honest history has a clicked pair, by how its user repeats within the log.
+    clicks = np.bincount(user, sizes * clicked)
+    repeats = np.bincount(user, sizes * (sizes - 1) * clicked) / (clicks - 1).clip(1)
+    again = repeats.sum() / max(clicks[clicks > 1].sum(), 1)
+    habit = 1 - (1 - again) ** np.bincount(history.source, minlength=len(clicks))[user]
+    order, count = np.argsort(first), np.clip(clicked.sum() // _SPAN, 1, 10)
+    for span in (order, *np.array_split(order, count)):
+        own, held = span[clicked[span]], span[listed[span]]
+        if len(own) and listed[own].mean() > _ALL and others.sum() <= len(others) / 2:
+            return True
+        if labelled:  # An honest pair goes unclicked at times, even at a high rate of clicks.
+            expected = (((1 - log.label.mean()) / 2) ** sizes[held]).sum()
+            missed = (~clicked[held]).sum()
+            if missed <= expected / 10 and pdtr(missed, expected) < _BY_CHANCE:
+                return True
+        else:
+            most = min(_HABIT * habit[own].sum(), (len(own) + habit[own].sum()) / 2)
+            if pdtrc(len(held), most + 1) < _BY_CHANCE:
+                return True
+    return False

@@ -129,7 +129,7 @@ def _read_times(table: Table, column: str, data: DataSettings) -> tuple[TimeCode
     clock, time = fit_times(table, column, data.time_format, zone=data.zone)
     if data.audit and not data.zone and clock.spelling not in UNITS:
         clock = replace(clock, zoneless=not zoned_cells(table, column).any())
-    return clock, time
+    return replace(clock, one_order=data.audit), time
 
 
 def _ids_of(ids: dict[str, pa.DictionaryArray], rows: np.ndarray) -> dict[str, pa.DictionaryArray]:

@@ -246,6 +246,17 @@ def _attribute_relations(name: str, raw: RawEntities, data: DataSettings) -> lis
     return relations
 
 
+def _end_types(settings: RelationTable, data: DataSettings) -> tuple[str, str]:
+    source, target = settings.between
+    return settings.types or (_type_of(source, data), _type_of(target, data))
+
+
+def user_ends(settings: RelationTable, data: DataSettings) -> list[str]:
+    """The columns of a relation table that hold users."""
+    ends = zip(settings.between, _end_types(settings, data), strict=True)
+    return [column for column, kind in ends if kind == USER]
+
+
 def _read_relation(
     reader: Reader, data: DataSettings, name: str, settings: RelationTable, clock: TimeCodec | None
 ) -> tuple[RawRelation, list[str]]:
@@ -253,8 +264,7 @@ def _read_relation(
     wanted = [source, target, *filter(None, (settings.time, settings.weight))]
     files = find_files(settings.path, data.root)
     table, notes = read_queried(reader, [files], settings, wanted, f"data.relations.{name}")
-    types = settings.types or (_type_of(source, data), _type_of(target, data))
-    users = [column for column, kind in zip(settings.between, types, strict=True) if kind == USER]
+    types, users = _end_types(settings, data), user_ends(settings, data)
     table, counts = without_forgotten(with_added(reader, table, data, RELATION + name), users, data)
     time = None
     if settings.time:

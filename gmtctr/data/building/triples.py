@@ -14,7 +14,7 @@ from gmtctr.data.building.side_tables import RawRelation, find_column, find_time
 from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.lookup import compacted, positions_in
-from gmtctr.data.schema import ENTITY, TRIPLE_COLUMNS, TRIPLES, USER, DataSettings
+from gmtctr.data.schema import ENTITY, TRIPLE_COLUMNS, TRIPLES, USER, DataSettings, TripleTable
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty
 from gmtctr.io.query import read_queried
@@ -33,10 +33,7 @@ def read_triples(
     files, key = find_files(settings.path, data.root), "data.triples"
     given = [c for c in (settings.head, settings.relation, settings.tail, settings.time) if c]
     table, notes = read_queried(reader, [files], settings, given, key)
-    head, relation, tail = (
-        getattr(settings, part) or find_column(table, names)
-        for part, names in TRIPLE_COLUMNS.items()
-    )
+    head, relation, tail = triple_columns(table, settings)
     if not (head and tail):
         raise InputError(
             f"{table.label} has no columns 'head' and 'tail'. Name its own as {key}.head and "
@@ -73,6 +70,11 @@ def read_triples(
             RawRelation(name, (a, b), None, (source, target), times, directed=directed)
         )
     return relations, notes + table.notes + counts
+
+
+def triple_columns(table: Table, settings: TripleTable) -> list[str | None]:
+    """The columns of the head, the relation and the tail."""
+    return [getattr(settings, k) or find_column(table, own) for k, own in TRIPLE_COLUMNS.items()]
 
 
 def _read_end(

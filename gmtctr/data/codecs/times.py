@@ -46,6 +46,7 @@ class TimeCodec:
     zone: str | None = None  # of times that name none; or else they are read as UTC
     zoneless: bool = False  # whether the log's times are clock times of a zone that is not known
     by_day: bool = False  # whether a date with no time stands for the end of that day
+    one_order: bool = False  # whether it refuses another order of day and month than its own
 
     @property
     def is_ticks(self) -> bool:
@@ -77,6 +78,8 @@ class TimeCodec:
                 refuse_unclear(table, column, bad)
             form = "plain numbers" if self.is_ticks else "dates, such as 2024-03-04T12:00"
             remedy = f"It must have one meaning, and the log's times are {form}."
+            if self.one_order and self.spelling in (*_ORDERS, "year first"):
+                remedy = f"The log's dates have the {self.spelling}. Write it so, or as 2024-03-04."
             if only:
                 remedy = "Mend it, or give its pattern, as in data.time_format='%d/%m/%Y %H:%M'."
             table.refuse(bad, column, f"which cannot be read as a time. {remedy}")
@@ -119,6 +122,8 @@ class TimeCodec:
         orders = [*_ORDERS, "year first"] if self.strict else _ORDERS
         readings = {order: self._spelt(sql, order, text) for order in orders}
         own = readings.pop(self.spelling, np.full(len(text), NO_TIME))
+        if self.one_order and self.spelling in orders:
+            return own
         others = np.stack(list(readings.values()))
         latest = others.max(axis=0)
         other = np.where(((others == latest) | (others == NO_TIME)).all(axis=0), latest, NO_TIME)
@@ -187,9 +192,8 @@ def fit_times(
         spelling = _find_spelling(table, column, text, time_format, clock)
         only = ["number"] if spelling in _COUNTS else list(dict.fromkeys(["iso", spelling]))
     codec = TimeCodec(spelling, time_format, EARLIEST if spelling in UNITS else _ERA, strict=True)
-    codec = replace(
-        codec, zone=clock.zone if clock else zone, zoneless=bool(clock and clock.zoneless)
-    )
+    rules = clock or TimeCodec(zone=zone)
+    codec = replace(codec, zone=rules.zone, zoneless=rules.zoneless, one_order=rules.one_order)
     times = codec.decode(table, column, missing, only)
     present = times != missing if missing is not None else np.ones(len(times), bool)
     latest = int(times.max(where=present, initial=0))

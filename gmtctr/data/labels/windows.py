@@ -122,7 +122,4 @@ def hide_late_labels(log: Log, late: np.ndarray, in_time: FieldArrays) -> tuple[
 def note_late_labels(log: Log, late: np.ndarray) -> list[str]:
     if not (count := np.count_nonzero(late & (log.label == 1))):
         return []
-    return [
-        f"{count:,} positives arrived after their part had ended, so it counts them as negatives, "
-        "which biases the rate. Give data.window to leave out the rows that are too recent."
-    ]
+    return [f"{count:,} positives arrived after their part had ended, and count as its negatives."]

@@ -15,10 +15,12 @@ from gmtctr.reporting.explain.trees import TreeSplitter
 from gmtctr.reporting.explain.values import one_line
 from gmtctr.runs.fitted import FittedModel, FittedNetwork, FittedTrees
 
+_STALE = Part("other", "history", "stale", "Allowing for the time since the newest event")
+
 
 class ContributionExplainer:
     def __init__(self, model: FittedModel, loader: Loader, parts: Parts) -> None:
-        self._loader, self._parts = loader, parts
+        self._loader, self._parts, self._calibration = loader, parts, model.calibration
         self._targets = loader.dataset.settings.target_names
         self._splitter: ShapleySplitter | TreeSplitter
         if isinstance(model, FittedTrees):
@@ -65,6 +67,10 @@ class ContributionExplainer:
                 counters = self._largest_first(counters, "effect")
             own = {"value": value, "effect": self.by_target(effect), "counters": counters}
             parts.append(_named(part) | own)
+        fresh, silence = baseline + effects.sum(0), self._loader.silence(table.as_of[[row]])
+        if (change := self._calibration.after_silence(fresh[None], silence)[0] - fresh).any():
+            own = {"value": "", "effect": self.by_target(change), "counters": []}
+            parts.append(_named(_STALE) | own)
         return {"baseline": self.by_target(baseline), "parts": self._largest_first(parts, "effect")}
 
     def by_target(self, values: np.ndarray) -> dict[str, float]:

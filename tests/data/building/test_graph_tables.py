@@ -85,17 +85,29 @@ def test_a_history_with_no_times_precedes_the_log_and_adds_no_row(load):
     assert dataset.log.label.tolist() == [1, 0] * 5
 
 
-def test_a_history_with_no_times_may_not_hold_the_clicks_of_the_log(load):
+def test_a_history_with_no_times_loses_the_clicks_of_the_log_unless_it_is_known(load):
     clicks = ten_rows().query("click == 1")[["user", "item"]]
-    with pytest.raises(InputError, match="holds 5 of the log's own 5 clicks"):
-        load(files={"h.csv": clicks}, history="h.csv")
+    files = {"h.csv": clicks.to_csv(index=False) + "d,old\n"}
+    assert edges(load(files=files, history="h.csv"), "history.clicks") == [("d", "old")]
+    assert len(load(files=files, history="h.csv", known=["history.clicks"]).relations[0].source) > 1
 
 
-def test_a_history_that_holds_only_the_late_clicks_of_the_log_is_refused_too(load):
-    k = np.arange(2000)
-    log = pd.DataFrame({"user": k // 40, "item": k % 40, "time": START + k, "click": k % 2})
-    with pytest.raises(InputError, match="would see their labels"):
-        load(log, {"h.csv": log[1800:].query("click == 1")[["user", "item"]]}, history="h.csv")
+@pytest.mark.parametrize("label", ["click", None])
+@pytest.mark.parametrize("leak", [slice(0), slice(None, None, 25), slice(-60, None)])
+def test_a_history_loses_a_few_clicks_of_the_log_but_not_the_habits_of_its_users(load, label, leak):
+    random, k = np.random.default_rng(0), np.arange(9000)
+    loved = random.random(len(k)) < (0.3 if leak == slice(0) else 0)
+    rows = pd.DataFrame({"user": k % 300, "time": START + k})
+    rows["item"] = np.where(loved, rows.user + k // 300 % 2, random.integers(9000, size=len(k)))
+    rows["click"] = (random.random(len(k)) < np.where(loved, 0.8, 0.2)).astype(int)
+    earlier, log = rows[:3000].query("click == 1"), rows[3000:]
+    clicks = log.query("click == 1")
+    files = {"h.csv": pd.concat([earlier, clicks[leak]])[["user", "item"]]}
+    dataset = load(log if label else clicks, files, history="h.csv", label=label)
+    own = set(edges(dataset, "history.clicks"))
+    for part, stays in ((clicks[leak], False), (earlier, True)):
+        pairs = set(zip(part.user.astype(str), part.item.astype(str), strict=True))
+        assert len(pairs & own) >= 0.99 * len(pairs) if stays else not pairs & own
 
 
 def test_a_timed_history_counts_a_click_of_the_log_once(load):

@@ -1,9 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from gmtctr.data.codecs.times import TimeCodec, fit_times, parse_time
 from gmtctr.data.times import SECOND, parse_duration
 from gmtctr.errors import InputError
+from tests.data.samples import ten_rows
 
 NOON = 1_711_368_000 * SECOND  # 2024-03-25T12:00Z
 DATES, TICKS = TimeCodec("iso", None, NOON, NOON), TimeCodec("s", None, SECOND, 500 * SECOND)
@@ -115,6 +117,13 @@ def test_later_dates_follow_the_order_of_the_log(column, caplog):
     assert "Some dates are month first" in caplog.text
     with pytest.raises(InputError, match=r"row 2: column 'x' has '03/04/2024'"):
         days("2024-03-25", "25/03/2024", "03/04/2024")
+
+
+def test_a_new_run_refuses_dates_in_the_other_order(load, column):
+    clock = load(ten_rows(time=[f"{day}/03/2024" for day in range(10, 20)])).clock
+    assert np.ptp(clock.decode(column("03/04/2024", "2024-04-03"), "x")) == 0
+    with pytest.raises(InputError, match=r"row 2: .*'03/25/2024'.* have the day first"):
+        clock.decode(column("03/04/2024", "03/25/2024"), "x")
 
 
 def test_a_log_that_counts_from_zero_keeps_its_unit_for_small_times(column):

@@ -64,6 +64,7 @@ def test_the_baseline_and_the_parts_add_up_to_each_score_that_predict_gives(
     run_of, shop, tmp_path, name
 ):
     rows = shop.iloc[[894, 897, 895, 896, 898]]  # two pages, mixed
+    rows = rows.assign(time=rows["time"] + 10**6 * (rows["page"] == 299))  # one is long after
     found = gmtctr.explain(run_of(name), rows, rows=2, out=tmp_path / "why")
     given = gmtctr.predict(run_of(name), rows)
     for k, row in enumerate(found["rows"]):
@@ -77,6 +78,7 @@ def test_the_baseline_and_the_parts_add_up_to_each_score_that_predict_gives(
         for part in (p for p in parts if p["counters"] and name != "gmt_page"):
             total = sum(counter["effect"]["click"] for counter in part["counters"])
             assert total == pytest.approx(part["effect"]["click"], abs=1e-6)
+        assert any(part["name"] == "stale" for part in parts) == (k == 1 and name != "autoint")
         columns = {part["name"]: part["value"] for part in parts if part["kind"] == "column"}
         assert {*columns} == {"user", "item", "tags", "length", "surface", "price"}
         assert columns["tags"] == planted_items().set_index("item")["tags"][columns["item"]]
