@@ -1,8 +1,9 @@
 """The Python API. Each function does what the command of the same name does."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,9 +22,10 @@ from gmtctr.errors import InputError, suggest
 from gmtctr.experiments.backtest import run_backtest, run_name
 from gmtctr.experiments.backtest_periods import BacktestSettings
 from gmtctr.experiments.job import run_job
+from gmtctr.experiments.on_ray import RayLauncher
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.settings import Job
-from gmtctr.experiments.sweep import run_sweep
+from gmtctr.experiments.sweep import one_by_one, run_sweep
 from gmtctr.experiments.tuning import run_searches
 from gmtctr.extras import needs_extra
 from gmtctr.graph.export.explorer import GraphExplorer
@@ -34,10 +36,12 @@ from gmtctr.graph.store.graph import Graph, GraphView
 from gmtctr.inference.adding import add
 from gmtctr.inference.evaluation import evaluate_run
 from gmtctr.inference.files import predict_rows
+from gmtctr.inference.parts import is_ray, map_parts
 from gmtctr.inference.predictor import Predictor as Predictor
 from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.audit import unnamed_time
 from gmtctr.inspection.infer_config import infer_config
+from gmtctr.io.arguments import with_local_arguments
 from gmtctr.io.frames import path_for
 from gmtctr.live.writes import Added
 from gmtctr.reporting.backtest.report import Backtest, build_backtest
@@ -53,16 +57,17 @@ from gmtctr.serving.export import export_run
 from gmtctr.serving.settings import ServerSettings, Source
 from gmtctr.storage import access_of, refuse_occupied, staged
 from gmtctr.storage.copying import copy_entry
-from gmtctr.storage.writing import refuse_url
+from gmtctr.storage.mirror import fetched, run_at, staging
+from gmtctr.storage.objects import StrPath, located, url_of
 
 if TYPE_CHECKING:
     from torch_geometric.data import HeteroData
 
-StrPath = str | PathLike[str]
 _STARTS = ("scratch", "weights")
 _EXPORTS = ("pyg", "graphml")
 
 
+@with_local_arguments
 def init(*overrides: str, out: StrPath, **settings: Any) -> list[str]:
     """Write a data config for a raw log to `out`, and return the notes of its audit.
 
@@ -79,6 +84,7 @@ def init(*overrides: str, out: StrPath, **settings: Any) -> list[str]:
     return list(notes)
 
 
+@with_local_arguments
 def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
     """Train one model, write its run to `out`, and return its metrics.
 
@@ -92,6 +98,7 @@ def train(*overrides: str, out: StrPath, **settings: Any) -> dict[str, Any]:
         return run_job(job, _path(out), command.resume)
 
 
+@with_local_arguments
 def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
     """Train a model for each combination of values, as in `"seed=0,1"`, and compare them.
 
@@ -108,6 +115,7 @@ def sweep(*overrides: str, out: StrPath, **settings: Any) -> Report:
     return found
 
 
+@with_local_arguments
 def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
     """Give each model `trials` trials on validation rows, and write its best config to `out`.
 
@@ -121,11 +129,18 @@ def tune(*overrides: str, out: StrPath, **settings: Any) -> pd.DataFrame:
     tracker = Tracker(command.tracking)
     jobs = with_stored_frames({name: search.job for name, search in searches.items()}, unnamed_time)
     searches = {name: replace(search, job=jobs[name]) for name, search in searches.items()}
-    found = run_searches(searches, trials[0], _path(out))
+    if (launch := command.launcher(_path(out))) is one_by_one:
+        found = run_searches(searches, trials[0], _path(out))
+    elif isinstance(launch, RayLauncher):
+        with launch.validating() as validate:
+            found = run_searches(searches, trials[0], _path(out), validate)
+    else:
+        raise InputError("Of the launchers, tune takes only hydra/launcher=ray.")
     tracker.log_trials(found, next(iter(jobs.values())).data.name, _path(out))
     return found
 
 
+@with_local_arguments
 def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
     """Train and test each job of a sweep on `folds` consecutive periods, and compare them.
 
@@ -148,6 +163,7 @@ def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
     return found
 
 
+@with_local_arguments
 def predict(
     run: StrPath,
     input: StrPath | pd.DataFrame,
@@ -160,13 +176,19 @@ def predict(
     encoding: str | None = None,
     events: StrPath | None = None,
     device: str | None = None,
+    engine: str = "local",
 ) -> pd.DataFrame:
-    """The rows of `input`, in order, with their scores in `column`; also written to `output`."""
+    """The rows of `input`, in order, with their scores in `column`; also written to `output`.
+
+    With `engine="ray"`, both are folders of parts, and the result has a line for each part.
+    """
     parts: list[pa.Table] = []
     scorer = Scorer(_path(run), visibility, delay, until, encoding, events=events, device=device)
     with closing(scorer):
-        target = None if output is None else _path(output)
-        predict_rows(scorer, _source(input), target, column, parts.append)
+        if is_ray(engine):
+            return map_parts(scorer, partial(predict_rows, column=column), _source(input), output)
+        with nullcontext() if output is None else staging(output) as target:
+            predict_rows(scorer, _source(input), target, column, parts.append)
     scored = pa.concat_tables(parts)
     if isinstance(input, pd.DataFrame):
         names = scorer.dataset.settings.score_columns(column)
@@ -178,6 +200,7 @@ def predict(
     return frame
 
 
+@with_local_arguments
 def evaluate(
     run: StrPath,
     input: StrPath | pd.DataFrame | None = None,
@@ -218,9 +241,10 @@ def serve(
     options: dict[str, Any] = {"visibility": visibility, "delay": delay, "until": until}
     options |= {"events": events, "skew": skew, "device": device}
     given = {key: value for key, value in options.items() if value is not None}
-    run_server(server, token, Source(_path(run).absolute(), given))
+    run_server(server, token, Source(located(run), given))
 
 
+@with_local_arguments
 def export(run: StrPath, *, out: StrPath) -> float:
     """Write a tabular model to the folder `out` as ONNX, with a description of its inputs.
 
@@ -229,6 +253,7 @@ def export(run: StrPath, *, out: StrPath) -> float:
     return export_run(_path(run), _path(out))
 
 
+@with_local_arguments
 def update(
     run: StrPath,
     input: StrPath | pd.DataFrame,
@@ -252,6 +277,7 @@ def update(
         return add(scorer, _source(input), kind, correct)
 
 
+@with_local_arguments
 def retrain(
     *overrides: str,
     run: StrPath,
@@ -284,6 +310,7 @@ def retrain(
     return found
 
 
+@with_local_arguments
 def report(
     runs: StrPath | Sequence[StrPath],
     *,
@@ -307,14 +334,17 @@ def report(
         folders = [runs] if isinstance(runs, str | PathLike) else runs
         target = None if out is None else _path(out)
         return report_on_input(
-            [*map(_path, folders)], _source(input), baseline, metric, events, target
+            [*map(run_at, folders)], _source(input), baseline, metric, events, target
         )
     if events is not None or not isinstance(runs, str | PathLike):
         raise InputError("A list of runs, or events=, needs input=FILE: the rows to compare on.")
     columns = [by] if isinstance(by, str) else by
-    return build_report(_path(runs), baseline, columns, None if out is None else _path(out), metric)
+    return build_report(
+        run_at(runs), baseline, columns, None if out is None else _path(out), metric
+    )
 
 
+@with_local_arguments
 def explain(
     run: StrPath,
     input: StrPath | pd.DataFrame | None = None,
@@ -334,6 +364,7 @@ def explain(
     return build_explanation(_path(run), source, folder, rows, encoding, events)
 
 
+@with_local_arguments
 def build_graph(
     *overrides: str, out: StrPath | None = None, export: Sequence[str] = (), **settings: Any
 ) -> GraphExplorer:
@@ -365,7 +396,7 @@ def build_graph(
 
 def load_pyg(folder: StrPath, held_out: bool = False) -> "HeteroData":
     """The graph that `gmtctr graph export=pyg` wrote. `held_out` is as for its `to_pyg`."""
-    data = read_pyg(_path(folder))
+    data = read_pyg(fetched(folder))
     return data if held_out else without_held_out(data)
 
 
@@ -375,8 +406,7 @@ def _check_events(events: StrPath | None, rows: StrPath | pd.DataFrame | None) -
 
 
 def _path(path: StrPath) -> Path:
-    refuse_url(Path(path))
-    return Path(path).expanduser()
+    return Path(url_of(path) or path).expanduser()
 
 
 def _source(rows: StrPath | pd.DataFrame) -> Path | pd.DataFrame:

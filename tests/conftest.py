@@ -28,6 +28,7 @@ def pytest_configure(config):
     config.pluginmanager.import_plugin("tests.data.fixtures")
     config.pluginmanager.import_plugin("tests.own_package")
     config.pluginmanager.import_plugin("tests.postgres")
+    config.pluginmanager.import_plugin("tests.services")
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,10 @@ USES = {
         "hydra_plugins.hydra_submitit_launcher",
         f"train -m hydra/launcher=submitit_local {SMALL}",
     ),
+    "cloud": ("obstore", "predict run=s3://bucket/run input=rows.csv output=scores.csv"),
+    "delta": ("deltalake", "init path=delta"),
+    "iceberg": ("pyiceberg.table", "init path=iceberg"),
+    "ray": ("ray", f"train -m hydra/launcher=ray {SMALL}"),
     "lightgbm": ("lightgbm", f"train model=lightgbm model.counters=false {SMALL}"),
     "mlflow": ("mlflow", f"train tracking=runs.db {SMALL}"),
     "onnx": ("onnxscript", "export run=run out=out"),
@@ -33,6 +37,9 @@ USES = {
 def test_the_command_installs_the_extras_libraries(extra, tmp_path, monkeypatch, capsys):
     library, use = USES[extra]
     monkeypatch.chdir(tmp_path)
+    for mark in ("delta/_delta_log/0.json", "iceberg/metadata/00000-a.metadata.json"):
+        Path(mark).parent.mkdir(parents=True)
+        Path(mark).write_text("{}")
     monkeypatch.setitem(sys.modules, library, None)
     for module in ("gmtctr.serving.server", "gmtctr.live.store.postgres"):
         monkeypatch.delitem(sys.modules, module, raising=False)

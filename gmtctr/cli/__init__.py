@@ -38,6 +38,15 @@ class _ToStandardError(logging.StreamHandler):
         self.stream = sys.stderr  # a progress bar replaces it while it is shown
         super().emit(record)
 
+    def format(self, record: logging.LogRecord) -> str:
+        return _shown(super().format(record))
+
+
+def _shown(text: object) -> str:
+    from gmtctr.storage.mirror import shown
+
+    return shown(text)
+
 
 def _usage() -> str:
     lines = ["Usage: gmtctr COMMAND key=value ...", ""]
@@ -93,7 +102,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {_shown(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)

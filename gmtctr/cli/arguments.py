@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from pathlib import Path
 
 from gmtctr.errors import InputError, suggest
 
@@ -25,6 +26,11 @@ def listed(text: str) -> list[str]:
     """The values of `a,b` or `[a,b]`. One that has a comma goes in double quotes."""
     inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
     return next(csv.reader(inner.splitlines(), skipinitialspace=True), [])
+
+
+def inside(folder: str, name: str) -> str:
+    """The path or the URL of a file in a folder."""
+    return f"{folder.rstrip('/')}/{name}" if "://" in folder else str(Path(folder, name))
 
 
 def exactly(

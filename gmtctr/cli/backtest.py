@@ -19,6 +19,7 @@ from gmtctr.cli.report import gap_cells, print_standing, print_targets
 from gmtctr.cli.tables import print_table
 from gmtctr.reporting.figures import FIGURES
 from gmtctr.reporting.text import NOT_PROBABILITIES, figure
+from gmtctr.storage.mirror import shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,7 @@ def run(arguments: list[str]) -> int:
     print(f"\n{NOT_PROBABILITIES}" if first["sampled_negatives"] else "")
     for name, cause in found.failures.items():
         print(f"{name} failed, so that job is left out of every period: {cause}")
-    print(f"{found.summary}\nThe report is {found.page}")
+    print(f"{found.summary}\nThe report is {shown(found.page)}")
     return 1 if found.failures else 0
 
 

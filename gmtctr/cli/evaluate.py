@@ -15,7 +15,6 @@ Figures for the test rows are stored in the run's folder, where gmtctr report fi
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import gmtctr
@@ -28,10 +27,11 @@ from gmtctr.reporting.text import NOT_PROBABILITIES, figure
 def run(arguments: list[str]) -> None:
     from gmtctr.reporting.collect import find_runs
     from gmtctr.reporting.delays import feels_delay
+    from gmtctr.storage.mirror import run_at, shown
 
     optional = ("input", "events", "visibility", "delay", "encoding", "device")
     values = exactly(arguments, ("run",), optional)
-    folder = Path(values.pop("run")).expanduser()
+    folder = run_at(values.pop("run"))
     delays: Sequence[str | None] = listed(values.pop("delay", "")) or [None]
     runs, failures = find_runs(folder)
     if not runs or runs[0].folder == folder:
@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> None:
         runs[0].setup(delay=delay)
 
     results = {
-        str(one.folder): [gmtctr.evaluate(one.folder, delay=d, **values) for d in delays]
+        shown(one.folder): [gmtctr.evaluate(one.folder, delay=d, **values) for d in delays]
         for one in runs
     }
     lines = [

@@ -4,7 +4,6 @@ import sys
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from datetime import UTC, datetime
-from pathlib import Path
 
 from gmtctr.cli.arguments import listed
 from gmtctr.cli.tables import print_table
@@ -13,9 +12,10 @@ from gmtctr.data.identity import text_hashes
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty
+from gmtctr.io.finding import find_files
 from gmtctr.io.frames import cell_table
 from gmtctr.io.names import plain_name
-from gmtctr.io.reader import find_files, open_reader
+from gmtctr.io.reader import open_reader
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Origin
 from gmtctr.io.writer import is_stream, write_parts
@@ -28,11 +28,14 @@ from gmtctr.live.store.upkeep import counts_of, exported, prune, withdraw
 from gmtctr.retraining.decision import refuse_unless_in_use
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import MANIFEST
+from gmtctr.storage import mirror
 from gmtctr.storage.eviction import entries
+from gmtctr.storage.mirror import run_at, staging
+from gmtctr.storage.objects import Objects, url_of
 
 
 def _feed(stack: ExitStack, run: str, events: str | None, any_store: bool = False) -> Feed:
-    opened = Run.skim(Path(run).expanduser())
+    opened = Run.skim(run_at(run))
     return stack.enter_context(closing(Feed(opened, opened.dataset(), events, any_store=any_store)))
 
 
@@ -86,14 +89,17 @@ def run_import(values: dict[str, str], stack: ExitStack) -> int:
 
 
 def run_export(values: dict[str, str], stack: ExitStack) -> None:
-    store, output = _store(stack, values), Path(values["output"]).expanduser()
+    store, output = _store(stack, values), stack.enter_context(staging(values["output"]))
     if output.is_file() and not is_stream(output):
         raise InputError(
             f"{output} already exists and is never overwritten. Choose another output=."
         )
     parts, sizes = exported(store, values.get("kind")), list[int]()
     write_parts((sizes.append(len(part)) or part for part in parts), output)  # type: ignore[func-returns-value]
-    print(f"Wrote {sum(sizes):,} rows to {output}", file=sys.stderr if is_stream(output) else None)
+    print(
+        f"Wrote {sum(sizes):,} rows to {values['output']}",
+        file=sys.stderr if is_stream(output) else None,
+    )
 
 
 def run_withdraw(values: dict[str, str], stack: ExitStack) -> None:
@@ -118,7 +124,8 @@ def run_withdraw(values: dict[str, str], stack: ExitStack) -> None:
 def run_forget(values: dict[str, str], stack: ExitStack) -> None:
     store = _store(stack, values)
     known = [*(store.runs() if store.id else ()), *filter(None, [values.get("run")])]
-    runs = list(dict.fromkeys(Path(run).expanduser().resolve() for run in known))
+    known = [run for run in known if not (url := url_of(run)) or Objects(url).versions()]
+    runs = list(dict.fromkeys(run_at(run).resolve() for run in known))
     if not (runs := [run for run in runs if (run / MANIFEST).exists()]):
         raise InputError("Add run=RUN, which says how this store's users are read.")
     feed = _feed(stack, values.get("run") or str(runs[-1]), values.get("events"))
@@ -135,13 +142,15 @@ def run_forget(values: dict[str, str], stack: ExitStack) -> None:
     print(f"Erased {count:,} rows. Their events are dropped from now on, also in retraining.")
     places = [*runs, *(entry.folder for entry in entries())]
     if found := list(holders(places, ids.to_pylist(), plain_name(column))):
-        print("These runs and cache entries still hold them:", *found, sep="\n  ")
+        print(
+            "These runs and cache entries still hold them:", *map(mirror.shown, found), sep="\n  "
+        )
         print("Retrain, delete those runs, and run: gmtctr cache clear=all")
     print("Your source files, exports and backups are as they were.")
 
 
 def run_prune(values: dict[str, str], stack: ExitStack) -> None:
-    folder = Run.skim(Path(values["run"]).expanduser()).folder.resolve()
+    folder = Run.skim(run_at(values["run"])).folder.resolve()
     # On a full disk, even opening the store needs the space that was set aside.
     database = database_at(values.get("events") or default_address(folder)[0])
     stack.enter_context(closing(database))

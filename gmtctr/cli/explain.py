@@ -12,11 +12,10 @@ encoding=     of the input, in place of the log's
 An explanation shows what the model relies on, not why anyone clicked.
 """
 
-from pathlib import Path
 from typing import Any
 
 import gmtctr
-from gmtctr.cli.arguments import exactly
+from gmtctr.cli.arguments import exactly, inside
 from gmtctr.errors import InputError
 
 _JOINERS = "\u200c\u200d"  # which Persian words and emoji need
@@ -32,7 +31,7 @@ def run(arguments: list[str]) -> None:
         for line in _lines(row, explanation["targets"][0], explanation["item_column"]):
             print("".join(c if c.isprintable() or c in _JOINERS else ascii(c)[1:-1] for c in line))
     print(*dict.fromkeys([explanation["contribution_caveat"], explanation["caveat"]]), sep="\n")
-    print(f"The explanation is {Path(values['out'], 'explanation.html')}")
+    print(f"The explanation is {inside(values['out'], 'explanation.html')}")
 
 
 def _lines(row: dict[str, Any], target: str, item_column: str | None) -> list[str]:

@@ -14,7 +14,6 @@ event=COL for one with a line for each view or purchase. query= reshapes the fil
 """
 
 import shlex
-from pathlib import Path
 
 import gmtctr
 from gmtctr.cli.arguments import take
@@ -22,11 +21,13 @@ from gmtctr.errors import InputError
 
 
 def run(arguments: list[str]) -> None:
+    from gmtctr.storage.mirror import fetched
+
     values, settings = take(arguments, "out")
     if bare := next((setting for setting in settings if "=" not in setting), None):
         raise InputError(f"Cannot read '{bare}': settings are written as key=value, such as path=.")
     out = values.get("out", "data.yaml")
     notes = gmtctr.init(*settings, out=out)
-    print(Path(out).expanduser().read_text(encoding="utf-8"))
+    print(fetched(out).read_text(encoding="utf-8"))
     print("Audit:", *notes, sep="\n  ")
     print(f"\nCheck the guesses in {out}, then: gmtctr train {shlex.quote(f'data={out}')}")

@@ -13,29 +13,38 @@ be a pipe, such as /dev/stdin and /dev/stdout.
   until=        hide edges from this time on
   device=       cpu (the default), cuda, cuda:N or auto
   encoding=     of the input, in place of the log's
+  engine=ray    scores a folder of parts on a Ray cluster, into a new folder of parts
 """
 
 import sys
 from contextlib import closing
 from pathlib import Path
 
+import gmtctr
 from gmtctr.cli.arguments import exactly
 from gmtctr.reporting.text import NOT_PROBABILITIES
 
 
 def run(arguments: list[str]) -> None:
     from gmtctr.inference.files import predict_rows
+    from gmtctr.inference.parts import is_ray
     from gmtctr.inference.scorer import Scorer
+    from gmtctr.io.lakes import pinned
     from gmtctr.io.writer import is_stream
+    from gmtctr.storage.mirror import staging
 
     places, optional = ("run", "input", "output"), ("visibility", "delay", "until", "encoding")
-    values = exactly(arguments, places, ("column", "events", "device", *optional))
-    folder, source, output = (Path(values[place]).expanduser() for place in places)
+    values = exactly(arguments, places, ("column", "events", "device", "engine", *optional))
+    if is_ray(values.get("engine", "local")):
+        counts = gmtctr.predict(**values)["rows"]
+        print(f"Scored {counts.sum():,} rows into {len(counts):,} parts in {values['output']}")
+        return
     column, sizes = values.get("column", "score"), list[int]()
     visibility, delay, until, encoding = map(values.get, optional)
     events, device = values.get("events"), values.get("device")
-    scorer = Scorer(folder, visibility, delay, until, encoding, events=events, device=device)
-    with closing(scorer):
+    scorer = Scorer(values["run"], visibility, delay, until, encoding, events=events, device=device)
+    with closing(scorer), pinned(), staging(values["output"]) as output:
+        source = Path(values["input"]).expanduser()
         predict_rows(scorer, source, output, column, lambda part: sizes.append(len(part)))
     rows = sum(sizes)
     lines = [f"Scored {rows:,} row{'s' * (rows != 1)} into {values['output']}"]

@@ -23,6 +23,7 @@ from gmtctr.cli.arguments import exactly, listed
 from gmtctr.cli.tables import print_table
 from gmtctr.reporting import text
 from gmtctr.reporting.figures import FIGURES, sliced_by
+from gmtctr.storage.mirror import shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,7 @@ def run(arguments: list[str]) -> None:
     report = gmtctr.report(runs if one_folder else listed(runs), **values, by=by)
     if "input" in values:
         print_paired(report.table)
-        print(f"{report.summary}\nThe report is {report.page}")
+        print(f"{report.summary}\nThe report is {shown(report.page)}")
     else:
         print_report(report)
 
@@ -61,7 +62,7 @@ def print_report(report: "Report") -> None:
         print(f"{text.NOT_PROBABILITIES}\n" if first["sampled_negatives"] else "")
     for name, cause in report.failures.items():
         print(f"{name} failed: {cause}")
-    print(f"{report.summary}\nThe report is {report.page}")
+    print(f"{report.summary}\nThe report is {shown(report.page)}")
 
 
 def print_targets(targets: "pd.DataFrame") -> None:

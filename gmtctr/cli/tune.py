@@ -9,10 +9,8 @@ out=          gets a config and a list of trials for each model; run it again to
 Other settings are those of train. One that you give is held fixed.
 """
 
-from pathlib import Path
-
 import gmtctr
-from gmtctr.cli.arguments import take
+from gmtctr.cli.arguments import inside, take
 from gmtctr.cli.tables import print_table
 from gmtctr.reporting.figures import FIGURES, OF_PAGES
 from gmtctr.reporting.text import figure
@@ -38,7 +36,7 @@ def run(arguments: list[str]) -> None:
             for key, value in best["values"].items()
         ]
         chosen.append(
-            f"{Path(values['out'], f'{model}.yaml')}: {' '.join(changes) or 'the defaults'}"
+            f"{inside(values['out'], f'{model}.yaml')}: {' '.join(changes) or 'the defaults'}"
         )
     titles = [f"{which} {FIGURES[metric].title}" for which in ("first", "best")]
     titles += [FIGURES[name].title for name in others]

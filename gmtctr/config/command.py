@@ -55,7 +55,7 @@ class Command:
         if multirun is None:
             multirun = flags.multirun or self.configs.compose({})["hydra"]["mode"] == "MULTIRUN"
         if not multirun and any(text.lstrip("+").startswith(LAUNCHER) for text in own):
-            raise InputError("hydra/launcher applies only to train -m and backtest.")
+            raise InputError("hydra/launcher applies only to train -m, tune and backtest.")
         self.flags, self.multirun = flags, multirun
         typed = parse_overrides([one for one in others if one not in own], multirun, self.configs)
         typed |= {key: [value] for key, value in keywords.items()}

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from fnmatch import fnmatchcase
 from itertools import chain, product
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ from gmtctr.experiments.settings import Job
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
 from gmtctr.settings import leaves
+from gmtctr.storage.mirror import shown
+from gmtctr.storage.objects import Objects, located, url_of
 
 _DATA_PATH = re.compile(rf"data\.({DATA_PATH})")
 _SECTIONS = ("data", "model", "graph", "trainer")
@@ -43,7 +46,7 @@ def compose_retraining(
     run: Path, values: Mapping[str, Any], from_weights: bool, configs: Configs = BUILT_IN
 ) -> Job:
     """The job of `run`, with the changes in `values`."""
-    start = {"init_from": str(run)} if from_weights else {}
+    start = {"init_from": shown(run)} if from_weights else {}
     values = _with_primary(values, configs)
     return Draft({**values, **start}, configs, for_retraining(run, values)).job()
 
@@ -137,7 +140,7 @@ class Draft:
         values = {key: value for key, value in values.items() if not self._is_variable(key)}
         source, root = config["data"].pop("source", None), config["data"].get("root")
         if is_yaml(self.data) and root != "???" and (root or not config["data"].get("download")):
-            config["data"]["root"] = str(_path(self.data).parent / Path(root or ".").expanduser())
+            config["data"]["root"] = located(root or ".", Path(located(self.data)).parent)
         config["data"] = _for_files_present(config["data"], values.get("data.root"))
 
         if earlier:
@@ -147,7 +150,7 @@ class Draft:
         for key, value in values.items():
             follows_root = stored and _DATA_PATH.fullmatch(key) and "data.root" not in values
             if isinstance(value, str) and (follows_root or key in BUILDING):
-                values[key] = str(_path(value))
+                values[key] = located(value)
         split = _assigned(config, values)["data"].get("split") or {}
         if (
             config["data"].get("time", "") is None
@@ -209,9 +212,11 @@ def _for_files_present(data: dict[str, Any], root: Any) -> dict[str, Any]:
     forms = data.pop("if_present", None) or {}
     if not (isinstance(forms, dict) and all(isinstance(form, dict) for form in forms.values())):
         raise InputError("data.if_present must map the names of files to settings.")
-    folder = _path(str(root or data.get("root") or "."))
+    folder = located(str(root or data.get("root") or "."))
+    there = Objects(folder).versions() if forms and url_of(folder) else ()
     for name, form in forms.items():
-        if (folder / str(name)).exists() or glob.glob(str(name), root_dir=folder):  # noqa: PTH207
+        is_local = Path(folder, str(name)).exists() or glob.glob(str(name), root_dir=folder)  # noqa: PTH207
+        if is_local or any(fnmatchcase(f"{own}/", f"{name}/*") for own in there):
             return _for_files_present(_merged(data, form), root)
     return data
 
@@ -291,10 +296,6 @@ def _refuse_refit(choices: Mapping[str, list[Any]]) -> None:
 
 def _file_name(text: str) -> str:
     return re.sub(r"[^\w.+-]+", "-", text).strip("-.")[:150]
-
-
-def _path(name: str) -> Path:
-    return Path(name).expanduser().absolute()
 
 
 def _merged(base: Any, changes: Any) -> Any:

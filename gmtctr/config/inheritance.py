@@ -15,6 +15,7 @@ from gmtctr.runs.folder import Run
 from gmtctr.runs.upgrade import inheritable_config
 from gmtctr.settings import leaves
 from gmtctr.storage import cached, file_digest, read_json
+from gmtctr.storage.mirror import run_at
 
 BUILDING = ("refit", "init_from")
 _NOT_DECIDED = {"root", "download", "added", "simulate"}
@@ -60,7 +61,7 @@ def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
     """Nothing, for a job that builds on no run. A data or model config replaces the run's."""
     if not (name := values.get("refit") or values.get("init_from")):
         return {}
-    run, given = Run.skim(Path(str(name)).expanduser()), dict(leaves(values))
+    run, given = Run.skim(run_at(str(name))), dict(leaves(values))
     config = _settings_of(run)
     forgotten = {*config["data"]["forgotten"], *forgotten_in_store_of(run.folder)}
     config["data"]["forgotten"] = sorted(forgotten)

@@ -22,14 +22,17 @@ from gmtctr.config.interpolation import as_config
 from gmtctr.config.search_path import Configs
 from gmtctr.errors import InputError
 from gmtctr.experiments.job import order_of
+from gmtctr.experiments.on_ray import RayLauncher
 from gmtctr.experiments.processes import run_numbered
 from gmtctr.experiments.settings import Job
 from gmtctr.experiments.sweep import Launch, Outcomes, one_by_one
 from gmtctr.extras import needs_extra
+from gmtctr.storage.mirror import refresh
 
 _EXTRAS = {
     "basic": None,
     "joblib": "joblib",
+    "ray": None,  # our own, which needs no plug-in
     "submitit_local": "submitit",
     "submitit_slurm": "submitit",
 }
@@ -37,6 +40,7 @@ _CLASSES = {
     "BasicLauncher": "basic",
     "JoblibLauncher": "joblib",
     "LocalLauncher": "submitit_local",
+    "RayLauncher": "ray",
     "SlurmLauncher": "submitit_slurm",
 }
 LAUNCHER = "hydra/launcher=", "hydra.launcher."  # how an override of it starts
@@ -62,6 +66,8 @@ def launcher_of(launcher: dict[str, Any], overrides: Sequence[str]) -> Launch:
     """`launcher` is the section hydra.launcher."""
     if not (name := _CLASSES.get(launcher["_target_"].rpartition(".")[2])):
         raise InputError(f"hydra/launcher: choose one of {', '.join(_EXTRAS)}.")
+    if name == "ray":
+        return RayLauncher(launcher["ray"]["init"], launcher["ray"]["remote"])
     if launcher.get("nodes", 1) * launcher.get("tasks_per_node", 1) > 1:
         raise InputError(
             "hydra.launcher.nodes and tasks_per_node must be 1: a job starts its own ranks. "
@@ -105,4 +111,5 @@ def _launch(name: str, launcher: Mapping[str, Any], jobs: Mapping[str, Job], out
         raise InputError(
             f"hydra/launcher={name} has given up: {cause} Run the command again to go on."
         ) from None
+    refresh(out)
     return [(folder, each.return_value) for folder, each in zip(jobs, ended, strict=True)]

@@ -23,6 +23,7 @@ from gmtctr.config.interpolation import marked
 from gmtctr.config.yaml_files import is_yaml, read_settings
 from gmtctr.errors import InputError, suggest
 from gmtctr.storage import fingerprint
+from gmtctr.storage.mirror import fetched
 
 PRIMARY = "gmtctr"
 FILE_SEARCH = "file_search"  # merged by us, since Hydra cannot replace a range by a list
@@ -120,7 +121,7 @@ class Configs:
                 raise InputError(f"{group}: no config '{name}'. {suggest(name, self.names(group))}")
             return name
         try:
-            content = read_settings(path := Path(name).expanduser(), name)
+            content = read_settings(path := fetched(name), name)
             if group == "model" and "search" in content:
                 content[FILE_SEARCH] = content.pop("search") or {}
                 if not isinstance(content[FILE_SEARCH], dict):

@@ -18,10 +18,11 @@ from gmtctr.data.building.side_tables import user_ends
 from gmtctr.data.building.triples import triple_columns
 from gmtctr.data.schema import USER, DataSettings, EntityTable, RelationTable, TripleTable
 from gmtctr.errors import InputError
+from gmtctr.io.finding import find_files
 from gmtctr.io.frames import GIVEN, names_read
 from gmtctr.io.names import plain_name
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, check_columns, find_files, open_reader
+from gmtctr.io.reader import Reader, check_columns, open_reader
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
 from gmtctr.settings import Settings

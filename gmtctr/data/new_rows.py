@@ -26,8 +26,9 @@ from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty
 from gmtctr.io.chunks import joined, spans, taken
+from gmtctr.io.finding import find_files
 from gmtctr.io.names import plain_name
-from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.reader import Reader
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
 

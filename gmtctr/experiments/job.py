@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
 from gmtctr.data.schema import TRIPLES
 from gmtctr.errors import InputError
 from gmtctr.experiments.limits import check_machine, less_memory
-from gmtctr.experiments.prepare import prepare
+from gmtctr.experiments.prepare import prepare, versions_of
 from gmtctr.experiments.processes import Order, run_processes
 from gmtctr.experiments.results import metrics_of, predictions_of, row_counts
 from gmtctr.experiments.settings import Job, identity_of
@@ -28,6 +29,7 @@ from gmtctr.models.registry import architecture
 from gmtctr.runs.folder import Run, write_run
 from gmtctr.runs.upgrade import Identity
 from gmtctr.storage import access_of, key_of
+from gmtctr.storage.mirror import run_at, shown
 from gmtctr.training.base_rates import calibrated
 from gmtctr.training.checkpoint import Checkpoints, refuse_other_job, stored_job
 from gmtctr.training.distributed.process_group import ProcessGroup, joined, torchrun_group
@@ -62,7 +64,7 @@ def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
         return run_rank(group, job.model_copy(update={"trainer": trainer}), out, resume)
     if job.processes == 1:
         return run_rank(ProcessGroup(), job, out, resume)
-    run_processes(order_of(job, out, resume, torch.get_num_threads()))
+    run_processes(replace(order_of(job, out, resume, torch.get_num_threads()), out=str(out)))
     return Run.skim(out).metrics
 
 
@@ -79,7 +81,8 @@ def order_of(job: Job, out: Path, resume: bool, threads: int | None, jobs: int =
     if simulate := job.data.simulate:
         # Parsing would turn a default of 30 into 30.0, which gives the data another fingerprint.
         config["data"]["simulate"] = simulate.model_dump(mode="json", exclude_unset=True)
-    return Order(config, str(out), resume, job.processes, module, level, each, jobs)
+    versions = versions_of(job.data)
+    return Order(config, shown(out), resume, job.processes, module, level, each, jobs, versions)
 
 
 def run_rank(
@@ -128,7 +131,7 @@ def _train(
     dataset, identity = loader.dataset, job.identity(key_of(data_folder))
     if group.largest(group.by_leader(lambda: identity) != identity)[0]:
         raise InputError("The machines have different data or settings. Give each the same.")
-    earlier = (Run.skim(Path(run).expanduser()) for run in (job.refit, job.init_from) if run)
+    earlier = (Run.skim(run_at(run)) for run in (job.refit, job.init_from) if run)
     access = min([access_of(data_folder), *(run.access for run in earlier)])
     if group.leads:
         workspace.keep_within(access)

@@ -14,7 +14,9 @@ from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection.audit import audited
 from gmtctr.io.download import downloaded
-from gmtctr.io.reader import find_files, folder_values, open_reader
+from gmtctr.io.finding import find_files
+from gmtctr.io.lakes import table_versions
+from gmtctr.io.reader import folder_values, open_reader
 from gmtctr.runs.upgrade import without_later_settings
 from gmtctr.simulation.files import simulated_files
 from gmtctr.storage import access_of, cache_root, cached, file_digest, fingerprint
@@ -52,6 +54,11 @@ def with_root(data: DataSettings) -> DataSettings:
 def source_files(data: DataSettings) -> list[list[Path]]:
     """Those of each path that the settings name."""
     return [find_files(path, data.root) for path in (*data.log_paths, *data.side_paths)]
+
+
+def versions_of(data: DataSettings) -> dict[str, int]:
+    """The version that is read of each Delta or Iceberg table."""
+    return table_versions([*data.log_paths, *data.side_paths], data.root)
 
 
 def _cache_key(data: DataSettings) -> str:

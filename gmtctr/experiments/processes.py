@@ -11,7 +11,7 @@ import socket
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from torch.distributed.elastic import multiprocessing as elastic
 
 from gmtctr.errors import InputError
 from gmtctr.storage import read_json, scratch_folder
+from gmtctr.storage.mirror import staging
 from gmtctr.training.signals import Signals, handlers_restored
 from gmtctr.training.workspace import BusyError
 
@@ -39,6 +40,7 @@ class Order:
     level: int  # of logging
     threads: int | None  # for each process; PyTorch's choice, shared out, when not given
     jobs: int = 1  # that run on the machine at once
+    versions: dict[str, int] = field(default_factory=dict)  # of the lake tables to read
     number: int = 0  # among those jobs
     gpus: str | None = None  # CUDA_VISIBLE_DEVICES, in place of what a launcher has set
 
@@ -54,7 +56,8 @@ def run_processes(order: Order) -> None:
 def run_numbered(orders: Sequence[Order], task: Mapping[str, int]) -> Exception | None:
     """A launcher's task. Its error is returned, so that the launcher carries on with the others."""
     try:
-        run_processes(orders[task["number"]])
+        with staging((order := orders[task["number"]]).out) as out:
+            run_processes(replace(order, out=str(out)))
     except (InputError, OSError) as error:
         return error
     return None

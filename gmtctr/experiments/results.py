@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from gmtctr.data.dataset import PARTS, TEST, TEST_ROWS, VALID, Dataset
 from gmtctr.experiments.cautions import miscalibrated, too_few
+from gmtctr.experiments.prepare import versions_of
 from gmtctr.experiments.settings import Job
 from gmtctr.inference.assessment import assess, columns_of, comparable
 from gmtctr.inference.judged import Judged
@@ -28,6 +29,7 @@ def metrics_of(
     return {
         "model": job.model.name,
         "data": job.data.name,
+        "table_versions": versions_of(job.data),
         "seed": job.seed,
         "rows": row_counts(dataset),
         "valid": figures.get(VALID),

@@ -14,7 +14,7 @@ from gmtctr.experiments.settings import Job
 from gmtctr.settings import Settings
 
 SECTIONS = ("model", "trainer", "graph")  # the others would change the rows or what they may see
-_RANDOM_TRIALS = 6  # before the sampler starts to learn from the results
+RANDOM_TRIALS = 6  # before the sampler starts to learn from the results
 
 
 class Range(Settings):
@@ -84,7 +84,7 @@ class Search:
         }
         ranges = {key for key, values in self.space.items() if isinstance(values, Range)}
         seed = (self.job.seed * 1_000_003 + len(past)) % 2**32
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for values, metric in past:
             params = {k: v if k in ranges else json.dumps(v) for k, v in values.items()}

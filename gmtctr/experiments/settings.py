@@ -1,7 +1,6 @@
 """The settings of one job, and which of them decide its result."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -11,6 +10,7 @@ from gmtctr.models.base import NetworkSettings
 from gmtctr.runs.setup import Setup
 from gmtctr.runs.upgrade import Identity, resumed_config, upgraded_config
 from gmtctr.settings import leaves
+from gmtctr.storage.objects import located
 from gmtctr.training.settings import TrainerSettings
 
 # Trainer settings that are no part of a result.
@@ -54,7 +54,7 @@ class Job(Setup):
         """As a run keeps it, with a root that finds the files from any working folder."""
         config, data = self._config(), self.data
         if not data.simulate and (data.root or not data.download):
-            config["data"]["root"] = str(Path(data.root or ".").expanduser().absolute())
+            config["data"]["root"] = located(data.root or ".")
         return config
 
     def identity(self, data_key: str) -> Identity:

@@ -1,7 +1,5 @@
 """Fits a job's model: trees, a network, or one network and then another that starts from it."""
 
-from pathlib import Path
-
 import torch
 
 from gmtctr.batches.loader import Loader
@@ -15,6 +13,7 @@ from gmtctr.models.lightgbm import Trees
 from gmtctr.nn.curves import Curves
 from gmtctr.runs.fitted import build_model
 from gmtctr.runs.folder import Run
+from gmtctr.storage.mirror import run_at
 from gmtctr.training.base_rates import start_head, target_weights
 from gmtctr.training.boosting import fit_trees
 from gmtctr.training.checkpoint import Checkpoints
@@ -79,7 +78,7 @@ def _add_head(network: Network, job: Job, loader: Loader) -> None:
 
 
 def _earlier_run(job: Job, key: str) -> Run:
-    run = Run.open(Path(getattr(job, key)).expanduser())
+    run = Run.open(run_at(getattr(job, key)))
     if (theirs := run.config["model"]["architecture"]) != job.model.architecture:
         raise InputError(
             f"{key}={run.folder} is a run of {theirs}, not of {job.model.architecture}. "

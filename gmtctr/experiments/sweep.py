@@ -9,6 +9,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.job import finished_metrics, run_job
 from gmtctr.experiments.settings import Job
 from gmtctr.runs.manifest import FAILED
+from gmtctr.storage.mirror import send, shown
 from gmtctr.training.distributed.process_group import refuse_torchrun
 from gmtctr.training.workspace import BusyError, Workspace
 
@@ -54,7 +55,9 @@ def run_sweep(jobs: Mapping[str, Job], out: Path, launch: Launch = one_by_one) -
                 expected = isinstance(error, InputError | OSError)
                 failures[name] = str(error) if expected else repr(error)
                 log.error(f"{name} failed: {failures[name]}", exc_info=None if expected else error)
-                _marker(out / name).write_text(failures[name], encoding="utf-8")
+                _marker(out / name).write_text(shown(failures[name]), encoding="utf-8")
+            with suppress(InputError):  # it is tried again at the end
+                send(out)
         for name in busy:
             log.info(f"Waiting for {name}, which another process is training.")
             Workspace(out / name).wait()

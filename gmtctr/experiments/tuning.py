@@ -5,9 +5,10 @@ A trial's run is thrown away, so that no test figure can sway the choice.
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from filelock import FileLock, Timeout
 from gmtctr.errors import InputError
 from gmtctr.experiments.job import resuming, run_job
 from gmtctr.experiments.prepare import prepare
-from gmtctr.experiments.search import Search
+from gmtctr.experiments.search import RANDOM_TRIALS, Search
 from gmtctr.experiments.settings import MACHINE, Job
 from gmtctr.extras import needs_extra
 from gmtctr.metrics import PAGE_FIGURES
@@ -34,6 +35,7 @@ from gmtctr.storage import (
     staged,
     write_json,
 )
+from gmtctr.storage.mirror import send
 from gmtctr.training.checkpoint import refuse_other_job
 from gmtctr.training.distributed.process_group import refuse_torchrun
 from gmtctr.training.validation import metric_of
@@ -43,9 +45,24 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 _REWRITTEN = "gmtctr tune rewrites this file."
 Trial = dict[str, Any]  # values, error, and valid_NAME for each figure
+Validated = dict[str, Any] | InputError  # a job's figures on validation rows, or its failure
+Validate = Callable[[Sequence[Job]], Iterator[Validated]]
 
 
-def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.DataFrame:
+def validated(job: Job) -> Validated:
+    try:
+        with scratch_folder() as scratch:
+            return run_job(job, scratch / "run")["valid"]
+    except InputError as error:
+        return error
+
+
+in_turn: Validate = partial(map, validated)
+
+
+def run_searches(
+    searches: Mapping[str, Search], trials: int, out: Path, validate: Validate = in_turn
+) -> pd.DataFrame:
     """Run the trials that `out` does not hold yet. Returns a line for each trial."""
     with needs_extra("tune", "gmtctr tune"):
         import_module("optuna")
@@ -57,12 +74,15 @@ def run_searches(searches: Mapping[str, Search], trials: int, out: Path) -> pd.D
         with FileLock(cache_root() / f"tuning-{fingerprint(str(out.resolve()))}.lock", timeout=0):
             for study in studies:
                 study.resume()
-            # In turns, so that the models have had equal shares whenever this is stopped.
-            for number in range(trials):
-                for study in studies:
-                    if len(study.trials) == number:
-                        log.info(f"[{number + 1}/{trials}] {study.name}")
-                        study.run_trial()
+            while (done := min(len(study.trials) for study in studies)) < trials:
+                # The random trials depend on no result, so they can all run at once.
+                numbers = range(done, min(max(done, RANDOM_TRIALS) + 1, trials))
+                # In turns, so that the models have had equal shares whenever this is stopped.
+                due = [(n, s, *s.plan(n)) for n in numbers for s in studies if n >= len(s.trials)]
+                results = validate([job for *_, job in due if isinstance(job, Job)])
+                for number, study, values, job in due:
+                    log.info(f"[{number + 1}/{trials}] {study.name}")
+                    study.add(values, next(results) if isinstance(job, Job) else job)
             return pd.DataFrame([line for study in studies for line in study.conclude(trials)])
     except Timeout:
         raise InputError(f"Another search is writing to {out}. Choose another out=.") from None
@@ -111,29 +131,33 @@ class _Study:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.record} is damaged, {remedy}") from None
 
-    def run_trial(self) -> None:
+    def plan(self, number: int) -> tuple[dict[str, Any], Job | InputError]:
         """The first trial is the job as it was given, so tuning never validates worse than that."""
         past = [(trial["values"], self._merit(trial)) for trial in self.trials[1:]]
-        values = self.search.suggest(past) if self.trials else {}
-        names = ["auc", "logloss", *(PAGE_FIGURES if self.search.job.data.page else ())]
-        trial: Trial = {
-            "values": values,
-            **{f"valid_{name}": None for name in names},
-            "error": None,
-        }
+        while len(past) < number - 1:  # random ones, whose results would not be read
+            past.append((self.search.suggest(past), 0))
+        values = self.search.suggest(past) if number else {}
         try:
-            with scratch_folder() as scratch:
-                valid = run_job(self.search.job_with(values), scratch / "run")["valid"]
-            trial |= {f"valid_{name}": valid[name] for name in names}
+            return values, self.search.job_with(values)
         except InputError as error:
-            if not self.trials:
-                raise
-            log.warning(f"  failed: {error}")
-            trial["error"] = str(error)
+            return values, error
+
+    def add(self, values: dict[str, Any], valid: Validated) -> None:
+        names = ["auc", "logloss", *(PAGE_FIGURES if self.search.job.data.page else ())]
+        trial: Trial = {"values": values, **{f"valid_{n}": None for n in names}, "error": None}
+        if not isinstance(valid, InputError):
+            trial |= {f"valid_{name}": valid[name] for name in names}
+        elif not self.trials:
+            raise valid
+        else:
+            log.warning(f"  failed: {valid}")
+            trial["error"] = str(valid)
         self.trials.append(trial)
         record = {"format_version": FORMAT_VERSION, "job": self.identity, "trials": self.trials}
         with staged(self.record) as draft:
             write_json(draft, record)
+        with suppress(InputError):  # it is tried again at the end
+            send(self.record)
 
     def conclude(self, budget: int) -> list[dict[str, Any]]:
         """Write the config of the best among the first `budget` trials, and list them."""

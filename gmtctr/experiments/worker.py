@@ -26,6 +26,7 @@ def main(folder: Path, rank: int) -> int:
     from gmtctr.errors import InputError
     from gmtctr.experiments.job import Job, run_rank
     from gmtctr.experiments.processes import Order, describe
+    from gmtctr.io.lakes import pinned
     from gmtctr.quota import usable_cores
     from gmtctr.storage import read_json, write_json
     from gmtctr.training.distributed.process_group import ProcessGroup
@@ -42,7 +43,8 @@ def main(folder: Path, rank: int) -> int:
     try:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # drafts are cleaned up
         import_module(order.module)
-        run_rank(group, Job.parse(order.job), Path(order.out), order.resume, folder / "meeting")
+        with pinned(order.versions):
+            run_rank(group, Job.parse(order.job), Path(order.out), order.resume, folder / "meeting")
     except (InputError, OSError) as error:
         write_json(folder / f"{rank}.json", describe(error))
         return 1

@@ -20,8 +20,9 @@ from gmtctr.data.rows import Rows, decode_rows
 from gmtctr.data.schema import RELATION
 from gmtctr.errors import InputError
 from gmtctr.inference.scorer import Scorer, Source
+from gmtctr.io.finding import find_files
 from gmtctr.io.frames import Records, frame_table
-from gmtctr.io.reader import Reader, find_files, open_reader
+from gmtctr.io.reader import Reader, open_reader
 from gmtctr.io.table import Table
 from gmtctr.live.collector import no_full_collections
 from gmtctr.live.stored_rows import given_cells

@@ -52,7 +52,7 @@ def evaluate_run(scorer: Scorer, source: Source | None, state: Snapshot) -> dict
     if source is None and state.graph:
         try:
             scorer.run.store_evaluation(figures)
-        except OSError as error:
+        except (OSError, InputError) as error:
             notes.append(f"These figures are not stored for reports: {error}")
     return figures
 

@@ -13,9 +13,11 @@ import pyarrow as pa
 
 from gmtctr.errors import InputError
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.reader import files_of, find_files
+from gmtctr.io.finding import files_of, find_files
+from gmtctr.io.lakes import table_versions
 from gmtctr.io.writer import check_column, check_output, write_scores
 from gmtctr.storage import access_of
+from gmtctr.storage.objects import located, url_of
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ def predict_rows(
     source: Path | pd.DataFrame,
     output: Path | None,
     column: str,
-    collect: Callable[[pa.Table], object],
+    collect: Callable[[pa.Table], object] = len,
 ) -> None:
     """Give the rows their scores in `column`, and pass each part to `collect` and to `output`."""
     if output is not None:
@@ -59,4 +61,6 @@ def _training_files(scorer: Scorer) -> Iterator[Path]:
     """The files of the run's log that are still there. One may have begun as a file of scores."""
     for path in scorer.dataset.settings.log_paths:
         with suppress(InputError):
-            yield from find_files(path, scorer.run.config["data"].get("root"))
+            root = scorer.run.config["data"].get("root")
+            if not (url_of(located(path, root)) or table_versions([path], root)):
+                yield from find_files(path, root)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
-from pathlib import Path
 from threading import Condition
 from typing import Any, Self
 
@@ -15,7 +15,9 @@ from gmtctr.errors import InputError
 from gmtctr.inference.adding import Addition, add_many
 from gmtctr.inference.ranking import rank
 from gmtctr.inference.scorer import Scorer
+from gmtctr.io.frames import as_frame
 from gmtctr.live.writes import Added
+from gmtctr.storage.mirror import run_at
 
 
 class Predictor:
@@ -28,7 +30,8 @@ class Predictor:
     `skew` is how far ahead of the clock an event may be dated. `device` is "cpu", which is the
     default, "cuda", "cuda:N" or "auto".
 
-    Threads may share a predictor. A score sees all of an addition, or none of it.
+    Threads may share a predictor. A score sees all of an addition, or none of it. It can be sent
+    to another process, which then opens the same run and the same store.
     """
 
     def __init__(
@@ -43,7 +46,7 @@ class Predictor:
         device: str | None = None,
     ) -> None:
         self._scorer: Scorer | None = Scorer.for_requests(
-            Path(run).expanduser().absolute(),
+            run_at(run).absolute(),
             until,
             visibility=visibility,
             delay=delay,
@@ -62,12 +65,12 @@ class Predictor:
     def score(self, rows: pd.DataFrame) -> np.ndarray:
         """The click probability of each row. A row with no time follows the newest event."""
         with self._open() as scorer:
-            return scorer.score_frame(rows)[:, 0]
+            return scorer.score_frame(as_frame(rows))[:, 0]
 
     def score_targets(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Like `score`, with the column `score`, and `score_NAME` for each further target."""
         with self._open() as scorer:
-            scores = scorer.score_frame(rows)
+            scores = scorer.score_frame(rows := as_frame(rows))
             return pd.DataFrame(scores, rows.index, scorer.dataset.settings.score_columns())
 
     def rank(
@@ -98,11 +101,11 @@ class Predictor:
         The versions of an event count once, and its labels only rise. With `correct`, these
         versions replace what is stored, and so may lower a label.
         """
-        return self._add(Addition(rows, correct), None)
+        return self._add(Addition(as_frame(rows), correct), None)
 
     def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
         """Add or replace rows of the table of "user", "item", another node type or a relation."""
-        return self._add(Addition(rows), str(kind))
+        return self._add(Addition(as_frame(rows)), str(kind))
 
     def close(self) -> None:
         with self._call_ended:
@@ -118,6 +121,13 @@ class Predictor:
         trained = f"{scorer.setup.model.name} on {scorer.dataset.settings.name}"
         needs = ", ".join(self._columns.scoring)
         return f"<Predictor of {scorer.run.folder}: {trained}, scoring {needs}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._open() as scorer:
+            if scorer.feed.is_rehearsal:
+                raise InputError("With until=, events are in memory, and cannot be sent along.")
+            own = {k: v for k, v in scorer.arguments.items() if k not in ("folder", "encoding")}
+            return partial(type(self), **own), (scorer.arguments["folder"],)
 
     def __enter__(self) -> Self:
         return self

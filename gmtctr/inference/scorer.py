@@ -39,6 +39,8 @@ from gmtctr.nn.devices import find_device
 from gmtctr.quota import usable_cores
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
+from gmtctr.storage.mirror import run_at, shown
+from gmtctr.storage.objects import StrPath, located
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,7 @@ class Scorer:
 
     def __init__(
         self,
-        folder: Path,
+        folder: StrPath,
         visibility: str | None = None,
         delay: str | None = None,
         until: object = None,
@@ -72,7 +74,14 @@ class Scorer:
         if torch.get_num_threads() > usable_cores():  # PyTorch knows of no container's quota.
             torch.set_num_threads(usable_cores())
         # A link may be repointed while the run is open, and its journal must not follow.
+        folder = run_at(folder)
         self.run = Run.open(folder.resolve() if folder.exists() else folder)
+        self.arguments: dict[str, Any] = {  # that open it again, on any machine
+            "folder": shown(self.run.folder),
+            "events": events if events is None or ":/" in str(events) else located(events),
+            **{"visibility": visibility, "delay": delay, "until": until, "encoding": encoding},
+            **{"skew": skew, "device": device},
+        }
         self.mapped = self.run.mapped_files()
         self.setup = self.run.setup(visibility=visibility, delay=delay)
         self.dataset = self.run.dataset()

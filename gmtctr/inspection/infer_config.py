@@ -20,10 +20,13 @@ from gmtctr.inspection.draft import Draft
 from gmtctr.inspection.leaks import strengths
 from gmtctr.inspection.log_columns import profile_log
 from gmtctr.inspection.side_tables import guess_items_in_log, profile_tables
+from gmtctr.io.finding import find_files
 from gmtctr.io.names import plain_name, type_suffix
-from gmtctr.io.reader import Reader, find_files, open_reader
+from gmtctr.io.reader import Reader, open_reader
 from gmtctr.simulation.files import simulated_files
 from gmtctr.storage import refuse_occupied
+from gmtctr.storage.mirror import shown
+from gmtctr.storage.objects import located, url_of
 
 _OUTCOMES = 3  # each one widens every counter
 
@@ -45,7 +48,7 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
     root, home = Path(draft.values.pop("root", None) or ".").expanduser(), out.absolute().parent
     if data.simulate:
         root = home = simulated_files(data.simulate, data.seed).absolute()
-    _move_paths(draft.values, lambda path: str((root / Path(path).expanduser()).absolute()))
+    _move_paths(draft.values, lambda path: located(path, root))
     if data.text_model and (model := TextModel.folder_of(data.text_model, str(root))):
         draft.values["text_model"] = str(model)  # the config may be read from any folder
     with open_reader(data.derive, data.encoding) as reader:
@@ -87,7 +90,10 @@ def _side_files(patterns: Sequence[str], root: Path, data: DataSettings) -> list
     placed = {file.resolve() for path in paths for file in find_files(path)}
     found = []
     for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
-        find_files(pattern, str(root))
+        files = find_files(pattern, str(root))
+        if url_of(address := located(pattern, root)):
+            found += map(shown, files) if glob.escape(address) != address else [address]
+            continue
         matches = [pattern] if (root / pattern).exists() else glob.glob(pattern, root_dir=root)  # noqa: PTH207
         found += [str((root / match).absolute()) for match in sorted(matches)]
     return [p for p in dict.fromkeys(found) if find_files(p)[0].resolve() not in placed]

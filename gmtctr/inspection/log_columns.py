@@ -20,9 +20,10 @@ from gmtctr.inspection.labels import guess_label, guess_label_times
 from gmtctr.inspection.pages import guess_page, guess_position
 from gmtctr.inspection.shapes import guess_query
 from gmtctr.io.cells import holds, is_in
+from gmtctr.io.finding import find_files
 from gmtctr.io.names import plain_name, type_suffix, words
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, find_files, folder_columns
+from gmtctr.io.reader import Reader, folder_columns
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Table
 

@@ -60,6 +60,14 @@ class Records:
         return pd.DataFrame(cells.reshape(shape), columns=list(self.columns), dtype=object)
 
 
+def as_frame(rows: Any) -> Any:
+    """An Arrow table or a Polars frame as a DataFrame. Anything else is returned as it is."""
+    if isinstance(rows, pd.DataFrame | pd.Series) or not hasattr(rows, "__arrow_c_stream__"):
+        return rows
+    # As floats, long IDs beside a null would lose digits.
+    return pa.table(rows).to_pandas(integer_object_nulls=True)
+
+
 def path_for(frame: pd.DataFrame) -> Path:
     """A path for settings to name. It is no file, and the reader takes `frame` in its place."""
     GIVEN[path := Path(f"/{uuid.uuid4().hex}/DataFrame.parquet").absolute()] = frame

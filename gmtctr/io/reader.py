@@ -44,46 +44,6 @@ _FAMILIES = {
 }
 
 
-def find_files(path: str, root: str | None = None, pipes: bool = False) -> list[Path]:
-    """The files that `path` stands for: itself, a folder's parts, or a pattern's matches.
-
-    Only a caller that gives them to one `Reader`, and opens none itself, may allow `pipes`.
-    """
-    base = Path(root or ".").expanduser()
-    full = base / Path(path).expanduser()
-    if full.is_file() or full in GIVEN:
-        return [full]
-    pattern = str(Path(path).expanduser())
-    matches = [full] if full.is_dir() else [base / p for p in glob.glob(pattern, root_dir=base)]  # noqa: PTH207
-    found = [file for match in matches for file in _files_in(match)]
-    if not found:
-        hint = "The folder is empty." if full.is_dir() else "Check the path."
-        raise InputError(f"No file at {full}. {hint}")
-    if not pipes and (pipe := next((f for f in found if f.exists() and not f.is_file()), None)):
-        raise InputError(f"{pipe} is a pipe, which can be read only once. Save it as a file first.")
-    return sorted(found)
-
-
-def files_of(source: str | Path | pd.DataFrame | None) -> list[Path | pd.DataFrame]:
-    """What an `input=` stands for: its files, which may be pipes, or else the DataFrame."""
-    if isinstance(source, str | Path):
-        return [*find_files(str(source), pipes=True)]
-    return [] if source is None else [source]
-
-
-def _files_in(path: Path) -> list[Path]:
-    """Leaves out what tools put beside parts, such as _SUCCESS and .ipynb_checkpoints/."""
-    if not path.is_dir():
-        return [path]
-    if (path / "_delta_log").is_dir() or any(path.glob("metadata/*.metadata.json")):
-        raise InputError(
-            f"{path} is a Delta or an Iceberg table, whose files also hold deleted and replaced "
-            "rows. Export its live rows as Parquet, or give them as a DataFrame."
-        )
-    shown = (entry for entry in path.iterdir() if not entry.name.startswith((".", "_", "~$")))
-    return [file for entry in shown for file in _files_in(entry)]
-
-
 def folder_values(file: Path) -> dict[str, str]:
     """What folders such as dt=2024-03-04/ say of the rows in them."""
     pairs = (folder.partition("=") for folder in file.parent.parts)

@@ -21,6 +21,7 @@ from gmtctr.io.formats.unpacking import PACKED, packing
 from gmtctr.io.formulas import marked
 from gmtctr.io.names import plain_name
 from gmtctr.storage import PRIVATE, check_writable, file_digest, scratch_folder, staged
+from gmtctr.storage.mirror import is_copy, send, shown, staging
 
 _UNWRITTEN = (".xlsx", ".xls", ".ods", ".feather", ".arrow", ".orc", ".avro", ".pkl", ".zip")
 _SIGNED = "user.gmtctr.scores"
@@ -52,23 +53,27 @@ def check_output(output: Path, inputs: Iterable[Path | pd.DataFrame] = ()) -> No
 def write_scores(parts: Iterator[pa.Table], output: Path, access: int) -> None:
     """Like `write_parts`, and signs the file with its checksum, so that it may be replaced."""
     write_parts(parts, output, access)
-    if not is_stream(output):
-        digest = file_digest(output).encode()
-        try:
+    if is_stream(output):
+        return
+    send(output)
+    digest = file_digest(output).encode()
+    with suppress(AttributeError, OSError):  # the system or the disk has no extended attributes
+        if not is_copy(output):
             os.setxattr(output, _SIGNED, digest)
-        except (AttributeError, OSError):  # the system or the disk has no extended attributes
-            with staged(_beside(output), access) as draft:
-                draft.write_bytes(digest)
+            return
+    with staging(_beside(output)) as file, staged(file, access) as draft:
+        draft.write_bytes(digest)
 
 
 def _signature(output: Path) -> bytes | None:
     with suppress(AttributeError, OSError):
         return os.getxattr(output, _SIGNED)
-    return _beside(output).read_bytes() if _beside(output).is_file() else None
+    with staging(_beside(output)) as file:
+        return file.read_bytes() if file.is_file() else None
 
 
 def _beside(output: Path) -> Path:
-    return output.with_name(f".{output.name}.gmtctr")
+    return Path(shown(output)).with_name(f".{output.name}.gmtctr")
 
 
 def is_stream(output: Path) -> bool:

@@ -18,6 +18,7 @@ from gmtctr.live.store.location import Address, open_store
 from gmtctr.live.store.tables import Change
 from gmtctr.live.stored_rows import RowReader, of_forgotten_users
 from gmtctr.runs.folder import Run
+from gmtctr.storage.mirror import shown
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Feed:
             self.is_other_store = False  # than the one that the run was trained on
             self.lacks_pruned = bool(store.id) and self._check_store(events, any_store)
             if create:
-                store.note_run(str(self.folder))
+                store.note_run(shown(self.folder))
         except BaseException:
             store.close()
             raise

@@ -18,6 +18,7 @@ from gmtctr.reporting.leaderboard import Draws, choose_baseline, differences, le
 from gmtctr.reporting.slices import slice_table
 from gmtctr.reporting.text import rows_and_pages
 from gmtctr.reporting.verdicts import cautions, disagreement, verdict
+from gmtctr.storage.mirror import shown
 
 
 @dataclass(frozen=True)
@@ -124,4 +125,4 @@ def _data_name(contest: Contest, found: Sequence[Contest]) -> str:
 
 def delay_command(folder: Path) -> str:
     """The command that measures and stores the figures at each of the usual delays."""
-    return f"gmtctr evaluate run={shlex.quote(str(folder))} delay={','.join(USUAL)}"
+    return f"gmtctr evaluate run={shlex.quote(shown(folder))} delay={','.join(USUAL)}"

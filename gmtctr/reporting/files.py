@@ -13,6 +13,7 @@ from gmtctr.errors import InputError
 from gmtctr.reporting.text import Line, interval, is_known, leaderboard_cells
 from gmtctr.reporting.verdicts import verdict
 from gmtctr.storage import staged
+from gmtctr.storage.mirror import send
 
 MARKDOWN_OPENING = "<!-- Written by gmtctr report, which replaces it. -->"
 _OPENING = 40  # All pages, and all Markdown files, start with the same bytes, at least this many.
@@ -46,6 +47,7 @@ def write_report(folder: Path, texts: Mapping[str, str], access: int) -> None:
     with ExitStack() as stack:
         for path, content in contents.items():
             stack.enter_context(staged(path, access)).write_bytes(content)
+    send(folder)
 
 
 def _is_earlier_report(path: Path, new: bytes) -> bool:

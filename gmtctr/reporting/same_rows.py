@@ -14,7 +14,7 @@ from gmtctr.inference.assessment import comparable
 from gmtctr.inference.evaluation import with_input
 from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer, Source
-from gmtctr.io.reader import files_of
+from gmtctr.io.finding import files_of
 from gmtctr.live.store.location import Address
 from gmtctr.reporting.figures import FIGURES, OF_PAGES, check_metric, shown
 from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, write_report
@@ -25,7 +25,7 @@ from gmtctr.reporting.verdicts import verdict
 from gmtctr.runs.calibration import ENOUGH
 from gmtctr.runs.fitted import score_rows
 from gmtctr.runs.manifest import MANIFEST
-from gmtctr.storage import access_of, check_writable
+from gmtctr.storage import access_of, check_writable, mirror
 
 
 def paired_table(
@@ -55,18 +55,20 @@ def report_on_input(
 ) -> Report:
     """The `baseline` is the first of the runs, unless it is named."""
     check_metric(metric)
-    names = list(map(str, runs))
+    names = list(map(mirror.shown, runs))
     if len({run.resolve() for run in runs}) < max(len(runs), 2):
         raise InputError("input= compares two or more different runs: give runs=A,B.")
     if baseline is not None:
-        if (baseline := str(Path(baseline).expanduser())) not in names:
+        if (baseline := mirror.shown(mirror.run_at(baseline))) not in names:
             raise InputError(f"baseline: there is no run '{baseline}'. {suggest(baseline, names)}")
         names.sort(key=lambda name: name != baseline)
+    if not out and mirror.is_copy(runs[0]):
+        raise InputError("Add out=FOLDER, for the comparison.")
     out = out or runs[0].resolve().parent / "comparison"
     check_writable(out)
     logs, scores, notes, used, histories = [], {}, [], [], {}
     for name in names:
-        with closing(Scorer(Path(name), events=events)) as scorer:
+        with closing(Scorer(name, events=events)) as scorer:
             state = scorer.trained if events is None else scorer.snapshot()
             if state.graph and state.dataset.settings.timed:
                 histories[name] = state.dataset.log.time

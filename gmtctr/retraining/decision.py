@@ -11,6 +11,8 @@ from gmtctr.data.added import ADDED, Intake
 from gmtctr.errors import InputError
 from gmtctr.runs.folder import Run
 from gmtctr.storage import check_format, read_json, staged, write_json
+from gmtctr.storage.mirror import is_copy, run_at, shown
+from gmtctr.storage.objects import located
 
 FORMAT_VERSION = 1
 DECISION = "retraining.json"  # no part of the run's manifest
@@ -24,11 +26,15 @@ class Retrained:
     summary: str
     table: pd.DataFrame = field(default_factory=pd.DataFrame)  # the old run, and then the new one
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "summary", shown(self.summary))
+
 
 def write_decision(run: Path, result: Retrained, link: Path | None) -> None:
     lines = result.table.astype(object).where(result.table.notna(), None).to_dict("records")
     record = {"outcome": result.outcome, "summary": result.summary, "table": lines}
     place = link and os.path.relpath(link.parent.resolve() / link.name, run.resolve())
+    place = shown(link) if link and is_copy(link) else place
     with staged(run / DECISION) as draft:
         write_json(draft, {"format_version": FORMAT_VERSION, **record, "link": place})
 
@@ -48,7 +54,8 @@ def refuse_unless_in_use(run: Path, intake: Intake) -> None:
             f"{run} was not accepted by gmtctr retrain, so the run in use may still need its "
             f"events. {remedy}"
         )
-    if (link := read_json(run / DECISION).get("link")) and (in_use := run / link).exists():
+    link = read_json(run / DECISION).get("link")
+    if link and (in_use := run_at(located(link, run))).exists():
         theirs = Intake.load(Run.skim(in_use).data_folder / ADDED)
         if not theirs.has(intake.stamps).all():
             raise InputError(

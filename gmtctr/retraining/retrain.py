@@ -50,6 +50,7 @@ from gmtctr.storage import (
     staged,
     write_json,
 )
+from gmtctr.storage.mirror import followed, shown
 from gmtctr.training.checkpoint import refuse_other_job
 from gmtctr.training.workspace import Workspace
 
@@ -93,7 +94,7 @@ class Retraining:
         return self.out.parent / f".{self.out.name}.retraining"
 
     def _in_use(self) -> Path:
-        return self.link.resolve() if self.link and self.link.exists() else self.run
+        return followed(self.link).resolve() if self.link and self.link.exists() else self.run
 
     def _train(self) -> Retrained | None:
         workspace = Workspace(self.out)
@@ -200,7 +201,7 @@ class Retraining:
             fresh, rows = _judged(dataset, used_until(old.dataset))
             if lack := _too_few_labels(rows):
                 return Retrained("too few", f"{lack}. {self.out} is trained, but not promoted.")
-            scores = {_shown(in_use): scores_of(old, new), str(self.out): own_scores(new)}
+            scores = {_shown(in_use): scores_of(old, new), shown(self.out): own_scores(new)}
         rate = dataset.settings.negative_rate
         scores = {name: comparable(own[fresh], rate) for name, own in scores.items()}
         table = paired_table(rows, scores, self.metric)
@@ -238,7 +239,8 @@ def _too_few_labels(rows: Judged) -> str | None:
 
 
 def _shown(run: Path) -> str:
-    return str(run.relative_to(Path.cwd()) if run.is_relative_to(Path.cwd()) else run)
+    run = Path(name := shown(run))
+    return str(run.relative_to(Path.cwd())) if run.is_relative_to(Path.cwd()) else name
 
 
 @contextmanager

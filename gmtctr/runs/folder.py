@@ -22,6 +22,7 @@ from gmtctr.runs.setup import Setup
 from gmtctr.runs.upgrade import open_dataset, open_graph, upgraded_config, upgraded_metrics
 from gmtctr.storage import PRIVATE, access_of, fingerprint, key_of, read_json, staged, write_json
 from gmtctr.storage.copying import copy_entry
+from gmtctr.storage.mirror import send
 
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
 _CONFIG = "config.yaml"
@@ -156,6 +157,7 @@ class Run:
         name = f"{figures['visibility']}_{parse_duration(figures['delay'])}us.json"
         with staged(self.folder / _EVALUATIONS / name, self.access) as draft:
             write_json(draft, {"format_version": FORMAT_VERSION, **figures})
+        send(self.folder)
 
     def evaluations(self) -> list[dict[str, Any]]:
         """Those that are stored. One that cannot be read counts as not made."""

@@ -9,10 +9,10 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from gmtctr.errors import InputError
 from gmtctr.storage import cache_root, file_digest, fingerprint, write_json
+from gmtctr.storage.mirror import FAILED as FAILED
+from gmtctr.storage.mirror import MANIFEST as MANIFEST
 
 FORMAT_VERSION = 2
-MANIFEST = "manifest.json"
-FAILED = ".failed"  # ends the name of the file that a sweep's job leaves in place of its folder
 CORRECTION = "correction.json"  # read wherever it is present, as the arrays are
 _LARGE = 2**22  # bytes, from which a file's check is remembered
 

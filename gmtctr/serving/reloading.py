@@ -15,6 +15,7 @@ from gmtctr.serving.messages import Reloaded
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.service import Service
 from gmtctr.serving.settings import Source
+from gmtctr.storage.mirror import shown
 
 log = logging.getLogger(__name__)
 
@@ -53,23 +54,25 @@ class Switch:
         """For a server with one worker. With more, their parent leads them through the steps."""
         async with self._turn:
             try:
-                await self.prepare(self.source.resolved())
+                await self.prepare()
             except ReloadError as error:
                 log.error(str(error))
                 raise
             log.info((outcome := self.commit()).summary())
             return outcome
 
-    async def prepare(self, folder: Path) -> str:
-        """Loads and warms the run, and returns its ID."""
+    async def prepare(self, folder: Path | None = None) -> str:
+        """Loads and warms the run, by default the one now named, and returns its ID."""
         try:
+            folder = folder or await asyncio.to_thread(self.source.resolved)
             self._next = await asyncio.to_thread(self._load, folder)
         except Exception as error:
             if not isinstance(error, InputError | StoreError | OSError):
                 log.exception(f"{folder} could not be loaded.")
                 error = InputError("Loading failed, and the server's log has the cause.")
             self.monitor.reloads.labels("refused").inc()
-            raise ReloadError(f"Not reloaded; run {self.current.run_id} goes on. {error}") from None
+            message = f"Not reloaded; run {self.current.run_id} goes on. {shown(error)}"
+            raise ReloadError(message) from None
         return self._next.run_id
 
     def commit(self) -> Reloaded:

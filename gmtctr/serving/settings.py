@@ -12,6 +12,7 @@ from pydantic import Field, PositiveInt, field_validator
 
 from gmtctr.errors import InputError
 from gmtctr.settings import Settings
+from gmtctr.storage.mirror import run_at
 
 TOKEN_VARIABLE = "GMTCTR_TOKEN"
 
@@ -27,11 +28,11 @@ def is_loopback(host: str) -> bool:
 class Source:
     """What to serve."""
 
-    run: Path  # as it was named, so that a reload follows a link anew
+    run: str  # as it was named, so that a reload follows a link anew
     options: Mapping[str, Any] = field(repr=False)  # those of `Scorer.for_requests` that were given
 
     def resolved(self) -> Path:
-        return Path(os.path.realpath(self.run))  # which, unlike `resolve`, survives a loop
+        return Path(os.path.realpath(run_at(self.run)))  # which, unlike `resolve`, survives a loop
 
 
 class ServerSettings(Settings):

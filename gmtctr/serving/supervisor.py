@@ -173,8 +173,11 @@ class Supervisor:
 
     def _reload(self) -> None:
         """Every worker loads the run. Only if all succeed does any of them swap."""
-        asking, self._asking, folder = self._asking, [], self._source.resolved()
-        votes = self._ask("prepare", str(folder))
+        asking, self._asking = self._asking, []
+        try:
+            votes = self._ask("prepare", str(folder := self._source.resolved()))
+        except (InputError, OSError) as error:  # it could not be fetched
+            votes = [[f"Not reloaded. {error}", None]]
         causes = [cause for cause, _ in votes if cause]
         if len({run_id for _, run_id in votes}) != 1:
             causes.append("Not reloaded: the run changed, or the workers ended, while it loaded.")

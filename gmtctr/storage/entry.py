@@ -5,6 +5,7 @@ import shutil
 import sys
 import threading
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,7 +55,7 @@ class Entry:
 
     def write_record(self) -> None:
         files = self._files()
-        self._store({name: (_stamp(files[name]), self._digest(name)) for name in files})
+        self.store({name: (stamp_of(files[name]), self._digest(name)) for name in files})
 
     def is_sound(self) -> bool:
         """Whether the files are as they were built. Only those that were touched are read."""
@@ -62,14 +63,14 @@ class Entry:
             known, files = dict(read_json(self.record)), self._files()
             if not self.folder.is_dir() or known.keys() != files.keys():
                 return False
-            touched = [name for name in files if known[name][0] != _stamp(files[name])]
+            touched = [name for name in files if known[name][0] != stamp_of(files[name])]
             if any(self._digest(name) != known[name][1] for name in touched):
                 return False
         except (OSError, ValueError, TypeError, LookupError):  # the record itself is damaged
             return False
         if touched:
             with suppress(OSError):  # a cache that cannot be written only costs time
-                self._store({name: (_stamp(files[name]), known[name][1]) for name in files})
+                self.store({name: (stamp_of(files[name]), known[name][1]) for name in files})
         return True
 
     def lease(self) -> None:
@@ -117,12 +118,12 @@ class Entry:
     def _digest(self, name: str) -> str:
         return file_digest(self.folder / name)
 
-    def _store(self, files: dict[str, tuple[list[int], str]]) -> None:
+    def store(self, files: Mapping[str, object]) -> None:
         self.record.parent.mkdir(parents=True, exist_ok=True)
         write_json(draft := draft_of(self.record), files)
         draft.replace(self.record)
 
 
-def _stamp(status: os.stat_result) -> list[int]:
+def stamp_of(status: os.stat_result) -> list[int]:
     """What any write to a file changes, even one that restores its time of modification."""
     return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -32,24 +31,19 @@ def can_write(target: Path) -> bool:
     return above.is_dir() and os.access(above, os.W_OK)
 
 
-def refuse_url(path: Path) -> None:
-    """As a path, s3://bucket/run would be a new local folder named "s3:"."""
-    if any(re.fullmatch(r"[a-zA-Z][\w+]+:", p.name) and not p.is_dir() for p in path.parents):
-        raise InputError("A URL cannot stand for a path. Name a local one, and copy the files.")
-
-
 def check_writable(target: Path) -> None:
     """Refuses a place that cannot be written, before any long work is done for it."""
-    refuse_url(target)
     if not can_write(target):
         above = _nearest_above(target)
         raise InputError(f"Cannot write {target}: {above} is not a folder that you may write to.")
 
 
-def refuse_occupied(target: Path) -> None:
+def refuse_occupied(target: Path, key: str = "out") -> None:
     check_writable(target)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(f"{target} already exists and is never overwritten. Choose another out=.")
+        raise InputError(
+            f"{target} already exists and is never overwritten. Choose another {key}=."
+        )
 
 
 def flush(path: Path) -> None:

@@ -12,8 +12,8 @@ from gmtctr.errors import InputError
 from gmtctr.runs.manifest import FAILED, MANIFEST
 from gmtctr.storage import check_writable
 from gmtctr.storage.access import restrict
+from gmtctr.storage.mirror import CHECKPOINT
 
-CHECKPOINT = "checkpoint.safetensors"
 _SCRATCH = ".training"
 
 

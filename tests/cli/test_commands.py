@@ -27,18 +27,9 @@ def names(folder):
 
 @pytest.mark.parametrize("command", ["train", "train -m seed=0,1", "graph", "backtest", "tune"])
 def test_a_url_is_not_taken_for_a_local_folder(command, folder, capsys):
-    assert main([*command.split(), *LOG, "data.time=time", "out=s3://bucket/run"]) == 1
-    assert "A URL cannot stand for a path" in capsys.readouterr().err
+    assert main([*command.split(), *LOG, "data.time=time", "out=hdfs://bucket/run"]) == 1
+    assert "hdfs:// is not read or written" in capsys.readouterr().err
     assert names(folder) == ["log (1).csv"]
-
-
-@pytest.mark.parametrize("mark", ["_delta_log/0.json", "metadata/00000-a.metadata.json"])
-def test_a_lake_table_is_not_read_as_loose_parts(mark, folder, capsys):
-    (folder / "table" / mark).parent.mkdir(parents=True)
-    (folder / "table" / mark).write_text("{}")
-    planted(600).to_parquet("table/part-0.parquet")
-    assert main(["init", "path=table", "out=table.yaml"]) == 1
-    assert "deleted and replaced rows" in capsys.readouterr().err
 
 
 def test_train_then_predict_then_evaluate(folder, capsys):

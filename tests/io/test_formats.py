@@ -22,9 +22,9 @@ from gmtctr.data.codecs.ids import read_training_ids
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.codecs.times import fit_times
 from gmtctr.errors import InputError
+from gmtctr.io.finding import find_files
 from gmtctr.io.formats import delimited, json_records
 from gmtctr.io.frames import frame_table
-from gmtctr.io.reader import find_files
 from gmtctr.io.settings import FileSettings
 from tests.data.samples import write
 

@@ -9,7 +9,7 @@ import pytest
 
 from gmtctr.data.codecs.ids import IdCodec, read_training_ids
 from gmtctr.errors import InputError
-from gmtctr.io.reader import find_files
+from gmtctr.io.finding import find_files
 from gmtctr.io.settings import FileSettings
 from tests.data.samples import write
 

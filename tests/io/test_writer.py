@@ -10,7 +10,7 @@ import pytest
 
 from gmtctr.data.codecs.categories import ListCodec
 from gmtctr.errors import InputError
-from gmtctr.io.reader import find_files
+from gmtctr.io.finding import find_files
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.writer import check_column, check_output, write_parts, write_scores
 from gmtctr.storage import PUBLIC

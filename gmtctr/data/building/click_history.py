@@ -16,8 +16,9 @@ from gmtctr.data.schema import HISTORY, ITEM, USER, DataSettings
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
 from gmtctr.io.chunks import where_true
+from gmtctr.io.finding import find_files
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 _UNITS = (86_400 * SECOND, 3600 * SECOND, 60 * SECOND, SECOND, 1000, 1)

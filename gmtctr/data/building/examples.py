@@ -24,8 +24,9 @@ from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.data.splits import split
 from gmtctr.errors import InputError
 from gmtctr.io.chunks import Arrays, chunks_of, joined, numbered, taken
+from gmtctr.io.finding import find_files
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.reader import Reader
 from gmtctr.io.sorting import in_order
 from gmtctr.io.table import Table
 

@@ -26,9 +26,10 @@ from gmtctr.data.schema import RELATION, USER, DataSettings, EntityTable, Relati
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.io.cells import holds, is_empty
+from gmtctr.io.finding import find_files
 from gmtctr.io.names import plain_name, tells_expiry, type_suffix, words
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 _Cells = Callable[[Table, str], pa.Array]

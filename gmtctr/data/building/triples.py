@@ -17,8 +17,9 @@ from gmtctr.data.lookup import compacted, positions_in
 from gmtctr.data.schema import ENTITY, TRIPLE_COLUMNS, TRIPLES, USER, DataSettings, TripleTable
 from gmtctr.errors import InputError
 from gmtctr.io.cells import is_empty
+from gmtctr.io.finding import find_files
 from gmtctr.io.query import read_queried
-from gmtctr.io.reader import Reader, find_files
+from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 OWN_KINDS = 6

@@ -127,7 +127,8 @@ class SqliteFile(Database):
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sa.Connection]:
         self._check_place()
-        with self._writing() if writes else nullcontext(), super().transaction(writes) as sql:
+        turn = self._writing() if writes and not self.refusal else nullcontext()
+        with turn, super().transaction(writes) as sql:
             yield sql
 
     def is_read_only(self) -> bool:

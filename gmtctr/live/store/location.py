@@ -17,6 +17,7 @@ from gmtctr.live.store.database import JOURNAL, Database, SqliteFile
 from gmtctr.live.store.event_store import EventStore
 from gmtctr.runs.manifest import MANIFEST
 from gmtctr.storage import check_format, read_json, staged, write_json
+from gmtctr.storage.mirror import is_copy, shown
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +71,8 @@ def open_store(
     if missing:
         log.warning(f"Warning: the store of {run}, {missing}, is gone. Give events= if it moved.")
     store = EventStore(database_at(address, run), _log_of(dataset) if dataset else None)
+    if is_copy(Path(address)):  # the cache would lose them
+        store.database.refusal = "A run in object storage holds no events. Add events=STORE."
     try:
         if not store.open(create and events is not None) and events is not None:
             raise InputError(
@@ -103,7 +106,7 @@ def hand_on(store: EventStore, parent: Path, child: Path) -> None:
             own.symlink_to(Path("..", beside.name), True)
     if store.id:
         _point(child, place or database.name)
-        store.note_run(str(child.resolve()))
+        store.note_run(shown(child.resolve()))
 
 
 def _point(run: Path, address: Path | str) -> None:

@@ -14,7 +14,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.spans import moment
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.cells import LIST_MARK
-from gmtctr.io.reader import files_of
+from gmtctr.io.finding import files_of
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.store.location import Address
 from gmtctr.reporting.explain.candidates import Candidates
