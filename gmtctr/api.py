@@ -38,6 +38,7 @@ from gmtctr.inference.evaluation import evaluate_run
 from gmtctr.inference.files import predict_rows
 from gmtctr.inference.parts import is_ray, map_parts
 from gmtctr.inference.predictor import Predictor as Predictor
+from gmtctr.inference.recommending.files import lists_asked
 from gmtctr.inference.scorer import Scorer
 from gmtctr.inspection.audit import unnamed_time
 from gmtctr.inspection.infer_config import infer_config
@@ -201,6 +202,30 @@ def predict(
 
 
 @with_local_arguments
+def recommend(
+    run: StrPath,
+    input: StrPath | pd.DataFrame | None = None,
+    output: StrPath | None = None,
+    *,
+    engine: str = "local",
+    **settings: Any,
+) -> pd.DataFrame:
+    """The list for each row of `input`, or else for each user; also written to `output`.
+
+    `settings` are the command's, but `processes` is 1 unless it is given. With `engine="ray"`,
+    `input` and `output` are folders of parts, and the result has a line for each part.
+    """
+    parts: list[pa.Table] = []
+    source = None if input is None else _source(input)
+    with lists_asked(_path(run), settings) as (scorer, write):
+        if is_ray(engine):
+            return map_parts(scorer, write, source, output)
+        with nullcontext() if output is None else staging(output) as target:
+            write(scorer, source, target, collect=parts.append)
+    return pa.concat_tables(parts).to_pandas()
+
+
+@with_local_arguments
 def evaluate(
     run: StrPath,
     input: StrPath | pd.DataFrame | None = None,
@@ -210,16 +235,20 @@ def evaluate(
     encoding: str | None = None,
     events: StrPath | None = None,
     device: str | None = None,
+    catalogue: bool = False,
 ) -> dict[str, Any]:
     """The figures of a run on its test rows, or on the labelled rows of `input`.
 
     With `events`, the rows of `input` also see the events of that store that came before them.
+    `catalogue` adds the figures of lists from the whole catalogue, under that key.
     """
     _check_events(events, input)
     scorer = Scorer(_path(run), visibility, delay, encoding=encoding, events=events, device=device)
     with closing(scorer):
+        if catalogue:
+            scorer.need_graph()
         state = scorer.trained if events is None else scorer.snapshot()
-        return evaluate_run(scorer, None if input is None else _source(input), state)
+        return evaluate_run(scorer, None if input is None else _source(input), state, catalogue)
 
 
 def serve(

@@ -6,7 +6,6 @@ download:
 path: user_artists.dat
 user: userID
 item: artistID
-negatives: {sampler: popularity, per_positive: 1}
 relations:
   friends: {path: user_friends.dat, between: [userID, friendID], types: [user, user]}
   # Who gave a tag is left out: people tag the artists that they listen to, which is the label.

@@ -102,6 +102,7 @@ class Batch:
     )
     position: Tensor | None = None  # (rows,): the logged slot, for the head alone; -1 if unknown
     targets: Tensor | None = None  # (rows, further targets): 0, 1, or -1 while it is not known
+    offset: Tensor | None = None  # (rows,): `Log.offset`, for the objective alone
 
     def to(self, device: torch.device) -> Self:
         return moved(self, device)

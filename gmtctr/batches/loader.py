@@ -116,6 +116,7 @@ class Loader:
             batch,
             label=torch.from_numpy(log.label[rows]).float(),
             targets=None if log.targets is None else torch.from_numpy(log.targets[rows]).float(),
+            offset=None if log.offset is None else torch.from_numpy(log.offset[rows]),
             outcomes=outcomes,
             source=torch.from_numpy(source),
         )

@@ -15,6 +15,7 @@ COMMANDS = (
     "tune",
     "backtest",
     "predict",
+    "recommend",
     "evaluate",
     "report",
     "explain",

@@ -1,8 +1,10 @@
 """Arguments whose values are plain text."""
 
 import csv
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from gmtctr.errors import InputError, suggest
 
@@ -31,6 +33,19 @@ def listed(text: str) -> list[str]:
 def inside(folder: str, name: str) -> str:
     """The path or the URL of a file in a folder."""
     return f"{folder.rstrip('/')}/{name}" if "://" in folder else str(Path(folder, name))
+
+
+def parsed(key: str, text: str, kind: Any) -> Any:
+    """A number, a flag or a mapping. Within a mapping, a value such as 007 or no stays as typed."""
+    import yaml
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        spaced = re.sub(r"""("[^"]*"|'[^']*')|:(?=[\[\w.-])""", lambda m: m[1] or ": ", text)
+        return TypeAdapter(kind).validate_python(yaml.load(spaced, yaml.BaseLoader))
+    except (yaml.YAMLError, ValidationError, RecursionError):
+        form = {int: "a whole number", bool: "true or false"}.get(kind, "like {NAME: VALUE}")
+        raise InputError(f"{key} must be {form}, and not '{text[:80]}'.") from None
 
 
 def exactly(

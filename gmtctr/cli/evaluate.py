@@ -6,6 +6,7 @@ gmtctr evaluate run=SWEEP delay=1m,1h,1d
 run=          a run, or a folder of them
 input=        labelled rows in the log's columns; those after the log's end see each other
 events=       with input=: an event store, whose earlier events those rows see too
+catalogue=true    also judges lists of 20 from the whole catalogue: recall, nDCG and coverage
 delay=        how late feedback arrives, in place of the run's own; several are tried in turn
 visibility=   rolling or frozen, in place of the run's own
 device=       cpu (the default), cuda, cuda:N or auto
@@ -18,8 +19,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import gmtctr
-from gmtctr.cli.arguments import exactly, listed
-from gmtctr.cli.tables import by_target, print_figures
+from gmtctr.cli.arguments import exactly, listed, parsed
+from gmtctr.cli.tables import by_target, print_catalogue, print_figures
 from gmtctr.errors import InputError
 from gmtctr.reporting.text import NOT_PROBABILITIES, figure
 
@@ -30,7 +31,8 @@ def run(arguments: list[str]) -> None:
     from gmtctr.storage.mirror import run_at, shown
 
     optional = ("input", "events", "visibility", "delay", "encoding", "device")
-    values = exactly(arguments, ("run",), optional)
+    values: dict[str, Any] = exactly(arguments, ("run",), (*optional, "catalogue"))
+    values["catalogue"] = parsed("catalogue", values.get("catalogue", "false"), bool)
     folder = run_at(values.pop("run"))
     delays: Sequence[str | None] = listed(values.pop("delay", "")) or [None]
     runs, failures = find_runs(folder)
@@ -55,6 +57,9 @@ def run(arguments: list[str]) -> None:
         for title, figures in by_target(result, name).items()
     ]
     print_figures(["run", "visibility", "delay"], lines)
+    if values["catalogue"]:
+        late = {f"{name} {one['delay']}": one for name, own in results.items() for one in own}
+        print_catalogue({name: one["catalogue"] for name, one in late.items()})
     _print_notes([result for own in results.values() for result in own])
     for name, cause in failures.items():
         print(f"{name} failed: {cause}")
@@ -67,6 +72,8 @@ def _print_one(result: dict[str, Any]) -> None:
         print("\n" * bool(title), end="")
         print_figures([title], [([name], figures) for name, figures in parts.items()])
         print(f"GAUC: {figure(own['gauc'])}")
+    if lists := result.get("catalogue"):
+        print_catalogue({"this run": lists, "by its score alone": lists["model_alone"]})
     print(f"Visibility: {result['visibility']}; delay: {result['delay']}.")
     _print_notes([result])
 

@@ -5,9 +5,9 @@ gmtctr report runs=OLD,NEW input=later.csv
 
 baseline=     the model that the others are set against (default: the column
               data.baseline_score, or else the best model on validation rows)
-metric=       the figure that decides: page_auc (the default where there are pages), auc (the
-              default elsewhere), page_ndcg, page_mrr, gauc, logloss, calibration
-              or calibration_error
+metric=       the figure that decides: ndcg (the default on a log of positives only), page_auc
+              (where there are pages), auc (elsewhere), recall, page_ndcg, page_mrr, gauc,
+              logloss, calibration or calibration_error
 by=           columns to slice by: any in data.keep or data.context, or of the user or item table
 out=          the folder for the three files (default: that of the runs)
 input=        labelled rows, on which runs that were trained on different data are compared with
@@ -22,7 +22,7 @@ import gmtctr
 from gmtctr.cli.arguments import exactly, listed
 from gmtctr.cli.tables import print_table
 from gmtctr.reporting import text
-from gmtctr.reporting.figures import FIGURES, sliced_by
+from gmtctr.reporting.figures import FIGURES, OF_LISTS, deciding, sliced_by
 from gmtctr.storage.mirror import shown
 
 if TYPE_CHECKING:
@@ -53,12 +53,13 @@ def print_report(report: "Report") -> None:
         first = table.iloc[0]
         print_standing(first["data"], table)
         print_targets(report.targets[report.targets["contest"] == contest])
-        delays = report.delays[report.delays["contest"] == contest].dropna(subset=first["metric"])
+        metric = deciding(first) if first["metric"] in OF_LISTS else first["metric"]
+        delays = report.delays[report.delays["contest"] == contest].dropna(subset=metric)
         if delays[["visibility", "delay"]].drop_duplicates()[1:].size:
             late = list(map(text.delay_heading, delays["visibility"], delays["delay"]))
-            _print_grid("with feedback", delays.assign(slice=late), first["metric"])
+            _print_grid("with feedback", delays.assign(slice=late), metric)
         for by, slices in report.slices[report.slices["contest"] == contest].groupby("by"):
-            _print_grid(f"by {str(by) or 'history'}", slices, sliced_by(first["metric"]))
+            _print_grid(f"by {str(by) or 'history'}", slices, sliced_by(metric))
         print(f"{text.NOT_PROBABILITIES}\n" if first["sampled_negatives"] else "")
     for name, cause in report.failures.items():
         print(f"{name} failed: {cause}")

@@ -42,3 +42,14 @@ def by_target(figures: Mapping[str, Any], name: str) -> dict[str, Mapping[str, A
     """The label's figures under `name`, and then those of each further target."""
     further = figures.get("targets", {})
     return {name: figures} | {f"{name}: {target}": further[target] for target in further}
+
+
+def print_catalogue(found: Mapping[str, Mapping[str, Any]]) -> None:
+    """The figures of each named run's lists, and those of popularity."""
+    first, names = next(iter(found.values())), ("recall", "ndcg", "coverage", "proposed_recall")
+    lines = {**found, "most popular": first["popularity"]}
+    print()
+    print_table(
+        [f"{first['requests']:,} lists of the catalogue", *(FIGURES[n].title for n in names)],
+        [[name, *(figure(own.get(n)) for n in names)] for name, own in lines.items()],
+    )

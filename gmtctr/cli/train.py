@@ -27,7 +27,7 @@ data.users=FILE, data.items=FILE, trainer.max_epochs=3, model.width=64, graph.ne
 import gmtctr
 from gmtctr.cli.arguments import take
 from gmtctr.cli.report import print_report
-from gmtctr.cli.tables import by_target, print_figures
+from gmtctr.cli.tables import by_target, print_catalogue, print_figures
 from gmtctr.errors import InputError
 from gmtctr.reporting.text import NOT_PROBABILITIES
 
@@ -66,6 +66,8 @@ def _train(arguments: list[str], silent: bool) -> int:
     if metrics["test_without_events"]:
         parts |= by_target(metrics["test_without_events"], "test, with no new events")
     print_figures([metrics["model"]], [([name], figures) for name, figures in parts.items()])
+    if "catalogue" in metrics:
+        print_catalogue({metrics["model"]: metrics["catalogue"]})
     if metrics["reads_history"]:
         print(f"Visibility: {metrics['visibility']}; delay: {metrics['delay']}.")
     if metrics["sampled_negatives"]:

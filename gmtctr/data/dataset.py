@@ -57,6 +57,16 @@ class Impressions:
     def __len__(self) -> int:
         return len(self.time)
 
+    def take(self, rows: np.ndarray) -> Self:
+        """A copy of the rows at these indices."""
+        columns: dict[str, Any] = {"id_codes": {k: v[rows] for k, v in self.id_codes.items()}}
+        for name, values in vars(self).items():
+            if isinstance(values, FieldArrays):
+                columns[name] = values.take(rows)
+            elif isinstance(values, np.ndarray):
+                columns[name] = taken(values, rows)
+        return type(self)(**columns)
+
 
 @dataclass(frozen=True)
 class Log(Impressions):
@@ -69,6 +79,10 @@ class Log(Impressions):
     _: KW_ONLY
     position: np.ndarray | None = None  # int16: the slot, from 0 and below POSITIONS; or -1
     weight: np.ndarray | None = None  # float32
+    # float32: minus the log of the chance that a sampled negative has this item, less its mean.
+    # Training adds it to the logit, so that the model need not learn how negatives were drawn.
+    offset: np.ndarray | None = None
+    split: np.ndarray | None = None  # with sampled negatives: `part`, before some became UNSCORED
     request: np.ndarray | None = None  # a hash of the page's ID, if events name theirs; or 0
     label_time: np.ndarray | None = None  # the label and the outcomes are visible only after this
     targets: np.ndarray | None = None  # (rows, further targets) int8; -1 while the window is open
@@ -77,16 +91,6 @@ class Log(Impressions):
     def labels_of(self, target: int) -> np.ndarray:
         """The label for target 0, or else a further target."""
         return self.targets[:, target - 1] if target and self.targets is not None else self.label
-
-    def take(self, rows: np.ndarray) -> Self:
-        """A copy of the rows at these indices."""
-        columns: dict[str, Any] = {"id_codes": {k: v[rows] for k, v in self.id_codes.items()}}
-        for name, values in vars(self).items():
-            if isinstance(values, FieldArrays):
-                columns[name] = values.take(rows)
-            elif isinstance(values, np.ndarray):
-                columns[name] = taken(values, rows)
-        return type(self)(**columns)
 
     def followed_by(self, other: Self, rows: np.ndarray) -> Self:
         """These `rows` of the two logs end to end."""
@@ -106,6 +110,7 @@ class Log(Impressions):
         if given is not None:
             return given
         blanks = {"position": NO_POSITION, "weight": 1, "targets": OPEN, "target_time": LATEST}
+        blanks |= {"offset": 0, "split": UNSCORED}
         return np.full((len(other), *own.shape[1:]), blanks.get(name, other.time), own.dtype)
 
     def rows_of(self, part: int) -> np.ndarray:
@@ -122,9 +127,18 @@ class EntitySet:
     values: FieldArrays  # a row for each node, then one for each version: read through `rows_at`
     versions: Versions | None = None  # with these, a node's own row has its ID and no features
     texts: Mapping[str, pa.Array] = field(default_factory=dict)  # by column; rows as in `values`
+    given: np.ndarray | None = None  # of items: `values.numbers` before they were scaled
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def count(self) -> int:
+        """The number of nodes, without the spare ones of a live data set."""
+        return len(self)
+
+    def ids_of(self, nodes: np.ndarray) -> list[str]:
+        return self.ids.take(nodes).to_pylist()
 
     @property
     def owners(self) -> np.ndarray:
@@ -225,6 +239,7 @@ class Dataset:
         for number, entities in enumerate(self.entities.values()):
             place = folder / "entities" / str(number)
             dated = asdict(entities.versions) if entities.versions else {}
+            dated |= {} if entities.given is None else {"given": entities.given}
             save_arrays(place, {"birth": entities.birth} | entities.values.named("") | dated)
             pq.write_table(pa.table({"id": entities.ids}), place / "ids.parquet")
             _save_texts(place / _TEXTS, entities.texts)
@@ -269,6 +284,7 @@ class Dataset:
                 FieldArrays.from_named(arrays, ""),
                 Versions(arrays["node"], arrays["time"]) if "node" in arrays else None,
                 _map_texts(place / _TEXTS),
+                arrays.get("given"),
             )
         relations = []
         for number, (name, types, column) in enumerate(description["relations"]):

@@ -1,5 +1,6 @@
 """Reads further rows of a log with the encoders of a prepared data set."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -60,11 +61,16 @@ def read_new_rows(
 
 
 def impressions_of(
-    table: Table, dataset: Dataset, labelled: bool = False, newest: int | None = None
+    table: Table,
+    dataset: Dataset,
+    labelled: bool = False,
+    newest: int | None = None,
+    roles: Sequence[str] | None = None,
 ) -> Impressions:
     """A row with no time comes just after the `newest` event, by default the log's last.
 
-    A `labelled` row needs its time: it may be in the log, and would then see its own edge.
+    A `labelled` row needs its time: it may be in the log, and would then see its own edge. With
+    `roles`, only their IDs are read.
     """
     data, log = dataset.settings, dataset.log
     after = data.timed or not data.split.hold_out  # or else the last row is a held-out one
@@ -75,7 +81,7 @@ def impressions_of(
         missing = None if labelled else int(time[0])
         time = dataset.clock.decode(table, data.time, missing)
     nodes, id_codes = dict.fromkeys((USER, ITEM), np.full(len(table), NOBODY, np.int32)), {}
-    for role in data.roots:
+    for role in roles or data.roots:
         entities, ids = dataset.entities[role], read_ids(table, dataset, role)
         nodes[role] = entities.find(ids)
         if entities.encoders.fields[0].buckets:
@@ -84,7 +90,7 @@ def impressions_of(
     fields = read_fields(table, dataset.context, dataset.codecs.context)
     context = dataset.context.encode(fields, len(table))
     rows = Impressions(time, nodes[USER], nodes[ITEM], context, id_codes=id_codes)
-    if not (data.page and data.page in table):
+    if roles or not (data.page and data.page in table):
         return rows
     users = compacted(read_ids(table, dataset, USER)).indices.to_numpy()
     page = read_pages(table, data.page, users)

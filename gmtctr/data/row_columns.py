@@ -1,13 +1,15 @@
 """Which columns a row needs, to be scored or to be added to a run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gmtctr.data.codecs.numbers import NumberCodec
 from gmtctr.data.dataset import Dataset
 from gmtctr.data.labels.columns import LabelColumns
-from gmtctr.data.schema import RELATION, DataSettings
+from gmtctr.data.schema import ITEM, RELATION, DataSettings
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.frames import source_of
+from gmtctr.io.names import type_suffix, words
 
 
 @dataclass(frozen=True)
@@ -119,3 +121,14 @@ def number_columns(dataset: Dataset, kind: str | None) -> dict[str, NumberCodec]
             if target.label and target.threshold is not None:
                 found[target.label] = labels[target.name].numbers
     return found
+
+
+def title_column(data: DataSettings, columns: Iterable[str]) -> str | None:
+    """The column that is named like the title or the name of an item, if there is one."""
+    own = {ITEM, *words(data.item or "")}
+    named = {column: words(column.removesuffix(type_suffix(column))) for column in columns}
+    for ending in ("title", "headline", "name"):
+        for column, parts in named.items():
+            if parts[-1:] == [ending] and (ending != "name" or own.issuperset(parts[:-1])):
+                return column
+    return None

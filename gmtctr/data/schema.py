@@ -1,7 +1,7 @@
 """The description of a data set: one log, entity tables and relation tables."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -98,10 +98,13 @@ class SplitSettings(Settings):
 
 
 class NegativeSettings(Settings):
-    """For a log with no label, whose rows are all positives."""
+    """For a log with no label, whose rows are all positives. With no sampler named, DRAWN holds."""
 
-    sampler: Literal["popularity", "uniform"] = "popularity"
+    sampler: Literal["mixed", "popularity", "uniform"] = "popularity"
     per_positive: PositiveInt = 1
+
+
+DRAWN = {"sampler": "mixed", "per_positive": 3}
 
 
 class DataSettings(FileSettings):
@@ -166,6 +169,16 @@ class DataSettings(FileSettings):
     negative_rate: Rate = 1.0  # the share of its negatives that the log kept, if it is thinned
     split: SplitSettings = SplitSettings()
     negatives: NegativeSettings = NegativeSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_default_negatives(cls, given: Any) -> Any:
+        """A log with labels keeps the class's own defaults, which are part of its fingerprint."""
+        if not isinstance(given, dict) or given.get("label") or given.get("event"):
+            return given
+        own = given.get("negatives", {})
+        is_open = isinstance(own, dict) and own.get("sampler", "mixed") == "mixed"
+        return given | {"negatives": DRAWN | own} if is_open else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -23,6 +23,7 @@ from gmtctr.experiments.stages import fit_model
 from gmtctr.experiments.staleness import can_go_stale, scores_without_events, stale_calibration
 from gmtctr.graph.store.build import cached_graph, with_folds
 from gmtctr.graph.store.graph import Graph, GraphView
+from gmtctr.inference.recommending.figures import judge_new_run
 from gmtctr.memory import naming_lack_of_memory
 from gmtctr.models.base import NetworkSettings
 from gmtctr.models.registry import architecture
@@ -65,7 +66,7 @@ def run_job(job: Job, out: Path, resume: bool = False) -> dict[str, Any]:
     if job.processes == 1:
         return run_rank(ProcessGroup(), job, out, resume)
     run_processes(replace(order_of(job, out, resume, torch.get_num_threads()), out=str(out)))
-    return Run.skim(out).metrics
+    return Run.skim(out).figures
 
 
 def order_of(job: Job, out: Path, resume: bool, threads: int | None, jobs: int = 1) -> Order:
@@ -121,7 +122,7 @@ def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
     stored = identity_of(run.written_config, run.data_key)
     job = job.resuming(stored)
     refuse_other_job(stored, job.identity(key_of(prepare(job.data))), out)
-    return run.metrics
+    return run.figures
 
 
 def _train(
@@ -164,7 +165,9 @@ def _train(
         draft, sweep = workspace.draft, workspace.sweep
         write_run(draft, config, model, data_folder, graph_folder, metrics, table, sweep, access)
         workspace.publish()
-        return metrics
+        if scores and not job.data.labelled:  # whose AUC depends on how negatives were drawn
+            judge_new_run(workspace.out)
+        return Run.skim(workspace.out).figures
 
     return group.by_leader(write)
 

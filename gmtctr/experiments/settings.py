@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.schema import DataSettings, NegativeSettings
 from gmtctr.models.base import NetworkSettings
 from gmtctr.runs.setup import Setup
-from gmtctr.runs.upgrade import Identity, resumed_config, upgraded_config
+from gmtctr.runs.upgrade import Identity, earlier_rules, resumed_config, upgraded_config
 from gmtctr.settings import leaves
 from gmtctr.storage.objects import located
 from gmtctr.training.settings import TrainerSettings
@@ -73,7 +73,9 @@ class Job(Setup):
 
     def unaudited(self) -> Self:
         """The job with its data as earlier releases read it, to go on with work that they began."""
-        return self.model_copy(update={"data": self.data.model_copy(update={"audit": False})})
+        rules = earlier_rules(self.data.negatives.model_dump())
+        rules["negatives"] = NegativeSettings(**rules["negatives"])
+        return self.model_copy(update={"data": self.data.model_copy(update=rules)})
 
     def _config(self) -> dict[str, Any]:
         """A resumed job stores only the keys that it had, so that its command still resumes it."""

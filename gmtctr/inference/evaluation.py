@@ -26,13 +26,16 @@ from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
 from gmtctr.inference.assessment import assess
+from gmtctr.inference.recommending.figures import MOST_REQUESTS, catalogue_figures
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.table import Table
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.runs.fitted import score_rows
 
 
-def evaluate_run(scorer: Scorer, source: Source | None, state: Snapshot) -> dict[str, Any]:
+def evaluate_run(
+    scorer: Scorer, source: Source | None, state: Snapshot, catalogue: bool = False
+) -> dict[str, Any]:
     """`state` is the history. The figures of the test rows are also stored, for reports."""
     if source is None:
         scorer.run.need_test_rows()
@@ -49,11 +52,14 @@ def evaluate_run(scorer: Scorer, source: Source | None, state: Snapshot) -> dict
     }
     if source is not None:
         figures["unknown"] = scorer.unknowns.shares
-    if source is None and state.graph:
+    if source is None and scorer.run.metrics["reads_history"]:
         try:
             scorer.run.store_evaluation(figures)
         except (OSError, InputError) as error:
             notes.append(f"These figures are not stored for reports: {error}")
+    if catalogue:
+        is_own = source is None and scorer.setup == scorer.run.setup()
+        figures["catalogue"] = catalogue_figures(scorer, state, log, MOST_REQUESTS, is_own)
     return figures
 
 

@@ -31,8 +31,7 @@ def predict_rows(
 ) -> None:
     """Give the rows their scores in `column`, and pass each part to `collect` and to `output`."""
     if output is not None:
-        scorer.run.refuse_own_file(output)
-        check_output(output, chain(files_of(source), _training_files(scorer)))
+        check_target(scorer, source, output)
     with scorer.reading(source) as table:
         names = scorer.dataset.settings.score_columns(column)
         for name in names:
@@ -55,6 +54,11 @@ def predict_rows(
             deque(parts(), 0)
         else:
             write_scores(parts(), output, scorer.run.access & access_of(*files_of(source)))
+
+
+def check_target(scorer: Scorer, source: Path | pd.DataFrame | None, output: Path) -> None:
+    scorer.run.refuse_own_file(output)
+    check_output(output, chain(files_of(source), _training_files(scorer)))
 
 
 def _training_files(scorer: Scorer) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from gmtctr.data.row_columns import Columns
 from gmtctr.errors import InputError
 from gmtctr.inference.adding import Addition, add_many
 from gmtctr.inference.ranking import rank
+from gmtctr.inference.recommending.recommender import Recommender
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import as_frame
 from gmtctr.live.writes import Added
@@ -55,6 +56,7 @@ class Predictor:
             device=device,
         )
         self._columns, self._closed = self._scorer.columns, False
+        self._recommender = Recommender(self._scorer)
         self._calls, self._call_ended = 0, Condition()
 
     @property
@@ -93,7 +95,50 @@ class Predictor:
         """
         with self._open() as scorer:
             ranked = rank(scorer, user, items, context, top, weights, value)
-        return pd.DataFrame(ranked | {"item": pd.Series(ranked["item"], dtype=object)})
+        return _frame(ranked)
+
+    def recommend(
+        self,
+        user: object,
+        top: int = 10,
+        context: Mapping[str, Any] | None = None,
+        *,
+        seen: bool = False,
+        exclude: Iterable[object] | None = None,
+        where: Mapping[str, Any] | None = None,
+        weights: Mapping[str, float] | None = None,
+        value: str | None = None,
+        explain: bool = False,
+    ) -> pd.DataFrame:
+        """The `top` items of the whole catalogue, as `rank` gives them, in order of `utility`.
+
+        It leaves out the items in `exclude`, and unless `seen`, those for which the user has a
+        positive. `where` maps columns of the item table to the values to keep, and `value` names a
+        numeric column there. `explain` adds the columns `source` and `because`.
+        """
+        with self._open():
+            wishes = self._recommender.wishes(
+                top, seen=seen, exclude=exclude, where=where, weights=weights, value=value,
+                explain=explain,
+            )  # fmt: skip
+            return _frame(self._recommender.recommend(user, context, wishes))
+
+    def similar(
+        self,
+        item: object,
+        top: int = 10,
+        context: Mapping[str, Any] | None = None,
+        *,
+        exclude: Iterable[object] | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """The `top` items that are most like this one, with their similarity as `score`.
+
+        Of the `context`, only the time counts. An unknown item gives an empty list.
+        """
+        with self._open():
+            wishes = self._recommender.wishes(top, exclude=exclude, where=where)
+            return _frame(self._recommender.similar(item, context, wishes))
 
     def add_events(self, rows: pd.DataFrame, *, correct: bool = False) -> Added:
         """Add log rows: all of them or none, and on disk when this returns.
@@ -113,6 +158,7 @@ class Predictor:
             self._call_ended.wait_for(lambda: not self._calls)
             if self._scorer:
                 self._scorer.close()
+                del self._recommender
             self._scorer = None
 
     def __repr__(self) -> str:
@@ -155,3 +201,7 @@ class Predictor:
         if isinstance(result, InputError):
             raise result
         return result
+
+
+def _frame(columns: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(columns | {"item": pd.Series(columns["item"], dtype=object)})

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 from time import monotonic
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -20,7 +21,10 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.data.labels.events import other_events
 from gmtctr.data.new_rows import impressions_of, read_new_rows
 from gmtctr.data.row_columns import columns_of
+from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError
+from gmtctr.graph.store.build import build_graph
+from gmtctr.graph.store.graph import Graph
 from gmtctr.inference.pages import PageFinder
 from gmtctr.inference.unknowns import Unknowns
 from gmtctr.io.chunks import numbered
@@ -39,6 +43,7 @@ from gmtctr.nn.devices import find_device
 from gmtctr.quota import usable_cores
 from gmtctr.runs.fitted import FittedModel, load_fitted, score_rows
 from gmtctr.runs.folder import Run
+from gmtctr.storage import cached
 from gmtctr.storage.mirror import run_at, shown
 from gmtctr.storage.objects import StrPath, located
 
@@ -98,7 +103,7 @@ class Scorer:
         self._model: FittedModel | None = None
         self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
         self._find_pages = PageFinder(self.dataset) if self.setup.reads().page else None
-        self.unknowns = Unknowns()
+        self.unknowns, self._building = Unknowns(), Lock()
         self._warned, self._next_merge = graph is None, monotonic()
 
     @classmethod
@@ -124,8 +129,29 @@ class Scorer:
         self.feed.close()
 
     def _follow(self, start: Snapshot) -> None:
-        self._merges = Merges(start, self.feed, self.run.id)
+        self._start, self._merges = start, Merges(start, self.feed, self.run.id)
         self.follower = Follower(self.feed, self._merges, self.skew)
+
+    def need_graph(self) -> None:
+        """A run whose model reads no history has no graph, so one is built from its data."""
+
+        def build(folder: Path) -> None:
+            build_graph(self.dataset, self.setup.graph, folder).save(folder)
+
+        if len(self.dataset.settings.roots) < 2:
+            raise InputError("Recommending needs a run with data.user and data.item.")
+        with self._building:
+            if self.trained.graph:
+                return
+            graph = Graph.load(cached("graphs", self.run.id, build, __file__, self.run.access))
+            trained, old, end = replace(self.trained, graph=graph), self.follower, self._start.end
+            merges = Merges(
+                trained if end == LATEST else trained.ended(end), self.feed, "graph" + self.run.id
+            )
+            follower = Follower(self.feed, merges, self.skew)
+            follower.listener, follower.in_background = old.listener, old.in_background
+            self.trained, self._merges, self.follower = trained, merges, follower
+            old.close()
 
     def _time_of(self, until: object) -> int:
         if not self.dataset.settings.timed:

@@ -27,6 +27,18 @@ class _Padded(EntitySet):
     dated: Lists  # per node: "time", and the "row" of `values` that is valid after it
     newcomers: dict[str, int] = field(default_factory=dict)
     added_texts: dict[int, dict[str, str]] = field(default_factory=dict)  # by row of `values`
+    added_ids: list[str] = field(default_factory=list)  # the newcomers, in order of number
+    stored: int  # the number of nodes before them
+
+    @property
+    def count(self) -> int:
+        return self.stored + len(self.newcomers)
+
+    def ids_of(self, nodes: np.ndarray) -> list[str]:
+        both = zip(nodes.tolist(), super().ids_of(nodes), strict=True)
+        return [
+            self.added_ids[node - self.stored] if node >= self.stored else own for node, own in both
+        ]
 
     def rows_at(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
         end = self.dated.search(nodes, times)
@@ -81,6 +93,8 @@ class LiveEntities:
             stored.encoders,
             replace(values, lists=lists),
             texts={name: text.take(np.r_[rows, spare]) for name, text in stored.texts.items()},
+            given=None if stored.given is None else stored.given[np.r_[rows, spare]],
+            stored=count,
             dated=Lists(np.bincount(node, minlength=size), room, time=time, row=row),
         )
         self.stated = {}  # for each relation, the targets that each row of `values` states
@@ -92,7 +106,7 @@ class LiveEntities:
             self.stated[edges.name] = Lists(sizes, room, target=target)
 
     def __len__(self) -> int:
-        return len(self._stored) + len(self.view.newcomers)
+        return self.view.count
 
     def number(self, ids: pa.Array) -> tuple[np.ndarray, dict[str, int]]:
         """The nodes with these IDs, and the numbers that had to be given out for them."""
@@ -105,6 +119,7 @@ class LiveEntities:
             if len(self) + len(new) > len(view):
                 raise NoRoomError
             view.newcomers.update(new)
+            view.added_ids.extend(new)
             nodes[unknown] = [new[raw] for raw in names]
             columns = {field.name: blank_column(field, len(new)) for field in view.encoders.fields}
             blank = view.encoders.encode(columns | {self._key: pa.array(new, TEXT)}, len(new))
@@ -121,6 +136,9 @@ class LiveEntities:
         if rows[-1] >= len(view.values.categories):
             raise NoRoomError
         view.values.categories[rows], view.values.numbers[rows] = new.categories, new.numbers
+        if view.given is not None:
+            numeric = (own.name for own in view.encoders.fields if own.kind == "numeric")
+            view.given[rows] = np.column_stack([records[FIELD + name] for name in numeric])
         for vectors, added in zip(view.values.vectors, new.vectors, strict=True):
             vectors[rows] = added
         for name in view.texts:
@@ -177,4 +195,6 @@ class LiveEntities:
                 relations[-1] = replace(relations[-1], since=edges["since"], by_version=stated)
         ids = pa.concat_arrays([self._stored.ids, pa.array(view.newcomers, pa.large_string())])
         values, texts = view.values.take(rows), view.texts_in(rows)
-        return EntitySet(ids, view.birth[nodes], view.encoders, values, versions, texts), relations
+        given = None if view.given is None else view.given[rows]
+        stored = EntitySet(ids, view.birth[nodes], view.encoders, values, versions, texts, given)
+        return stored, relations

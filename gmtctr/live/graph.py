@@ -41,9 +41,9 @@ class LiveGraph:
         )
         nodes.hash[renumber], nodes.birth[renumber] = old.hash, old.birth
 
-        self._rows = LiveRows(data.view, nodes, stored.history, room)
-        self._edges = LiveEdges(stored, nodes, renumber, self._rows, room)
-        self._history = LiveHistory(stored.history, nodes, renumber, self._rows, room)
+        self.rows = LiveRows(data.view, nodes, stored.history, room)
+        self._edges = LiveEdges(stored, nodes, renumber, self.rows, room)
+        self._history = LiveHistory(stored.history, nodes, renumber, self.rows, room)
         traits = build_traits(data.view, stored.types, recipe.similarity.groups)
         self._scale = traits.scale
         self._traits = lists = Lists(
@@ -85,12 +85,12 @@ class LiveGraph:
         if delta.described:
             self._describe(delta.described)
         if delta.positives and len(rows := delta.positives["row"]):
-            were = self._rows.label_times(rows)
-            self._rows.turn_positive(rows, delta.positives["label_time"])
+            were = self.rows.label_times(rows)
+            self.rows.turn_positive(rows, delta.positives["label_time"])
             self._file(rows, np.ones(len(rows), np.int8), were)
         if events := delta.events:
-            were = self._rows.label_times(delta.rows)
-            self._rows.write(delta.rows, events)
+            were = self.rows.label_times(delta.rows)
+            self.rows.write(delta.rows, events)
             self._file(delta.rows, events.label, were)
         if self._timeline:
             self._timeline.follow([events.item] if events else [], delta.described_items)

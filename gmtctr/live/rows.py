@@ -45,6 +45,10 @@ class LiveRows:
         self._count(events.time[rows >= self._rows])
         self._rows = max(self._rows, rows.max() + 1)
 
+    def added(self, stored: int) -> tuple[np.ndarray, np.ndarray]:
+        """The time and the item of each row after the `stored` ones."""
+        return self.time[stored : self._rows], self.item[stored : self._rows]
+
     def turn_positive(self, rows: np.ndarray, label_time: np.ndarray) -> None:
         self.columns["row_signal"][rows, 0] = self._signals.positive
         self.columns["label_time"][rows] = label_time

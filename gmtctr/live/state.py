@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
+
 from gmtctr.data.labels.history import latest_news
 from gmtctr.data.rows import Rows
 from gmtctr.live.dataset import LiveData
@@ -21,6 +23,7 @@ class LiveState:
         self.newest = base.newest_before(skew.horizon().time)
         self.data, self._graph = None, None
         self._queue = deque[Rows]()
+        self.changes = self.item_changes = 0  # how often anything has changed, and the item table
         if room:
             self.data = LiveData(base.dataset, base.merged, room)
             self.dataset = self.data.view
@@ -31,10 +34,17 @@ class LiveState:
     def add(self, changes: Sequence[Rows]) -> None:
         assert self.data
         delta = self.data.add(changes)
+        self.changes += 1
+        self.item_changes += bool(delta.described_items)
         if self._graph:
             self._graph.follow(delta)
         data, horizon = self.dataset.settings, self._skew.horizon().time
         self.newest = max(self.newest, latest_news(delta.events, delta.lines, data, horizon))
+
+    def added_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The time and the item's node of each row that the graph has beyond `dataset.log`."""
+        none = np.zeros(0, np.int64)
+        return self._graph.rows.added(len(self.dataset.log)) if self._graph else (none, none)
 
     @property
     def queued(self) -> int:

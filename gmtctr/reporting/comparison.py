@@ -13,8 +13,9 @@ from gmtctr.io.names import plain_name
 from gmtctr.reporting.collect import Contest, contests, differing, find_runs, further_contests
 from gmtctr.reporting.columns import sliceable
 from gmtctr.reporting.delays import USUAL, delay_table
-from gmtctr.reporting.figures import check_metric
+from gmtctr.reporting.figures import OF_LISTS, check_metric
 from gmtctr.reporting.leaderboard import Draws, choose_baseline, differences, leaderboard
+from gmtctr.reporting.lists import list_contest
 from gmtctr.reporting.slices import slice_table
 from gmtctr.reporting.text import rows_and_pages
 from gmtctr.reporting.verdicts import cautions, disagreement, verdict
@@ -46,7 +47,8 @@ class Standing:
 class Comparison:
     """The findings on one set of test rows."""
 
-    standings: list[Standing]  # on the label, and then on each further target
+    contest: Contest  # on the label's rows
+    standings: list[Standing]  # the one that decides, then each further target, then any lists
     slices: pd.DataFrame
     delays: pd.DataFrame
 
@@ -72,7 +74,7 @@ def compare(
     folder: Path, baseline: str | None, by: Sequence[str], metric: str | None
 ) -> tuple[list[Comparison], dict[str, str]]:
     """A comparison for each set of test rows, and the cause for each job that left no run."""
-    check_metric(metric)
+    check_metric(metric, lists=True)
     runs, failures = find_runs(folder)
     if not runs:
         causes = "".join(f"\n{name} failed: {cause}" for name, cause in failures.items())
@@ -82,8 +84,15 @@ def compare(
             f"{runs[0].folder} was trained on all rows, so it has no test figures. "
             f"Report on the run that it refits: {runs[0].config['refit']}"
         )
-    found = contests(tested, metric)
-    check_choices(found, baseline, metric)
+    of_rows = None if metric in OF_LISTS else metric
+    found = contests(tested, of_rows)
+    listed = [list_contest(contest, metric) for contest in found]
+    if metric in OF_LISTS and not all(listed):
+        raise InputError(
+            f"metric={metric} needs the figures of lists. Store them with: gmtctr evaluate "
+            f"run={shlex.quote(str(folder))} catalogue=true"
+        )
+    check_choices([*found, *(own[0] for own in listed if own)], baseline, of_rows)
     for column in by:
         offered = dict.fromkeys(name for contest in found for name in sliceable(contest))
         if plain_name(column) not in map(plain_name, offered):
@@ -93,10 +102,14 @@ def compare(
                 "add it to data.items.features or data.users.features."
             )
     comparisons = []
-    for contest in found:
-        targets = [contest, *further_contests(contest, metric)]
-        ranked = standings(targets, _data_name(contest, found), baseline)
-        comparisons.append(Comparison(ranked, slice_table(contest, by), delay_table(contest)))
+    for contest, lists in zip(found, listed, strict=True):
+        targets, name = [contest, *further_contests(contest, of_rows)], _data_name(contest, found)
+        ranked = standings(targets, name, baseline)
+        if lists:
+            (standing,) = standings([lists[0]], name, baseline, [lists[1]])
+            ranked = [*ranked, standing] if lists[0].target else [standing, *ranked[1:]]
+        tables = slice_table(contest, by), delay_table(contest)
+        comparisons.append(Comparison(contest, ranked, *tables))
     return comparisons, failures
 
 

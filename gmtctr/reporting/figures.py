@@ -17,7 +17,7 @@ class Figure:
 
     @property
     def heading(self) -> str:
-        return self.title if self.title == "nDCG" else self.title[0].upper() + self.title[1:]
+        return self.title if self.title[:4] == "nDCG" else self.title[0].upper() + self.title[1:]
 
     @property
     def compared_title(self) -> str:
@@ -43,14 +43,20 @@ FIGURES = {
     "gauc": Figure("GAUC"),
     "calibration": Figure("calibration", sign=-1, ideal=1, form=".3f"),
     "calibration_error": Figure("calibration error", sign=-1),
+    "ndcg": Figure("nDCG at 20"),
+    "recall": Figure("recall at 20"),
+    "coverage": Figure("coverage"),
+    "proposed_recall": Figure("proposed recall"),
 }
+OF_LISTS = ("ndcg", "recall")  # from the whole catalogue. The last two above give no verdict
+OF_ROWS = tuple(FIGURES)[:-4]
 OF_PAGES = tuple(name for name in FIGURES if name.startswith("page_"))
 OF_PROBABILITIES = ("logloss", "calibration", "calibration_error")  # Other scores have none.
 
 
-def check_metric(metric: str | None, paged: bool = True) -> None:
-    if metric is not None and metric not in FIGURES:
-        raise InputError(f"metric: there is no figure '{metric}'. {suggest(metric, FIGURES)}")
+def check_metric(metric: str | None, paged: bool = True, lists: bool = False) -> None:
+    if metric is not None and metric not in (names := OF_ROWS + OF_LISTS * lists):
+        raise InputError(f"metric: there is no figure '{metric}'. {suggest(metric, names)}")
     if metric in OF_PAGES and not paged:
         raise InputError(
             f"metric={metric} needs test pages with both labels, and there are none. "
@@ -73,6 +79,8 @@ def deciding(figures: Mapping[str, Any], metric: str | None = None) -> str:
 def shown(line: Mapping[Any, Any]) -> list[str]:
     """The figures that a leaderboard prints, with the deciding one first."""
     usual = [*OF_PAGES, "auc", "logloss"] if has_pages(line) else ["auc", "logloss", "gauc"]
+    if line["metric"] in OF_LISTS:
+        return list(dict.fromkeys([line["metric"], *OF_LISTS, "coverage", "proposed_recall"]))
     return list(dict.fromkeys([line["metric"], *usual, "calibration"]))
 
 

@@ -9,7 +9,7 @@ from gmtctr.data.times import parse_duration
 from gmtctr.errors import InputError
 from gmtctr.metrics import PAGE_FIGURES
 from gmtctr.reporting.collect import Contender, Contest
-from gmtctr.reporting.figures import FIGURES, has_pages
+from gmtctr.reporting.figures import FIGURES, OF_LISTS, has_pages
 from gmtctr.reporting.paired import BASELINE, Difference, difference, resampled
 
 Draws = dict[tuple[str, str], list[np.ndarray]]  # by contender and figure; one for each seed
@@ -29,7 +29,7 @@ def choose_baseline(contest: Contest, name: str | None) -> tuple[Contender, str]
             f"{figure.title}. Choose another baseline= or metric=."
         )
     for contender in able:
-        if not contender.runs:
+        if contender.scores and not contender.runs:
             return contender, "the scores in the log"
     best = max(contest.models, key=lambda model: figure.merit(model.valid(metric)))
     return best, "the best on validation rows"
@@ -37,6 +37,8 @@ def choose_baseline(contest: Contest, name: str | None) -> tuple[Contender, str]
 
 def paired_figures(contest: Contest) -> list[str]:
     """Those that get an interval, with the deciding one first."""
+    if contest.metric in OF_LISTS:
+        return list(dict.fromkeys([contest.metric, *OF_LISTS]))
     pages = PAGE_FIGURES if has_pages(contest.contenders[0].figures[0]) else ()
     by_user = ["gauc"] if contest.contenders[0].test("gauc").notna().any() else []
     return list(dict.fromkeys([contest.metric, *pages, "auc", "logloss", *by_user]))
@@ -80,7 +82,7 @@ def leaderboard(contest: Contest, gaps: pd.DataFrame) -> pd.DataFrame:
 
 def _history(contender: Contender) -> str:
     if not contender.runs:
-        return "unknown"
+        return "unknown" if contender.scores else "clicks"
     metrics = contender.runs[0].metrics
     late = f", {metrics['delay']} late" if parse_duration(metrics["delay"]) else ""
     return metrics["visibility"] + late if metrics["reads_history"] else "none"
@@ -93,6 +95,7 @@ def _line(contest: Contest, contender: Contender, against: dict[Any, Any]) -> di
     return {
         "test_rows": len(contest.rows),
         "pages": contender.figures[0].get("pages", 0),
+        "requests": contender.figures[0].get("requests", 0),
         "target": contest.target,
         "model": contender.name,
         "seeds": len(contender.runs),

@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gmtctr.reporting.charts import linear_axis
+from gmtctr.reporting.collect import Contest
 from gmtctr.reporting.comparison import Comparison, Standing
 from gmtctr.reporting.curves import diagnostics, sweeps
 from gmtctr.reporting.figures import FIGURES, shown, sliced_by
@@ -35,9 +36,11 @@ def render(template: str, **values: Any) -> str:
     return _CONTROLS.sub("", environment.get_template(template).render(**values))
 
 
-def board(standings: Sequence[Standing]) -> dict[str, Any]:
+def board(standings: Sequence[Standing], charted: Contest | None = None) -> dict[str, Any]:
     """What the templates show of the label's standing, with the other targets under `further`."""
-    colours = {contender.name: key for key, contender in enumerate(standings[0].contest.contenders)}
+    contests = filter(None, [charted, *(standing.contest for standing in standings)])
+    names = dict.fromkeys(own.name for contest in contests for own in contest.contenders)
+    colours = {name: key for key, name in enumerate(names)}
     label, *further = (_board(standing) | {"keys": colours} for standing in standings)
     return label | {"further": further}
 
@@ -64,9 +67,9 @@ def _board(standing: Standing) -> dict[str, Any]:
 
 def page_section(comparison: Comparison) -> dict[str, Any]:
     """What report.html shows of one set of test rows."""
-    contest, delays = comparison.standings[0].contest, comparison.delays
+    contest, delays = comparison.contest, comparison.delays
     late = delays.assign(slice=list(map(delay_heading, delays["visibility"], delays["delay"])))
-    return board(comparison.standings) | {
+    return board(comparison.standings, contest) | {
         "title": comparison.title,
         "runs": len(contest.runs),
         "delays": _grid(late, contest.metric, None) if len(late) else None,
@@ -86,7 +89,11 @@ def _grid(table: pd.DataFrame, metric: str, baseline: str | None) -> dict[str, A
     by_model = table.groupby("model", sort=False)
     values = pd.DataFrame({model: lines[metric].to_numpy() for model, lines in by_model})
     merits = FIGURES[metric].compared(values)
-    gaps = merits.sub(merits[baseline], axis=0) if baseline else merits - merits.bfill().iloc[0]
+    gaps = (
+        merits.sub(merits[baseline], axis=0)
+        if baseline in merits
+        else merits - merits.bfill().iloc[0]
+    )
     columns = table[table["model"] == table["model"].iloc[0]]
     return {
         "figure": FIGURES[metric],

@@ -16,7 +16,7 @@ from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.finding import files_of
 from gmtctr.live.store.location import Address
-from gmtctr.reporting.figures import FIGURES, OF_PAGES, check_metric, shown
+from gmtctr.reporting.figures import FIGURES, OF_PAGES, OF_ROWS, check_metric, shown
 from gmtctr.reporting.files import MARKDOWN_OPENING, as_csv, as_markdown, write_report
 from gmtctr.reporting.page import render
 from gmtctr.reporting.paired import BASELINE, difference, resampled
@@ -40,7 +40,7 @@ def paired_table(
     gaps = [BASELINE, *(difference([draws], [first], users, FIGURES[metric]) for draws in others)]
     counts, lines = {"test_rows": len(rows), "pages": pages, "metric": metric}, []
     for (name, score), gap in zip(scores.items(), gaps, strict=True):
-        figures = {f: rows.figure(f, score) for f in FIGURES if pages or f not in OF_PAGES}
+        figures = {f: rows.figure(f, score) for f in OF_ROWS if pages or f not in OF_PAGES}
         lines.append({"model": name, **counts, **figures, **gap._asdict()})
     return pd.DataFrame(lines)
 

@@ -38,6 +38,8 @@ def interval(line: Line) -> str:
 
 def rows_and_pages(line: Line) -> str:
     """What a leaderboard's figures were measured on."""
+    if line.get("requests"):
+        return f"{line['requests']:,} lists from the whole catalogue"
     pages = f", {line['pages']:,} pages with both labels" if line["pages"] else ""
     return f"{line['test_rows']:,} test rows{pages}"
 

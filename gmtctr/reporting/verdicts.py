@@ -7,7 +7,7 @@ import pandas as pd
 
 from gmtctr.experiments.cautions import miscalibrated, too_few
 from gmtctr.reporting.collect import Contest
-from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.figures import FIGURES, OF_LISTS
 from gmtctr.reporting.text import Line, interval
 
 _POOLED = (
@@ -67,7 +67,7 @@ def _listed(lines: Sequence[dict]) -> str:
 
 def limits(contest: Contest) -> list[str]:
     """What the test figures leave open."""
-    return _without_events(contest) + _pooled(contest)
+    return [] if contest.metric in OF_LISTS else _without_events(contest) + _pooled(contest)
 
 
 def _without_events(contest: Contest) -> list[str]:
@@ -88,6 +88,11 @@ def _pooled(contest: Contest) -> list[str]:
     figures = contest.contenders[0].figures[0]
     if contest.metric != "auc":
         return []
+    if contest.runs[0].metrics["sampled_negatives"]:
+        return [
+            "AUC depends on how negatives were drawn. To judge by lists, leave metric= out. A "
+            "run that lacks their figures needs gmtctr evaluate with catalogue=true."
+        ]
     if "pages" not in figures:
         return [_POOLED + "If the log says which rows were shown together, name that in data.page."]
     if not figures["pages"]:
@@ -127,7 +132,8 @@ def cautions(contest: Contest) -> list[str]:
     """Warnings of too few clicks, and of each contender that is poorly calibrated."""
     rows, target = contest.rows, contest.target
     found = too_few(rows, "test", target)
-    for contender in [] if contest.runs[0].metrics["sampled_negatives"] else contest.contenders:
+    are_chances = not (contest.runs[0].metrics["sampled_negatives"] or contest.metric in OF_LISTS)
+    for contender in contest.contenders if are_chances else []:
         if contender.test("logloss").notna().all():
             found += miscalibrated(rows, contender.scores, contender.name, target)
     return found

@@ -1,5 +1,6 @@
 """Scores the test rows of a retrained run with the run in use."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,15 @@ from gmtctr.data.added import ADDED
 from gmtctr.data.building.added_rows import are_added
 from gmtctr.data.building.examples import Examples, RawLog, arrange, context_sources, read_log
 from gmtctr.data.dataset import TEST, Dataset, Impressions, Log
+from gmtctr.data.labels.history import used_until
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.experiments.prepare import with_root
 from gmtctr.experiments.settings import Job
+from gmtctr.inference.recommending.figures import SOME_REQUESTS
+from gmtctr.inference.recommending.recommender import Recommender
+from gmtctr.inference.recommending.requests import positives_in, requests_of
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.chunks import numbered
 from gmtctr.io.frames import cell_table
@@ -32,9 +37,7 @@ def own_scores(run: Run) -> np.ndarray:
 
 def scores_of(old: Scorer, new: Run) -> np.ndarray:
     """What `old` gives the test rows of `new`, when each sees all that came before it."""
-    dataset = new.dataset()
-    data = with_root(Job.parse(new.config).data)
-    data = data.model_copy(update={"added": str(new.data_folder / ADDED)})
+    dataset, data = new.dataset(), _data_of(new)
     with open_reader(data.derive, data.encoding) as reader:
         raw = read_log(reader, data)
         state = _with_later_rows(old, raw)
@@ -46,6 +49,24 @@ def scores_of(old: Scorer, new: Run) -> np.ndarray:
             rows = replace(rows, page=page, page_time=log.page_time[test])
         rows = old.paged(rows, table)
         return score_rows(*old.model_on(state), rows, numbered(len(rows)))[:, 0]
+
+
+def lists_of(old: Scorer, new: Run) -> list[pd.DataFrame]:
+    """The figures of each run's lists, for the test positives of `new` that `old` has not used."""
+    dataset, data = new.dataset(), _data_of(new)
+    rows = positives_in(dataset.log, TEST)
+    rows = rows[dataset.log.as_of[rows] > used_until(old.dataset)]
+    requests = requests_of(dataset, dataset.log, rows, SOME_REQUESTS)
+    with open_reader(data.derive, data.encoding) as reader, closing(Scorer(new.folder)) as ours:
+        for scorer in (old, ours):
+            scorer.need_graph()
+        states = {old: _with_later_rows(old, read_log(reader, data)), ours: ours.trained}
+        return [Recommender(scorer).judged(state, requests) for scorer, state in states.items()]
+
+
+def _data_of(new: Run) -> DataSettings:
+    data = with_root(Job.parse(new.config).data)
+    return data.model_copy(update={"added": str(new.data_folder / ADDED)})
 
 
 def _with_later_rows(old: Scorer, raw: RawLog) -> Snapshot:

@@ -1,6 +1,7 @@
 """One retraining, from the run in use to the decision on the new one."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -21,12 +22,13 @@ from gmtctr.inference.judged import Judged
 from gmtctr.inference.scorer import Scorer
 from gmtctr.live.store.event_store import Head
 from gmtctr.live.store.location import POINTER, Address, hand_on, open_store
-from gmtctr.reporting.figures import check_metric
+from gmtctr.reporting.figures import OF_LISTS, check_metric
+from gmtctr.reporting.lists import paired_lists
 from gmtctr.reporting.same_rows import paired_table
 from gmtctr.retraining.added_files import write_added
 from gmtctr.retraining.comparison import difference_in_words, poor_probabilities, sudden_change
 from gmtctr.retraining.decision import DECISION, Retrained, read_decision, write_decision
-from gmtctr.retraining.old_scores import own_scores, scores_of
+from gmtctr.retraining.old_scores import lists_of, own_scores, scores_of
 from gmtctr.retraining.planning import (
     check_sources,
     chosen_settings,
@@ -73,7 +75,7 @@ class Retraining:
 
     def __call__(self) -> Retrained:
         """A second call waits for the first, and takes up whatever that one left undone."""
-        check_metric(self.metric, bool(self.job.data.page))
+        check_metric(self.metric, bool(self.job.data.page), lists=True)
         if not self.max_change > 1:
             raise InputError("max_change must be a factor above 1, such as 2.")
         check_writable(self.out)
@@ -201,10 +203,15 @@ class Retraining:
             fresh, rows = _judged(dataset, used_until(old.dataset))
             if lack := _too_few_labels(rows):
                 return Retrained("too few", f"{lack}. {self.out} is trained, but not promoted.")
-            scores = {_shown(in_use): scores_of(old, new), shown(self.out): own_scores(new)}
-        rate = dataset.settings.negative_rate
-        scores = {name: comparable(own[fresh], rate) for name, own in scores.items()}
-        table = paired_table(rows, scores, self.metric)
+            names, rate = (_shown(in_use), shown(self.out)), dataset.settings.negative_rate
+            both = scores_of(old, new), own_scores(new)
+            scores = {n: comparable(own[fresh], rate) for n, own in zip(names, both, strict=True)}
+            by_lists = self.metric in OF_LISTS or not (self.metric or dataset.settings.labelled)
+            lists = lists_of(old, new) if by_lists else []
+        table = paired_table(rows, scores, None if by_lists else self.metric)
+        if lists and min(map(len, lists)) >= ENOUGH:  # People may only repeat their items.
+            by_list = paired_lists(dict(zip(names, lists, strict=True)), self.metric)
+            table = table.assign(**dict(by_list.items()), coverage=math.nan)  # type: ignore[arg-type]
         if not (verdict := table["verdict"].iloc[-1]):
             cause = "The new rows give no interval, as they are all of one user"
             return Retrained("too few", f"{cause}. {self.out} is trained, but not promoted.", table)

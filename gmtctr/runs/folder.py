@@ -1,5 +1,6 @@
 """The run folder: what it holds, and how it is written and opened."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
@@ -27,6 +29,7 @@ from gmtctr.storage.mirror import send
 METRICS, PREDICTIONS = "metrics.json", "predictions.parquet"
 _CONFIG = "config.yaml"
 _EVALUATIONS = "evaluations"  # added later by `evaluate`, and no part of the manifest
+_LISTS = f"{_EVALUATIONS}/lists"
 
 
 def write_run(
@@ -116,6 +119,11 @@ class Run:
     def metrics(self) -> dict[str, Any]:
         return upgraded_metrics(read_json(self.folder / METRICS))
 
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The metrics, with those on the whole catalogue if the run has them."""
+        return self.metrics | ({"catalogue": self.lists[1]} if self.lists else {})
+
     def setup(self, **changes: Any) -> Setup:
         stored = {key: self.config[key] for key in Setup.model_fields}
         try:
@@ -168,6 +176,26 @@ class Run:
                 if stored["format_version"] <= FORMAT_VERSION:
                     found.append(stored | {k: stored[k] for k in ("visibility", "delay", "auc")})
         return found
+
+    @property
+    def blend_file(self) -> Path:
+        return self.folder / _LISTS / "blend.json"
+
+    def store_lists(self, lines: pd.DataFrame, figures: dict[str, Any]) -> None:
+        """Keep the figures on the whole catalogue, with those of each request."""
+        table = pa.Table.from_pandas(lines).replace_schema_metadata(
+            {"figures": json.dumps(figures)}
+        )
+        with staged(self.folder / _LISTS / "test.parquet", self.access) as draft:
+            pq.write_table(table, draft)
+
+    @cached_property
+    def lists(self) -> tuple[pd.DataFrame, dict[str, Any]] | None:
+        """What `store_lists` kept, if it can be read."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            table = pq.ParquetFile(self.folder / _LISTS / "test.parquet").read()
+            return table.to_pandas(), json.loads(table.schema.metadata[b"figures"])
+        return None
 
     def dataset(self) -> Dataset:
         place = self._manifest.place("data")

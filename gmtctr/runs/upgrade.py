@@ -25,7 +25,7 @@ from gmtctr.data.codecs.times import TimeCodec
 from gmtctr.data.content.text_model import VECTORS, vector_key, vector_text
 from gmtctr.data.dataset import DESCRIPTION, Dataset
 from gmtctr.data.encoders import Encoders
-from gmtctr.data.schema import DataSettings
+from gmtctr.data.schema import DRAWN, DataSettings
 from gmtctr.graph.store.graph import Graph, map_parts
 from gmtctr.graph.store.history import no_label_times
 from gmtctr.io.chunks import Arrays, in_chunks, joined, spans
@@ -160,13 +160,21 @@ def resumed_config(given: Config, stored: Identity) -> Config:
         if config["trainer"]["monitor"] == "both":
             config["trainer"]["monitor"] = "auc"
     if "data" in config and not stored.get("data.audit"):
-        config["data"]["audit"] = False
+        config["data"] |= earlier_rules(config["data"]["negatives"])
     if "head" not in config and config["model"]["architecture"] in _GRAPH_MODELS:
         for key, then, now in _CHANGED_DEFAULTS:
             group, name = key.split(".")
             if (stored.get(key), config[group][name]) == (then, now):
                 config[group][name] = then
     return config
+
+
+def earlier_rules(negatives: Config) -> Config:
+    """The data settings with which earlier releases read a log, given today's `negatives`."""
+    if negatives["sampler"] == "mixed":
+        each = 1 if negatives == DRAWN else negatives["per_positive"]
+        negatives = {"sampler": "popularity", "per_positive": each}
+    return {"audit": False, "negatives": negatives}
 
 
 def checkpoint_settings(record: Mapping[str, Any]) -> Identity:

@@ -33,6 +33,7 @@ from gmtctr.serving.messages import (
     Entities,
     Events,
     Health,
+    ListRequest,
     Ranking,
     Receipt,
     Refusal,
@@ -40,6 +41,7 @@ from gmtctr.serving.messages import (
     Reloaded,
     Rows,
     Scores,
+    SimilarRequest,
     as_records,
     check_lengths,
     name_columns,
@@ -139,6 +141,11 @@ def _add_predictor_routes(
                 f"The request has {len(rows)} rows, over max_rows={settings.max_rows}. Split it."
             )
 
+    def check_context(context: Mapping[str, Any], *items: Mapping[str, Any]) -> None:
+        if len(context) > len(columns.context) + SPARE_KEYS:
+            raise InputError(f"context has {len(context):,} keys. Send those the run reads.")
+        check_lengths("context and items", [context, *items], columns.context)
+
     @app.post("/v1/score", response_model=Scores, responses=refusals)
     async def score(body: Rows, request: Request) -> Response:
         """A click probability for each row, in order. No row becomes history."""
@@ -152,11 +159,20 @@ def _add_predictor_routes(
     async def rank(body: Candidates, request: Request) -> Response:
         """Candidate items for one user, the likeliest click first."""
         limit(body.items)
-        if len(body.context) > len(columns.context) + SPARE_KEYS:
-            raise InputError(f"context has {len(body.context):,} keys. Send those the run reads.")
-        contexts = [body.context, *(item for item in body.items if isinstance(item, dict))]
-        check_lengths("context and items", contexts, columns.context)
+        check_context(body.context, *(item for item in body.items if isinstance(item, dict)))
         return _answer(await unless_left(request, _service(request).rank(body)))
+
+    @app.post("/v1/recommend", response_model=Ranking, responses=refusals)
+    async def recommend(body: ListRequest, request: Request) -> Response:
+        """The best items of the whole catalogue for one user, in order of `utility`."""
+        check_context(body.context)
+        return _answer(await unless_left(request, _service(request).recommend(body)))
+
+    @app.post("/v1/similar", response_model=Ranking, responses=refusals)
+    async def similar(body: SimilarRequest, request: Request) -> Response:
+        """The items that are most like one item, with their similarities as `scores`."""
+        check_context(body.context)
+        return _answer(await unless_left(request, _service(request).similar(body)))
 
     @app.post("/v1/events", response_model=Receipt, responses=refusals)
     async def events(body: Events, request: Request) -> Response:

@@ -53,6 +53,29 @@ class Candidates(_Request):
     )
 
 
+class _Wishes(_Request):
+    top: PositiveInt = Field(10, description="How many to return, at most 500.")
+    context: Row = Field({}, description="The time, and any context columns that are known.")
+    exclude: list[Id] = Field([], description="Items to leave out.", fail_fast=True)
+    where: dict[_Name, list[Id | bool] | Id | bool] = Field(
+        {}, description="Keep only items that have one of these values in each column."
+    )
+
+
+class ListRequest(_Wishes):
+    user: Id = Field(description="null for an anonymous user.")
+    seen: bool = Field(False, description="Whether items that the user has clicked may be in it.")
+    weights: dict[_Name, FiniteFloat] | None = Field(None, description="What each target is worth.")
+    value: _Name | None = Field(
+        None, description="A numeric column of the item table, as a factor."
+    )
+    explain: bool = Field(False, description="Adds each item's `source`, and `because` of which.")
+
+
+class SimilarRequest(_Wishes):
+    item: Id
+
+
 class Entities(_Request):
     kind: _Name = Field(description="user, item, or another node type that has a table.")
     rows: list[Row] = Field(description="Each in that table's column names.", fail_fast=True)
@@ -66,7 +89,7 @@ class Scores(BaseModel):
 
 
 class Ranking(BaseModel):
-    """Each further target adds `score_NAME`, and `weights` or `value` add `utility`."""
+    """Each further target adds `score_NAME`, and `utility` gives the order where there is one."""
 
     model_config = ConfigDict(extra="allow")
     items: list[Id] = Field(description="The best first.")

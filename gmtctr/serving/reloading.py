@@ -99,6 +99,8 @@ class Switch:
         try:
             _check_same_requests(self.current, service)
             self._note = _hand_over_events(self.current, service)
+            if self.current.recommender.is_ready:
+                service.recommender.blend()
             service.warm_up().result()
         except BaseException:
             service.close()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from threading import Event, Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,14 @@ from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError, StoreError
 from gmtctr.inference.adding import Addition, add, add_many
 from gmtctr.inference.ranking import rank
+from gmtctr.inference.recommending.recommender import Recommender
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.names import plain_name
 from gmtctr.live.writes import Added
 from gmtctr.runs.mapped import OverwrittenError
 from gmtctr.serving.commits import Commits
 from gmtctr.serving.feedback import Feedback
-from gmtctr.serving.messages import Candidates
+from gmtctr.serving.messages import Candidates, ListRequest, SimilarRequest
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.warming import blank_request, release_free_memory
 
@@ -47,10 +48,14 @@ class Service:
         self._written = Event()
         self._one_batch = asyncio.Lock()
         self._commits = Commits(self._write)
+        self.recommender = Recommender(scorer)
+        self._preparing: Future[Any] | None = None
 
     def warm_up(self) -> Future[None]:
         def rehearse() -> None:
             self.scorer.score_frame(blank_request(self.scorer.columns))
+            if self.recommender.is_ready:
+                self.recommender.recommend(None, None, self.recommender.wishes())
             release_free_memory()
             self._unknowns = self.scorer.unknowns.totals.copy()
             self.scorer.follower.listener = self._feedback.note_events
@@ -74,12 +79,41 @@ class Service:
         def work() -> dict[str, list[object]]:
             given = asked.user, asked.items, asked.context, asked.top
             ranked = rank(self.scorer, *given, asked.weights, asked.value)
-            items, scores = ranked.pop("item"), ranked["score"]
+            items, scores = ranked["item"], ranked["score"]
             self._feedback.note_scores([asked.user] * len(items), items, scores)
             self._note(scores, len(asked.items))
-            return {"item": items} | {name: cells.tolist() for name, cells in ranked.items()}
+            return _as_lists(ranked)
 
         return await self._in_turn(work)
+
+    async def recommend(self, asked: ListRequest) -> dict[str, list[object]]:
+        def work() -> dict[str, list[object]]:
+            wishes = self.recommender.wishes(**asked.model_dump(exclude={"user", "context"}))
+            found = self.recommender.recommend(asked.user, asked.context, wishes)
+            self._feedback.note_scores(
+                [asked.user] * len(found["item"]), found["item"], found["score"]
+            )
+            self._note(found["score"], len(found["item"]))
+            return _as_lists(found)
+
+        await self._prepared()
+        return await self._in_turn(work)
+
+    async def similar(self, asked: SimilarRequest) -> dict[str, list[object]]:
+        def work() -> dict[str, list[object]]:
+            wishes = self.recommender.wishes(**asked.model_dump(exclude={"item", "context"}))
+            return _as_lists(self.recommender.similar(asked.item, asked.context, wishes))
+
+        await self._prepared()
+        return await self._in_turn(work)
+
+    async def _prepared(self) -> None:
+        """A run's first list may take a minute, in which other requests go on."""
+        if not self._preparing or (self._preparing.done() and self._preparing.exception()):
+            self._preparing = (thread := ThreadPoolExecutor(1)).submit(self.recommender.blend)
+            thread.shutdown(wait=False)
+        if not self._preparing.done() or self._preparing.exception():
+            await asyncio.shield(asyncio.wrap_future(self._preparing))
 
     async def score(self, rows: pd.DataFrame) -> pd.DataFrame:
         if len(rows) <= SLICE_ROWS:
@@ -160,3 +194,7 @@ class Service:
             except Exception:  # Whatever it was, a later look may succeed.
                 log.exception("New events could not be applied.")
                 pause = 100 * _PAUSE
+
+
+def _as_lists(columns: dict[str, Any]) -> dict[str, list[object]]:
+    return {name: own if isinstance(own, list) else own.tolist() for name, own in columns.items()}

@@ -91,6 +91,8 @@ def _boost(
         rows, matrix = part.rows[known], part.matrix if known.all() else part.matrix[known]
         if log.weight is not None:
             options["weight"] = log.weight[rows] / log.weight[train.rows].mean()
+        if log.offset is not None:
+            options["init_score"] = log.offset[rows]
         if settings.objective == "lambdarank":
             options["group"] = np.diff(page_offsets(*page_keys(log, rows)))
         columns = trees.categorical_columns

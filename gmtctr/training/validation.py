@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import expit, logit
 
 from gmtctr.data.dataset import Log
 from gmtctr.metrics import auc, log_loss, page_auc
@@ -14,6 +15,8 @@ def figures_of(log: Log, rows: np.ndarray, target: int, score: np.ndarray) -> Fi
     """The figures of one target, over those of the rows whose label is known."""
     label = log.labels_of(target)[rows]
     label, score, rows = label[label >= 0], score[label >= 0], rows[label >= 0]
+    if log.offset is not None:
+        score = expit(logit(score) + log.offset[rows])
     weight = None if log.weight is None else log.weight[rows]
     loss = log_loss(label, score, weight) if len(rows) else 0.0
     figures = {"auc": auc(label, score, weight), "logloss": loss}

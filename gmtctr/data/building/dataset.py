@@ -90,7 +90,7 @@ def build_dataset(
         check_weights(optional["weight"], rows.part, data)
     log = Log(
         rows.time, rows.user, rows.item, known, rows.label, after, rows.part, rows.is_edge,
-        **optional, **labelled.optional,
+        offset=rows.offset, split=rows.split, **optional, **labelled.optional,
     )  # fmt: skip
     log, table, remarks = as_known_in_time(log, table, labelled, in_time, data)
     notes += remarks

@@ -18,7 +18,7 @@ from gmtctr.data.lookup import positions_in
 from gmtctr.data.schema import HISTORY, ITEM, USER, DataSettings
 from gmtctr.data.times import EARLIEST, LATEST
 from gmtctr.data.versions import Versions
-from gmtctr.io.chunks import in_chunks, occurrences, spans
+from gmtctr.io.chunks import in_chunks, occurrences, side_by_side, spans
 
 
 def gather_ids(
@@ -128,7 +128,9 @@ def build_entities(
         encoders = Encoders.fit(columns, counts, data)
         values = encoders.encode({f.name: column for f, column in columns.items()}, len(node))
         texts = {f.name: own.text for f, own in features.items() if isinstance(own, Texts)}
-        entities[name] = EntitySet(known, birth, encoders, values, versions, texts)
+        numbers = [features[f] for f in columns if f.kind == "numeric" and name == ITEM]
+        given = side_by_side(numbers, len(node), np.float64) if numbers else None
+        entities[name] = EntitySet(known, birth, encoders, values, versions, texts, given)
     return entities
 
 

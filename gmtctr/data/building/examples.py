@@ -68,6 +68,8 @@ class Examples:
     part: np.ndarray
     is_edge: np.ndarray
     page_time: np.ndarray | None = None
+    offset: np.ndarray | None = None  # this and the next are as in `Log`
+    split: np.ndarray | None = None
 
     @property
     def as_of(self) -> np.ndarray:
@@ -215,13 +217,19 @@ def _with_negatives(positives: Examples, data: DataSettings) -> tuple[Examples, 
             f"{data.path}: there is no data.label, and no negatives can be drawn, because no row "
             "has an item seen earlier and another to set against it. Add data.label=COLUMN."
         )
-    positives = replace(positives, part=np.where(drawn.scored, positives.part, UNSCORED))
+    part = np.where(drawn.scored, positives.part, UNSCORED)
+    positives = replace(positives, part=part, split=positives.part)
     origin = np.sort(np.r_[np.arange(len(drawn.scored)), drawn.positive])
     negative = np.r_[False, origin[1:] == origin[:-1]]
     examples = positives.take(origin)
     examples.item[negative] = drawn.item
     examples.label[negative] = 0
     examples.is_edge[negative] = False
+    if drawn.offset is not None:
+        offset = drawn.offset[origin]
+        offset[negative] = drawn.offset[len(drawn.scored) :]
+        train = examples.part == TRAIN
+        examples = replace(examples, offset=offset - offset[train].sum() / max(train.sum(), 1))
     note = (
         f"There is no data.label, so every row is a positive. Drew {len(drawn.item):,} negatives "
         f"({data.negatives.sampler}); {(~drawn.scored).sum():,} positives could not have "

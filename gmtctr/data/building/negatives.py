@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.data.dataset import NOBODY
+from gmtctr.data.lookup import paired
 from gmtctr.data.schema import DataSettings
 from gmtctr.memory import check_memory
 
 _ATTEMPTS = 100
+_WINDOWS = (256, 8192)  # in a timed log, "mixed" also draws from so many of the latest positives
 _BYTES = 50  # at least, for each negative while they are drawn
 _LEAST_REPEATS = 30  # of items, behind a verdict on a column
 
@@ -19,6 +21,26 @@ class Negatives:
     positive: np.ndarray  # the row whose user, context, time and part each negative takes
     item: np.ndarray
     scored: np.ndarray  # per positive: false where it has no negatives to be told from
+    # Of each positive and then each negative: the `Log.offset`, which only "mixed" gives.
+    offset: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """Row `k` of the log may draw any of `items[start[k]:end[k]]`."""
+
+    items: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+    def draw(self, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        return self.items[generator.integers(self.start[rows], self.end[rows])]
+
+    def chance(self, rows: np.ndarray, item: np.ndarray) -> np.ndarray:
+        """The chance that each row draws its `item`."""
+        keys = np.sort(paired(self.items, np.arange(len(self.items))))
+        low, high = (keys.searchsorted(paired(item, at[rows])) for at in (self.start, self.end))
+        return (high - low) / (self.end[rows] - self.start[rows]).clip(1)
 
 
 def sample_negatives(
@@ -35,9 +57,7 @@ def sample_negatives(
     or in an untimed log "the pair was seen before", would give its label away.
     """
     edges = np.flatnonzero(is_edge & (item != NOBODY))
-    firsts = np.sort(edges[np.unique(item[edges], return_index=True)[1]])
-    pool = edges if data.negatives.sampler == "popularity" else firsts
-    available = np.searchsorted(time[pool], as_of)
+    pools = _pools(data, edges, time, item, as_of)
     scored = _seen_before(item.astype(np.int64), time, as_of, edges)
 
     # A negative is no positive of its owner: a user at one time, or in an untimed log a user.
@@ -55,11 +75,36 @@ def sample_negatives(
     taken = np.unique(owner + item)
     for _ in range(_ATTEMPTS):
         rows = positive[pending]
-        drawn[pending] = item[pool[generator.integers(available[rows])]]
+        chosen = generator.integers(len(pools), size=len(rows) if pools[1:] else 0)
+        for k, pool in enumerate(pools):
+            own = chosen == k if pools[1:] else slice(None)
+            drawn[pending[own]] = pool.draw(rows[own], generator)
         pair = owner[rows] + drawn[pending]
         pending = pending[taken.take(np.searchsorted(taken, pair), mode="clip") == pair]
     scored[positive[pending]] = False
-    return Negatives(positive[scored[positive]], drawn[scored[positive]], scored)
+    positive, drawn = positive[scored[positive]], drawn[scored[positive]]
+    if data.negatives.sampler != "mixed" or not len(drawn):
+        return Negatives(positive, drawn, scored)
+    rows, items = np.r_[np.arange(len(item)), positive], np.r_[item, drawn]
+    offset = -np.log(np.where(scored[rows], sum(pool.chance(rows, items) for pool in pools), 1))
+    return Negatives(positive, drawn, scored, offset.astype(np.float32))
+
+
+def _pools(
+    data: DataSettings, edges: np.ndarray, time: np.ndarray, item: np.ndarray, as_of: np.ndarray
+) -> list[_Pool]:
+    """A negative comes from any one of these with the same chance."""
+
+    def pool(rows: np.ndarray, window: int = len(time)) -> _Pool:
+        end = np.searchsorted(time[rows], as_of)
+        return _Pool(item[rows], (end - window).clip(0), end)
+
+    pools, sampler = [], data.negatives.sampler
+    if sampler != "uniform":
+        pools.append(pool(edges))
+    if sampler != "popularity":
+        pools.append(pool(np.sort(edges[np.unique(item[edges], return_index=True)[1]])))
+    return pools + [pool(edges, window) for window in _WINDOWS if sampler == "mixed" and data.timed]
 
 
 def follows_item(values: pa.Array, first: np.ndarray) -> float:

@@ -16,7 +16,7 @@ from gmtctr.errors import InputError
 from gmtctr.experiments.backtest import Folds, run_name
 from gmtctr.inference.judged import Judged
 from gmtctr.reporting.collect import Contender, Contest, contests, further_contests
-from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.figures import OF_ROWS
 from gmtctr.reporting.leaderboard import Draws, draws_of, paired_figures
 from gmtctr.runs.folder import Run
 
@@ -102,7 +102,7 @@ def _over_time(folds: Sequence[Contender]) -> Contender:
 def _means(periods: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Each figure's mean over the periods that give it."""
     table = pd.DataFrame(
-        [{name: own.get(name) for name in FIGURES} for own in periods], dtype=float
+        [{name: own.get(name) for name in OF_ROWS} for own in periods], dtype=float
     )
     pages = {"pages": sum(own["pages"] for own in periods)} if "pages" in periods[0] else {}
     return {str(name): mean for name, mean in table.mean().items()} | pages

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.new_rows import impressions_of
+from gmtctr.data.row_columns import title_column
 from gmtctr.data.schema import ITEM
 from gmtctr.errors import InputError
 from gmtctr.experiments.spans import moment
@@ -23,7 +24,7 @@ from gmtctr.reporting.explain.drawing import explanation_page
 from gmtctr.reporting.explain.field_attention import FieldExplainer
 from gmtctr.reporting.explain.neighbours import NeighbourExplainer
 from gmtctr.reporting.explain.parts import Parts
-from gmtctr.reporting.explain.titles import Titles, title_column
+from gmtctr.reporting.explain.titles import Titles
 from gmtctr.runs.fitted import FittedNetwork, score_rows
 from gmtctr.storage import access_of, refuse_occupied, staged, write_json
 

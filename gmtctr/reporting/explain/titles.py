@@ -1,26 +1,15 @@
 """The titles of items, which are shown beside their IDs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.dataset import Dataset
-from gmtctr.data.schema import ITEM, DataSettings
-from gmtctr.io.names import type_suffix, words
+from gmtctr.data.row_columns import title_column
+from gmtctr.data.schema import ITEM
 from gmtctr.reporting.explain.values import one_line
 from gmtctr.runs.folder import Run
-
-
-def title_column(data: DataSettings, columns: Iterable[str]) -> str | None:
-    """The column that is named like the title or the name of an item, if there is one."""
-    own = {ITEM, *words(data.item or "")}
-    named = {column: words(column.removesuffix(type_suffix(column))) for column in columns}
-    for ending in ("title", "headline", "name"):
-        for column, parts in named.items():
-            if parts[-1:] == [ending] and (ending != "name" or own.issuperset(parts[:-1])):
-                return column
-    return None
 
 
 class Titles:

@@ -27,6 +27,8 @@ def objective(
     if weight is not None:
         share = share * weight[batch.source]
     logits = logits.to(batch.label.dtype)
+    if batch.offset is not None:
+        logits = logits + batch.offset.unsqueeze(1)
     loss = _log_loss(logits[:, 0], batch.label, share)
     if batch.targets is not None:
         known = share.unsqueeze(1) * (batch.targets >= 0) * share.new_tensor(target_weight)

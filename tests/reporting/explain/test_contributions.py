@@ -10,12 +10,12 @@ from scipy.special import expit
 import gmtctr
 from gmtctr.cli import main
 from gmtctr.data.dataset import TEST
+from gmtctr.data.row_columns import title_column
 from gmtctr.inference.scorer import Scorer
 from gmtctr.reporting.explain.candidates import Candidates
 from gmtctr.reporting.explain.mixing import Mixer
 from gmtctr.reporting.explain.parts import Parts
 from gmtctr.reporting.explain.shapley import WALKS, ShapleySplitter
-from gmtctr.reporting.explain.titles import title_column
 from gmtctr.runs.folder import Run
 from tests.logs import planted, planted_items, train_on
 from tests.reporting.conftest import HOSTILE
