@@ -48,8 +48,8 @@ class Walker:
         An edge gets the value over the node's degree to the power of `damping`. With `fade`, it
         gets only that share of what the edge after it got. Nodes come in the order of first visit.
         """
-        way = channels, horizon, most, damping, fade, from_root
-        count = _spread(*self._parts, *start, *way, self._sums, self._listed)
+        way = start.node, start.value, channels, horizon, most, damping, fade, from_root
+        count = _spread(*self._parts, *way, self._sums, self._listed)
         reached = self._listed[:count].copy()
         values, self._sums[reached] = self._sums[reached], 0
         return Scores(reached, values)

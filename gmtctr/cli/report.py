@@ -53,7 +53,7 @@ def print_report(report: "Report") -> None:
         first = table.iloc[0]
         print_standing(first["data"], table)
         print_targets(report.targets[report.targets["contest"] == contest])
-        metric = deciding(first) if first["metric"] in OF_LISTS else first["metric"]
+        metric = deciding(dict(first)) if first["metric"] in OF_LISTS else first["metric"]
         delays = report.delays[report.delays["contest"] == contest].dropna(subset=metric)
         if delays[["visibility", "delay"]].drop_duplicates()[1:].size:
             late = list(map(text.delay_heading, delays["visibility"], delays["delay"]))

@@ -106,7 +106,8 @@ def _placeholder(dataset: Dataset) -> Mend | None:
     if counts[top] < least or not counts[second]:
         return None
     raw = dataset.entities[USER].ids[top : top + 1]
-    change, effect = {"anonymous": (*data.anonymous, *raw.to_pylist())}, "it is anonymous"
+    change: dict[str, Any] = {"anonymous": (*data.anonymous, *raw.to_pylist())}
+    effect = "it is anonymous"
     # data.anonymous would also blank an item with that ID.
     if sum(own.find(raw)[0] != NOBODY for own in dataset.entities.values()) > 1:
         drop = data.drop | {data.user: (*data.drop.get(data.user, ()), *raw.to_pylist())}
@@ -122,7 +123,7 @@ def _placeholder(dataset: Dataset) -> Mend | None:
 
 def _missing_windows(dataset: Dataset) -> Mend | None:
     """Would a part's latest rows count as negatives, only because their labels are yet to come?"""
-    data, log, delays = dataset.settings, dataset.log, {}
+    data, log, delays = dataset.settings, dataset.log, dict[int, np.ndarray]()
     for k, target in enumerate(data.all_targets):
         if target.label_time and not target.window and log.label_time is not None and not k:
             delays[k] = (log.label_time - log.time)[log.is_edge & (log.label == 1)]

@@ -88,7 +88,7 @@ def _side_files(patterns: Sequence[str], root: Path, data: DataSettings) -> list
     """Each match is one table, unless it has a place already."""
     paths = [*data.log_paths, *data.side_paths]
     placed = {file.resolve() for path in paths for file in find_files(path)}
-    found = []
+    found: list[str] = []
     for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
         files = find_files(pattern, str(root))
         if url_of(address := located(pattern, root)):

@@ -11,7 +11,8 @@ from gmtctr.io.frames import as_frame
 from gmtctr.io.lakes import pinned
 from gmtctr.storage.mirror import run_at, shown, staging
 
-Given, Result = ParamSpec("Given"), TypeVar("Result")
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 
 
 def with_local_arguments(function: Callable[Given, Result]) -> Callable[Given, Result]:

@@ -71,7 +71,7 @@ def find_objects(url: str) -> tuple[Mirror, list[str]]:
     folders = {folder for name in names for folder in Path(name).parents}
     tables = folders & {Path(mark[1]) for mark in marks if mark}
     if names != [""]:
-        refuse_piece_of_table(url, [Path(folder, table) for table in ("", *tables)])
+        refuse_piece_of_table(url, [Path(folder, table) for table in (Path(), *tables)])
     return mirror, names
 
 

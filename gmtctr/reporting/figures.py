@@ -69,7 +69,7 @@ def has_pages(figures: Mapping[Any, Any]) -> bool:
     return bool(figures.get("pages", 0) > 0)
 
 
-def deciding(figures: Mapping[str, Any], metric: str | None = None) -> str:
+def deciding(figures: Mapping[Any, Any], metric: str | None = None) -> str:
     """The figure that gives the verdict: the `metric` asked for, if these rows can have it."""
     if metric is None or metric in OF_PAGES:
         return (metric or "page_auc") if has_pages(figures) else "auc"

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -28,7 +27,7 @@ def resampled_lists(lines: pd.DataFrame, column: str) -> np.ndarray:
 
 def _shared(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
     """Each with only the requests that all have."""
-    common = reduce(np.intersect1d, (table["request"] for table in tables))
+    common = set.intersection(*(set(table["request"]) for table in tables))
     return [table[table["request"].isin(common)] for table in tables]
 
 

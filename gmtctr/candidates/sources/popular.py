@@ -17,9 +17,8 @@ def popular(query: Query) -> dict[str, Scores]:
 def _counted(catalogue: Catalogue, horizon: int) -> dict[str, Scores]:
     dataset, history = catalogue.state.dataset, catalogue.graph.history
     log, data = dataset.log, dataset.settings
-    end = log.time.searchsorted(
-        horizon if data.timed else min(horizon, catalogue.visibility.cutoff)
-    )
+    limit = horizon if data.timed else min(horizon, catalogue.visibility.cutoff)
+    end = int(log.time.searchsorted(limit))
     each = 2 if data.labelled else 2 + data.negatives.per_positive  # not every row is an edge
     start = max(end - each * WINDOWS[0], 0)
     rows = start + np.flatnonzero(log.is_edge[start:end])

@@ -60,8 +60,7 @@ def apart_from_log(history: Relation, log: Log, data: DataSettings) -> tuple[Rel
         if not data.is_known(HISTORY) and _holds_labels(history, log, data.labelled):
             # Whatever their labels: or else a pair that stayed would tell of a negative.
             rows = where_true((log.label == 1) | data.labelled)
-            logged = log.user[rows], log.item[rows]
-            kept = among_pairs(history.source, history.target, *logged) < 0
+            kept = among_pairs(history.source, history.target, log.user[rows], log.item[rows]) < 0
             notes = [
                 f"data.history seems to hold clicks of the log itself, so its {(~kept).sum():,} "
                 f"pairs that the log has too are left out. If they came first, add {HISTORY} to "

@@ -128,7 +128,7 @@ def build_entities(
         encoders = Encoders.fit(columns, counts, data)
         values = encoders.encode({f.name: column for f, column in columns.items()}, len(node))
         texts = {f.name: own.text for f, own in features.items() if isinstance(own, Texts)}
-        numbers = [features[f] for f in columns if f.kind == "numeric" and name == ITEM]
+        numbers = [np.asarray(features[f]) for f in columns if f.kind == "numeric" and name == ITEM]
         given = side_by_side(numbers, len(node), np.float64) if numbers else None
         entities[name] = EntitySet(known, birth, encoders, values, versions, texts, given)
     return entities

@@ -33,7 +33,7 @@ def catalogue_figures(
     for name in ("", "model_", "popular_"):
         found[name] = {figure: float(lines[name + figure].mean()) for figure in ("recall", "ndcg")}
         found[name]["coverage"] = len(np.unique(np.concatenate(lines.pop(f"{name}items")))) / items
-    figures = {"requests": len(lines), "top": TOP, **found[""]}
+    figures: dict[str, Any] = {"requests": len(lines), "top": TOP, **found[""]}
     figures["proposed_recall"] = float(lines["proposed_recall"].mean())
     figures |= {"model_alone": found["model_"], "popularity": found["popular_"]}
     if store:

@@ -53,7 +53,7 @@ def lists_asked(run: StrPath, settings: dict[str, Any]) -> Iterator[tuple[Scorer
     with closing(Scorer(run, **of_run)) as scorer:
         wishes = (recommender := Recommender(scorer)).wishes(**settings)
         blend = recommender.blend()  # which every process must share
-        yield scorer, partial(recommend_rows, wishes=wishes, blend=blend, processes=processes)
+        yield scorer, partial(recommend_rows, wishes=wishes, blend=blend, processes=int(processes))
 
 
 def recommend_rows(
@@ -130,8 +130,8 @@ def _lists(
     """The lists end to end, and the request that each line is for."""
     scorer, found = recommender.scorer, []
     with scorer.follower.state() as state:
-        for row in np.arange(len(requests)):
-            own = recommender.listed(state, requests.take(row[None]), wishes)
+        for row in range(len(requests)):
+            own = recommender.listed(state, requests.take(np.array([row])), wishes)
             found.append(own | {"rank": np.arange(len(own["item"])) + 1})
     types = {"item": TEXT, "rank": pa.int64()}
     types |= dict.fromkeys([*scorer.dataset.settings.score_columns(), "utility"], pa.float64())

@@ -30,7 +30,7 @@ def _titles(catalogue: Catalogue, nodes: np.ndarray, time: int) -> list[str]:
     fields = (own for own in entities.encoders.fields if own.is_text or own.kind == "categorical")
     column = title_column(dataset.settings, [own.name for own in fields if not own.is_id])
     titles = [""] * len(items)
-    if column in entities.texts:
+    if column and column in entities.texts:
         titles = [entities.text(item, time)[column] for item in items]
     elif column:
         rows = entities.rows_at(items, np.full(len(items), time))

@@ -41,17 +41,15 @@ def requests_of(dataset: Dataset, log: Log, rows: np.ndarray, most: int) -> list
     order = np.argsort(which.ravel(), kind="stable")
     bounds = which.ravel()[order].searchsorted(np.arange(len(firsts) + 1))
     chosen = np.sort(np.random.default_rng(0).permutation(len(firsts))[:most])
-    hidden = np.setdiff1d([] if dataset.settings.timed else positives_in(log, VALID), rows).astype(
-        int
-    )
+    hidden = rows[:0] if dataset.settings.timed else np.setdiff1d(positives_in(log, VALID), rows)
     hidden = hidden[np.argsort(log.user[hidden], kind="stable")]
     owners, found = log.user[hidden], []
     for k in chosen:
         own = rows[order[bounds[k] : bounds[k + 1]]]
         user = log.user[own[0]]
         known = hidden[slice(*owners.searchsorted([max(user, 1), user + 1]))]
-        answers, known = (items.ids_of(np.unique(log.item[at])) for at in (own, known))
-        found.append(Request(int(k), users[user].as_py(), int(log.as_of[own[0]]), answers, known))
+        answers, had = (items.ids_of(np.unique(log.item[at])) for at in (own, known))
+        found.append(Request(int(k), users[user].as_py(), int(log.as_of[own[0]]), answers, had))
     return found
 
 
