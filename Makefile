@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The install compiles no bytecode. If none were kept, each process of a test would compile PyTorch.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test lint pytest check-wheel
 

@@ -29,6 +29,7 @@ def pytest_configure(config):
     config.pluginmanager.import_plugin("tests.own_package")
     config.pluginmanager.import_plugin("tests.postgres")
     config.pluginmanager.import_plugin("tests.services")
+    os.environ.update(config.pluginmanager.get_plugin("tests.services").NO_CALLS)
 
 
 @pytest.fixture(scope="session")

@@ -14,12 +14,18 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
 BUCKET = "team"
+NO_CALLS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray looks for its outside address
+}
 
 
 def free_ports(count):
@@ -104,34 +110,26 @@ def s3():
 
 @contextmanager
 def ray_cluster():
-    """Starts a head node. Gives a function that adds a node, and returns its process.
+    """Starts a head node. Gives a function that adds a node, and returns its raylet's process.
 
     Each node has one CPU. Meanwhile RAY_ADDRESS is set.
     """
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp")))
-        patch, (port,) = stack.enter_context(pytest.MonkeyPatch.context()), free_ports(1)
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv(
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"
-        )  # or it looks for its outside address
-        patch.setenv("RAY_TMPDIR", str(home))
-        patch.setenv("RAY_AUTH_MODE", "token")
-        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        own = {"HOME": home, "RAY_TMPDIR": home, "RAY_AUTH_MODE": "token"}
+        for name, value in (NO_CALLS | own | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}).items():
+            patch.setenv(name, str(value))
         # Without this file, the head asks the clouds' metadata addresses which one it is in, even
         # when it reports no usage.
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-        environment = os.environ | {"HOME": str(home)}
-        start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1"]
-        start += ["--num-gpus=0", "--node-ip-address=127.0.0.1", "--object-store-memory=200000000"]
+        from ray._private.ray_constants import ENABLE_RAY_CLUSTER
+        from ray.cluster_utils import Cluster
 
-        def add(*role):
-            log = home / f"{secrets.token_hex(4)}.log"
-            node = _start(stack, [*start, *role], log, env=environment)
-            wait_until(lambda: "--block" in log.read_text() or node.poll() is not None)
-            assert node.poll() is None, log.read_text()
-            return node
-
-        add("--head", f"--port={port}", "--include-dashboard=false")
-        patch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
-        yield lambda: add(f"--address=127.0.0.1:{port}")
+        assert not ENABLE_RAY_CLUSTER, "Ray was imported before it was confined to loopback."
+        cluster = Cluster()
+        stack.callback(cluster.shutdown)
+        add = partial(cluster.add_node, node_ip_address="127.0.0.1")
+        add(include_dashboard=False)
+        patch.setenv("RAY_ADDRESS", cluster.address)
+        yield lambda: add().all_processes["raylet"][0].process

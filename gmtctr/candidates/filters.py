@@ -1,6 +1,7 @@
 """Keeps the items that have given values in the item table."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.dataset import NOBODY, Dataset, EntitySet
+from gmtctr.data.fields import Field
 from gmtctr.data.schema import ITEM
 from gmtctr.errors import InputError, suggest
 from gmtctr.io.cells import TEXT
@@ -40,15 +42,9 @@ def read_values(sql: Connection, codec: Any, column: str, values: list[Any], nam
 def read_filter(sql: Connection, dataset: Dataset, where: Mapping[str, Any] | None) -> Filter:
     if where is not None and not isinstance(where, Mapping):
         raise InputError("where must map columns to values, as in {'genre': ['Drama', 'War']}.")
-    fields = {plain_name(field.name): field for field in dataset.entities[ITEM].encoders.fields}
     found = []
     for name, given in (where or {}).items():
-        if not (field := fields.get(plain_name(str(name)))):
-            columns = [own.name for own in fields.values()]
-            raise InputError(
-                f"where: the item table has no '{name}'. {suggest(str(name), columns)}"
-            )
-        if field.kind == "vector":
+        if (field := _field(dataset, str(name), "where")).kind == "vector":
             raise InputError(f"where: '{name}' is text or a vector, which has no values to match.")
         codecs, label = dataset.codecs, f"where.{name}"
         codec = codecs.ids[ITEM] if field.is_id else codecs.features[ITEM][field.name]
@@ -58,16 +54,29 @@ def read_filter(sql: Connection, dataset: Dataset, where: Mapping[str, Any] | No
     return tuple(found)
 
 
-def numbers_of(dataset: Dataset, column: str, items: np.ndarray, time: int) -> np.ndarray:
-    """What a numeric column of the item table gives these items at this time, or NaN."""
-    entities = dataset.entities[ITEM]
-    names = [plain_name(own.name) for own in entities.encoders.fields if own.kind == "numeric"]
-    if plain_name(column) not in names:
-        raise InputError(f"The item table has no numeric '{column}'. {suggest(column, names)}")
+def numbers_of(state: LiveState, column: str, items: np.ndarray, time: int) -> np.ndarray:
+    """The numbers that a column of the item table gives these items at this time, or NaN."""
+    entities, field = state.dataset.entities[ITEM], _field(state.dataset, column, "value")
+    rows = entities.rows_at(items, np.full(len(items), time))
+    if field.kind == "categorical" and not field.is_id:  # as a column of a few whole numbers is
+        values, row, target = stated(state, field.name)
+        named = dict(zip(row[(at := np.isin(row, rows))], values.ids_of(target[at]), strict=True))
+        with suppress(ValueError):
+            return np.array([named.get(own, "nan") for own in rows], float)
+    if field.kind != "numeric":
+        raise InputError(f"value: the item table's '{column}' does not hold numbers.")
     if entities.given is None:
         raise InputError(f"This run kept only the ranks of '{column}'. Train it again.")
-    rows = entities.rows_at(items, np.full(len(items), time))
-    return entities.given[rows, names.index(plain_name(column))]
+    numeric = [own for own in entities.encoders.fields if own.kind == "numeric"]
+    return entities.given[rows, numeric.index(field)]
+
+
+def _field(dataset: Dataset, name: str, option: str) -> Field:
+    fields = {plain_name(field.name): field for field in dataset.entities[ITEM].encoders.fields}
+    if plain_name(name) not in fields:
+        known = suggest(name, [own.name for own in fields.values()])
+        raise InputError(f"{option}: the run has no '{name}' among its items' features. {known}")
+    return fields[plain_name(name)]
 
 
 def stated(state: LiveState, column: str) -> tuple[EntitySet, np.ndarray, np.ndarray]:
@@ -91,7 +100,7 @@ def matching(state: LiveState, where: Filter, time: int) -> np.ndarray:
     for column, values in where:
         field = next(own for own in items.encoders.fields if own.name == column)
         if field.kind == "numeric":
-            kept &= np.isin(numbers_of(dataset, column, every, time), values)
+            kept &= np.isin(numbers_of(state, column, every, time), values)
             continue
         wanted = pc.unique(pa.array(values, TEXT))
         if field.is_id:

@@ -59,7 +59,7 @@ def map_parts(scorer: Scorer, work: Work, source: object, output: StrPath | None
         logging.getLogger("ray.data").setLevel(logging.ERROR)
         items = [{"number": number, "part": part} for number, part in enumerate(parts)]
         spread = ray.data.from_items(items, override_num_blocks=len(items))
-        for done in spread.map(task, max_retries=3).iter_rows():
+        for done in spread.map(task).iter_rows():
             if done["error"]:
                 raise InputError(done["error"])
             write(names[done["number"]], done["content"])

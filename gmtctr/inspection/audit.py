@@ -124,6 +124,8 @@ def _placeholder(dataset: Dataset) -> Mend | None:
 def _missing_windows(dataset: Dataset) -> Mend | None:
     """Would a part's latest rows count as negatives, only because their labels are yet to come?"""
     data, log, delays = dataset.settings, dataset.log, dict[int, np.ndarray]()
+    if data.is_known("window"):
+        return None
     for k, target in enumerate(data.all_targets):
         if target.label_time and not target.window and log.label_time is not None and not k:
             delays[k] = (log.label_time - log.time)[log.is_edge & (log.label == 1)]
@@ -140,7 +142,8 @@ def _missing_windows(dataset: Dataset) -> Mend | None:
         fault = f"'{data.target_names[k]}' has no window, so recent rows would pass for negatives"
         if not holds_all(own, log.time):
             raise InputError(
-                f"{fault}. Say for how long it may turn positive, as in data.window=1d."
+                f"{fault}. Say for how long it may turn positive, as in data.window=1d. To count "
+                f"a label that comes after its part as a negative, add {_known(data, 'window')}."
             )
         window, held = propose_window(own, log.time, 0.99)
         (values["targets"][k - 1] if k else values)["window"] = window

@@ -91,7 +91,7 @@ def test_lastfm(tmp_path):
     dataset = preset("lastfm", tmp_path, files)
     assert [relation.types for relation in dataset.relations] == [("user", "user"), ("item", "tag")]
     assert (edges(dataset, "friends"), edges(dataset, "tagged")) == ([("1", "2")], [("3", "13")])
-    assert dataset.log.label[dataset.log.part != UNSCORED].mean() == 0.5
+    assert dataset.log.label[dataset.log.part != UNSCORED].mean() == 0.25
 
 
 def test_criteo(tmp_path):
@@ -137,7 +137,7 @@ def events(dataset, unit):
 def test_real_lastfm(real_data):
     log = preset("lastfm", real_data("lastfm")).log
     assert log.label.sum() == 92_834
-    assert log.label[log.rows_of(TEST)].mean() == 0.5
+    assert log.label[log.rows_of(TEST)].mean() == 0.25
 
 
 def test_real_criteo(real_data):

@@ -193,7 +193,7 @@ def test_clicks_alone_with_times_that_are_no_dates_get_equal_periods(tmp_path):
     rows = fashions(4).query("click == 1").assign(time=lambda rows: np.arange(len(rows)) / 4)
     data = [saved(rows, tmp_path), *QUICK, "data.label=null", "features.history=true"]
     found = gmtctr.backtest(*data, folds=2, out=tmp_path / "out")
-    assert np.ptp(found.periods["rows"]) <= 2
+    assert np.ptp(found.periods["rows"]) <= 4  # a positive and its negatives
     assert float(found.periods["start"][1]) == predictions(tmp_path / "out", 2)["time"].min()
     assert found.decay["aged"].notna().all()
 

@@ -84,6 +84,7 @@ def test_outcomes_and_targets_that_come_with_a_label_wait_for_it(window, tmp_pat
             spent=(buy * (rows.index % 50)).where(buy == 1), gift=buy * rows["slot"] % 2
         )
         data = {"outcomes": ["spent"], "targets": ["gift"], "position": "slot", "window": window}
+        data["known"] = ["window"]  # or else the audit asks for one
         quick = "model=lr", "features.history=true", "trainer.max_steps=10"
         run = train_on(own, tmp_path / name, *quick, **TABLE, **data)[0]
         scores.append(gmtctr.predict(run, rows[["user", "item", "time"]]).filter(like="score"))
@@ -128,7 +129,8 @@ def test_a_backtest_finds_the_same_rows_in_folds_that_hide_different_labels(tmp_
     rows = coin_visits(600, items=10)
     rows["buy_time"] += 86_400
     quick = "model=lr", "trainer.max_steps=20"
-    found = gmtctr.backtest(*quick, data=TABLE | {"path": rows}, folds=2, out=tmp_path / "out")
+    data = TABLE | {"path": rows, "known": ["window"]}
+    found = gmtctr.backtest(*quick, data=data, folds=2, out=tmp_path / "out")
     later = pd.read_parquet(tmp_path / "out/fold-2/lr_seed-0/predictions.parquet")
     score = gmtctr.predict(tmp_path / "out/fold-1/lr_seed-0", later[["user", "item"]])["score"]
     assert found.decay["aged"].item() == pytest.approx(roc_auc_score(later["label"], score))

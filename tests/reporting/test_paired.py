@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from gmtctr.inference.judged import Judged
-from gmtctr.reporting.figures import FIGURES
+from gmtctr.reporting.figures import FIGURES, OF_LISTS
 from gmtctr.reporting.paired import difference, resampled
 from tests.reporting.reference import redrawn, slow_figure
 
@@ -23,9 +23,10 @@ def test_a_resample_is_the_figure_of_whole_users_drawn_with_replacement(weighted
     rows["weight"] = random.choice([0.5, 1, 3], 240) if weighted else 1.0
     weight = rows["weight"].to_numpy() if weighted else None
     judged = Judged(rows["label"].to_numpy(), rows["user"].to_numpy(), page, weight)
-    found = resampled(judged, rows["score"].to_numpy(), list(FIGURES), np.unique(rows["user"]), 3)
+    names = [name for name in FIGURES if name not in OF_LISTS]
+    found = resampled(judged, rows["score"].to_numpy(), names, np.unique(rows["user"]), 3)
     samples = [rows, *redrawn(rows, np.random.default_rng(0), 3)]
-    for name in FIGURES:
+    for name in names:
         assert found[name] == pytest.approx([slow_figure(name, own) for own in samples]), name
 
 

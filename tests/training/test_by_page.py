@@ -125,7 +125,8 @@ def test_a_row_counts_by_its_weight(model, tmp_path):
     rows["click"] = random.integers(2, size=len(rows))
     rows["w"] = np.where(rows["click"] == rows["item"] % 2, 9, 1)  # odd items' clicks weigh more
     settings = f"model={model}", "trainer.max_steps=120", "trainer.learning_rate=0.03"
-    run, _ = train_on(rows, tmp_path, *settings, *["model.ids=true"] * (model != "fm"), weight="w")
+    only_ids = ["model.ids=true", "model.counters=false"] * (model != "fm")
+    run, _ = train_on(rows, tmp_path, *settings, *only_ids, weight="w")
     scores = gmtctr.predict(run, pd.DataFrame({"user": 1, "item": np.arange(12)}))["score"]
     assert (scores[::2].mean(), scores[1::2].mean()) == pytest.approx((0.1, 0.9), abs=0.1)
 

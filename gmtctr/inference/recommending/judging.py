@@ -23,6 +23,7 @@ from gmtctr.io.cells import TEXT
 log = logging.getLogger(__name__)
 
 _FOR_PRIOR, _FOR_MODEL = 3000, 1000  # validation requests, at most
+_STRANGERS = 10  # one request in so many
 _WISHES = Wishes(TOP)
 
 
@@ -58,9 +59,11 @@ def fit_blend(lister: Lister) -> Blend:
     requests = fitting_requests(lister.loader.dataset, _FOR_PRIOR)
     asked = list(_asked(lister, requests, "Proposing"))
     blank = propose(lister.catalogue.query(NOBODY, np.zeros(0, np.int64), 0, (), np.zeros(0, int)))
-    prior = fit_prior(
-        *_with_answers([(a, a.proposal, a.proposal.features) for a in asked]), blank.start
-    )
+    # Some are asked again with no user, since the validation rows may have no new ones.
+    strangers = [replace(request, user="", known=[]) for request in requests[::_STRANGERS]]
+    every = [*asked, *_asked(lister, strangers, "Proposing")]
+    proposed = _with_answers([(own, own.proposal, own.proposal.features) for own in every])
+    prior = fit_prior(*proposed, blank.start)
     popular = [
         np.mean([own.figures(own.proposal.most_popular(kind))[1] for own in asked] or 0)
         for kind in range(blank.sources.count("popular"))

@@ -53,7 +53,7 @@ class Shortlist:
         if wishes.value is not None:
             catalogue, time = self.query.catalogue, self.query.time
             items = self.proposal.node - catalogue.first
-            values = numbers_of(catalogue.state.dataset, wishes.value, items, time)
+            values = numbers_of(catalogue.state, wishes.value, items, time)
             utility = utility * np.nan_to_num(values, posinf=0, neginf=0)
         best = np.argsort(-utility, kind="stable")[: wishes.top]
         return best, utility[best]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.candidates.catalogue import Catalogue
-from gmtctr.candidates.filters import as_list, numbers_of, read_filter, read_values
+from gmtctr.candidates.filters import as_list, read_filter, read_values
 from gmtctr.candidates.similar import most_similar
 from gmtctr.data.dataset import Impressions
 from gmtctr.data.new_rows import impressions_of
@@ -69,17 +69,11 @@ class Recommender:
             raise InputError("seen and explain must each be true or false.")
         dataset = self.scorer.dataset
         mix = None if weights is None else weights_of(weights, dataset.settings.target_names)
-        if value is not None:
-            numbers_of(dataset, value := str(value), np.zeros(0, int), 0)
+        left_out = [] if exclude is None else as_list(exclude, "exclude")
         with self.scorer.feed.reader.connection() as sql:
-            left_out = (
-                self._ids(sql, as_list(exclude, "exclude"), "exclude")
-                if exclude is not None
-                else []
-            )
-            return Wishes(
-                top, seen, left_out, read_filter(sql, dataset, where), mix, value, explain
-            )
+            left_out = self._ids(sql, left_out, "exclude") if left_out else []
+            kept = read_filter(sql, dataset, where)
+        return Wishes(top, seen, left_out, kept, mix, value and str(value), explain)
 
     def recommend(self, user: object, context: Mapping[str, Any] | None, wishes: Wishes) -> Columns:
         self.blend()

@@ -80,7 +80,7 @@ def test_a_worked_case():
     # Row 2 may draw only item 2; row 3 has a new item; rows 4 to 6 leave their user nothing.
     drawn = draw([0, 0, 1, 1, 2, 2, 2], [1, 1, 1, 2, 3, 3, 3], [1, 2, 1, 3, 1, 2, 3])
     assert drawn.scored.tolist() == [False, False, True, False, False, False, False]
-    assert (drawn.positive.tolist(), drawn.item.tolist()) == ([2], [2])
+    assert (drawn.positive.tolist(), drawn.item.tolist()) == ([2] * 3, [2] * 3)
 
 
 @pytest.mark.parametrize(("sampler", "share"), [("popularity", 0.75), ("uniform", 0.5)])
@@ -89,12 +89,21 @@ def test_shares_of_the_draws(sampler, share):
     assert (drawn.item == 1).mean() == pytest.approx(share, abs=0.025)
 
 
+def test_the_offset_undoes_the_chance_of_each_draw():
+    # Before the last row, item 1 has 3 of 5 positives, and is one of 3 items. The two windows of
+    # latest positives hold all five.
+    drawn = draw([0] * 5 + [1], [1] * 6, [1, 1, 1, 2, 3, 3], per_positive=4000)
+    chance = {1: 3 * 3 / 5 + 1 / 3, 2: 3 * 1 / 5 + 1 / 3}
+    np.testing.assert_allclose(np.exp(-drawn.offset[6:]), [chance[k] for k in drawn.item], 1e-6)
+    assert (drawn.item == 1).mean() == pytest.approx(chance[1] / sum(chance.values()), abs=0.025)
+
+
 def test_test_rows_show_the_drawn_items(prepared):
     folder = prepared(no_preferences(1000), path="log.parquet", label=None)
     dataset, given = Dataset.load(folder), pd.read_parquet(folder / TEST_ROWS)
     assert sorted(given["#row"]) == dataset.log.rows_of(TEST).tolist()
     assert given.item.tolist() == np.array(logged(dataset, "item"), int)[given["#row"]].tolist()
-    assert given.label.mean() == 0.5
+    assert given.label.mean() == 0.25
 
 
 def test_the_data_seed_fixes_the_draws(load):
