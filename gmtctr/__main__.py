@@ -1,3 +1,3 @@
-from gmtctr.cli import main
+from gmtctr.cli import run
 
-raise SystemExit(main())
+run()

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import caching
+from numba.extending import register_jitable
 
 from gmtctr.storage import cache_root, fingerprint, source_code
 
 log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_SERIAL: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @cache
@@ -23,6 +25,11 @@ def _cache_folder(file: str) -> Path:
     # numba notices an edit to a kernel's own file, but not to a function that it calls in another.
     kernels = [text for text in source_code(file) if "gmtctr.compiled" in text or "numba" in text]
     return cache_root() / "kernels" / fingerprint(kernels)
+
+
+def has_kernels(file: str) -> bool:
+    """Whether any kernel of this module is in the cache."""
+    return any(_cache_folder(file).glob(f"*/{Path(file).stem}.*.nbi"))
 
 
 class _Locator(caching.UserProvidedCacheLocator):
@@ -75,7 +82,7 @@ def compile_with(**options: Any) -> Callable[[Function], Function]:
     """A decorator for serial kernels that release the GIL and are compiled once per machine."""
 
     def decorate(function: Function) -> Function:
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(**_SERIAL, **options)(function)
         theirs = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(_cache_folder(inspect.getfile(function)))
         try:
@@ -90,7 +97,9 @@ def compile_with(**options: Any) -> Callable[[Function], Function]:
 # Kernels allocate nothing, so they can do without numba's runtime, which would otherwise count
 # references to every array of a graph at each call of an accessor.
 kernel = compile_with(_nrt=False)
-accessor = compile_with(_nrt=False, forceinline=True)
+# Only kernels may call an accessor. The code that would take its arguments from Python takes longer
+# to compile than the accessor itself, so it has none; and its callers' cached code contains it.
+accessor: Callable[[Function], Function] = register_jitable(_nrt=False, forceinline=True, **_SERIAL)
 # Without the runtime, no function may return part of an array. One that does is pasted into its
 # callers before they are compiled, so it cannot be called from Python.
 view_accessor = compile_with(_nrt=False, inline="always")

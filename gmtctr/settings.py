@@ -30,7 +30,9 @@ def once(method: Callable[[Any], Value]) -> Callable[[Any], Value]:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        defer_build=True, frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,6 @@
-"""Trains the jobs behind the tables of docs/results.md with today's defaults, and writes the tables.
+"""Trains the jobs behind the tables of docs/results.md, and writes those tables.
 
-    python -m scripts.results FOLDER DATA [TABLE ...] [--seeds 3] [--logs music book] [--no-training]
+    python -m scripts.results FOLDER DATA [TABLE ...] [--seeds 3] [--logs music] [--no-training]
 
 DATA has a folder for each log, named as in LOGS below. The runs stay in FOLDER, so the same command
 goes on where it stopped. Start it once for each core: each job is trained once, on one thread.
@@ -37,7 +37,7 @@ LOGS["kuairand delayed"] = ["data=kuairand", "delay=1h"]
 LOGS["ml-100k delayed"] = ["data=ml-100k", "delay=1h"]
 LOGS["music positives"] = ["data=music", *_POSITIVES]
 LOGS["globo positives"] = [*_GLOBO, *_POSITIVES]
-LOGS["gowalla"] = [*_PLAIN, "data.split.column=part"]
+LOGS["gowalla"] = [*_PLAIN, "data.split.column=part", "trainer.max_epochs=3"]
 _ABLATIONS = yaml.safe_load((ROOT / "conf/experiment/graph.yaml").read_text("utf-8"))["variants"]
 
 

@@ -41,9 +41,11 @@ class Loader:
         self.dataset, self.reads, self.view, self._seed = dataset, reads, view, seed
         self._counters, self._neighbourhoods, self._sequences = None, None, None
         self._fold_loaders: dict[int, Loader] = {}
+        self.stored: np.ndarray | None = None  # `counters_of` every row of the log
         if view and reads.history:
             self._counters = RowCounters(dataset, view.graph, reads.blocks)
         names = self._counters.names if self._counters else []
+        self.counter_count = len(names)
         if reads.page:
             compared = [f for f in dataset.fields if f.kind == "numeric" and f.owner != USER]
             names = names + relative_names([*(field.name for field in compared), *names])
@@ -82,9 +84,25 @@ class Loader:
         if (fold := self.folds_of(rows).max()) == len(self.view.folds):
             return self
         if fold not in self._fold_loaders:
-            view = self.view.folds[fold].view
-            self._fold_loaders[fold] = Loader(self.dataset, view, self.reads, self._seed)
+            self._fold_loaders[fold] = self.another(self.view.folds[fold].view)
+        self._fold_loaders[fold].stored = self.stored
         return self._fold_loaders[fold]
+
+    def another(self, view: GraphView | None = None) -> "Loader":
+        """A loader like this one, with working memory of its own."""
+        other = Loader(self.dataset, view or self.view, self.reads, self._seed)
+        other.stored = self.stored
+        return other
+
+    def counters_of(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, counters) for these rows of the log, each from the graph of its own fold."""
+        log, folds = self.dataset.log, self.folds_of(rows)
+        found = np.zeros((len(rows), self.counter_count), np.float32)
+        for fold in np.unique(folds):
+            if (loader := self.for_rows(own := rows[folds == fold]))._counters:
+                context = Context.of(log.context, own)
+                found[folds == fold] = loader._counters(loader.roots(log, own), context)
+        return found
 
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
         """If the model reads pages, the rows of each must be adjacent."""
@@ -127,18 +145,12 @@ class Loader:
 
     def sample_counters(self) -> torch.Tensor:
         """(rows, counters) for rows from all over the training part, as training sees them."""
-        log, parts = self.dataset.log, list[Any]()
-        train = log.rows_of(TRAIN)
+        log, train = self.dataset.log, self.dataset.log.rows_of(TRAIN)
         at = np.arange(_RUNS)[:, None] * len(train) // _RUNS + np.arange(_RUN)
-        rows = train[np.unique(at[at < len(train)])]
-        folds = self.folds_of(rows)
-        for own in (rows[folds == fold] for fold in np.unique(folds)):
-            loader, context = self.for_rows(own), Context.of(log.context, own)
-            found = loader._counters(loader.roots(log, own), context) if loader._counters else None
-            if self.reads.page:
-                found = self._with_page(log, own, found, page_offsets(*page_keys(log, own)))
-            parts.append(found)
-        return torch.from_numpy(np.vstack(parts))
+        found = self.counters_of(rows := train[np.unique(at[at < len(train)])])
+        if self.reads.page:
+            found = self._with_page(log, rows, found, page_offsets(*page_keys(log, rows)))
+        return torch.from_numpy(found)
 
     @property
     def by_page(self) -> bool:
@@ -155,6 +167,7 @@ class Loader:
         """A loader with these changes to its visibility. It shares this one's working memory."""
         assert self.view
         other = copy(self)
+        other.stored = None
         other.view = replace(self.view, visibility=replace(self.view.visibility, **changes))
         return other
 
@@ -184,7 +197,10 @@ class Loader:
         counters, neighbourhoods, sequences = None, None, None
         if self.view:
             roots, context = self.roots(table, rows, draw), Context.of(table.context, rows)
-            counters = self._counters(roots, context) if self._counters else None
+            if self.stored is not None and table is self.dataset.log:
+                counters = self.stored.take(rows, axis=0)
+            elif self._counters:
+                counters = self._counters(roots, context)
         pages = page_offsets(*page_keys(table, rows), draw) if by_page else None
         if self.reads.page and pages is not None:
             counters = self._with_page(table, rows, counters, pages)

@@ -46,6 +46,5 @@ class LoaderPool:
 
     def _fill(self, fill: Callable[[Loader, Task], Filled], task: Task) -> Filled:
         if not hasattr(self._own, "loader"):
-            first = self.loader
-            self._own.loader = Loader(first.dataset, first.view, first.reads, first._seed)
+            self._own.loader = self.loader.another()
         return fill(self._own.loader, task)

@@ -95,7 +95,7 @@ def stated(state: LiveState, column: str) -> tuple[EntitySet, np.ndarray, np.nda
 
 def matching(state: LiveState, where: Filter, time: int) -> np.ndarray:
     """Per item, whether each column has one of its values at this time."""
-    dataset, items = state.dataset, state.dataset.entities[ITEM]
+    items = state.dataset.entities[ITEM]
     every, kept = np.arange(len(items)), np.ones(len(items), bool)
     for column, values in where:
         field = next(own for own in items.encoders.fields if own.name == column)

@@ -1,11 +1,13 @@
 """The `gmtctr` program. A command's docstring is its help."""
 
+import gc
 import logging
 import re
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from gmtctr.errors import InputError, suggest
 
@@ -111,3 +113,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, theirs)
         log.removeHandler(handler)
+
+
+def run() -> NoReturn:
+    """The program `gmtctr`. Python's collector would spend a fifth of a short command's time on
+    the objects that its imports make, and again as it exits.
+    """
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

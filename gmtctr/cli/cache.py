@@ -59,7 +59,16 @@ def _clear(kinds: list[str]) -> None:
 
     found = entries()
     known = sorted(
-        {"data", "graphs", "folds", "simulated", *LOSSES, _KERNELS, *(e.kind for e in found)}
+        {
+            "data",
+            "graphs",
+            "folds",
+            "counters",
+            "simulated",
+            *LOSSES,
+            _KERNELS,
+            *(e.kind for e in found),
+        }
     )
     if kinds == ["all"]:
         kinds = known

@@ -10,9 +10,11 @@ from typing import Any
 import torch
 
 from gmtctr.batches.loader import Loader
+from gmtctr.batches.stored_counters import stored_counters
 from gmtctr.data.dataset import PARTS, TEST, VALID, Dataset
 from gmtctr.data.schema import TRIPLES
 from gmtctr.errors import InputError
+from gmtctr.experiments.compiling import compile_loader
 from gmtctr.experiments.limits import check_machine, less_memory
 from gmtctr.experiments.prepare import prepare, versions_of
 from gmtctr.experiments.processes import Order, run_processes
@@ -139,6 +141,11 @@ def _train(
     _introduce(job, dataset, device)
     if unused := _unused_tables(loader):
         log.warning(f"  Unused, since {job.model.name} does not read it: {', '.join(unused)}.")
+    if graph_folder and group.leads:
+        compile_loader(loader, data_folder, graph_folder)
+    # Storing them does not pay for a job that reads only a part of the rows.
+    if graph_folder and job.trainer.max_steps is None and job.trainer.negative_rate >= 0.25:
+        loader.stored = stored_counters(loader, graph_folder, torch.get_num_threads())
     with board(job.trainer.tensorboard if group.leads else None, workspace.out) as watch:
         fit = fit_model(job, loader, device, Checkpoints(workspace, identity, group), watch)
     model = fit.model

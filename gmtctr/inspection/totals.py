@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.special import bdtr, bdtrc
 
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import NOBODY, TRAIN, Dataset
@@ -168,16 +168,18 @@ def _is_bound(
     It says so many times its smallest value; or, as an amount of money does, just one. A total that
     began before the log is a bound too: no group has more positives.
     """
-    order = np.lexsort((np.random.default_rng(0).random(len(shown)), shown))
+    order = np.argsort(shown + np.random.default_rng(0).random(len(shown)))
     units = np.round(numbers / numbers.min(where=numbers > 0, initial=np.inf))
     stated = bins != np.bincount(bins, positives == 0).argmax()
     rate = np.bincount(bins, positives)[bins] / np.bincount(bins, shown)[bins]
     for sign, bound in ((1, units), (1, stated), (-1, units)):
         least = max(_MISSING, 10 * (sign * (positives - bound) < 0).sum())
         # Groups of the same size show what is possible: a log may have only users who clicked.
-        possible = (sign * (positives[order][1:] - bound[order][:-1]) < 0).sum()
-        chance = binom.cdf(bound - 1.0, shown, rate) if sign > 0 else binom.sf(bound, shown, rate)
-        if min(possible, chance.sum()) >= least:
+        if (sign * (positives[order][1:] - bound[order][:-1]) < 0).sum() < least:
+            continue
+        k = np.nan_to_num(bound - float(sign > 0), nan=-1).clip(-1, shown)
+        chance = (bdtr if sign > 0 else bdtrc)(k, shown, rate)
+        if np.where(k < 0, sign < 0, chance).sum() >= least and not np.isnan(bound).any():
             return True
     return False
 

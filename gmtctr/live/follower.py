@@ -109,7 +109,7 @@ class Follower:
 
         A thread of its own asks the store, since a question to one that hangs takes seconds.
         """
-        if self.in_background and self._has_no_news():
+        if self._has_no_news() and (self.in_background or self._scorer in (0, get_ident())):
             return
         with self._asking:
             self._scorer = get_ident() if self._scorer in (None, get_ident()) else 0
@@ -131,7 +131,8 @@ class Follower:
             self._look.join()
 
     def _has_no_news(self) -> bool:
-        version, is_known = self._version, self.head == self._seen
+        version = self._version
+        is_known = self.head == self._seen and (self.in_background or not self._errors)
         return is_known and version is not None and version == self._feed.store.database.version()
 
     def _look_up(self, done: Event) -> None:

@@ -3,23 +3,23 @@
 import torch
 from torch import Tensor, nn
 
-_LEAST_SPREAD = 0.05  # added to each standard deviation, so a rare value does not become huge
-_LEAST_WIDTH = 0.05  # of a piece, in standard deviations, so no last bit decides a score
+_LEAST_SPREAD = 0.05  # added to each standard deviation
+_LEAST_WIDTH = 0.05  # of a piece, in standard deviations, so that no last bit decides a score
 _SPEED = 3.0  # the curves' few weights learn this much faster than the layers
 
 
 class Curves(nn.Module):
-    """(rows, columns) -> the same shape. Each column is standardised, and then bent.
+    """(rows, columns) -> the same shape.
 
-    A curve is linear between quantiles of its column, and starts as a straight line. This is the
+    A curve is linear between quantiles of its column, and starts as the identity. This is the
     piecewise-linear encoding of Gorishniy et al. (NeurIPS 2022), with one output for each column.
+    Columns keep their scale, since standardising them makes noisy logs overfit sooner.
     """
 
-    centre: Tensor  # (columns,), as is the next
-    spread: Tensor
-    low: Tensor  # (pieces, columns), as are the next two: where each piece starts
+    low: Tensor  # (pieces, columns), as are the others: where each piece starts
     high: Tensor
     usual: Tensor  # the mean of a value that is clamped to the piece
+    gain: Tensor  # the slope that a `rise` of 1 adds
 
     def __init__(self, columns: int, pieces: int) -> None:
         super().__init__()
@@ -28,21 +28,19 @@ class Curves(nn.Module):
             self.register_buffer(name, value)
 
     def fit(self, sample: Tensor) -> None:
-        """Take the scale and the pieces from a (rows, columns) sample of the training rows."""
+        """Take the pieces from a (rows, columns) sample of the training rows."""
         self.load_state_dict(self._fitted(sample), strict=False)
 
     def _fitted(self, sample: Tensor) -> dict[str, Tensor]:
-        centre, spread = sample.mean(0), sample.std(0, correction=0) + _LEAST_SPREAD
-        z = (sample - centre) / spread
-        knots = z.quantile(torch.linspace(0.01, 0.99, len(self.rise) + 1), dim=0)
-        low, high = knots[:-1], knots[1:].maximum(knots[:-1] + _LEAST_WIDTH)
-        usual = z.unsqueeze(1).clamp(low, high).mean(0)
-        return {"centre": centre, "spread": spread, "low": low, "high": high, "usual": usual}
+        spread = sample.std(0, correction=0) + _LEAST_SPREAD
+        knots = sample.quantile(torch.linspace(0.01, 0.99, len(self.rise) + 1), dim=0)
+        low, high = knots[:-1], knots[1:].maximum(knots[:-1] + _LEAST_WIDTH * spread)
+        usual = sample.unsqueeze(1).clamp(low, high).mean(0)
+        return {"low": low, "high": high, "usual": usual, "gain": _SPEED * spread / (high - low)}
 
     def forward(self, x: Tensor) -> Tensor:
-        z, slope = (x - self.centre) / self.spread, _SPEED * self.rise / (self.high - self.low)
-        return (
-            z
-            + (z.unsqueeze(1).clamp(self.low, self.high) * slope).sum(1)
-            - (self.usual * slope).sum(0)
-        )
+        slopes = self.rise * self.gain
+        bent = x - (self.usual * slopes).sum(0)
+        for low, high, slope in zip(self.low, self.high, slopes, strict=True):
+            bent = torch.addcmul(bent, x.clamp(low, high), slope)
+        return bent

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 from torch import Tensor
 
@@ -86,6 +85,8 @@ def platt(
 
     A label may be a probability.
     """
+    from scipy.optimize import minimize  # which scoring need not wait for
+
     z = logit(score.clip(1e-15, 1 - 1e-15))
     weight = np.ones(len(z)) if weight is None else weight / weight.mean()
     centre = float(z.mean())  # which makes the two nearly independent

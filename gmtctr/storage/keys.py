@@ -32,16 +32,23 @@ def source_code(file: str) -> tuple[str, ...]:
     """The text of one of our modules, and of all those of ours that it imports in turn."""
     texts, waiting = {}, [Path(file)]
     while waiting:
-        if (path := waiting.pop()) not in texts and path.is_file():
-            texts[path] = text = path.read_text(encoding="utf-8")
-            for module, names in re.findall(r"from gmtctr\.([\w.]+) import (.*)", text):
-                place = _PACKAGE.joinpath(*module.split("."))
-                waiting += [
-                    place.with_suffix(".py"),
-                    place / "__init__.py",
-                    *(place / f"{n}.py" for n in names.split(", ")),
-                ]
+        if (path := waiting.pop()) not in texts and (found := _read_module(path)):
+            texts[path] = found[0]
+            waiting += found[1]
     return tuple(texts.values())
+
+
+@cache
+def _read_module(path: Path) -> tuple[str, list[Path]] | None:
+    """Its text, and the files that its imports may stand for."""
+    if not path.is_file():
+        return None
+    text, imported = path.read_text(encoding="utf-8"), []
+    for module, names in re.findall(r"from gmtctr\.([\w.]+) import (.*)", text):
+        place = _PACKAGE.joinpath(*module.split("."))
+        imported += [place.with_suffix(".py"), place / "__init__.py"]
+        imported += [place / f"{name}.py" for name in names.split(", ") if name.islower()]
+    return text, imported
 
 
 def key_of(folder: Path) -> str:

@@ -161,6 +161,7 @@ def test_a_change_to_a_codec_prepares_the_data_again_under_its_key(prepared, mon
 
     monkeypatch.setattr(Path, "read_text", edited)
     monkeypatch.setattr(storage.cache, "source_code", storage.source_code.__wrapped__)
+    monkeypatch.setattr(storage.keys, "_read_module", storage.keys._read_module.__wrapped__)
     after = prepared()
     assert after != before
     assert storage.key_of(after) == storage.key_of(before)

@@ -1,5 +1,6 @@
 """The last bit of a counter decides nothing, and is the same on every CPU where it can be."""
 
+import numba
 import numpy as np
 import pytest
 
@@ -13,6 +14,9 @@ def halved(sums):
     return sums[0] if len(sums) == 1 else halved(np.add(*np.split(sums, 2)))
 
 
+DOT = numba.njit(_dot)
+
+
 @pytest.mark.parametrize("width", [3, 4, 23, 64])
 def test_a_cosines_products_are_added_in_a_fixed_order(width):
     vectors = np.random.default_rng(0).normal(size=(30, width)).astype(np.float32)
@@ -21,7 +25,7 @@ def test_a_cosines_products_are_added_in_a_fixed_order(width):
         for lanes in (16, 4, 1):
             whole, rest = np.split(rest, [len(rest) // lanes * lanes])
             total += halved(sum(whole.reshape(-1, lanes), np.zeros(lanes, np.float32)))
-        assert _dot(vectors, 0, other) == total
+        assert DOT(vectors, 0, other) == total
 
 
 @pytest.mark.parametrize("rounding", [True, False])

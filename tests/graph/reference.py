@@ -9,6 +9,7 @@ from functools import cache
 from math import inf, log
 
 import networkx as nx
+import numba
 import numpy as np
 import pyarrow as pa
 from scipy.spatial import distance
@@ -102,7 +103,7 @@ def greedy(graph, root, budgets, seed, max_hops=inf):
         for kind, budget in budgets.items():
             room = budget - sum(node[0] == kind and node != root for node in taken)
             keys = {
-                t: -log(uniform(mix(seed, hop), stable_hash(t))) / f
+                t: -log(_uniform(seed, hop, stable_hash(t))) / f
                 for t, f in votes.items()
                 if t[0] == kind
             }
@@ -159,3 +160,8 @@ def masks(graph, nodes, side, similarity, n):
     result = np.tile(np.eye(n), (4, 1, 1))
     result[:, :size, :size] = induced, similarity, of[:, None] != of, np.ones((size, size))
     return result
+
+
+@numba.njit
+def _uniform(seed, hop, node):
+    return uniform(mix(seed, hop), node)

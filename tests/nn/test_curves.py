@@ -19,11 +19,12 @@ def test_a_curve_rises_by_its_weights_between_quantiles_and_is_straight_beyond()
     for k, column in enumerate(sample.numpy().T):
         knots = np.quantile(column, np.linspace(0.01, 0.99, 5))
         heights = np.r_[0, 3 * curves.rise[:, k].numpy().cumsum()]
-        line = (x[:, k].numpy() - column.mean()) / (column.std() + 0.05)
         bend = np.interp(x[:, k], knots, heights) - np.interp(column, knots, heights).mean()
-        np.testing.assert_allclose(curves(x)[:, k], line + bend, atol=1e-4)
+        np.testing.assert_allclose(
+            curves(x)[:, k], x[:, k] + bend * (column.std() + 0.05), atol=1e-4
+        )
 
 
 def test_a_column_that_was_constant_in_the_sample_is_not_moved_by_rounding():
     curves = bent(torch.ones(50, 1))
-    assert curves(torch.tensor([[1.0], [1.0 + 1e-7], [1.0 - 1e-7]])).abs().max() < 1e-2
+    assert (curves(torch.tensor([[1.0], [1.0 + 1e-7], [1.0 - 1e-7]])) - 1).abs().max() < 1e-3

@@ -142,9 +142,7 @@ def test_processes_give_every_user_the_list_that_one_process_does(shop, monkeypa
 
 def test_a_request_sees_nothing_from_its_time_on(run):
     asked = {"top": 20, "context": {"time": (time := START + 60 * 1500)}}
-    asked["where"] = {
-        "item": LOG["item"][:1500]
-    }  # A log that ends there also offers unshown items.
+    asked["where"] = {"item": LOG["item"][:1500]}  # A cut log also offers the unshown items.
     with gmtctr.Predictor(run) as whole, gmtctr.Predictor(run, until=time) as cut:
         for user in LOG["user"][1500:1505]:
             found = whole.recommend(user, **asked)

@@ -14,11 +14,10 @@ from typing import Any, Self
 import numpy as np
 from filelock import FileLock
 from numpy.typing import ArrayLike
-from rich.console import Console
-from rich.progress import track
 
 from gmtctr.errors import InputError
 from gmtctr.extras import needs_extra
+from gmtctr.progress import counted
 from gmtctr.storage import PRIVATE, cache_root, file_digest, fingerprint
 from gmtctr.storage.entry import Entry
 from gmtctr.storage.writing import can_write
@@ -72,9 +71,8 @@ class TextModel:
 
     def embed(self, texts: list[str]) -> Iterator[np.ndarray]:
         """The vectors of the texts, in order and a batch at a time."""
-        console, starts = Console(stderr=True), range(0, len(texts), _BATCH)
-        quiet = len(starts) < 2 or not console.is_terminal
-        for start in track(starts, "Embedding text", console=console, disable=quiet):
+        starts = range(0, len(texts), _BATCH)
+        for start in counted(starts, len(starts), "Embedding text") if starts[1:] else starts:
             yield self._batch(texts[start : start + _BATCH])
 
     def _batch(self, texts: list[str]) -> np.ndarray:

@@ -22,7 +22,6 @@ from gmtctr.errors import InputError, suggest
 from gmtctr.inference.files import check_target
 from gmtctr.inference.recommending.blend import Blend
 from gmtctr.inference.recommending.lister import Wishes
-from gmtctr.inference.recommending.progress import counted
 from gmtctr.inference.recommending.recommender import Recommender
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.cells import LIST_MARK, TEXT
@@ -32,6 +31,7 @@ from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, open_reader
 from gmtctr.io.settings import FileSettings
 from gmtctr.io.writer import write_scores
+from gmtctr.progress import counted
 from gmtctr.storage import access_of
 from gmtctr.storage.objects import StrPath
 

@@ -16,9 +16,9 @@ from gmtctr.data.encoders import blank_column
 from gmtctr.data.schema import USER
 from gmtctr.inference.recommending.blend import Blend, fit_prior, fit_weights
 from gmtctr.inference.recommending.lister import Lister, Wishes
-from gmtctr.inference.recommending.progress import counted
 from gmtctr.inference.recommending.requests import TOP, Request, fitting_requests, recall_and_ndcg
 from gmtctr.io.cells import TEXT
+from gmtctr.progress import counted
 
 log = logging.getLogger(__name__)
 

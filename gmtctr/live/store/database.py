@@ -119,9 +119,10 @@ class SqliteFile(Database):
     def version(self) -> int | None:
         if not self._opened:
             return None if self.exists() else -1
-        with self._watching, suppress(sqlite3.Error):  # as when a writer has the file
+        with self._watching, suppress(sqlite3.Error, OSError):  # as when a writer has the file
             self._watcher = self._watcher or self._connect(wait=0)
-            return self._watcher.execute("PRAGMA data_version").fetchall()[0][0]
+            commits = self._watcher.execute("PRAGMA data_version").fetchall()[0][0]
+            return self.path.stat().st_ino << 32 | commits  # Another file may have its place.
         return None
 
     @contextmanager

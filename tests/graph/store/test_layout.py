@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,15 +93,16 @@ def test_sums_of_arrivals_are_those_of_a_plain_loop_to_the_bit(built, monkeypatc
         order.append(start + np.argsort(time, kind="stable")[: np.count_nonzero(time < LATEST)])
     assert len(history.arrival_time) == len(history.arrival_total) == sum(map(len, order)) // 8
 
+    find_seen, find_sum = numba.njit(seen_at), numba.njit(sum_of)
     places, random = set(), np.random.default_rng(0)
     for node, entries in enumerate(order):
         for horizon in [*random.integers(START - 1, END + 20, 3).tolist(), LATEST]:
             arrived = entries[history.label_time[history.row[entries]] < horizon]
-            seen = seen_at(history, node, horizon)
+            seen = find_seen(history, node, horizon)
             assert seen.arrival_end - seen.arrival_start == len(arrived)
             gains = sum(history.signal[arrived] - blank, np.zeros_like(blank))
             expected = (seen.end - seen.start) * blank + gains
-            assert [sum_of(history, seen, s) for s in range(len(blank))] == expected.tolist()
+            assert [find_sum(history, seen, s) for s in range(len(blank))] == expected.tolist()
             places.add((seen.arrival_end % 8, len(arrived) > 8))
     assert len(places) == 16  # every place in a block, in short lists and in long ones
 
