@@ -136,6 +136,10 @@ class _Ranking:
         chance = np.exp(log_choose(after[at], clicks[at] - 1) - log_choose(size[at], clicks[at]))
         return np.bincount(self.group[at], chance / (self.place[at] + 1)) + self._undefined
 
+    def first(self) -> np.ndarray:
+        """Whether the first row is a positive, averaged over every order of tied rows."""
+        return (self._over_tie(self.gain > 0) / np.bincount(self.tie)[self.tie])[self.starts]
+
     def total_weight(self) -> np.ndarray:
         return self.sum(self.gain + self.skipped)
 
@@ -150,6 +154,7 @@ _GROUPED: dict[str, tuple[_Measure, _Measure]] = {
     "page_auc": (_Ranking.auc, _Ranking.mean_click_weight),
     "page_ndcg": (_Ranking.ndcg, _Ranking.mean_click_weight),
     "page_mrr": (_Ranking.mrr, _Ranking.mean_click_weight),
+    "page_first": (_Ranking.first, _Ranking.mean_click_weight),
 }
 
 

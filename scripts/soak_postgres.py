@@ -1,6 +1,6 @@
 """Two servers share one PostgreSQL under load, while they and the database are killed and reloaded.
 
-python scripts/soak_postgres.py [KILLS [RELOADS]]
+python -m scripts.soak_postgres [KILLS [RELOADS]]
 
 The data is simulated, and everything runs on loopback. One server has two workers. The exit status
 is 1 if an acknowledged event is lost or doubled, if scoring fails on a server that is alive, or if
@@ -23,14 +23,14 @@ import numpy as np
 import pandas as pd
 import psutil
 import psycopg
-from bench_release import CHECKOUT
-from bench_serve import Trained
-from served import client, served
 
 import gmtctr
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.inference.scorer import Scorer
 from gmtctr.runs.fitted import score_rows
+from scripts.bench.release import CHECKOUT
+from scripts.bench.serve import Trained
+from scripts.served import client, served
 
 sys.path.append(str(CHECKOUT))
 from tests.postgres import running_postgres

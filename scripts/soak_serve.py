@@ -1,6 +1,6 @@
 """Eight clients score, rank and post events; then the server is killed, again and again.
 
-python scripts/soak_serve.py [SECONDS [KILLS]]
+python -m scripts.soak_serve [SECONDS [KILLS]]
 
 The data is simulated. The exit status is 1 if an answer is wrong, an event is lost or memory grows.
 """
@@ -19,8 +19,9 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from bench_serve import Trained
-from served import client, served
+
+from scripts.bench.serve import Trained
+from scripts.served import client, served
 
 CLIENTS = 8
 SLACK, PER_EVENT = 30e6, 2000  # bytes by which memory may grow

@@ -102,3 +102,9 @@ def test_pages_with_one_label_each_give_no_figures(rows):
     label = np.array([0, 0, 1, 1])[:rows]
     figures = metrics.summarise_pages(label, np.ones(rows), page=label)
     assert figures == {"pages": 0, "page_auc": None, "page_ndcg": None, "page_mrr": None}
+
+
+def test_the_first_item_of_a_page_by_hand():
+    label, page = np.array([1, 0, 0, 1, 1, 0, 0]), np.array([0, 0, 1, 1, 2, 2, 2])
+    score = np.array([0.9, 0.1, 0.9, 0.1, 0.5, 0.5, 0.1])  # a hit, a miss, and a tie of two
+    assert group_mean("page_first", label, score, page) == pytest.approx((1 + 0 + 0.5) / 3)

@@ -18,8 +18,7 @@ _LEVEL_BY_CHANCE, _SHAPE_BY_CHANCE = 3, 5
 
 def too_few(rows: Judged, part: str, target: str) -> list[str]:
     """A warning if these rows of a `part` cannot judge a model. `target` is "" for the first."""
-    names = ("positive", "negative") if target else ("click", "row without a click")
-    counts = {name: int((rows.label == k).sum()) for name, k in zip(names, (1, 0), strict=True)}
+    counts = {"positive": int((rows.label == 1).sum()), "negative": int((rows.label == 0).sum())}
     if rows.page is not None:
         counts["page with both labels"] = rows.pages()
     for name, count in counts.items():

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gmtctr.data.dataset import NOBODY, Log
-from gmtctr.metrics import CALIBRATION_BINS, PAGE_FIGURES, by_group, row_losses, weights_of
+from gmtctr.metrics import CALIBRATION_BINS, by_group, row_losses, weights_of
 
 # From the number of copies of each unit to the figure of those copies, or NaN if they give none.
 Measure = Callable[[np.ndarray], float]
@@ -50,7 +50,7 @@ class Judged:
 
     def units_behind(self, name: str) -> np.ndarray:
         """Those that count in a figure. A mean over pages or users leaves some out."""
-        group = self.page if name in PAGE_FIGURES else self.unit if name == "gauc" else None
+        group = self.page if name.startswith("page_") else self.unit if name == "gauc" else None
         unit = self.unit if group is None else self.unit[self._one_row_of_each(group)]
         return np.unique(unit[unit > 0] if name == "gauc" else unit)
 
@@ -71,9 +71,12 @@ class Judged:
             return _calibration_error(label, score, weight, place)
         if name == "calibration":
             return _ratio(weight * score, weight * label, place)
+        if name == "top_tenth":  # the rate of positives among the rows with the highest scores
+            top = weight * (score >= np.quantile(score, 0.9))
+            return _ratio(top * label, top, place)
         if name == "logloss":
             return _ratio(weight * row_losses(label, score), weight, place)
-        group = self.page if name in PAGE_FIGURES else self.unit
+        group = self.page if name.startswith("page_") else self.unit
         assert group is not None
         if name == "gauc":
             weight = weight * (self.unit > 0)

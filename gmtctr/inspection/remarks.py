@@ -75,12 +75,12 @@ def _rates(dataset: Dataset) -> Iterator[str]:
         label = log.labels_of(target)
         judged = {p: (log.part == p) & (label != OPEN) for p in (TRAIN, VALID, TEST)}
         counts = {p: occurrences(label, 2, rows) for p, rows in judged.items() if rows.any()}
-        subject = f"rate of '{name}'" if target or data.event else "click rate"
+        subject = f"rate of '{name}'"
         rates = ", ".join(f"{n[1] / n.sum():.1%} {PARTS[p]}" for p, n in counts.items())
         if TRAIN in counts and any(_drifts(counts[TRAIN], other) for other in counts.values()):
             yield (
                 f"Warning: drift in the {subject}: {rates}. Scores may be miscalibrated. Check "
-                "that the latest rows have had time to be clicked."
+                "that the latest rows have had time to get their labels."
             )
         else:
             yield f"{subject[0].upper()}{subject[1:]}: {rates}."

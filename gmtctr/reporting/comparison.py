@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from gmtctr.reporting.collect import Contest, contests, differing, find_runs, fu
 from gmtctr.reporting.columns import sliceable
 from gmtctr.reporting.delays import USUAL, delay_table
 from gmtctr.reporting.figures import OF_LISTS, check_metric
+from gmtctr.reporting.first_choices import first_choices
 from gmtctr.reporting.leaderboard import Draws, choose_baseline, differences, leaderboard
 from gmtctr.reporting.lists import list_contest
 from gmtctr.reporting.slices import slice_table
@@ -36,11 +38,15 @@ class Standing:
     def warnings(self) -> list[str]:
         return disagreement(self.contest.metric, self.differences) + cautions(self.contest)
 
+    @cached_property
+    def in_practice(self) -> list[str]:
+        return first_choices(self.contest, self.baseline)
+
     @property
     def findings(self) -> list[str]:
         """The verdict and the warnings, in words."""
         target = f"For {self.contest.target}: " if self.contest.target else ""
-        return [target + " ".join(verdict(self.table)), *self.warnings]
+        return [target + " ".join(verdict(self.table)), *self.in_practice, *self.warnings]
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def _calibration(contest: Contest) -> Chart | None:
             points = calibration_curve(contest.rows, contender.scores)
             series.append(Series(contender.name, key, points))
     values = [value for one in series for point in one.points for value in point]
-    x, y = linear_axis("Mean score", values), linear_axis("Click rate", values)
+    x, y = linear_axis("Mean score", values), linear_axis("Share of positives", values)
     note = "Test rows in tenths by score. On the dashed line, scores are true probabilities."
     return Chart("Calibration", note, x, y, series, [(x.low, y.low), (x.high, y.high)])
 

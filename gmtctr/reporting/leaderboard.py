@@ -82,7 +82,7 @@ def leaderboard(contest: Contest, gaps: pd.DataFrame) -> pd.DataFrame:
 
 def _history(contender: Contender) -> str:
     if not contender.runs:
-        return "unknown" if contender.scores else "clicks"
+        return "unknown" if contender.scores else "positives"
     metrics = contender.runs[0].metrics
     late = f", {metrics['delay']} late" if parse_duration(metrics["delay"]) else ""
     return metrics["visibility"] + late if metrics["reads_history"] else "none"

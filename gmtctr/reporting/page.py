@@ -52,6 +52,7 @@ def _board(standing: Standing) -> dict[str, Any]:
     return {
         "target": standing.contest.target,
         "verdict": verdict(table),
+        "in_practice": standing.in_practice,
         "warnings": standing.warnings,
         "limits": limits(standing.contest),
         "baseline": standing.baseline,

@@ -69,6 +69,7 @@ def _markdown(comparisons: Sequence[Comparison], failures: dict[str, str]) -> st
     for comparison in comparisons:
         label, *further = comparison.standings
         parts += [f"## {escaped(comparison.title)}", as_markdown(label.table, label.warnings)]
+        parts += map(escaped, label.in_practice)
         parts += limits(label.contest)
         if label.table["sampled_negatives"].any():
             parts.append(NOT_PROBABILITIES)

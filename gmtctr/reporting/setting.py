@@ -40,7 +40,7 @@ def _split(data: DataSettings) -> str:
 def _data(dataset: Dataset) -> dict[str, str]:
     data, log = dataset.settings, dataset.log
     label = data.label or " or ".join(data.positive)
-    label = label or "every row is a click, and negatives are sampled"
+    label = label or "every row is a positive, and negatives are sampled"
     facts = {
         "Data": f"{data.name}, from {'a simulator' if data.simulate else Path(data.path).name}",
         "Label": label if data.threshold is None else f"{label} of {data.threshold:g} or more",
@@ -53,7 +53,8 @@ def _data(dataset: Dataset) -> dict[str, str]:
     for part, name in zip(range(len(PARTS)), ("Training", "Validation", "Test"), strict=True):
         rows = log.rows_of(part)
         period = f", {span}" if (span := span_of(dataset, part)) else ""
-        facts[name] = f"{len(rows):,} rows, {log.label[rows].mean():.1%} clicks{period}"
+        rate = f"{log.label[rows].mean():.1%} with '{data.target_names[0]}'"
+        facts[name] = f"{len(rows):,} rows, {rate}{period}"
     return facts
 
 

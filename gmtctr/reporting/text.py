@@ -5,9 +5,7 @@ from typing import Any
 
 from gmtctr.reporting.figures import FIGURES, shown
 
-NOT_PROBABILITIES = (
-    "Negatives are sampled: these scores rank items, and are not click probabilities."
-)
+NOT_PROBABILITIES = "Negatives are sampled: these scores rank items, and are not probabilities."
 Line = Mapping[Any, Any]  # of a table, by column
 
 

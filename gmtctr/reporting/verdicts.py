@@ -11,7 +11,7 @@ from gmtctr.reporting.figures import FIGURES, OF_LISTS
 from gmtctr.reporting.text import Line, interval
 
 _POOLED = (
-    "Pooled AUC also rewards knowing which users click, so it cannot show whether a model orders "
+    "Pooled AUC also rewards knowing which users respond, so it cannot show whether a model orders "
     "the candidates of one request better. "
 )
 

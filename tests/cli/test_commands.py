@@ -142,7 +142,7 @@ def test_scores_from_sampled_negatives_are_not_called_probabilities(capsys):
     assert main(["report", "runs=run"]) == 0
     assert main(["evaluate", "run=run"]) == 0
     assert main(["predict", "run=run", "input=log (1).csv", "output=scores.csv"]) == 0
-    assert capsys.readouterr().out.count("not click probabilities") == 4
+    assert capsys.readouterr().out.count("are not probabilities") == 4
 
 
 def test_graph_prints_counts_and_exports(folder, capsys):

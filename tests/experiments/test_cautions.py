@@ -36,8 +36,8 @@ def test_a_wrong_level_and_a_wrong_slope_are():
 @pytest.mark.parametrize(
     ("clicks", "others", "pages", "words"),
     [
-        (1, 99, None, "only 1 click."),
-        (99, 29, None, "only 29 rows without a click."),
+        (1, 99, None, "only 1 positive."),
+        (99, 29, None, "only 29 negatives."),
         (30, 30, 4, "only 4 pages with both labels."),
         (30, 30, 30, None),
     ],

@@ -41,7 +41,7 @@ def test_newcomers_the_anonymous_and_duplicates_are_counted(load):
         "Rows whose user is new since training: 0.0% valid, 100.0% test.",
         "Rows whose user is anonymous: 10.0% train, 0.0% valid, 0.0% test.",
         "Rows whose item is new since training: 0.0% valid, 100.0% test.",
-        "Click rate: 50.0% train, 100.0% valid, 0.0% test.",
+        "Rate of 'click': 50.0% train, 100.0% valid, 0.0% test.",
     ]
 
 
@@ -50,14 +50,14 @@ def test_drift_is_a_warning(load):
     assert not warnings(load(rows))
     rows.loc[2850:, "click"] = 0  # clicks that had not arrived when the log was exported
     [warning] = warnings(load(rows))
-    assert warning.startswith("Warning: drift in the click rate")
+    assert warning.startswith("Warning: drift in the rate of 'click'")
 
 
 @pytest.mark.parametrize("label", [0, 1])
 def test_test_rows_of_one_class_are_drift(load, label):
     rows = planted(1000)
     rows.loc[900:, "click"] = label
-    assert warnings(load(rows))[0].startswith("Warning: drift in the click rate")
+    assert warnings(load(rows))[0].startswith("Warning: drift in the rate of 'click'")
 
 
 def test_no_click_among_a_few_rows_is_no_drift(load):

@@ -21,7 +21,7 @@ def test_a_curve_rises_by_its_weights_between_quantiles_and_is_straight_beyond()
         heights = np.r_[0, 3 * curves.rise[:, k].numpy().cumsum()]
         bend = np.interp(x[:, k], knots, heights) - np.interp(column, knots, heights).mean()
         np.testing.assert_allclose(
-            curves(x)[:, k], x[:, k] + bend * (column.std() + 0.05), atol=1e-4
+            curves(x)[:, k], x[:, k].numpy() + bend * (column.std() + 0.05), atol=1e-4
         )
 
 

@@ -8,7 +8,7 @@ import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
 from gmtctr.reporting.verdicts import disagreement
-from tests.logs import train_on
+from tests.logs import planted, train_on
 from tests.reporting.reference import slow_figure, slow_pages
 
 QUICK = ("model=lr", "trainer.max_steps=40", "trainer.learning_rate=0.1")
@@ -101,7 +101,7 @@ def test_without_pages_the_report_says_what_auc_hides_and_that_gauc_disagrees(tm
     run, _ = train_on(keen_users(), tmp_path, *QUICK, baseline_score="keen", min_count=150)
     report = gmtctr.report(run)
     for text in (report.summary, report.page.read_text(encoding="utf-8")):
-        assert "Pooled AUC also rewards knowing which users click" in text
+        assert "Pooled AUC also rewards knowing which users respond" in text
         assert "lr is worse by AUC, but better at +" in text
     assert "Pooled AUC also" not in gmtctr.report(run, metric="gauc").summary
     with pytest.raises(InputError, match=r"Train with data.page=COLUMN"):
@@ -164,3 +164,15 @@ def test_a_further_target_is_judged_where_its_window_has_closed(tmp_path, capsys
     assert capsys.readouterr().out.count(f"{expected:.4f}") >= 3
     assert "For buy: " in report.summary
     assert f"{expected:.4f}" in report.page.read_text(encoding="utf-8").partition("For buy: ")[2]
+
+
+def test_the_report_says_how_many_of_the_best_rows_have_the_label(tmp_path):
+    rows, shares = planted(900).rename(columns={"click": "bought"}), {}
+    for model in ("lr", "popularity"):
+        run = train_on(rows, tmp_path / model, f"model={model}", label="bought")[0]
+        scored = pd.read_parquet(run / "predictions.parquet")
+        shares[model] = scored["label"][scored["score"] >= scored["score"].quantile(0.9)].mean()
+    found = gmtctr.report(tmp_path, baseline="popularity")
+    said = "lr scores highest, {lr:.1%} have 'bought', against {popularity:.1%} for popularity"
+    assert said.format(**shares) in found.summary
+    assert "click" not in found.page.read_text().partition("</style>")[2].lower()

@@ -46,7 +46,7 @@ def test_how_the_cores_are_divided(settings, count, graph, device, expected):
 @pytest.mark.skipif(not can_shorten_waits(), reason="PyTorch does not use GNU OpenMP here")
 @pytest.mark.parametrize("interruptions", [0, 1000])
 def test_only_beside_busy_programs_are_there_more_threads_than_cpus(monkeypatch, interruptions):
-    """That is when GNU OpenMP stops spinning. scripts/bench_threads.py measures the effect."""
+    """That is when GNU OpenMP stops spinning. scripts/bench/threads.py measures the effect."""
     counter, watched, seen = itertools.count(0, interruptions), threading.Semaphore(0), set()
     monkeypatch.setattr(cores, "_WATCH", 0.01)
     monkeypatch.setattr(cores, "_HOLD", 0.5)

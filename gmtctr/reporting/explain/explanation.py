@@ -1,5 +1,6 @@
 """What makes up a score and what a model attends to, for single rows and on average."""
 
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,16 +26,17 @@ from gmtctr.reporting.explain.field_attention import FieldExplainer
 from gmtctr.reporting.explain.neighbours import NeighbourExplainer
 from gmtctr.reporting.explain.parts import Parts
 from gmtctr.reporting.explain.titles import Titles
+from gmtctr.reporting.explain.wording import label_namer
 from gmtctr.runs.fitted import FittedNetwork, score_rows
 from gmtctr.storage import access_of, refuse_occupied, staged, write_json
 
 FORMAT_VERSION = 1
 CAVEAT = (
     "Attention shows salience, not cause: where the model looks, and not whether that raises or "
-    "lowers the score, nor why anyone clicked."
+    "lowers the score, nor why anyone chose an item."
 )
 CONTRIBUTION_CAVEAT = (
-    "The parts of a score show what the model relies on, not why anyone clicked. Inputs that say "
+    "The parts of a score show what the model relies on, not why anyone chose. Inputs that say "
     "the same thing share their credit."
 )
 _MOST_SHOWN, _MOST_AVERAGED = 100, 2000
@@ -112,12 +114,23 @@ def build_explanation(
         },
         "rows": [explained(k + 1, rows[k], own) for k, own in enumerate(given)],
     }
+    _name_the_label(explanation, label_namer(dataset))
     if out is not None:
         with staged(out, scorer.run.access & access_of(*files_of(source))) as draft:
             draft.mkdir()
             write_json(draft / "explanation.json", explanation)
             (draft / "explanation.html").write_text(explanation_page(explanation), encoding="utf-8")
     return explanation
+
+
+def _name_the_label(content: Any, reword: Callable[[str], str]) -> None:
+    """Rewords each "label" of a part, a counter or a neighbour. "given" and "values" are data."""
+    if isinstance(content, dict):
+        if isinstance(content.get("label"), str):
+            content["label"] = reword(content["label"])
+        content = [own for key, own in content.items() if key not in ("given", "values")]
+    for own in content if isinstance(content, list) else ():
+        _name_the_label(own, reword)
 
 
 class _Selection(NamedTuple):

@@ -35,7 +35,7 @@ class Parts:
     def __init__(self, loader: Loader, reads_page: bool) -> None:
         inputs, reads, self._decode = loader.inputs, loader.reads, Decoder(loader.dataset)
         self._inputs, self._parts = inputs, dict[Part, Part]()
-        self.size = 0
+        self._dataset, self.size = loader.dataset, 0
         self.counter_of: dict[int, Counter] = {}
 
         counters = iter(counters_of(loader))
@@ -110,7 +110,7 @@ class Parts:
         return self.add(Part("column", column.owner, column.name, column_label(column)))
 
     def _counter(self, counter: Counter) -> int:
-        label = row_block_label(counter.block, counter.role)
+        label = row_block_label(self._dataset, counter.block, counter.role)
         number = self.add(Part("block", counter.role, counter.block, label))
         self.counter_of[number] = counter
         return number

@@ -1,6 +1,7 @@
 """Plain words for columns, feature blocks and neighbours."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 from gmtctr.data.dataset import EVENT, Dataset
 from gmtctr.data.fields import Field
@@ -21,7 +22,6 @@ _ROW_BLOCKS = {
     "votes": "How people with similar taste took to the item",
     "affinity": "How the user took to similar items",
     "content": "How close the item's content is to what the user clicked",
-    "events": "The {role}'s other events",
     "walks": "The paths that lead from the user to the item",
     "spectral": "How close the user and the item lie in the whole graph",
     "moments": "At what moments the {role}'s clicks came",
@@ -44,6 +44,24 @@ def words(name: str) -> str:
     return name.removesuffix(type_suffix(name)).replace("_", " ").strip() or name
 
 
+def label_namer(dataset: Dataset) -> Callable[[str], str]:
+    """Our wording calls a positive a click. This rewords it for a label of another name."""
+    if "click" in (label := words(dataset.settings.target_names[0])).lower():
+        return str
+    phrases = {"click rate": f"“{label}” rate", "clicks": f"positives of “{label}”"}
+    phrases |= {"had clicked": "had chosen", "clicked item": "chosen item", "clicked": "chose"}
+    phrases |= {"last click": "last choice", "click": "choose"}
+    names = [own.name for own in (*dataset.fields, *dataset.outcomes.fields, *dataset.relations)]
+    theirs = [re.escape(words(name)) for name in names if "click" in name.lower()]
+    pattern = re.compile("|".join(["“.*?”", *theirs, rf"(?i:\b({'|'.join(phrases)})\b)"]))
+
+    def reword(text: str) -> str:
+        text = pattern.sub(lambda found: phrases[found[1].lower()] if found[1] else found[0], text)
+        return text[:1].upper() + text[1:]
+
+    return reword
+
+
 def column_label(field: Field) -> str:
     if field.is_id:
         return "Who the user is" if field.owner == USER else "Which item it is"
@@ -52,7 +70,10 @@ def column_label(field: Field) -> str:
     return f"The {field.owner}'s {words(field.name)}"
 
 
-def row_block_label(block: str, role: str) -> str:
+def row_block_label(dataset: Dataset, block: str, role: str) -> str:
+    if block == "events":
+        kinds = (words(own.name.removeprefix(EVENT)) for own in dataset.event_relations)
+        return f"The {role}'s events of each kind: {', '.join(f'“{kind}”' for kind in kinds)}"
     known = _ROW_BLOCKS.get(block)
     return known.format(role=role) if known else f"The {role}'s history: {words(block)}"
 

@@ -245,3 +245,14 @@ def test_a_text_or_a_vector_is_one_part_and_a_title_comes_from_the_item_table(
         near = [n for n in row["nodes"] if "similar in content to the item" in n["label"]]
         assert near
         assert all(node["title"].endswith(f" {node['id']}") for node in near)
+
+
+def test_an_explanation_calls_the_label_by_its_name(tmp_path):
+    rows = planted(600).rename(columns={"click": "bought", "price": "click_price"})
+    run = train_on(rows, tmp_path, *SMALL, label="bought", context=["click_price"])[0]
+    (row,) = gmtctr.explain(run, rows=1)["rows"]
+    parts = row["contributions"]["parts"]
+    lines = [*parts, *row["nodes"], *(own for part in parts for own in part["counters"])]
+    labels = {line["label"] for line in lines}
+    assert {"Context: click price", "“bought” rate of this item so far"} <= labels
+    assert not [label for label in labels if "click" in label.replace("click price", "").lower()]

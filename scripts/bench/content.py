@@ -1,6 +1,6 @@
 """What vectors cost: the memory to prepare many items, and GMT's rate with them against without.
 
-python scripts/bench_content.py FOLDER [--items 1000000] [--length 384] [--steps 100] [--rounds 5]
+python -m scripts.bench content FOLDER [--items 1000000] [--length 384] [--steps 100] [--rounds 5]
 
 The simulated files stay in FOLDER. The log has as many rows as there are items, and popularity
 falls with an item's rank, so that many rows have an item with little history. Those are the dear
@@ -21,12 +21,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from peers import compare, job_of, pin_to_one_core, training_rate
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.experiments.prepare import prepare
 from gmtctr.graph.store.build import cached_graph
 from gmtctr.storage import staged
+from scripts.bench.timing import compare, job_of, pin_to_one_core, training_rate
 
 GROUP = 20_000  # items in a row group of the Parquet file
 HELD_OUT = 5_000  # validation rows, and test rows
@@ -93,7 +93,3 @@ def main() -> None:
         without = [*vectors, "data.items.features=[]"]
         rates = (partial(training_rate, own, options.steps) for own in (vectors, without))
         compare("GMT with vectors and without, rows/s", *rates, options.rounds)
-
-
-if __name__ == "__main__":
-    main()

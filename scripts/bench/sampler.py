@@ -1,6 +1,6 @@
 """Sample neighbourhoods beside PyG's temporal LinkNeighborLoader, on one core.
 
-python scripts/bench_sampler.py data=kuairand data.root=DIR [--python PYTHON] [--rounds 5]
+python -m scripts.bench sampler data=kuairand data.root=DIR [--python PYTHON] [--rounds 5]
 
 PYTHON runs the peer, and needs torch_geometric, pyg-lib (conda-forge has it) and safetensors.
 """
@@ -13,15 +13,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-from peers import compare, job_of, pin_to_one_core
 
+from gmtctr.batches.loader import in_batches
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import open_loader
 from gmtctr.graph.export.files import write_pyg
 from gmtctr.graph.export.pyg import to_pyg
 from gmtctr.graph.sampling.sampler import Sampler, roots_of
 from gmtctr.graph.store.graph import Graph, GraphView
-from gmtctr.runs.fitted import in_batches
+from scripts.bench.timing import compare, job_of, pin_to_one_core
 
 BATCHES = 100
 
@@ -65,7 +65,3 @@ def main() -> None:
                 sys.exit("The peer did not start. Give --python an interpreter with pyg-lib.")
             print(f"Ours: {mean:.1f} nodes a row. PyG: {chosen}", end="")
             compare("nodes/s", ours, theirs, options.rounds)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """What a row costs the loader when its user or its item has a million edges, on a simulated log.
 
-python scripts/bench_hubs.py
+python -m scripts.bench hubs
 
 Ordinary users and items have about 300 edges, which is enough to fill every window. The hub user
 stops clicking early, as the worst case for a list of latest clicks. Every item has the tag `all`.
@@ -69,7 +69,3 @@ def main() -> None:
             for reader, own in found.items()
         ],
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,7 @@
 """How time, memory and disk grow with a simulated log that has pages. Linux only.
 
-python scripts/bench_scale.py FOLDER                        # 2 and 20 million rows
-python scripts/bench_scale.py FOLDER --rows 50 --rounds 1
+python -m scripts.bench scale FOLDER                        # 2 and 20 million rows
+python -m scripts.bench scale FOLDER --rows 50 --rounds 1
 
 The simulated files and compiled kernels stay in FOLDER; all else is deleted. Each stage has a
 process of its own, whose memory apart from mapped files (RssAnon) is read 50 times a second.
@@ -21,7 +21,6 @@ from statistics import median
 
 import pyarrow as pa
 import pyarrow.csv as csv
-from peers import pin_to_one_core
 
 import gmtctr
 from gmtctr.cli.tables import print_table
@@ -32,6 +31,7 @@ from gmtctr.graph.store.build import cached_graph
 from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.videos import simulated_parts
 from gmtctr.storage import staged
+from scripts.bench.timing import pin_to_one_core
 
 PAGE = 10  # rows
 DISK = 800  # bytes for each row, at the peak
@@ -181,7 +181,3 @@ def main() -> None:
             ratios = sorted(long / short for long, short in pairs)
             spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
             print(f"  training rate: {median(ratios):.2f} times ({spread})")
-
-
-if __name__ == "__main__":
-    main()

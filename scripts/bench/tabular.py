@@ -1,6 +1,6 @@
 """Train DeepFM and AutoInt beside DeepCTR-Torch's, on the same fields and sizes, on one core.
 
-python scripts/bench_tabular.py data=kuairand data.root=DIR [--steps 100] [--rounds 3]
+python -m scripts.bench tabular data=kuairand data.root=DIR [--steps 100] [--rounds 3]
 """
 
 import argparse
@@ -15,10 +15,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from peers import compare, job_of, pin_to_one_core, training_rate
 
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import Job, open_loader
+from scripts.bench.timing import compare, job_of, pin_to_one_core, training_rate
 
 # DeepCTR's AutoInt divides the embedding among its heads, so ours is given those widths.
 MODELS = {"deepfm": [], "autoint": ["model.head_dim=8"]}
@@ -70,7 +70,3 @@ def main() -> None:
         peer = deepctr_rate(job_of(overrides), options.steps)
         ours = partial(training_rate, overrides, options.steps)
         compare(f"{name}, rows/s", ours, peer, options.rounds)
-
-
-if __name__ == "__main__":
-    main()

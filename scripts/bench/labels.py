@@ -1,6 +1,6 @@
 """What label times cost: GMT's training rate and the graph's disk, as ratios to the log without.
 
-python scripts/bench_labels.py [--rows 1000000] [--outcomes 2] [--steps 100] [--rounds 5]
+python -m scripts.bench labels [--rows 1000000] [--outcomes 2] [--steps 100] [--rounds 5]
 
 The log is simulated, and is a hard case. It has hubs and large tag groups, and its window is a
 day. With outcomes, every row has something to reveal at its label time.
@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from peers import compare, job_of, pin_to_one_core, training_rate
 
 from gmtctr.data.dataset import Dataset
 from gmtctr.experiments.prepare import prepare
 from gmtctr.graph.store.build import cached_graph
+from scripts.bench.timing import compare, job_of, pin_to_one_core, training_rate
 
 DAY, DAYS, TAGS = 86_400, 30, 40
 LATE = ["data.label_time=buy_time", "data.window=1d"]
@@ -68,7 +68,3 @@ def main() -> None:
         print(f"Graph, MB: {late / 1e6:,.1f} against {other / 1e6:,.1f}; {late / other:.2f} times")
         with_times, without = (partial(training_rate, each, options.steps) for each in both)
         compare("GMT with label times, rows/s", with_times, without, options.rounds)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Train GMT beside a bare Transformer on one core, and time its parts; or measure a run's memory.
 
-python scripts/bench_gmt.py data=kuairand data.root=DIR [--steps 100] [--rounds 5] [--memory]
+python -m scripts.bench gmt data=kuairand data.root=DIR [--steps 100] [--rounds 5] [--memory]
 
 With --without NAME ..., the peer is GMT itself without those feature blocks, or without "curves".
 """
@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peers import compare, job_of, pin_to_one_core, training_rate
 from torch import nn
 
 import gmtctr
@@ -33,6 +32,7 @@ from gmtctr.runs.fitted import build_model
 from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.feeding.feed import Feed
 from gmtctr.training.step import Stepper
+from scripts.bench.timing import compare, job_of, pin_to_one_core, training_rate
 
 STEP = "the network and its update"
 PARTS = {
@@ -141,7 +141,3 @@ def main() -> None:
     peer = partial(rate_of_script, options.peer) if options.peer else partial(bare_rate, 60)
     compare("GMT, rows/s", ours, peer, options.rounds)
     return time_parts(options.overrides, options.steps)
-
-
-if __name__ == "__main__":
-    main()

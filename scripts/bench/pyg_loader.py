@@ -1,4 +1,4 @@
-"""The peer of bench_sampler.py, which starts it. It prints a rate for each line that it reads."""
+"""The peer of sampler.py, which starts it. It prints a rate for each line that it reads."""
 
 import json
 import sys

@@ -3,6 +3,7 @@
 import os
 import statistics
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -32,8 +33,14 @@ def training_rate(overrides: list[str], steps: int) -> float:
         return gmtctr.train(*overrides, *short, out=Path(folder) / "run")["train_rows_per_second"]
 
 
+def seconds_of(work: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
 def compare(title: str, ours: Callable[[], float], peer: Callable[[], float], rounds: int) -> None:
-    """Take the two rates in turn, and print their medians and ratios."""
+    """Take the two figures in turn, and print their medians and ratios."""
     pairs = [(ours(), peer()) for _ in range(rounds)]
     own, other = map(statistics.median, zip(*pairs, strict=True))
     ratios = [a / b for a, b in pairs]

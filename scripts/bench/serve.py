@@ -1,10 +1,10 @@
 """Times `gmtctr serve` on loopback. Each figure is a ratio to a peer in the same run.
 
-    python scripts/bench_serve.py rank       # 100 candidates, against the release on its own run
-    python scripts/bench_serve.py events     # single events from eight clients, likewise
-    python scripts/bench_serve.py workers    # two workers against one: rankings a second, memory
-    python scripts/bench_serve.py stalls     # a ranking beside a large update, and a large batch
-    python scripts/bench_serve.py batches    # rows a second, against `Predictor`
+    python -m scripts.bench serve rank       # 100 candidates, against the release on its own run
+    python -m scripts.bench serve events     # single events from eight clients, likewise
+    python -m scripts.bench serve workers    # two workers against one: rankings a second, memory
+    python -m scripts.bench serve stalls     # a ranking beside a large update, and a large batch
+    python -m scripts.bench serve batches    # rows a second, against `Predictor`
 
 Further arguments are those of `gmtctr train`, such as data=kuairand data.root=DIR. Without them the
 log is simulated. Five steps are trained, as weights do not change times. Each worker has one
@@ -29,11 +29,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
-from bench_release import CHECKOUT, extract, install
-from peers import job_of
-from served import Wire, served
 
 import gmtctr
+from scripts.bench.release import CHECKOUT, extract, install
+from scripts.bench.timing import job_of
+from scripts.served import Wire, served
 
 CANDIDATES, BATCH, ROUNDS = 100, 2000, 5
 ROWS = {"workers": 2_000_000}  # of the simulated log; 200,000 for the other benchmarks
@@ -43,7 +43,7 @@ class Trained:
     """A run, and requests made of its test rows. With `cwd`, the gmtctr there trains it."""
 
     def __init__(self, run: Path, overrides: list[str], cwd: Path | None = None) -> None:
-        self.run, self.data = run, job_of(overrides).data
+        self.run, self.overrides, self.data = run, overrides, job_of(overrides).data
         keep = f"data.keep={json.dumps(list(self.data.context))}"
         command("train", "trainer.max_steps=5", *overrides, keep, f"out={run}", cwd=cwd)
         rows = pd.read_parquet(run / "predictions.parquet").drop(columns=["label", "score"])
@@ -129,8 +129,10 @@ def in_turn(urls: dict, requests: Callable, clients: int, seconds: float) -> dic
 def beside_release(job: Trained, options: argparse.Namespace, requests: Callable, clients: int):
     with ExitStack() as stack:
         urls = {}
-        for name, cwd in {"release": release(options.release), "now": None}.items():
+        for name, cwd in {"release": release(options.peer), "now": None}.items():
             copy = shutil.copytree(job.run, job.run.with_name(name))
+            if options.own and not cwd:
+                copy = Trained(job.run.with_name("own"), job.overrides).run
             urls[name] = stack.enter_context(served(copy, cwd=cwd))[1]
         return in_turn(urls, requests, clients, options.seconds)
 
@@ -232,7 +234,8 @@ def main() -> None:
     )
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--release", default="4c193d6")
+    parser.add_argument("--peer", default="4c193d6", help="a commit")
+    parser.add_argument("--own", action="store_true", help="each serves its own default GMT")
     parser.add_argument("--rows", type=int, help="of the simulated log")
     parser.add_argument("--seconds", type=float, default=15, help="of load on each server")
     parser.add_argument("--update", type=int, default=300_000, help="rows, for stalls")
@@ -242,10 +245,6 @@ def main() -> None:
     held = min(4000 / rows, 0.1)
     split = f"data.split.fractions=[{1 - 2 * held:f},{held:f},{held:f}]"
     overrides = options.overrides or ["data=simulated", f"data.simulate.rows={rows}", split]
-    trainer = release(options.release) if options.benchmark in ("rank", "events") else None
+    trainer = release(options.peer) if options.benchmark in ("rank", "events") else None
     with tempfile.TemporaryDirectory() as scratch:
         benchmarks[options.benchmark](Trained(Path(scratch, "run"), overrides, trainer), options)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Train in several processes of one thread and in one such process, alternately.
 
-python scripts/bench_processes.py data=kuairand data.root=DIR [--processes 2] [--rounds 3] [--whole]
+python -m scripts.bench processes data=kuairand data.root=DIR [--processes 2] [--rounds 3] [--whole]
 
 Each run is confined to as many cores as it has processes. It needs Linux.
 """
@@ -49,7 +49,3 @@ def main() -> None:
     for part in ("valid", "test") if options.whole else ():
         gap = mean(many[part]["auc"] - one[part]["auc"] for one, many in pairs)
         print(f"{part} AUC {gap:+.4f}")
-
-
-if __name__ == "__main__":
-    main()

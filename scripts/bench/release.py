@@ -1,7 +1,7 @@
-"""Sets this checkout beside a released commit: preparing, training and ranking on simulated data.
+"""Sets this checkout beside any commit: preparing, training and ranking on simulated data.
 
-    python scripts/bench_release.py REVISION
-    python scripts/bench_release.py REVISION --job data=kuairand data.root=DIR [--whole]
+    python -m scripts.bench release [--peer COMMIT]
+    python -m scripts.bench release [--peer COMMIT] --job data=kuairand data.root=DIR [--whole]
 
 Each version runs in a process of its own, on one thread and through the public API alone, and the
 two take turns. Both train with the settings that the release resolved, and both rank with the run
@@ -33,7 +33,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+CHECKOUT = Path(__file__).resolve().parents[2]
 GROUPS = ("data", "model", "graph", "trainer")
 STEPS = {"gmt": 1, "deepfm": 8}  # as multiples of --steps, so that each takes about as long
 CANDIDATES = 100
@@ -212,7 +212,7 @@ def show(release: list[dict], checkout: list[dict]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("revision", help="the released commit, as git names it")
+    parser.add_argument("--peer", default="4c193d6", help="a commit")
     parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--steps", type=int, default=50, help="of GMT")
     parser.add_argument("--requests", type=int, default=50, help="in each round")
@@ -225,14 +225,10 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder, workers = Path(name), {}
-        sources = {"release": extract(options.revision, folder), "checkout": CHECKOUT}
+        sources = {"release": extract(options.peer, folder), "checkout": CHECKOUT}
         for version, source in sources.items():
             install(source, folder / version)
             spawn = multiprocessing.get_context("spawn")
             worker = ProcessPoolExecutor(1, spawn, enter, [folder / version])
             workers[version] = stack.enter_context(worker)
         show(**(measure_job if options.job else measure)(workers, folder, options))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Time training beside busy programs, and filling batches with two threads against one.
 
-python scripts/bench_threads.py data=kuairand data.root=DIR [model=gmt] [--steps 100] [--rounds 3]
+python -m scripts.bench threads data=kuairand data.root=DIR [model=gmt] [--steps 100] [--rounds 3]
 
 There are as many busy programs as cores. Beside them, the default threads should train at 0.7 of
 the rate of `trainer.threads=1` or more. Two loader threads should fill 1.8 times as many rows.
@@ -15,7 +15,6 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import torch
-from peers import compare, job_of, training_rate
 
 from gmtctr.batches.loader import Loader
 from gmtctr.batches.pool import LoaderPool
@@ -23,6 +22,7 @@ from gmtctr.experiments.job import Job, open_loader
 from gmtctr.quota import usable_cores
 from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.feeding.feed import Feed
+from scripts.bench.timing import compare, job_of, training_rate
 
 WARM_UP = 8  # batches, during which each thread makes its loader
 
@@ -62,7 +62,3 @@ def main() -> None:
     single = partial(training_rate, [*options.overrides, "trainer.threads=1"], options.steps)
     with busy_programs(usable_cores()):
         compare("Busy machine, default threads against one", default, single, options.rounds)
-
-
-if __name__ == "__main__":
-    main()
