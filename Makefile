@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STACK := tests/test_stack.py tests/reporting/test_tracking.py
 # The install compiles no bytecode. If none were kept, each process of a test would compile PyTorch.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint pytest check-wheel
+.PHONY: install demo test test-stack lint pytest check-wheel
 
 install: .venv/.installed
 
@@ -24,7 +25,10 @@ lint: install
 	$(BIN)/lint-imports
 
 pytest: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(STACK:%=--ignore %)
+
+test-stack: install
+	$(BIN)/pytest $(STACK)
 
 check-wheel: install
 	PYTHON=$(CURDIR)/$(BIN)/python scripts/check_install.sh quick

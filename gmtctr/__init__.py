@@ -1,6 +1,6 @@
 """Neighbourhood-aware click-through-rate prediction.
 
-These names are the public API (docs/api.md). Each is imported on first use, so `--help` is quick.
+These names are the public API. Each is imported on first use, so `--help` is quick.
 """
 
 from importlib import import_module

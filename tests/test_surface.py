@@ -132,10 +132,14 @@ def model_settings():
             yield from keys(model.settings, f"{name}: model.")
 
 
-def routes():
+def app_routes():
     columns = columns_of(DataSettings(path="", label="click"))
     switch = SimpleNamespace(current=SimpleNamespace(scorer=SimpleNamespace(columns=columns)))
-    description = build_app(switch, ServerSettings()).openapi()
+    return build_app(switch, ServerSettings()).openapi()
+
+
+def routes():
+    description = app_routes()
 
     def members(body):
         name = body.get("content", {}).get("application/json", {}).get("schema", {}).get("$ref")
@@ -245,8 +249,9 @@ def test_the_types_that_public_functions_return_are_public():
     assert own <= set(public)
 
 
-def test_the_api_page_has_every_public_name():
-    page = (HERE.parent / "docs" / "api.md").read_text(encoding="utf-8")
+def test_the_manual_has_every_public_name():
+    pages = (HERE.parent / "docs" / name for name in ("reference.md", "extending.md"))
+    page = "".join(file.read_text(encoding="utf-8") for file in pages)
     wanted = {subject(line).split(".")[-1] for line in names() if ".extending." not in line}
     wanted = (wanted - {"__init__"}) | set(extending.__all__)
     assert [name for name in sorted(wanted) if not re.search(rf"`{name}[`(]", page)] == []

@@ -1,4 +1,4 @@
-# GMT in its best form, sized for a CPU. docs/experiments.md shows what each extension is worth.
+# GMT in its best form, sized for a CPU. docs/results.md shows what its parts are worth.
 architecture: gmt
 width: 32
 layers: 1

@@ -1,2 +1,2 @@
-# Changes nothing: the defaults in docs/training.md apply, or those that the model's config prefers.
+# Changes nothing: the defaults in docs/reference.md apply, or those that the model's config prefers.
 {}

@@ -5,8 +5,8 @@
 
   run=    also scores with this run, whose model, sampler or columns may need further kernels
 
-It trains GMT for one step on a small simulated log, adds an event and scores it. The kernels are
-kept under GMTCTR_CACHE, which may be read-only from then on.
+It trains GMT for one step on a small simulated log, adds an event, scores and recommends. The
+kernels are kept under GMTCTR_CACHE, which may be read-only from then on.
 """
 
 import logging
@@ -29,7 +29,7 @@ def run(arguments: list[str]) -> None:
 
     folder = exactly(arguments, [], ["run"]).get("run")
     check_writable(kernels := cache_root() / "kernels")
-    print("Compiling. This takes a minute or two.", flush=True)
+    print("Compiling. This takes about a minute.", flush=True)
     if folder:
         with gmtctr.Predictor(folder) as predictor:
             predictor.score(blank_request(predictor.columns))
@@ -39,6 +39,8 @@ def run(arguments: list[str]) -> None:
         gmtctr.train(*_SMALL, out=(small := Path(scratch, "run")))
         last = pd.read_parquet(small / "predictions.parquet")["time"].max()
         with gmtctr.Predictor(small) as predictor:
+            predictor.recommend(None)
             predictor.add_events(pd.DataFrame([_EVENT | {"time": last}]))
             predictor.score(blank_request(predictor.columns))
+            predictor.recommend(_EVENT["user_id"])
     print(f"The kernels are compiled, in {kernels}.")

@@ -6,10 +6,10 @@ run=          a finished run of any model
 input=        rows in the log's columns (default: the run's test rows)
 out=          a new folder for explanation.html and explanation.json
 rows=         how many of the first rows are shown one by one (default: 5)
-events=       with input=: an event store to read, in place of the run's journal
+events=       with input=: an event store to read, in place of the run's own
 encoding=     of the input, in place of the log's
 
-An explanation shows what the model relies on, not why anyone clicked.
+An explanation shows what the model relies on, not why anyone chose an item.
 """
 
 from typing import Any

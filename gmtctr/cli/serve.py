@@ -1,9 +1,9 @@
-"""Score, rank and take events over HTTP.
+"""Score, rank, recommend and take events over HTTP.
 
   gmtctr serve run=RUN port=8000
   gmtctr serve run=current events=events.sqlite workers=2
 
-  events=       an event store: an SQLite file or a postgresql:// URL (default: the run's journal)
+  events=       an event store: an SQLite file or a postgresql:// URL (default: the run's own)
   workers=      processes that answer on the one port (default: 1)
   device=       cpu (the default), cuda, cuda:N or auto
   host=         an IP address (default: 127.0.0.1). Any but loopback needs a bearer token,

@@ -16,7 +16,7 @@
   visibility=   rolling (the default) or frozen
   delay=        how late feedback arrives, such as 1h
   trainer.processes=N     spreads one job over N processes; or start it under torchrun
-  hydra/launcher=joblib   with -m, runs jobs at once; submitit_slurm sends them to Slurm
+  hydra/launcher=joblib   with -m, runs jobs at once; ray and submitit_slurm use a cluster
   tracking=     an MLflow server or file, which gets each job's settings, figures and report
   --config-dir DIR, --config-name NAME, --cfg job [--resolve], --info    as in Hydra
 

@@ -51,7 +51,7 @@ class EntityTable(FileSettings):
 class RelationTable(FileSettings):
     between: tuple[str, str]  # the columns that hold its two ends
     types: tuple[str, str] | None = None  # their node types, where the names do not tell
-    time: str | None = None
+    time: str | None = None  # the column that says when each edge appeared
     directed: bool = False  # within one node type, whether a to b differs from b to a
     weight: str | None = None  # the column of each edge's strength
 
@@ -59,29 +59,31 @@ class RelationTable(FileSettings):
 class TripleTable(FileSettings):
     """A knowledge graph. A name that is the ID of one of the roles `among` is that node."""
 
-    head: str | None = None  # these four columns are found by their names when not given
-    relation: str | None = None
-    tail: str | None = None
-    time: str | None = None
+    head: str | None = None  # a column, found by its name when not given
+    relation: str | None = None  # likewise
+    tail: str | None = None  # likewise
+    time: str | None = None  # likewise
+    # The node types whose IDs may stand as a head or a tail.
     among: Annotated[tuple[Literal["user", "item"], ...], Field(min_length=1)] = ("item",)
 
 
 class HistoryTable(FileSettings):
     """Clicks from before the log, or from elsewhere. They are read, but never trained on."""
 
-    user: str | None = None  # these three columns are found by their names when not given
-    item: str | None = None
-    time: str | None = None
+    user: str | None = None  # a column, found by its name when not given
+    item: str | None = None  # likewise
+    time: str | None = None  # likewise
 
 
 class SplitSettings(Settings):
+    # The shares of training, validation and test rows.
     fractions: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.8, 0.1, 0.1)
     random: bool = False  # split at random, and treat the log as untimed
     dates: tuple[str, str] | None = None  # when validation and test rows start
     end: str | None = None  # with dates: when the test rows end
     column: str | None = None  # holds train, valid or test
     valid: str | None = None  # a file of validation rows; data.path is then the training rows
-    test: str | None = None
+    test: str | None = None  # a file of test rows
     hold_out: bool = True  # refit= turns this off: every row is then a training row
 
     @model_validator(mode="after")
@@ -101,70 +103,70 @@ class NegativeSettings(Settings):
     """For a log with no label, whose rows are all positives. With no sampler named, DRAWN holds."""
 
     sampler: Literal["mixed", "popularity", "uniform"] = "popularity"
-    per_positive: PositiveInt = 1
+    per_positive: PositiveInt = 1  # 1, unless the sampler is mixed
 
 
 DRAWN = {"sampler": "mixed", "per_positive": 3}
 
 
 class DataSettings(FileSettings):
-    name: str = "log"
+    name: str = "log"  # in runs and reports; by default, the name of its config
     root: str | None = None  # the folder that relative paths start from
-    seed: NonNegativeInt = 0
+    seed: NonNegativeInt = 0  # fixes the simulator, a random split and sampled negatives
     simulate: SimulatorSettings | None = None  # write the files instead of finding them
     download: DownloadSettings | None = None  # or fetch them, when there is no root
     added: str | None = None  # a folder of further rows, which retrain writes
     forgotten: tuple[int, ...] = ()  # hashes of users whose rows are left out; retrain sets them
 
-    user: str | None = None
-    item: str | None = None
-    time: str | None = None
-    time_format: str | None = (
-        None  # a unit, a named order or a strptime pattern; found when not given
-    )
-    zone: Zone | None = None  # of the times that name none
-    label: str | None = None
+    user: str | None = None  # the column of user IDs
+    item: str | None = None  # the column of item IDs
+    time: str | None = None  # the column that says when the item was shown
+    # s, ms, us, ns, spreadsheet, day_first, month_first, year_first or a strptime pattern.
+    time_format: str | None = None
+    zone: Zone | None = None  # the time zone of times that name none, such as Europe/Paris
+    label: str | None = None  # the column of 0 and 1; without one, every row is a positive
     threshold: float | None = None  # the label is 1 from this value up
-    context: Names = ()  # known before the click
-    outcomes: Names = ()  # known only after it
+    context: Names = ()  # columns that are known before the label
+    outcomes: Names = ()  # columns that are known only with the label
     known: Names = ()  # columns, relations or the label, which the audit lets pass
     audit: bool = True  # false in the runs of earlier releases, which keep their rules
     keep: Names = ()  # copied to predictions.parquet, unread by the model
     baseline_score: str | None = None  # the scores of a model in use, for reports to compare with
     anonymous: Names = ()  # IDs that stand for nobody in particular
 
-    page: str | None = None  # the request that a row was shown in
-    position: str | None = None  # its slot there
-    weight: str | None = None  # in the loss and in the figures
+    page: str | None = None  # the column of the request that a row was shown in
+    position: str | None = None  # the column of a row's slot on its page
+    weight: str | None = None  # the column of a row's weight in the loss and the figures
 
     label_time: str | None = None  # when the label came about
     window: Duration | None = None  # for how long a label may turn positive
     event: str | None = None  # the kind of each line, in a log of events
     impression: Names = ()  # the kinds that are impressions
-    positive: Names = ()  # and those that make an earlier impression positive
-    targets: tuple[str | TargetSettings, ...] = ()
+    positive: Names = ()  # the kinds that make an earlier impression positive
+    targets: tuple[str | TargetSettings, ...] = ()  # further labels, each a column or a mapping
 
-    users: EntityTable | None = None
-    items: EntityTable | None = None
+    users: EntityTable | None = None  # the table of users
+    items: EntityTable | None = None  # the table of items
     entities: dict[str, EntityTable] = {}  # further node types
-    relations: dict[str, RelationTable] = {}
-    triples: TripleTable | None = None
-    history: HistoryTable | None = None
+    relations: dict[str, RelationTable] = {}  # tables of edges
+    triples: TripleTable | None = None  # a knowledge graph
+    history: HistoryTable | None = None  # clicks from before the log
 
-    categorical: Names = ()  # these three overrule the guess at a column's kind
-    numeric: Names = ()
+    categorical: Names = ()  # columns to read as categories, in any file
+    numeric: Names = ()  # columns to read as numbers
     lists: dict[str, str] = {}  # column: the separator of its values
-    vectors: Names = ()  # a list of fractions is one without being named
-    text: Names = ()
+    vectors: Names = ()  # columns of embeddings
+    text: Names = ()  # columns of free text
     text_model: str | None = None  # for sentence-transformers: a name or a folder
-    vector_width: Annotated[int, Field(ge=1, le=1024)] = 64  # both are reduced to this
+    # The most components that are kept of a vector or a text.
+    vector_width: Annotated[int, Field(ge=1, le=1024)] = 64
     decimal: Literal["point", "comma"] | None = None  # found for each column when not given
-    derive: dict[str, Derived] = {}
+    derive: dict[str, Derived] = {}  # new columns
     min_count: PositiveInt = 5  # training rows that a value needs for an embedding of its own
     hash: dict[str, PositiveInt] = {}  # column: the number of buckets that its values fall into
 
     drop: dict[str, Names] = {}  # column: values whose rows are left out
-    drop_duplicates: bool = False
+    drop_duplicates: bool = False  # leave out rows that repeat another in every column
     max_age: Duration | None = None  # rows that are this much older than the newest are left out
     negative_rate: Rate = 1.0  # the share of its negatives that the log kept, if it is thinned
     split: SplitSettings = SplitSettings()

@@ -17,15 +17,16 @@ NEAREST = "nearest items"  # the name of the relation between an item and those 
 
 class SimilaritySettings(Settings):
     form: Literal["weighted", "knn"] = "weighted"
-    k: PositiveInt = 5
+    k: PositiveInt = 5  # the most similar nodes that knn keeps
     groups: Names | None = None  # the entity columns to compare; all of them when not given
     co_clicks: NonNegativeFloat = 0  # the weight of the cosine of nodes' clicks
-    vectors: NonNegativeFloat = 0  # and that of the cosine of their node vectors
+    vectors: NonNegativeFloat = 0  # the weight of the cosine of their node vectors
 
 
 class NearestSettings(Settings):
     """An item with little history gets earlier items with like text or vectors as neighbours."""
 
+    # How many items one with little history borrows by content.
     items: Annotated[int, Field(ge=0, le=100)] = 3
     below: PositiveInt = 5  # impressions; an item that has this many borrows nothing
     among: PositiveInt = 1024  # the items that were first shown most recently are searched
@@ -43,7 +44,7 @@ class GraphSettings(Settings):
     sampler: Literal["greedy", "nodewise", "metapath", "hgsampling"] = "greedy"
     neighbours: NonNegativeInt = 19  # drawn for each root, shared out among the node types
     budgets: dict[str, NonNegativeInt] = {}  # replaces the share of the types that it names
-    max_hops: PositiveInt | None = None
+    max_hops: PositiveInt | None = None  # of a sample; no limit when not given
     max_edges_read: PositiveInt | None = 32  # the most recent, per node and relation
     recency: NonNegativeFloat = 0  # greedy: a node's k-th latest edge weighs 1 / k^recency
     bridges: Annotated[int, Field(ge=0, le=50)] = 0  # paths from the item to the user, drawn first

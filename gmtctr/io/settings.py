@@ -28,7 +28,7 @@ class FileSettings(Settings):
 class Derived(Settings):
     """A column computed from another one."""
 
-    source: str
+    source: str  # the column that it is made from
     pattern: str | None = None  # keep what the first group of this regular expression matches
     divisor: PositiveFloat | None = None  # or divide and round down
 

@@ -34,7 +34,7 @@ class FieldValues:
 class EmbeddingSettings(Settings):
     dim: PositiveInt = 16
     init_std: PositiveFloat = 0.01
-    numeric: Literal["linear", "buckets", "autodis"] = "linear"
+    numeric: Literal["linear", "buckets", "autodis"] = "linear"  # how a number is embedded
     buckets: PositiveInt = 20  # table rows per numeric field, for `buckets` and `autodis`
     temperature: PositiveFloat = 1.0  # of `autodis`; towards 0 its buckets become hard
 

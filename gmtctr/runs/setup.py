@@ -27,7 +27,7 @@ from gmtctr.settings import Settings
 
 class FeatureSettings(Settings):
     history: bool = False  # give a tabular model the as-of counters, as numeric fields
-    blocks: Names = (*DEFAULT_BLOCKS, "walks", "spectral")  # those that make up the counters
+    blocks: Names = (*DEFAULT_BLOCKS, "walks", "spectral")  # the blocks of counters
     page: bool = False  # add how each number compares with the page's others
     tolerance: NonNegativeFloat = TOLERANCE  # numbers that differ by no more share their rank
 
@@ -44,9 +44,9 @@ class Setup(Settings):
     graph: GraphSettings = GraphSettings()
     features: FeatureSettings = FeatureSettings()
     head: HeadSettings = HeadSettings()
-    visibility: Literal["rolling", "frozen"] = "rolling"
-    delay: Duration = "0s"
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    visibility: Literal["rolling", "frozen"] = "rolling"  # whether held-out rows see each other
+    delay: Duration = "0s"  # how late feedback arrives
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0  # fixes weights, shuffling and draws
 
     @field_validator("model", mode="before")
     @classmethod

@@ -36,10 +36,10 @@ class Source:
 
 
 class ServerSettings(Settings):
-    host: str = "127.0.0.1"
+    host: str = "127.0.0.1"  # any address but loopback needs a token
     port: Annotated[int, Field(ge=0, le=65535)] = 8000  # 0 takes any free port
     workers: Annotated[int, Field(ge=1, le=256)] = 1  # processes that answer on the one port
-    token_file: str | None = None
+    token_file: str | None = None  # holds the token, in place of GMTCTR_TOKEN
     max_bytes: PositiveInt = 8_000_000  # of a request's body
     max_rows: PositiveInt = 10_000  # rows or items in one request
     max_queue: PositiveInt = 64  # requests that are being received, waiting or being answered

@@ -15,33 +15,35 @@ _LARGE_TABLE = 100_000  # rows
 class TrainerSettings(Settings):
     max_epochs: PositiveInt = 30
     max_steps: PositiveInt | None = None
-    batch_size: PositiveInt = 512
-    learning_rate: PositiveFloat = 2e-3
+    batch_size: PositiveInt = 512  # smaller, if an epoch would have fewer than 32 steps
+    learning_rate: PositiveFloat = 2e-3  # the highest rate
     warmup_steps: NonNegativeInt = 0  # over which the rate rises from zero
-    schedule: Literal["constant", "linear", "cosine"] = "constant"  # after those
-    schedule_epochs: PositiveFloat | None = None  # by default, up to the limits
+    # How the rate falls after the warm-up.
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    schedule_epochs: PositiveFloat | None = None  # when the fall ends; by default, at the limits
     final_rate: Rate = 0.05  # the share of the rate at which a schedule ends
     weight_decay: NonNegativeFloat = 0.0  # AdamW's, on every matrix
     embedding_l2: NonNegativeFloat = 0.0  # λ in the penalty (λ/2)‖table‖² on whole tables
-    embedding_prior: NonNegativeFloat = 0.0  # a part of that λ which fades as the log grows
+    embedding_prior: NonNegativeFloat = 0.0  # adds this over (training rows + 20,000) to λ
     clip: PositiveFloat = 10.0  # the gradient's largest norm
     id_dropout: Share = 0.02  # how often a user's or an item's ID is replaced by "unknown"
-    value_dropout: Share = 0.01  # and how often any other category is
+    value_dropout: Share = 0.01  # the same for any other category
     averaging: Dropout = 0.999  # the decay of the moving average of the weights; 0 for none
     recency: NonNegativeFloat = 0.0  # the last training row weighs e^recency times the first
-    page_loss: NonNegativeFloat = 1.0  # its weight, where there are pages
+    page_loss: NonNegativeFloat = 1.0  # the weight of the loss on the order of a page
     negative_rate: Rate = 1.0  # the share of the negatives that an epoch trains on
     sparse_updates: bool | Literal["auto"] = "auto"  # update only the table rows that a step reads
     precision: Literal["float32", "bfloat16"] = "float32"  # of training; scoring is in float32
     flex_attention: bool = False  # on CUDA, train masked attention through FlexAttention
 
-    validations_per_epoch: PositiveInt = 4
+    validations_per_epoch: PositiveInt = 4  # they are at least 40 steps apart
     # Where there are pages, "auc" is the page AUC, and "both" its mean with the pooled AUC.
     monitor: Literal["auc", "both", "logloss"] = "auc"
     patience: PositiveInt = 4  # validations with no gain before training stops
-    rate_decay: Share = 1.0  # multiplies the learning rate at each of them
+    rate_decay: Share = 1.0  # multiplies the rate at each validation with no gain
     min_gain: NonNegativeFloat = 0.0  # a smaller gain counts as none
-    min_page_gain: NonNegativeFloat = 0.0  # the same, of the noisier page AUC
+    # The same for the page AUC; half of it under monitor=both.
+    min_page_gain: NonNegativeFloat = 0.0
     min_epochs: NonNegativeFloat = 0.0  # before which patience does not count
 
     device: str = "auto"  # cpu, cuda or cuda:N; auto takes CUDA if it is there

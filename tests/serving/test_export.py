@@ -1,8 +1,7 @@
-"""An exported model, used as docs/export.md says: with nothing of gmtctr."""
+"""An exported model, used as examples/score_onnx.py shows: with nothing of gmtctr."""
 
 import json
 import os
-import re
 import runpy
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from gmtctr.serving.export import feed, write_onnx
 from tests.logs import planted, planted_items, train_on
 from tests.models.cases import MIXED, TABULAR, build, random_batch
 
-PAGE = Path(__file__).parents[2] / "docs" / "export.md"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "score_onnx.py"
 ROWS = planted(600).assign(
     seen=lambda rows: np.where(rows.index % 5, rows["surface"] + ";" + rows["item"], ""),
     taste=lambda rows: [str([k % 3, k % 7 / 2, 0.5]) if k % 4 else "" for k in rows.index],
@@ -75,7 +74,7 @@ def test_the_example_of_the_docs_scores_raw_rows(run, tmp_path, capsys):
     assert main(["export", f"run={run}", f"out={tmp_path / 'onnx'}"]) == 0
     assert capsys.readouterr().err == ""
     assert b"embedding.py" not in (tmp_path / "onnx" / "model.onnx").read_bytes()
-    (example,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    example = EXAMPLE.read_text(encoding="utf-8")
     assert "gmtctr" not in example
     script = tmp_path / "example.py"
     script.write_text(example, encoding="utf-8")

@@ -11,11 +11,11 @@ from gmtctr.settings import Settings
 class TargetSettings(Settings):
     """A further label. `DataSettings.all_targets` describes the first one in this form too."""
 
-    name: str
+    name: str  # what its figures and its column score_NAME are called
     label: str | None = None  # its column; by default, the one that it is named after
     positive: Names = ()  # or, in a log of events, the kinds of event that make it 1
-    threshold: float | None = None
-    label_time: str | None = None
+    threshold: float | None = None  # the value from which it is 1
+    label_time: str | None = None  # the column that says when it came about
     window: Duration | None = None  # by default, data.window
     given: str | None = None  # the label or earlier target that must be 1 for this one to be
 

@@ -30,22 +30,24 @@ ACTIVATIONS = {"prelu": nn.PReLU, "relu": nn.ReLU}
 
 class GMTSettings(NetworkSettings, HiddenSettings):
     width: PositiveInt = 100
-    heads: PositiveInt = 4
+    heads: PositiveInt = 4  # must divide the width, and be a multiple of the masks
     layers: PositiveInt = 3
     activation: Literal["prelu", "relu"] = "prelu"
     layer_dropout: Dropout = 0.1
+    # The heads are divided among them.
     masks: Annotated[tuple[Mask, ...], Field(min_length=1)] = MASKS
-    consistency: NonNegativeFloat = 0.1  # γ
-    draws: PositiveInt = 2  # S, when γ > 0
-    scoring_draws: PositiveInt = 1
+    consistency: NonNegativeFloat = 0.1  # the weight of the consistency loss
+    draws: PositiveInt = 2  # neighbourhoods that the consistency loss compares
+    scoring_draws: PositiveInt = 1  # neighbourhoods that a score is averaged over
 
     # Extensions
     redraw_share: Share = 1.0  # of a batch's rows, those that are drawn more than once
-    node_features: tuple[NodeFeature, ...] = ()
+    node_features: tuple[NodeFeature, ...] = ()  # blocks of columns for each node
     counters: bool = False  # the row's as-of counters go to the roots and to the classifier
     counter_pieces: Annotated[int, Field(ge=0, le=64)] = 0  # of each counter's learnt curve
-    link_bias: bool = False
-    pre_norm: bool = False
+    link_bias: bool = False  # each kind of edge shifts the attention score
+    pre_norm: bool = False  # normalise before each sub-layer
+    # Pools all nodes, the roots and each side, or the roots.
     readout: Literal["mean", "sides", "roots"] = "mean"
     outcome_loss: NonNegativeFloat = 0.0  # the weight of predicting the outcomes too
 

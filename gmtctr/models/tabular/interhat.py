@@ -20,8 +20,8 @@ from gmtctr.settings import Dropout
 
 
 class InterHAtSettings(NetworkSettings, HiddenSettings):
-    transformer: bool = True
-    literal: bool = False
+    transformer: bool = True  # false gives InterHAt-S
+    literal: bool = False  # the paper's equation, with no residuals
     # After each residual. It scales a rare value's small embedding up, and so undoes the prior.
     layer_norm: bool = False
     heads: PositiveInt = 2
