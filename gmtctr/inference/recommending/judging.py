@@ -14,7 +14,7 @@ from gmtctr.candidates.proposal import Proposal, propose
 from gmtctr.data.dataset import NOBODY, Impressions
 from gmtctr.data.encoders import blank_column
 from gmtctr.data.schema import USER
-from gmtctr.inference.recommending.blend import Blend, fit_prior, fit_weights
+from gmtctr.inference.recommending.blend import Blend, Prior, fit_prior, fit_weights
 from gmtctr.inference.recommending.lister import Lister, Wishes
 from gmtctr.inference.recommending.requests import TOP, Request, fitting_requests, recall_and_ndcg
 from gmtctr.io.cells import TEXT
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _FOR_PRIOR, _FOR_MODEL = 3000, 1000  # validation requests, at most
 _STRANGERS = 10  # one request in so many
+_FOLDS = 2
 _WISHES = Wishes(TOP)
 
 
@@ -62,19 +63,26 @@ def fit_blend(lister: Lister) -> Blend:
     # Some are asked again with no user, since the validation rows may have no new ones.
     strangers = [replace(request, user="", known=[]) for request in requests[::_STRANGERS]]
     every = [*asked, *_asked(lister, strangers, "Proposing")]
-    proposed = _with_answers([(own, own.proposal, own.proposal.features) for own in every])
-    prior = fit_prior(*proposed, blank.start)
+
+    def prior_without(fold: int | None) -> Prior:
+        kept = (own for own in every if own.request.number % _FOLDS != fold)
+        proposed = [(own, own.proposal, own.proposal.features) for own in kept]
+        return fit_prior(*_with_answers(proposed), blank.start)
+
+    # A prior would look too good on its own requests, and take the model's weight.
+    priors = [prior_without(fold) for fold in range(_FOLDS)]
     popular = [
         np.mean([own.figures(own.proposal.most_popular(kind))[1] for own in asked] or 0)
         for kind in range(blank.sources.count("popular"))
     ]
     asked = asked[:: len(asked) // _FOR_MODEL + 1]
-    lists = [
-        (own, lister.shortlist(own.row, own.query, prior, TOP, own.proposal))
-        for own in counted(asked, len(asked), "Scoring")
-    ]
+    lists = []
+    for own in counted(asked, len(asked), "Scoring"):
+        prior = priors[own.request.number % _FOLDS]
+        lists.append((own, lister.shortlist(own.row, own.query, prior, TOP, own.proposal)))
     scored = _with_answers([(own, short.proposal, short.terms) for own, short in lists])
-    blend = Blend(prior, fit_weights(*scored, 2 + len(blank.start)), int(np.argmax(popular)))
+    weights = fit_weights(*scored, 2 + len(blank.start))
+    blend = Blend(prior_without(None), weights, int(np.argmax(popular)))
     ndcg = [own.figures(one.proposal.node[one.ordered(blend, _WISHES)[0]])[1] for own, one in lists]
     return replace(blend, valid_ndcg=float(np.mean(ndcg or 0)))
 
