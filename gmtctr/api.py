@@ -55,7 +55,7 @@ from gmtctr.retraining.comparison import MAX_CHANGE
 from gmtctr.retraining.retrain import Retrained, Retraining
 from gmtctr.runs.folder import Run
 from gmtctr.serving.export import export_run
-from gmtctr.serving.settings import ServerSettings, Source
+from gmtctr.serving.settings import RunSource, ServerSettings
 from gmtctr.storage import access_of, refuse_occupied, staged
 from gmtctr.storage.copying import copy_entry
 from gmtctr.storage.mirror import fetched, run_at, staging
@@ -153,12 +153,12 @@ def backtest(*overrides: str, out: StrPath, **settings: Any) -> Backtest:
     for key, values in given.items():
         if len(values) > 1:
             raise InputError(f"{key} takes one value.")
-    own = BacktestSettings.parse({key: values[0] for key, values in given.items()})
+    periods = BacktestSettings.parse({key: values[0] for key, values in given.items()})
     jobs = with_stored_frames(compose_sweep(choices, command.configs))
-    check_metric(own.metric, any(job.data.page for job in jobs.values()))
+    check_metric(periods.metric, any(job.data.page for job in jobs.values()))
     with (callbacks := Callbacks(command)).of_sweep(jobs, _path(out)) as launch:
-        folds = run_backtest(jobs, own, _path(out), launch)
-    found = build_backtest(folds, own.baseline, own.metric)
+        folds = run_backtest(jobs, periods, _path(out), launch)
+    found = build_backtest(folds, periods.baseline, periods.metric)
     runs = (run_name(fold, name) for fold in range(len(folds.periods)) for name in jobs)
     callbacks.tracker.finish([folds.out / name for name in runs], found.page)
     return found
@@ -270,7 +270,7 @@ def serve(
     options: dict[str, Any] = {"visibility": visibility, "delay": delay, "until": until}
     options |= {"events": events, "skew": skew, "device": device}
     given = {key: value for key, value in options.items() if value is not None}
-    run_server(server, token, Source(located(run), given))
+    run_server(server, token, RunSource(located(run), given))
 
 
 @with_local_arguments
@@ -330,7 +330,7 @@ def retrain(
         raise InputError(f"start: there is no '{start}'. {suggest(str(start), _STARTS)}")
     folder = Run.skim(_path(run)).folder.resolve()
     command = _command(overrides, settings, multirun=False)
-    values = {key: own[0] for key, own in command.choices.items()}
+    values = {key: choices[0] for key, choices in command.choices.items()}
     job = compose_retraining(folder, values, start == "weights", command.configs)
     job, tracker = with_stored_frames({"": job})[""], Tracker(command.tracking)
     link = None if promote is None else _path(promote)

@@ -40,9 +40,9 @@ def gather(
         tuple(_as_long(r.padded(rows)) for values, rows in parts for r in values.lists),
         torch.from_numpy(numbers),
         tuple(
-            torch.from_numpy(own.take(rows, axis=0))
+            torch.from_numpy(column.take(rows, axis=0))
             for values, rows in parts
-            for own in values.vectors
+            for column in values.vectors
         ),
     )
 

@@ -12,7 +12,7 @@ from gmtctr.batches.gather import IdDropout, gather
 from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
 from gmtctr.batches.pages import Pages, page_keys, page_offsets
 from gmtctr.batches.sequences import SequenceLoader
-from gmtctr.batches.strangers import with_id_codes
+from gmtctr.batches.unseen_ids import with_id_codes
 from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import TRAIN, Dataset, Impressions
 from gmtctr.data.fields import NUMERIC_BOUND, Field
@@ -99,9 +99,9 @@ class Loader:
         log, folds = self.dataset.log, self.folds_of(rows)
         found = np.zeros((len(rows), self.counter_count), np.float32)
         for fold in np.unique(folds):
-            if (loader := self.for_rows(own := rows[folds == fold]))._counters:
-                context = Context.of(log.context, own)
-                found[folds == fold] = loader._counters(loader.roots(log, own), context)
+            if (loader := self.for_rows(in_fold := rows[folds == fold]))._counters:
+                context = Context.of(log.context, in_fold)
+                found[folds == fold] = loader._counters(loader.roots(log, in_fold), context)
         return found
 
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
@@ -236,11 +236,11 @@ class Loader:
         self, table: Impressions, rows: np.ndarray, counters: np.ndarray | None, pages: np.ndarray
     ) -> np.ndarray:
         """The counters, then how they and the numbers of the item and the context compare."""
-        own = [] if counters is None else [counters]
+        parts = [] if counters is None else [counters]
         items = [self._values(table, rows, ITEM)] if ITEM in self.dataset.settings.roots else []
         numbers = [values.numbers[at] for values, at in (*items, (table.context, rows))]
         return np.hstack(
-            [*own, relative_to_page(np.hstack(numbers + own), pages, self.reads.tolerance)]
+            [*parts, relative_to_page(np.hstack(numbers + parts), pages, self.reads.tolerance)]
         )
 
 

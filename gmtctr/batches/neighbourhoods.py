@@ -41,13 +41,16 @@ class NeighbourhoodLoader:
 
         types, bounds, firsts = [], packed.bounds.tolist(), packed.distinct_bounds.tolist()
         for t, entities in enumerate(self._entities):
-            own, rows = slice(bounds[t], bounds[t + 1]), packed.distinct[firsts[t] : firsts[t + 1]]
+            of_type, rows = (
+                slice(bounds[t], bounds[t + 1]),
+                packed.distinct[firsts[t] : firsts[t + 1]],
+            )
             types.append(
                 TypedNodes(
                     gather([(entities.values, rows)], self.fields[t], dropout),
-                    torch.from_numpy(packed.entry[own]),
+                    torch.from_numpy(packed.entry[of_type]),
                     torch.from_numpy(packed.root_entry[t] if t < 2 else packed.entry[:0]),
-                    torch.from_numpy(features[own]),
+                    torch.from_numpy(features[of_type]),
                 )
             )
         return Neighbourhoods(

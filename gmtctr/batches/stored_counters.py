@@ -23,7 +23,7 @@ def stored_counters(loader: Loader, graph_folder: Path, threads: int) -> np.ndar
     shape, builders = (len(log), loader.counter_count), [ROW_BLOCKS.find(name) for name in blocks]
     if not (view and shape[1] and len(log) >= LEAST_ROWS):
         return None
-    is_ours = all(own.__module__.startswith("gmtctr.features.rows.") for own in builders)
+    is_ours = all(builder.__module__.startswith("gmtctr.features.rows.") for builder in builders)
     if not is_ours or 4 * shape[0] * shape[1] > min(MOST_BYTES, usable_memory() / 4):
         return None
 

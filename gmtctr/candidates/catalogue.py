@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gmtctr.candidates.filters import Filter, matching
-from gmtctr.candidates.steps import Scores, Walker
+from gmtctr.candidates.steps import NodeScores, Walker
 from gmtctr.data.dataset import NOBODY
 from gmtctr.data.schema import ITEM
 from gmtctr.data.times import LATEST
@@ -64,7 +64,7 @@ class Catalogue:
         limit = time if is_present else horizon
         listed = order[birth.searchsorted(LATEST) if is_present else len(order) :]
         born = order[: birth.searchsorted(limit)]
-        latest = Scores(clicks[:_CLICKS], np.ones(min(len(clicks), _CLICKS)))
+        latest = NodeScores(clicks[:_CLICKS], np.ones(min(len(clicks), _CLICKS)))
         return Query(self, user, latest, time, horizon, mask, out, limit, born, listed)
 
     def query_like(self, item: int, time: int, where: Filter, out: np.ndarray) -> "Query":
@@ -82,7 +82,7 @@ class Catalogue:
 
     def clicks_of(self, user: int, time: int) -> np.ndarray:
         """The distinct items that a user is seen to have clicked, the log's latest first."""
-        start, walker = Scores(np.array([user]), np.ones(1)), self.walker
+        start, walker = NodeScores(np.array([user]), np.ones(1)), self.walker
         return walker.step(start, walker.clicks, self.horizon(time), 2**31, from_root=True).node
 
     def _catch_up(self) -> None:
@@ -101,7 +101,7 @@ class Query:
 
     catalogue: Catalogue
     user: int
-    clicks: Scores  # the latest first, each with its weight
+    clicks: NodeScores  # the latest first, each with its weight
     time: int
     horizon: int
     mask: np.ndarray  # per item: whether it passes the filter
@@ -114,8 +114,10 @@ class Query:
         """Which of these items may be in the list."""
         birth = self.catalogue.graph.nodes.birth[nodes]
         exists = (birth < self.limit) | ((birth == LATEST) & (len(self.listed) > 0))
-        is_out = self.catalogue.walker.values_at(Scores(self.out, np.ones(len(self.out))), nodes)
+        is_out = self.catalogue.walker.values_at(
+            NodeScores(self.out, np.ones(len(self.out))), nodes
+        )
         return exists & self.mask[nodes - self.catalogue.first] & (is_out == 0)
 
-    def items_in(self, scores: Scores) -> Scores:
+    def items_in(self, scores: NodeScores) -> NodeScores:
         return scores.take(self.catalogue.graph.nodes.type[scores.node] == 1)

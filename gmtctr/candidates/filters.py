@@ -62,19 +62,19 @@ def numbers_of(state: LiveState, column: str, items: np.ndarray, time: int) -> n
         values, row, target = stated(state, field.name)
         named = dict(zip(row[(at := np.isin(row, rows))], values.ids_of(target[at]), strict=True))
         with suppress(ValueError):
-            return np.array([named.get(own, "nan") for own in rows], float)
+            return np.array([named.get(at_row, "nan") for at_row in rows], float)
     if field.kind != "numeric":
         raise InputError(f"value: the item table's '{column}' does not hold numbers.")
     if entities.given is None:
         raise InputError(f"This run kept only the ranks of '{column}'. Train it again.")
-    numeric = [own for own in entities.encoders.fields if own.kind == "numeric"]
+    numeric = [other for other in entities.encoders.fields if other.kind == "numeric"]
     return entities.given[rows, numeric.index(field)]
 
 
 def _field(dataset: Dataset, name: str, option: str) -> Field:
     fields = {plain_name(field.name): field for field in dataset.entities[ITEM].encoders.fields}
     if plain_name(name) not in fields:
-        known = suggest(name, [own.name for own in fields.values()])
+        known = suggest(name, [known_field.name for known_field in fields.values()])
         raise InputError(f"{option}: the run has no '{name}' among its items' features. {known}")
     return fields[plain_name(name)]
 
@@ -98,7 +98,7 @@ def matching(state: LiveState, where: Filter, time: int) -> np.ndarray:
     items = state.dataset.entities[ITEM]
     every, kept = np.arange(len(items)), np.ones(len(items), bool)
     for column, values in where:
-        field = next(own for own in items.encoders.fields if own.name == column)
+        field = next(each for each in items.encoders.fields if each.name == column)
         if field.kind == "numeric":
             kept &= np.isin(numbers_of(state, column, every, time), values)
             continue

@@ -9,7 +9,7 @@ from gmtctr.candidates.sources.content import likeness, new_items
 from gmtctr.candidates.sources.popular import popular
 from gmtctr.candidates.sources.vectors import nearest_vectors
 from gmtctr.candidates.sources.walks import co_clicks, relations
-from gmtctr.candidates.steps import Scores
+from gmtctr.candidates.steps import NodeScores
 
 SOURCES = {
     "clicks": co_clicks,
@@ -42,13 +42,15 @@ class Proposal:
 def propose(query: Query, least: int = 0) -> Proposal:
     """There are at least `least` candidates, if so many items are allowed."""
     walker, count = query.catalogue.walker, max(PROPOSED, least)
-    kinds = [(name, own) for name, source in SOURCES.items() for own in source(query).values()]
-    lists = [walker.best(own.take(query.allows(own.node)), count) for _, own in kinds]
-    node = np.unique(np.concatenate([own.node for own in lists]))
+    kinds = [
+        (name, scores) for name, source in SOURCES.items() for scores in source(query).values()
+    ]
+    lists = [walker.best(scores.take(query.allows(scores.node)), count) for _, scores in kinds]
+    node = np.unique(np.concatenate([best.node for best in lists]))
     node = node[np.argsort(query.catalogue.graph.nodes.hash[node])]
     columns, places = [], []
     for (_, whole), best in zip(kinds, lists, strict=True):
-        place = walker.values_at(Scores(best.node, 1.0 + np.arange(len(best.node))), node)
+        place = walker.values_at(NodeScores(best.node, 1.0 + np.arange(len(best.node))), node)
         places.append(np.where(place > 0, place, np.inf))
         value, top = walker.values_at(whole, node), best.value[:1].sum() or 1.0
         columns += [np.log(value / top + 0.01), np.full(len(node), np.log(top))]

@@ -9,7 +9,7 @@ from gmtctr.candidates.proposal import PROPOSED
 from gmtctr.candidates.sources.content import likeness, new_items
 from gmtctr.candidates.sources.vectors import cosines, nearest_vectors
 from gmtctr.candidates.sources.walks import relations, shared_users
-from gmtctr.candidates.steps import Scores
+from gmtctr.candidates.steps import NodeScores
 
 
 def similarity(query: Query, nodes: np.ndarray, sources: Iterable[str]) -> np.ndarray:
@@ -25,15 +25,19 @@ def similarity(query: Query, nodes: np.ndarray, sources: Iterable[str]) -> np.nd
     return found
 
 
-def most_similar(query: Query, top: int) -> Scores:
+def most_similar(query: Query, top: int) -> NodeScores:
     """Items that have nothing in common with it are left out."""
     walker, count = query.catalogue.walker, max(PROPOSED, top)
     kinds = [shared_users(query)]
     kinds += [
-        own for source in (relations, nearest_vectors, new_items) for own in source(query).values()
+        scores
+        for source in (relations, nearest_vectors, new_items)
+        for scores in source(query).values()
     ]
     nodes = np.unique(
-        np.r_[*(walker.best(own.take(query.allows(own.node)), count).node for own in kinds)]
+        np.r_[
+            *(walker.best(scores.take(query.allows(scores.node)), count).node for scores in kinds)
+        ]
     )
-    scores = Scores(nodes, similarity(query, nodes, ("clicks", "vectors", "new")))
+    scores = NodeScores(nodes, similarity(query, nodes, ("clicks", "vectors", "new")))
     return walker.best(scores.take(scores.value > 0), top)

@@ -11,17 +11,17 @@ from gmtctr.graph.store.graph import Graph
 _SKIPS = 8  # a list may be read so many times further than its clicks, to pass non-clicks
 
 
-class Scores(NamedTuple):
+class NodeScores(NamedTuple):
     """Distinct nodes, each with a number."""
 
     node: np.ndarray
     value: np.ndarray
 
-    def take(self, at: np.ndarray) -> "Scores":
-        return Scores(self.node[at], self.value[at])
+    def take(self, at: np.ndarray) -> "NodeScores":
+        return NodeScores(self.node[at], self.value[at])
 
 
-NONE = Scores(np.zeros(0, np.int64), np.zeros(0))
+NONE = NodeScores(np.zeros(0, np.int64), np.zeros(0))
 
 
 class Walker:
@@ -36,13 +36,14 @@ class Walker:
             edges.relation, [0, 0 if history is None else edges.relation[history]]
         )
         self.others = ~self.clicks
-        self._graph, self._parts = graph, (graph.nodes, edges, graph.history.label_time)
+        self._graph = graph
+        self._parts: tuple[Nodes, Edges, np.ndarray] = graph.nodes, edges, graph.history.label_time
         self._sums, self._listed = np.zeros(len(graph.nodes.type)), np.zeros_like(graph.nodes.hash)
 
     def step(
-        self, start: Scores, channels: np.ndarray, horizon: int, most: int, *,
+        self, start: NodeScores, channels: np.ndarray, horizon: int, most: int, *,
         damping: float = 1.0, fade: float = 1.0, from_root: bool = False,
-    ) -> Scores:  # fmt: skip
+    ) -> NodeScores:  # fmt: skip
         """Each node hands its value on along its latest `most` edges in each of these channels.
 
         An edge gets the value over the node's degree to the power of `damping`. With `fade`, it
@@ -52,9 +53,9 @@ class Walker:
         count = _spread(*self._parts, *way, self._sums, self._listed)
         reached = self._listed[:count].copy()
         values, self._sums[reached] = self._sums[reached], 0
-        return Scores(reached, values)
+        return NodeScores(reached, values)
 
-    def gather(self, nodes: np.ndarray, ends: Scores, horizon: int, most: int) -> np.ndarray:
+    def gather(self, nodes: np.ndarray, ends: NodeScores, horizon: int, most: int) -> np.ndarray:
         """For each node as a root, the sum of the `ends` that its other relations lead to."""
         self._sums[ends.node], out = ends.value, np.zeros(len(nodes))
         _gather(*self._parts[:2], nodes, self.others, horizon, most, self._sums, out)
@@ -67,13 +68,13 @@ class Walker:
         _degrees(*self._parts[:2], nodes, channels, horizon, out)
         return out
 
-    def values_at(self, scores: Scores, nodes: np.ndarray) -> np.ndarray:
+    def values_at(self, scores: NodeScores, nodes: np.ndarray) -> np.ndarray:
         """The score of each of these nodes, or 0."""
         self._sums[scores.node] = scores.value
         values, self._sums[scores.node] = self._sums[nodes], 0
         return values
 
-    def best(self, scores: Scores, count: int) -> Scores:
+    def best(self, scores: NodeScores, count: int) -> NodeScores:
         """The highest first. Ties go by the hash of the ID, so never by how nodes are numbered."""
         if len(scores.node) > count:
             scores = scores.take(scores.value >= np.partition(scores.value, -count)[-count])

@@ -52,15 +52,15 @@ def run(arguments: list[str]) -> None:
     }
     lines = [
         ([title, result["visibility"], result["delay"]], figures)
-        for name, own in results.items()
-        for result in own
+        for name, delays in results.items()
+        for result in delays
         for title, figures in by_target(result, name).items()
     ]
     print_figures(["run", "visibility", "delay"], lines)
     if values["catalogue"]:
-        late = {f"{name} {one['delay']}": one for name, own in results.items() for one in own}
+        late = {f"{name} {one['delay']}": one for name, delays in results.items() for one in delays}
         print_catalogue({name: one["catalogue"] for name, one in late.items()})
-    _print_notes([result for own in results.values() for result in own])
+    _print_notes([result for delays in results.values() for result in delays])
     for name, cause in failures.items():
         print(f"{name} failed: {cause}")
     return None

@@ -20,7 +20,7 @@ from gmtctr.io.settings import FileSettings
 from gmtctr.io.table import Origin
 from gmtctr.io.writer import is_stream, write_parts
 from gmtctr.live.copying import copy_changes
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.forgetting import erase, holders
 from gmtctr.live.store.event_store import EventStore
 from gmtctr.live.store.location import database_at, default_address, open_store
@@ -34,9 +34,11 @@ from gmtctr.storage.mirror import run_at, staging
 from gmtctr.storage.objects import Objects, url_of
 
 
-def _feed(stack: ExitStack, run: str, events: str | None, any_store: bool = False) -> Feed:
+def _feed(stack: ExitStack, run: str, events: str | None, any_store: bool = False) -> EventFeed:
     opened = Run.skim(run_at(run))
-    return stack.enter_context(closing(Feed(opened, opened.dataset(), events, any_store=any_store)))
+    return stack.enter_context(
+        closing(EventFeed(opened, opened.dataset(), events, any_store=any_store))
+    )
 
 
 def _store(stack: ExitStack, values: dict[str, str]) -> EventStore:

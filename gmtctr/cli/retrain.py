@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> int:
         ("events", "promote", "start", "min_rows", "metric", "max_change", "skew"),
     )
     overrides = take(arguments, *required, *optional)[1]
-    values = exactly([own for own in arguments if own not in overrides], required, optional)
+    values = exactly([word for word in arguments if word not in overrides], required, optional)
     if not (rows := values.pop("min_rows", "100")).isdecimal():
         raise InputError("min_rows must be a whole number, from 0 up.")
     try:

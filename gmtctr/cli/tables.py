@@ -24,7 +24,7 @@ def print_table(header: Sequence[str], lines: Iterable[Iterable[object]]) -> Non
 def print_figures(
     header: Sequence[str], lines: Sequence[tuple[Sequence[object], Mapping[str, Any]]]
 ) -> None:
-    """Each line has its first cells, and then its figures. Any figures of pages come first."""
+    """Prints a table whose lines have their first cells, and then their figures."""
     paged = any("pages" in figures for _, figures in lines)
     columns = {"rows": ("rows", ",")} | ({"pages": ("pages", ",")} if paged else {})
     for name in (*(OF_PAGES if paged else ()), "auc", "logloss", "calibration"):
@@ -51,5 +51,5 @@ def print_catalogue(found: Mapping[str, Mapping[str, Any]]) -> None:
     print()
     print_table(
         [f"{first['requests']:,} lists of the catalogue", *(FIGURES[n].title for n in names)],
-        [[name, *(figure(own.get(n)) for n in names)] for name, own in lines.items()],
+        [[name, *(figure(figures.get(n)) for n in names)] for name, figures in lines.items()],
     )

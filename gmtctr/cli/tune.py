@@ -27,10 +27,10 @@ def run(arguments: list[str]) -> None:
     paged = "valid_page_auc" in trials and trials["valid_page_auc"].notna().any()
     metric, *others = [*OF_PAGES, "auc", "logloss"] if paged else ["auc", "logloss"]
     lines, chosen = [], []
-    for model, own in trials.groupby("model", sort=False):
-        first, best = own.iloc[0], own[own["best"]].iloc[0]
+    for model, of_model in trials.groupby("model", sort=False):
+        first, best = of_model.iloc[0], of_model[of_model["best"]].iloc[0]
         figures = [first[f"valid_{metric}"], *(best[f"valid_{n}"] for n in (metric, *others))]
-        lines.append([model, len(own), own["error"].count(), *map(figure, figures)])
+        lines.append([model, len(of_model), of_model["error"].count(), *map(figure, figures)])
         changes = [
             f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}"
             for key, value in best["values"].items()

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Callbacks:
-    """They run in the command's process, as does the `tracker`, wherever the jobs run."""
+    """Calls Hydra's callbacks and the `tracker`, in the command's process."""
 
     def __init__(self, command: Command) -> None:
         leads = not (group := torchrun_group()) or group.leads

@@ -48,16 +48,18 @@ class Command:
         for folder in folders:
             if not folder.is_dir():
                 raise InputError(f"--config-dir: there is no folder {folder}.")
-        own = [text for text in others if text.lstrip("+~").startswith(("hydra.", "hydra/"))]
-        need_plug_in(own)
-        is_plain = not (folders or own) and flags.config_name == PRIMARY
-        self.configs = BUILT_IN if is_plain else Configs(folders, flags.config_name, own)
+        of_hydra = [text for text in others if text.lstrip("+~").startswith(("hydra.", "hydra/"))]
+        need_plug_in(of_hydra)
+        is_plain = not (folders or of_hydra) and flags.config_name == PRIMARY
+        self.configs = BUILT_IN if is_plain else Configs(folders, flags.config_name, of_hydra)
         if multirun is None:
             multirun = flags.multirun or self.configs.compose({})["hydra"]["mode"] == "MULTIRUN"
-        if not multirun and any(text.lstrip("+").startswith(LAUNCHER) for text in own):
+        if not multirun and any(text.lstrip("+").startswith(LAUNCHER) for text in of_hydra):
             raise InputError("hydra/launcher applies only to train -m, tune and backtest.")
         self.flags, self.multirun = flags, multirun
-        typed = parse_overrides([one for one in others if one not in own], multirun, self.configs)
+        typed = parse_overrides(
+            [one for one in others if one not in of_hydra], multirun, self.configs
+        )
         typed |= {key: [value] for key, value in keywords.items()}
         config = primary_config({key: values[0] for key, values in typed.items()}, self.configs)
         _refuse_unused(config["hydra"])
@@ -95,11 +97,11 @@ class Command:
         if out is not None:
             return str(self.first.resolve("out", marked(out))) if "${" in out else out
         mode = "sweep" if self.multirun else "run"
-        own, ours = self.first.hydra, BUILT_IN.compose({})["hydra"]
-        if needed and all(own[key]["dir"] == ours[key]["dir"] for key in (mode, "run")):
+        theirs, ours = self.first.hydra, BUILT_IN.compose({})["hydra"]
+        if needed and all(theirs[key]["dir"] == ours[key]["dir"] for key in (mode, "run")):
             cause = "resume=true needs out=RUN, the run to go on with."
             raise InputError(cause if self.resume else "out is required: add out=...")
-        return str(self.first.resolve(f"hydra.{mode}.dir", own[mode]["dir"]))
+        return str(self.first.resolve(f"hydra.{mode}.dir", theirs[mode]["dir"]))
 
     def show(self) -> bool:
         """Prints what --cfg or --info asks for. Returns whether either does."""

@@ -135,7 +135,9 @@ class Draft:
         return bool(re.search(rf"\$\{{{re.escape(key if key in self.typed else section)}\b", text))
 
     def job(self) -> Job:
-        config, values = (resolved(own, "", self.written) for own in (self.config, self.values))
+        config, values = (
+            resolved(section, "", self.written) for section in (self.config, self.values)
+        )
         earlier = deepcopy(self.earlier)
         values = {key: value for key, value in values.items() if not self._is_variable(key)}
         source, root = config["data"].pop("source", None), config["data"].get("root")
@@ -179,23 +181,23 @@ def _with_names_resolved(values: Mapping[str, Any]) -> dict[str, Any]:
 def _with_primary(values: Mapping[str, Any], configs: Configs) -> dict[str, Any]:
     """The `values`, over what the primary config chooses and sets."""
     config = primary_config(values, configs)
-    choices, own = config["hydra"]["runtime"]["choices"], {}
+    choices, flat = config["hydra"]["runtime"]["choices"], {}
     for key in config.keys() - {"hydra", "search", "experiment", *OF_COMMANDS}:
         if not isinstance(config[key], dict):
-            own[key] = config[key]
+            flat[key] = config[key]
         elif key not in _SECTIONS or not choices.get(key):
-            own |= {f"{key}.{inner}": value for inner, value in config[key].items()}
+            flat |= {f"{key}.{inner}": value for inner, value in config[key].items()}
     chosen = {group: choices[group] for group in _SECTIONS if choices.get(group)}
-    own = _with_names_resolved(chosen | own | dict(values))
-    if "data" in own:  # Read as a file, it keeps its text, and its paths start from its folder.
-        own["data"] = configs.file_of("data", str(own["data"]))
-    return own
+    flat = _with_names_resolved(chosen | flat | dict(values))
+    if "data" in flat:  # Read as a file, it keeps its text, and its paths start from its folder.
+        flat["data"] = configs.file_of("data", str(flat["data"]))
+    return flat
 
 
 def _groups(values: Mapping[str, Any], configs: Configs) -> dict[str, str]:
     """The values that choose a config, in one of our groups or in one of the user's."""
-    own = (key for key in values if "." not in key and key not in Job.model_fields)
-    keys = {*GROUPS, *filter(configs.names, own)}
+    variables = (key for key in values if "." not in key and key not in Job.model_fields)
+    keys = {*GROUPS, *filter(configs.names, variables)}
     return {key: str(values[key]) for key in sorted(keys & values.keys())}
 
 
@@ -216,15 +218,21 @@ def _for_files_present(data: dict[str, Any], root: Any) -> dict[str, Any]:
     there = Objects(folder).versions() if forms and url_of(folder) else ()
     for name, form in forms.items():
         is_local = Path(folder, str(name)).exists() or glob.glob(str(name), root_dir=folder)  # noqa: PTH207
-        if is_local or any(fnmatchcase(f"{own}/", f"{name}/*") for own in there):
+        if is_local or any(fnmatchcase(f"{found}/", f"{name}/*") for found in there):
             return _for_files_present(_merged(data, form), root)
     return data
 
 
 def _preferred_groups(model: Mapping[str, Any]) -> tuple[str, ...]:
     """The sections that a model's config may set. A model may have its own setting `features`."""
-    own = "features" in model and architecture(str(model.get("architecture"))).settings.model_fields
-    return ("trainer", "graph") if own and "features" in own else ("trainer", "graph", "features")
+    fields = (
+        "features" in model and architecture(str(model.get("architecture"))).settings.model_fields
+    )
+    return (
+        ("trainer", "graph")
+        if fields and "features" in fields
+        else ("trainer", "graph", "features")
+    )
 
 
 def nested(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -255,8 +263,8 @@ def drafts_of(choices: Mapping[str, list[Any]], configs: Configs) -> Iterator[tu
             if name not in variants:
                 raise InputError(f"variant: no '{name}'. {suggest(name, map(str, variants))}")
         variants = {name: variants[name] for name in picked or variants}
-    for variant, own in variants.items():
-        merged = parse_overrides([*shared, *own], True, configs) | choices
+    for variant, changes in variants.items():
+        merged = parse_overrides([*shared, *changes], True, configs) | choices
         swept = [k for k, v in merged.items() if len(v) > 1 and k not in ("model", "seed")]
         if (count := count + math.prod(map(len, merged.values()))) > MAX_JOBS:
             raise InputError(f"A sweep is limited to {MAX_JOBS:,} jobs. Give fewer values.")

@@ -53,8 +53,8 @@ def for_retraining(run: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     for key in dict(leaves(values)):
         if key in ("data", "data.added", "resume", *BUILDING) or key.startswith("data.split."):
             raise InputError(f"retrain sets {key} by itself: leave it out.")
-    own = {*BUILDING, *values.keys() & {"model"}}
-    return {key: value for key, value in _settings_of(Run.skim(run)).items() if key not in own}
+    ignored = {*BUILDING, *values.keys() & {"model"}}
+    return {key: value for key, value in _settings_of(Run.skim(run)).items() if key not in ignored}
 
 
 def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,5 +78,5 @@ def inherited(values: Mapping[str, Any]) -> dict[str, Any]:
             f"{name} was split by {method}, which do not suit a new data.path. "
             "Give data.split.dates, fractions, or valid and test."
         )
-    own = {"refit", "variant", *values.keys() & {"data", "model"}}
-    return {key: value for key, value in config.items() if key not in own}
+    ignored = {"refit", "variant", *values.keys() & {"data", "model"}}
+    return {key: value for key, value in config.items() if key not in ignored}

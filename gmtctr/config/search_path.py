@@ -71,7 +71,7 @@ class Configs:
 
     @cached_property
     def text(self) -> str:
-        """Of the configs in the user's folders, whether they are chosen or not."""
+        """The text of all configs in the user's folders, whether they are chosen or not."""
         files = (f for top in self.folders for f in (*top.glob("*.yaml"), *top.glob("*/*.yaml")))
         return "".join(file.read_text("utf-8", "replace") for file in files)
 
@@ -144,7 +144,7 @@ class Configs:
             name = str(error.missing_cfg_file).rpartition("/")[2]
             return f"{str(error).splitlines()[0]}. {suggest(name, error.options)}"
         if found := re.match(r"Could not override '(hydra[\w.]*)\.(\w+)'", str(error)):
-            groups = [own for own in self.overrides if not own.lstrip("+").startswith("hydra.")]
+            groups = [text for text in self.overrides if not text.lstrip("+").startswith("hydra.")]
             known = list(OmegaConf.select(self._load(groups), found[1]) or ())
             if known == ["_target_"]:
                 return f"{found[1]}.{found[2]} needs a launcher, such as hydra/launcher=joblib."

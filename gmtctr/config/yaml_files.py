@@ -13,7 +13,7 @@ _TOO_DEEP = f"its settings are nested more than {MAX_DEPTH} levels deep"
 
 
 class _Extent(NamedTuple):
-    """Of a node, with its aliases written out."""
+    """The size of a YAML node, with its aliases written out."""
 
     values: int
     characters: int

@@ -51,7 +51,7 @@ class FieldArrays:
         arrays = {f"{prefix}categories": self.categories, f"{prefix}numbers": self.numbers}
         for k, ragged in enumerate(self.lists):
             arrays |= {f"{prefix}offsets{k}": ragged.offsets, f"{prefix}codes{k}": ragged.codes}
-        return arrays | {f"{prefix}vectors{k}": own for k, own in enumerate(self.vectors)}
+        return arrays | {f"{prefix}vectors{k}": column for k, column in enumerate(self.vectors)}
 
     @classmethod
     def from_named(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> Self:
@@ -65,7 +65,7 @@ class FieldArrays:
 
     def take(self, rows: np.ndarray) -> Self:
         lists = tuple(ragged.take(rows) for ragged in self.lists)
-        vectors = tuple(taken(own, rows) for own in self.vectors)
+        vectors = tuple(taken(column, rows) for column in self.vectors)
         return type(self)(taken(self.categories, rows), lists, taken(self.numbers, rows), vectors)
 
     def followed_by(self, other: Self) -> Self:

@@ -1,8 +1,8 @@
 """A prepared data set: flat arrays, mapped from a folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, Self
 
@@ -67,6 +67,18 @@ class Impressions:
                 columns[name] = taken(values, rows)
         return type(self)(**columns)
 
+    @staticmethod
+    def of_pages(pages: Sequence["Impressions"]) -> "Impressions":
+        """The rows end to end, with a number for each of these pages."""
+        if len(pages) == 1:
+            return pages[0]
+        columns = zip(*((page.as_of, page.user, page.item) for page in pages), strict=True)
+        time, user, item = map(np.concatenate, columns)
+        codes = {k: np.concatenate([p.id_codes[k] for p in pages]) for k in pages[0].id_codes}
+        context = reduce(FieldArrays.followed_by, (page.context for page in pages))
+        numbers = np.repeat(np.arange(len(pages)), list(map(len, pages)))
+        return Impressions(time, user, item, context, id_codes=codes, page=numbers)
+
 
 @dataclass(frozen=True)
 class Log(Impressions):
@@ -93,7 +105,7 @@ class Log(Impressions):
         return self.targets[:, target - 1] if target and self.targets is not None else self.label
 
     def followed_by(self, other: Self, rows: np.ndarray) -> Self:
-        """These `rows` of the two logs end to end."""
+        """Joins the two logs end to end, and takes these `rows`."""
         columns: dict[str, Any] = {}
         for name, values in vars(self).items():
             if isinstance(values, FieldArrays):
@@ -104,14 +116,14 @@ class Log(Impressions):
 
     def _continued(self, name: str, other: Self) -> np.ndarray:
         """The array `name` of rows that join this log. They need not have its optional arrays."""
-        own, given = getattr(self, name), getattr(other, name)
+        ours, given = getattr(self, name), getattr(other, name)
         if name == "page":
-            return (np.arange(len(other)) if given is None else given) + own.max(initial=-1) + 1
+            return (np.arange(len(other)) if given is None else given) + ours.max(initial=-1) + 1
         if given is not None:
             return given
         blanks = {"position": NO_POSITION, "weight": 1, "targets": OPEN, "target_time": LATEST}
         blanks |= {"offset": 0, "split": UNSCORED}
-        return np.full((len(other), *own.shape[1:]), blanks.get(name, other.time), own.dtype)
+        return np.full((len(other), *ours.shape[1:]), blanks.get(name, other.time), ours.dtype)
 
     def rows_of(self, part: int) -> np.ndarray:
         return where_true(self.part == part)
@@ -213,7 +225,7 @@ class Dataset:
     def fields(self) -> tuple[Field, ...]:
         """The fields of a row."""
         owners = [self.entities[role].encoders for role in self.settings.roots] + [self.context]
-        return by_kind([own for encoders in owners for own in encoders.fields])
+        return by_kind([field for encoders in owners for field in encoders.fields])
 
     @property
     def event_relations(self) -> list[Relation]:

@@ -86,7 +86,7 @@ def _fit_scale(numbers: np.ndarray, weights: np.ndarray) -> pa.Table:
         return pa.table({"value": [0.0], "scaled": [0.0]})
     share = in_chunks(lambda n: n / total, found["n"])
     reached = joined(running_sums(share[span] for span in spans(len(share))))
-    rank = in_chunks(lambda up_to, own: up_to - own / 2, reached, share)
+    rank = in_chunks(lambda up_to, part: up_to - part / 2, reached, share)
     knots = np.unique(np.searchsorted(rank, np.linspace(0, 1, _KNOTS)).clip(max=len(values) - 1))
     return pa.table({"value": values[knots], "scaled": (2 * rank[knots] - 1) * NUMERIC_BOUND})
 
@@ -153,7 +153,7 @@ class Encoders:
 
     @property
     def vector_fields(self) -> list[Field]:
-        """Those of `FieldArrays.vectors`."""
+        """The fields whose values are in `FieldArrays.vectors`."""
         return [field for field in self.fields if field.kind == "vector"]
 
     def encode(self, columns: Mapping[str, Column], rows: int) -> FieldArrays:

@@ -67,14 +67,14 @@ class _Use:
 
     def users(self, table: Table) -> Sequence[str | None]:
         """The columns that hold the IDs of users."""
-        data, own = self.data, self.settings
-        if isinstance(own, RelationTable):
-            return user_ends(own, data)
-        if isinstance(own, TripleTable):
-            return triple_columns(table, own)[::2] * (USER in own.among)
-        if isinstance(own, EntityTable):
-            return [own.key] * (self.key == data.key_of(USER))
-        return [data.user if own is data else history_column(table, USER, data)]
+        data, table_settings = self.data, self.settings
+        if isinstance(table_settings, RelationTable):
+            return user_ends(table_settings, data)
+        if isinstance(table_settings, TripleTable):
+            return triple_columns(table, table_settings)[::2] * (USER in table_settings.among)
+        if isinstance(table_settings, EntityTable):
+            return [table_settings.key] * (self.key == data.key_of(USER))
+        return [data.user if table_settings is data else history_column(table, USER, data)]
 
     def result(self, reader: Reader, file: Path) -> pa.Table:
         rows = read_queried(reader, [[file]], self.settings, [], self.key)[0].to_arrow()
@@ -125,7 +125,7 @@ def store_frames(
     for path, use in (pair for data in described for pair in _uses(data)):
         if Path(path) in GIVEN and use not in uses.setdefault(path, []):
             uses[path].append(use)
-    return {path: str(_stored(Path(path), own, find_time)) for path, own in uses.items()}
+    return {path: str(_stored(Path(path), its_uses, find_time)) for path, its_uses in uses.items()}
 
 
 def _stored(given: Path, uses: Sequence[_Use], find_time: FindTime | None) -> Path:

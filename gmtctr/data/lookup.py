@@ -53,9 +53,9 @@ class Lookup:
 
     def _search(self, values: pa.Array) -> np.ndarray:
         (hashes, order), asked = self._index, values.to_pylist()
-        own = _hashes(asked)
-        at = np.searchsorted(hashes, own).clip(max=len(hashes) - 1)
-        found, places = hashes[at] == own, order[at]
+        wanted = _hashes(asked)
+        at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
+        found, places = hashes[at] == wanted, order[at]
         if self._known.take(places[found]).to_pylist() != list(compress(asked, found)):
             return positions_in(values, self._known)  # two values share a hash
         return np.where(found, places, -1)

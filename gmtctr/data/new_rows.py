@@ -113,12 +113,12 @@ def own_labels(shown: Table, lines: Table, dataset: Dataset) -> tuple[Labels, np
     data, kinds, clock = dataset.settings, dataset.codecs.events, dataset.clock
     assert data.time
     assert clock
-    own, ends = [], []
+    shown_ends, ends = [], []
     for role in (USER, ITEM):
         ids = compacted(read_ids(shown, dataset, role))
         # Numbers from 1, so that an empty ID and one that no impression has are NOBODY.
         numbers = np.where(is_empty(ids.dictionary), NOBODY, 1 + np.arange(len(ids.dictionary)))
-        own.append(taken(numbers, ids.indices.to_numpy()))
+        shown_ends.append(taken(numbers, ids.indices.to_numpy()))
         found = positions_in(read_ids(lines, dataset, role), ids.dictionary)
         ends.append(taken(np.append(numbers, NOBODY), found))
     events = []
@@ -127,8 +127,8 @@ def own_labels(shown: Table, lines: Table, dataset: Dataset) -> tuple[Labels, np
         kind = read_kinds(lines, data, kinds)
         events = event_relations(kinds, kind, ends, dataset.codecs.of_requests)
     time, request = clock.decode(shown, data.time), read_requests(shown, data.page)
-    labels = attributed(Shown(own[0], own[1], time, request), events, data)
-    return labels, (own[0] == NOBODY) | (own[1] == NOBODY)
+    labels = attributed(Shown(shown_ends[0], shown_ends[1], time, request), events, data)
+    return labels, (shown_ends[0] == NOBODY) | (shown_ends[1] == NOBODY)
 
 
 def labelled_rows(table: Table, dataset: Dataset, also: Labels | None = None) -> Log:
@@ -182,6 +182,6 @@ def _row_keys(log: Log, span: slice, timed: bool) -> np.ndarray:
     columns = [log.user[span], log.item[span], log.time[span] if timed else log.label[span]]
     columns += [*log.context.categories[span].T, *log.context.numbers[span].T]
     table = pd.DataFrame(
-        {k: own.astype(np.int64) if k < 3 else own for k, own in enumerate(columns)}
+        {k: column.astype(np.int64) if k < 3 else column for k, column in enumerate(columns)}
     )
     return pd.util.hash_pandas_object(table, index=False).to_numpy()

@@ -125,10 +125,10 @@ def number_columns(dataset: Dataset, kind: str | None) -> dict[str, NumberCodec]
 
 def title_column(data: DataSettings, columns: Iterable[str]) -> str | None:
     """The column that is named like the title or the name of an item, if there is one."""
-    own = {ITEM, *words(data.item or "")}
+    item_words = {ITEM, *words(data.item or "")}
     named = {column: words(column.removesuffix(type_suffix(column))) for column in columns}
     for ending in ("title", "headline", "name"):
         for column, parts in named.items():
-            if parts[-1:] == [ending] and (ending != "name" or own.issuperset(parts[:-1])):
+            if parts[-1:] == [ending] and (ending != "name" or item_words.issuperset(parts[:-1])):
                 return column
     return None

@@ -42,7 +42,7 @@ FIELD, CONTENT, OUTCOME = "field.", "content.", "outcome."
 
 @dataclass(frozen=True)
 class Rows:
-    """Each column is an Arrow array of text or of lists, or else a NumPy array."""
+    """Decoded rows by column: Arrow arrays of text or of lists, or else NumPy arrays."""
 
     kind: str | None  # None for events; or else a node type, or RELATION and a name
     columns: dict[str, Any]

@@ -178,9 +178,9 @@ class DataSettings(FileSettings):
         """A log with labels keeps the class's own defaults, which are part of its fingerprint."""
         if not isinstance(given, dict) or given.get("label") or given.get("event"):
             return given
-        own = given.get("negatives", {})
-        is_open = isinstance(own, dict) and own.get("sampler", "mixed") == "mixed"
-        return given | {"negatives": DRAWN | own} if is_open else given
+        negatives = given.get("negatives", {})
+        is_open = isinstance(negatives, dict) and negatives.get("sampler", "mixed") == "mixed"
+        return given | {"negatives": DRAWN | negatives} if is_open else given
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -324,10 +324,10 @@ class DataSettings(FileSettings):
         shared = {"label", "positive", "threshold", "label_time", "window"}
         found = [TargetSettings(name=self.target_names[0], **self.model_dump(include=shared))]
         for target in self.further_targets:
-            own = {"positive": target.positive or (target.name,)} if self.event else {}
+            kinds = {"positive": target.positive or (target.name,)} if self.event else {}
             column = {} if self.event else {"label": target.label or target.name}
             window = {"window": target.window or self.window}
-            found.append(target.model_copy(update=own | column | window))
+            found.append(target.model_copy(update=kinds | column | window))
         return tuple(found)
 
     @property
@@ -348,8 +348,8 @@ class DataSettings(FileSettings):
     @property
     def label_columns(self) -> list[str]:
         """The columns that the labels and their times are read from."""
-        own = (name for target in self.all_targets for name in (target.label, target.label_time))
-        return list(filter(None, (self.event, *own)))
+        names = (name for target in self.all_targets for name in (target.label, target.label_time))
+        return list(filter(None, (self.event, *names)))
 
     @property
     def target_names(self) -> list[str]:
@@ -410,7 +410,7 @@ class DataSettings(FileSettings):
 
     @property
     def scored_columns(self) -> list[str]:
-        """Those that a row needs to be scored."""
+        """The columns that a row needs to be scored."""
         return [*self.roots.values(), *self.context]
 
     @property

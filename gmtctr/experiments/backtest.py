@@ -143,8 +143,8 @@ def _plan(jobs: Mapping[str, Job], settings: BacktestSettings) -> tuple[_Descrip
             keys[data] = key_of(folder)
             plans.append((name, dataset, cut_periods(dataset, job.data.split, settings)))
     first, dataset, periods = plans[0]
-    for name, other, own in plans[1:]:
-        if own != periods or not _same_rows(dataset, other):
+    for name, other, splits in plans[1:]:
+        if splits != periods or not _same_rows(dataset, other):
             raise InputError(
                 f"{first} and {name} would be tested on different rows. "
                 "Give each its own backtest, with its own out=."

@@ -99,7 +99,9 @@ def _check_counts(
         "validation": (period.valid, period.start - window),
     }
     for name, ends in parts.items():
-        rows, clicked = (int(np.ptp(np.searchsorted(own, ends))) for own in (times, clicks))
+        rows, clicked = (
+            int(np.ptp(np.searchsorted(sorted_times, ends))) for sorted_times in (times, clicks)
+        )
         if min(clicked, rows - clicked) >= _LEAST:
             continue
         change = "a shorter" if name == "training" else "a longer"

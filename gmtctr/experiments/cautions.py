@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.metrics import calibration_error
 from gmtctr.runs.calibration import ENOUGH
 
@@ -16,7 +16,7 @@ _SHAPE = 0.2  # the calibration error that may pass, as a share of the rarer lab
 _LEVEL_BY_CHANCE, _SHAPE_BY_CHANCE = 3, 5
 
 
-def too_few(rows: Judged, part: str, target: str) -> list[str]:
+def too_few(rows: EvaluationRows, part: str, target: str) -> list[str]:
     """A warning if these rows of a `part` cannot judge a model. `target` is "" for the first."""
     counts = {"positive": int((rows.label == 1).sum()), "negative": int((rows.label == 0).sum())}
     if rows.page is not None:
@@ -33,7 +33,9 @@ def too_few(rows: Judged, part: str, target: str) -> list[str]:
     return []
 
 
-def miscalibrated(rows: Judged, scores: Sequence[np.ndarray], who: str, target: str) -> list[str]:
+def miscalibrated(
+    rows: EvaluationRows, scores: Sequence[np.ndarray], who: str, target: str
+) -> list[str]:
     """A warning if test scores miss their labels by enough to matter, and more than by chance.
 
     `scores` are probabilities, for each seed.
@@ -43,7 +45,9 @@ def miscalibrated(rows: Judged, scores: Sequence[np.ndarray], who: str, target: 
         return []
     score, rate = np.mean(scores, axis=0), clicks / weight.sum()
     ratio = weight @ score / clicks
-    error = np.mean([calibration_error(rows.label, own, rows.weight) for own in scores])
+    error = np.mean(
+        [calibration_error(rows.label, seed_scores, rows.weight) for seed_scores in scores]
+    )
     # The clicks of one user can come together, as when a purchase makes several views positive.
     misses = weight * (rows.label - score / (ratio or 1))
     by_user = np.bincount(np.unique(rows.unit, return_inverse=True)[1], misses)

@@ -119,7 +119,7 @@ def resuming(job: Job, stored: Identity, place: Path) -> Job:
 
 
 def finished_metrics(job: Job, out: Path) -> dict[str, Any]:
-    """Those of the run in `out`, which must be this job's."""
+    """The metrics of the finished run in `out`, which must be this job's."""
     run = Run.skim(out)
     stored = identity_of(run.written_config, run.data_key)
     job = job.resuming(stored)
@@ -161,9 +161,9 @@ def _train(
     stale = None
     if can_go_stale(loader):
         model.calibration = stale_calibration(model, loader)
-        for part, own in scores.items():
+        for part, part_scores in scores.items():
             silence = loader.silence(dataset.log.as_of[dataset.log.rows_of(part)])
-            scores[part] = model.calibration.after_silence(own, silence)
+            scores[part] = model.calibration.after_silence(part_scores, silence)
         stale = scores_without_events(model, loader, group) if scores else None
 
     def write() -> dict[str, Any]:

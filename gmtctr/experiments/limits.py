@@ -119,7 +119,7 @@ def less_memory(job: Job) -> str:
 
 
 def _largest(value: Any) -> float:
-    """Of a number or a list of numbers, and 0 for any other value."""
+    """The largest magnitude in a number or a list of numbers, and 0 for any other value."""
     numbers = value if isinstance(value, list) else [value]
     return max((abs(number) for number in numbers if isinstance(number, int | float)), default=0)
 

@@ -62,7 +62,7 @@ class RayLauncher:
             raise InputError(f"hydra.launcher.ray.remote: {error}") from None
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         cpus, gpus = (self.remote.get(key) or 0 for key in ("num_cpus", "num_gpus"))
-        if not any(own.get("CPU", 0) >= cpus and own.get("GPU", 0) >= gpus for own in nodes):
+        if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
             logging.getLogger(__name__).warning(f"Waiting for a node of {cpus} CPUs, {gpus} GPUs.")
         return task.remote(work, order)
 

@@ -52,7 +52,7 @@ def with_root(data: DataSettings) -> DataSettings:
 
 
 def source_files(data: DataSettings) -> list[list[Path]]:
-    """Those of each path that the settings name."""
+    """The files behind each path that the settings name."""
     return [find_files(path, data.root) for path in (*data.log_paths, *data.side_paths)]
 
 

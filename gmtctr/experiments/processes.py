@@ -21,7 +21,7 @@ from torch.distributed.elastic import multiprocessing as elastic
 from gmtctr.errors import InputError
 from gmtctr.storage import read_json, scratch_folder
 from gmtctr.storage.mirror import staging
-from gmtctr.training.signals import Signals, handlers_restored
+from gmtctr.training.signals import StopSignals, handlers_restored
 from gmtctr.training.workspace import BusyError
 
 _SAVING = 3600  # seconds that the ranks get to save, after a signal
@@ -47,7 +47,7 @@ class Order:
 
 def run_processes(order: Order) -> None:
     """A signal is passed on to the ranks, and takes effect here when they have saved."""
-    with Signals() as signals:
+    with StopSignals() as signals:
         while not _run_once(order, signals):
             signals.deliver(signals.pending)
             order = replace(order, resume=True)  # its handler wants the job to go on
@@ -68,7 +68,7 @@ def describe(error: Exception) -> dict[str, str]:
     return {"kind": kind.__name__, "message": str(error)}
 
 
-def _run_once(order: Order, signals: Signals) -> bool:
+def _run_once(order: Order, signals: StopSignals) -> bool:
     """False if a signal has stopped the job."""
     # A worker waits for this lock, and so ends if this process dies.
     with scratch_folder() as folder, FileLock(folder / "parent.lock"):
@@ -97,11 +97,11 @@ def _start(order: Order, folder: Path) -> elastic.PContext:
 
 def _environment(order: Order) -> dict[str, str]:
     """What the launcher adds to this process's."""
-    own = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
     if order.gpus is not None:
-        own["CUDA_VISIBLE_DEVICES"] = order.gpus
+        paths["CUDA_VISIBLE_DEVICES"] = order.gpus
     loopback = next((name for _, name in socket.if_nameindex() if name.startswith("lo")), "lo")
-    return own | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    return paths | {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
 
 
 def _cause(ended: elastic.RunProcsResult, folder: Path) -> Exception:

@@ -12,7 +12,7 @@ from gmtctr.experiments.cautions import miscalibrated, too_few
 from gmtctr.experiments.prepare import versions_of
 from gmtctr.experiments.settings import Job
 from gmtctr.inference.assessment import assess, columns_of, comparable
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.training.fit import Fit
 
 
@@ -25,7 +25,10 @@ def metrics_of(
 ) -> dict[str, Any]:
     """`scores` are those of each held-out part, and `stale` the test's with no new events."""
     log, reads = dataset.log, job.reads()
-    figures = {part: assess(dataset, log, log.rows_of(part), own) for part, own in scores.items()}
+    figures = {
+        part: assess(dataset, log, log.rows_of(part), part_scores)
+        for part, part_scores in scores.items()
+    }
     return {
         "model": job.model.name,
         "data": job.data.name,
@@ -66,7 +69,7 @@ def _warnings(job: Job, dataset: Dataset, scores: dict[int, np.ndarray]) -> list
     log, data, found = dataset.log, dataset.settings, []
     for number, score in enumerate(columns_of(scores[TEST])):
         target = data.target_names[number] if number else ""
-        valid, test = (Judged.of(log, log.rows_of(part), number) for part in (VALID, TEST))
+        valid, test = (EvaluationRows.of(log, log.rows_of(part), number) for part in (VALID, TEST))
         score = comparable(score[test.label >= 0], data.negative_rate)
         valid, test = (rows.take(rows.label >= 0) for rows in (valid, test))
         found += too_few(valid, "validation", target) + too_few(test, "test", target)
@@ -79,13 +82,15 @@ def predictions_of(dataset: Dataset, data_folder: Path, scores: np.ndarray) -> p
     """The test rows as they were given, with the labels and scores of every target."""
     given, log = pq.ParquetFile(data_folder / TEST_ROWS).read(), dataset.log
     rows = given["#row"].to_numpy()
-    own = columns_of(scores[np.searchsorted(log.rows_of(TEST), rows)])
+    by_target = columns_of(scores[np.searchsorted(log.rows_of(TEST), rows)])
     columns = {name: given[name] for name in given.column_names if name != "#row"}
     if log.weight is not None:
         columns["weight"] = pa.array(log.weight[rows])
-    columns["score"] = pa.array(own[0])
-    for number, target in enumerate(dataset.settings.further_targets[: len(own) - 1], start=1):
+    columns["score"] = pa.array(by_target[0])
+    for number, target in enumerate(
+        dataset.settings.further_targets[: len(by_target) - 1], start=1
+    ):
         label = log.labels_of(number)[rows]
         columns[f"label_{target.name}"] = pa.array(label, mask=label < 0)
-        columns[f"score_{target.name}"] = pa.array(own[number])
+        columns[f"score_{target.name}"] = pa.array(by_target[number])
     return pa.table(columns)

@@ -38,7 +38,7 @@ class Search:
 
     @classmethod
     def parse(cls, job: Job, space: Mapping[str, Any]) -> Self:
-        """Each setting must accept all of its choices, or its range's ends and fractions."""
+        """Reads a search space, and checks that each setting accepts its choices or its range."""
         search = cls(job, {})
         for key, values in space.items():
             if key.split(".")[0] not in SECTIONS or "." not in key:

@@ -36,7 +36,7 @@ _DRIFT = 0.1  # how far a number's rank, from 0 to 1, may move without a warning
 def carry_over(
     run: Run, network: Network, dataset: Dataset, data: DataSettings, data_key: str
 ) -> None:
-    """Each value gets its own embedding; one that `run` had none for starts as unknown."""
+    """Copies `run`'s weights. A value that it had no embedding for starts as unknown."""
     earlier, source = run.dataset(), f"init_from={run.folder}"
     old, new = _fitted(earlier), _fitted(dataset)
     _refuse_new_vectors([f for f, _ in old.values()], dataset, source)
@@ -112,7 +112,12 @@ def _refuse_new_vectors(old: list[Field], dataset: Dataset, source: str) -> None
 def _text_revisions(dataset: Dataset) -> set[str | None]:
     """A model's folder may have moved, and its name may now stand for other weights."""
     owners = (dataset.codecs.context, *dataset.codecs.features.values())
-    texts = (codec for own in owners for codec in own.values() if isinstance(codec, TextCodec))
+    texts = (
+        codec
+        for codecs_of in owners
+        for codec in codecs_of.values()
+        if isinstance(codec, TextCodec)
+    )
     return {codec.model.revision if codec.model else None for codec in texts}
 
 

@@ -10,7 +10,7 @@ from gmtctr.io.names import plain_name
 
 
 class ContentCosines:
-    """Each table's vectors have axes of their own, so only nodes of one type are compared."""
+    """Cosines of content between nodes of one type, since each table has its own axes."""
 
     def __init__(
         self, dataset: Dataset, types: Sequence[str], groups: Sequence[str] | None

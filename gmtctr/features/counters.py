@@ -21,8 +21,8 @@ class RowCounters:
         self.names: list[str] = []
         for side, root in enumerate(graph.types[:2]):
             source = Source(dataset, graph, side)
-            own = blocks if root in dataset.settings.roots else ()
-            layout = Layout((ROW_BLOCKS.find(name)(source) for name in own), len(self.names))
+            of_side = blocks if root in dataset.settings.roots else ()
+            layout = Layout((ROW_BLOCKS.find(name)(source) for name in of_side), len(self.names))
             self.names += [f"{root}.{name}" for name in layout.names]
             self._sides.append(layout)
 

@@ -62,8 +62,10 @@ class MaskBuilder:
         if self._co_clicks:
             added = self._co_clicks(found, horizon) * np.float32(self._co_weight)
         if self._vector_weight:
-            own = unit(vectors_of(self._graph, found.node, horizon)[:, :, -1])
-            cosines = self._vector_weight * np.maximum(own @ own.transpose(0, 2, 1), 0)
+            directions = unit(vectors_of(self._graph, found.node, horizon)[:, :, -1])
+            cosines = self._vector_weight * np.maximum(
+                directions @ directions.transpose(0, 2, 1), 0
+            )
             cosines[:, range(n), range(n)] = 0
             added = cosines + added if len(added) else cosines
         if self._content:
@@ -89,7 +91,7 @@ def _cosines(
     vectors: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each axis that a member has gets a `line` of `vectors`, with every member's value on it.
+    """Fills in the members' cosines. Each axis that a member has gets a `line` of `vectors`.
 
     Line 0 takes one member's dot products. The others are left zero, as they are found.
     """
@@ -114,10 +116,12 @@ def _cosines(
                 shared = get(vectors, line[np.uint64(traits.axis[at])], j)
                 dots = dots + full(traits.value[at]) * shared
             put(vectors, 0, j, dots)
-        own, later = np.uint64(nodes.type[members[i]]), np.uint64(i)
+        node_type, later = np.uint64(nodes.type[members[i]]), np.uint64(i)
         for k in range(later):
             other = np.uint64(nodes.type[np.uint64(members[k])])
-            scale = traits.scale[np.uint64(a), other] * traits.scale[np.uint64(states[k]), own]
+            scale = (
+                traits.scale[np.uint64(a), other] * traits.scale[np.uint64(states[k]), node_type]
+            )
             out[later, k] = out[k, later] = max(vectors[0, k], np.float32(0)) * scale
     for a in states:
         for at in _entries(traits, a):
@@ -169,13 +173,13 @@ def _fill(
                 if nearest:
                     _keep_nearest(nodes, members, nearest, mask)
             for i in range(count):
-                entries, link, own = mask[i], found.link[row, i], side[i]
+                entries, link, its_side = mask[i], found.link[row, i], side[i]
                 if kind == _INDUCED:
                     for j in range(np.uint64(count)):
                         entries[j] = link[j] != 0
                 elif kind == _CROSS:
                     for j in range(np.uint64(count)):
-                        entries[j] = side[j] != own
+                        entries[j] = side[j] != its_side
                 elif kind == _COMPLETE:
                     entries[:count] = 1
                 else:

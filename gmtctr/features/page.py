@@ -32,11 +32,11 @@ def _compare(
     for page in range(len(offsets) - 1):
         start, end = offsets[page], offsets[page + 1]
         for row in range(start, end):
-            own, rank, gap = values[row], out[row], out[row, width:]
+            of_row, rank, gap = values[row], out[row], out[row, width:]
             for other in range(start, end):
                 theirs = values[other]
                 for c in range(width):
-                    lead = own[c] - theirs[c]
+                    lead = of_row[c] - theirs[c]
                     rank[c] += np.float32(lead > tolerance) - np.float32(lead < -tolerance)
                     gap[c] = min(gap[c], lead)
             for c in range(width):

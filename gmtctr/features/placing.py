@@ -57,7 +57,7 @@ def _place_root(
     snapshot: int, node: int, horizon: int, out: np.ndarray,
 ) -> None:  # fmt: skip
     """A mean over its edges: an old one adds the root's vector, and a new one its far end's."""
-    own = _line_of(nodes, spectra, snapshot, node)
+    root_line = _line_of(nodes, spectra, snapshot, node)
     for view in range(len(out)):
         old, new = 1, 0
         for channel in channels_of(nodes, edges, node):
@@ -67,14 +67,14 @@ def _place_root(
             for at in range(max(start, end - _EDGES), end):
                 if link_at(edges, label_time, at, horizon) == NON_CLICK:
                     continue
-                if own and edges.time[at] < spectra.horizon[snapshot]:
+                if root_line and edges.time[at] < spectra.horizon[snapshot]:
                     old += 1
                     continue
                 line = _line_of(nodes, spectra, snapshot, edges.neighbour[at])
                 if line:
                     new += 1
                     _add(spectra, line, view, 1.0, out)
-        _add(spectra, own, view, old, out)
+        _add(spectra, root_line, view, old, out)
         for c in range(out.shape[1]):
             out[view, c] /= old + new
 
@@ -86,14 +86,14 @@ def _read(
 ) -> None:  # fmt: skip
     for row, snapshot in enumerate(snapshots):
         for slot, node in enumerate(members[row]):
-            own, horizon = out[row, slot], horizons[row]
+            vector, horizon = out[row, slot], horizons[row]
             if snapshot < 0 or node < 0:
                 break
             if slot > 1:
-                for view in range(len(own)):
-                    _add(spectra, _line_of(nodes, spectra, snapshot, node), view, 1.0, own)
+                for view in range(len(vector)):
+                    _add(spectra, _line_of(nodes, spectra, snapshot, node), view, 1.0, vector)
             elif row and node == members[row - 1, slot] and horizon == horizons[row - 1]:
-                for view, c in np.ndindex(own.shape):
-                    own[view, c] = out[row - 1, slot, view, c]
+                for view, c in np.ndindex(vector.shape):
+                    vector[view, c] = out[row - 1, slot, view, c]
             else:
-                _place_root(nodes, edges, label_time, spectra, snapshot, node, horizon, own)
+                _place_root(nodes, edges, label_time, spectra, snapshot, node, horizon, vector)

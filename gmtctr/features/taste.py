@@ -40,7 +40,7 @@ class Visits(NamedTuple):
         return cls(np.append(first, len(is_first)), *(key[first] for key in keys))
 
 
-class Taste(NamedTuple):
+class RecentImpressions(NamedTuple):
     """The latest impressions of named items that each visit may see, the latest first."""
 
     size: np.ndarray  # per visit; the other arrays have the shape (visits, length)
@@ -51,10 +51,10 @@ class Taste(NamedTuple):
     residual: np.ndarray  # the label, less the click rates of the item and of the user
 
 
-def taste_of(history: History, visits: Visits, length: int) -> Taste:
+def taste_of(history: History, visits: Visits, length: int) -> RecentImpressions:
     """Labels and click rates are standardised, as signal 0 is."""
     shape = (len(visits.user), length)
-    taste = Taste(
+    taste = RecentImpressions(
         np.zeros(shape[0], int), *np.zeros((3, *shape), int), *np.zeros((2, *shape), np.float32)
     )
     _read_taste(history, visits, taste)
@@ -67,7 +67,7 @@ def click_rate(history: History, seen: Seen) -> float:
 
 
 @kernel
-def _read_taste(history: History, visits: Visits, taste: Taste) -> None:
+def _read_taste(history: History, visits: Visits, taste: RecentImpressions) -> None:
     for v, horizon in enumerate(visits.horizon):
         seen = seen_at(history, visits.user[v], horizon)
         first, own_rate = max(seen.start, seen.end - taste.item.shape[1]), click_rate(history, seen)

@@ -56,7 +56,7 @@ def add(scorer: Scorer, source: Source, kind: str | None, correct: bool = False)
 def add_many(
     scorer: Scorer, requests: Sequence[Addition], kind: str | None = None
 ) -> list[Added | InputError]:
-    """Each request is stored whole or refused, as if it had come alone. They share one commit.
+    """Adds several requests in one commit. Each is stored whole or refused, as if alone.
 
     Decoding and committing cost little more for ten than for one. Raises StoreError.
     """
@@ -144,12 +144,14 @@ def _calls(
             )
     starts, calls = np.cumsum([0, *sizes]), []
     for k, (low, high) in enumerate(pairwise(np.searchsorted(kept.positions, starts))):
-        where, own = kept.where, rows
+        where, decoded = kept.where, rows
         if len(sizes) > 1:
             where = partial(_row_of_request, kept.positions[low:high] - starts[k])
-            own = Rows(kind, {name: column[low:high] for name, column in rows.columns.items()})
-        named = _with_made_up_ids(keys[low:high], own)
-        calls.append(Call(own, named, given[low:high], where, correct, sizes[k] - int(high - low)))
+            decoded = Rows(kind, {name: column[low:high] for name, column in rows.columns.items()})
+        named = _with_made_up_ids(keys[low:high], decoded)
+        calls.append(
+            Call(decoded, named, given[low:high], where, correct, sizes[k] - int(high - low))
+        )
     return calls
 
 

@@ -21,11 +21,15 @@ def earlier_rows(dataset: Dataset, node: np.ndarray, time: np.ndarray, role: str
         nodes = logged[span][edges]
         asked = np.flatnonzero((span.start < ends) & (ends <= span.stop) & (node != NOBODY))
         if len(asked):
-            keys, own = np.sort(paired(nodes, edges)), node[asked]
+            keys, nodes_asked = np.sort(paired(nodes, edges)), node[asked]
             bounds = np.searchsorted(
-                keys, [paired(own, np.zeros_like(own)), paired(own, ends[asked] - span.start)]
+                keys,
+                [
+                    paired(nodes_asked, np.zeros_like(nodes_asked)),
+                    paired(nodes_asked, ends[asked] - span.start),
+                ],
             )
-            counts[asked] = before[own] + bounds[1] - bounds[0]
+            counts[asked] = before[nodes_asked] + bounds[1] - bounds[0]
         np.add.at(before, nodes, 1)
     return counts
 

@@ -77,14 +77,14 @@ def with_input(scorer: Scorer, source: Source, state: Snapshot) -> tuple[Snapsho
         for column in (column for column in data.context if column not in table):
             raise InputError(f"{table.label} has no column '{column}', which impressions need.")
         # Lines that are no later than the log do not join it, but they still give labels.
-        own, nameless = own_labels(shown, lines, state.dataset) if data.event else (None, None)
+        labels, nameless = own_labels(shown, lines, state.dataset) if data.event else (None, None)
         scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown)
         for note in scorer.unknowns.notes:
             logging.getLogger(__name__).info(note)
         notes += _missing_columns(table, data)
         if (new := _new_lines(table, state)).any():
             state = state.grown(lambda live: [live.add_table(table.take(new))])
-        rows = labelled_rows(shown, state.dataset, own)  # new users and items have numbers now
+        rows = labelled_rows(shown, state.dataset, labels)  # new users and items have numbers now
         rows = replace(rows, page=scorer.paged(rows, shown).page)
     rows, remarks = _judged(rows, nameless, state.dataset)
     notes += remarks

@@ -44,8 +44,8 @@ def predict_rows(
         def parts() -> Iterator[pa.Table]:
             start = 0
             for rows in table.batches():
-                scored, own = rows, scores[start : (start := start + len(rows))]
-                for name, values in zip(names, own.T, strict=True):
+                scored, part_scores = rows, scores[start : (start := start + len(rows))]
+                for name, values in zip(names, part_scores.T, strict=True):
                     scored = scored.append_column(name, pa.array(values, from_pandas=True))
                 collect(scored)
                 yield scored

@@ -14,7 +14,7 @@ Measure = Callable[[np.ndarray], float]
 
 
 @dataclass(frozen=True)
-class Judged:
+class EvaluationRows:
     """Rows whose label is known."""
 
     label: np.ndarray
@@ -34,7 +34,9 @@ class Judged:
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Rows of one log, end to end."""
         columns = [[getattr(part, field.name) for part in parts] for field in fields(cls)]
-        arrays: list[Any] = [None if own[0] is None else np.concatenate(own) for own in columns]
+        arrays: list[Any] = [
+            None if pieces[0] is None else np.concatenate(pieces) for pieces in columns
+        ]
         return cls(*arrays)
 
     def __len__(self) -> int:
@@ -49,13 +51,13 @@ class Judged:
         return 0 if self.page is None else len(self._one_row_of_each(self.page))
 
     def units_behind(self, name: str) -> np.ndarray:
-        """Those that count in a figure. A mean over pages or users leaves some out."""
+        """The units that count in a figure. A mean over pages or users leaves some out."""
         group = self.page if name.startswith("page_") else self.unit if name == "gauc" else None
         unit = self.unit if group is None else self.unit[self._one_row_of_each(group)]
         return np.unique(unit[unit > 0] if name == "gauc" else unit)
 
     def _one_row_of_each(self, group: np.ndarray) -> np.ndarray:
-        """Of the groups that have both labels."""
+        """One row of each group that has both labels."""
         return by_group("gauc", self.label, np.zeros(len(self)), group, self.weight)[0]
 
     def figure(self, name: str, score: np.ndarray) -> float:
@@ -102,7 +104,7 @@ def _auc(label: np.ndarray, score: np.ndarray, weight: np.ndarray, place: np.nda
     lower = np.zeros(len(others) + 1)  # the weight of the k lowest rows without a click
 
     def measure(copies: np.ndarray) -> float:
-        clicked, skipped = (own * copies[at] for own, at in sides)
+        clicked, skipped = (weights * copies[at] for weights, at in sides)
         skipped.cumsum(out=lower[1:])
         pairs = clicked.sum() * lower[-1]
         return clicked @ (lower[below] + lower[upto]) / 2 / pairs if pairs else np.nan
@@ -117,13 +119,13 @@ def _calibration_error(
     ranked, gap, weight, place = score[order], (score - label)[order], weight[order], place[order]
 
     def measure(copies: np.ndarray) -> float:
-        own = weight * copies[place]
-        if not own.any():
+        drawn = weight * copies[place]
+        if not drawn.any():
             return np.nan
-        filled = own.cumsum()
+        filled = drawn.cumsum()
         shares = np.arange(1, CALIBRATION_BINS) * filled[-1] / CALIBRATION_BINS
         ends = ranked.searchsorted(ranked[filled.searchsorted(shares)], "right")
-        reached = (own * gap).cumsum()[np.r_[ends, len(own)] - 1]
+        reached = (drawn * gap).cumsum()[np.r_[ends, len(drawn)] - 1]
         return np.abs(np.diff(reached, prepend=0)).sum() / filled[-1]
 
     return measure

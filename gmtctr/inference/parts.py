@@ -51,7 +51,7 @@ def map_parts(scorer: Scorer, work: Work, source: object, output: StrPath | None
         parts, access = list(map(str, files := find_files(address))), access_of(*files)
     # Folders such as dt=2024-03-04/ are kept, since they hold a column.
     folders = ([step for step in Path(part).parent.parts if "=" in step] for part in parts)
-    names = ["/".join([*own, f"part-{n:05}.parquet"]) for n, own in enumerate(folders)]
+    names = ["/".join([*steps, f"part-{n:05}.parquet"]) for n, steps in enumerate(folders)]
     task = partial(_run, uuid.uuid4().hex, scorer.arguments, work, versions)
     rows = [0] * len(parts)
     with _writing(output, scorer.run.access & access) as write, connected("engine=ray") as ray:

@@ -13,7 +13,7 @@ import pandas as pd
 from gmtctr.data.row_columns import Columns
 from gmtctr.errors import InputError
 from gmtctr.inference.adding import Addition, add_many
-from gmtctr.inference.ranking import rank
+from gmtctr.inference.ranking import Ranking, rank
 from gmtctr.inference.recommending.recommender import Recommender
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import as_frame
@@ -94,7 +94,8 @@ class Predictor:
         sum of the targets' scores, times the number that each item has under the key `value`.
         """
         with self._open() as scorer:
-            ranked = rank(scorer, user, items, context, top, weights, value)
+            asked = Ranking(scorer.dataset.settings, user, items, context, top, weights, value)
+            (ranked,) = rank(scorer, [asked])
         return _frame(ranked)
 
     def recommend(
@@ -172,8 +173,8 @@ class Predictor:
         with self._open() as scorer:
             if scorer.feed.is_rehearsal:
                 raise InputError("With until=, events are in memory, and cannot be sent along.")
-            own = {k: v for k, v in scorer.arguments.items() if k not in ("folder", "encoding")}
-            return partial(type(self), **own), (scorer.arguments["folder"],)
+            options = {k: v for k, v in scorer.arguments.items() if k not in ("folder", "encoding")}
+            return partial(type(self), **options), (scorer.arguments["folder"],)
 
     def __enter__(self) -> Self:
         return self

@@ -6,48 +6,55 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError, suggest
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import Shared, cell_table, check_repeated, names_read, source_of
 from gmtctr.io.names import plain_name
-from gmtctr.io.table import Origin
+from gmtctr.io.table import Origin, Table
 
 
-def rank(
-    scorer: Scorer,
-    user: object,
-    items: Iterable[object],
-    context: Mapping[str, Any] | None,
-    top: int | None,
-    weights: Mapping[str, float] | None,
-    value: str | None,
-) -> dict[str, Any]:
-    """The columns of `Predictor.rank`: a list of items, and arrays."""
-    if top is not None and not (pd.api.types.is_integer(top) and top > 0):
-        raise InputError("top must be a whole number, from 1 up.")
-    data = scorer.dataset.settings
-    needed, others = data.scored_columns, [data.time] if data.time and data.timed else []
-    request = RankRequest(data, user, items, {} if context is None else context)
-    mix = weights_of(weights, data.target_names)
-    values = 1 if value is None else request.values(str(value))
-    columns = request.columns(names_read([*needed, *others], data.derive))
-    origin = Origin("context and items", len(request.ids))
+class Ranking:
+    """One request's candidates, checked. The arguments are those of `Predictor.rank`."""
+
+    def __init__(
+        self, data: DataSettings, user: object, items: Iterable[object],
+        context: Mapping[str, Any] | None, top: int | None, weights: Mapping[str, float] | None,
+        value: str | None,
+    ) -> None:  # fmt: skip
+        if top is not None and not (pd.api.types.is_integer(top) and top > 0):
+            raise InputError("top must be a whole number, from 1 up.")
+        self._data, self._top, self._has_utility = data, top, not (weights is value is None)
+        self._request = RankRequest(data, user, items, {} if context is None else context)
+        self._mix = weights_of(weights, data.target_names)
+        self._values = 1 if value is None else self._request.values(str(value))
+
+    def table(self, sql: Connection) -> Table:
+        data, origin = self._data, Origin("context and items", len(self._request.ids))
+        needed, others = data.scored_columns, [data.time] if data.time and data.timed else []
+        columns = self._request.columns(names_read([*needed, *others], data.derive))
+        return cell_table(sql, origin, columns, data.derive, needed, others)
+
+    def ordered(self, scores: np.ndarray) -> dict[str, Any]:
+        """The columns of the answer: a list of items, and arrays."""
+        utility = scores @ self._mix * self._values
+        best = np.argsort(-utility, kind="stable")[: self._top]
+        ranked: dict[str, Any] = {"item": [self._request.ids[k] for k in best.tolist()]}
+        ranked |= dict(zip(self._data.score_columns(), scores[best].T, strict=True))
+        return ranked | ({"utility": utility[best]} if self._has_utility else {})
+
+
+def rank(scorer: Scorer, rankings: Sequence[Ranking]) -> list[dict[str, Any]]:
+    """The requests share a batch, most of whose cost does not grow with its rows."""
     with scorer.request() as sql:
-        table = cell_table(sql, origin, columns, data.derive, needed, others)
-        scores = scorer.score(table, one_page=True)
-    utility = scores @ mix * values
-    best = np.argsort(-utility, kind="stable")[:top]
-    ranked: dict[str, Any] = {"item": [request.ids[k] for k in best.tolist()]}
-    ranked |= dict(zip(data.score_columns(), scores[best].T, strict=True))
-    if weights is not None or value is not None:
-        ranked["utility"] = utility[best]
-    return ranked
+        scores = scorer.score_pages([ranking.table(sql) for ranking in rankings])
+    return list(map(Ranking.ordered, rankings, scores))
 
 
 class RankRequest:
-    """Each of `items` is an ID, or a mapping with its ID under "item" and its own context."""
+    """A user with candidates: IDs, or mappings with the ID under "item" and their context."""
 
     def __init__(
         self, data: DataSettings, user: object, items: Iterable[object], context: Mapping[str, Any]
@@ -96,10 +103,10 @@ class RankRequest:
 
     def columns(self, read: Collection[str]) -> list[tuple[str, Any]]:
         """The name and the cells of each column. Of the items' own, only those that are `read`."""
-        own = [name for name in self._own if name in read]
-        shared = [(n, Shared(cell)) for n, cell in self._shared if plain_name(n) not in own]
+        per_item = [name for name in self._own if name in read]
+        shared = [(n, Shared(cell)) for n, cell in self._shared if plain_name(n) not in per_item]
         roots = [(self._user[0], Shared(self._user[1])), (self._item, self.ids)]
-        return [*shared, *roots, *((name, self._cells(name)) for name in own)]
+        return [*shared, *roots, *((name, self._cells(name)) for name in per_item)]
 
     def values(self, name: str) -> np.ndarray:
         """The number that each item has under this name, such as its bid."""
@@ -110,14 +117,14 @@ class RankRequest:
         return np.array(cells, float)
 
     def _cells(self, name: str) -> list[Any]:
-        own, rows = self._own.get(plain_name(name), {}), range(len(self.ids))
+        per_item, rows = self._own.get(plain_name(name), {}), range(len(self.ids))
         shared = [cell for key, cell in self._shared if plain_name(key) == plain_name(name)]
-        if not shared and len(own) < len(rows):
-            lacking = next(row for row in rows if row not in own)
+        if not shared and len(per_item) < len(rows):
+            lacking = next(row for row in rows if row not in per_item)
             raise InputError(f"items, row {lacking + 1}: no '{name}'. Give it there or in context.")
         if shared:
             check_repeated(name, len(str(shared[0])), len(rows))
-        return [own[row] if row in own else shared[0] for row in rows]
+        return [per_item[row] if row in per_item else shared[0] for row in rows]
 
 
 def weights_of(weights: Mapping[str, float] | None, names: Sequence[str]) -> np.ndarray:

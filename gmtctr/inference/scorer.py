@@ -32,9 +32,9 @@ from gmtctr.io.frames import frame_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import open_reader
 from gmtctr.io.table import Table
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.follower import Follower
-from gmtctr.live.merging import Merges
+from gmtctr.live.merging import Compactor
 from gmtctr.live.skew import Horizon, Skew
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.state import LiveState
@@ -97,7 +97,7 @@ class Scorer:
             self.visibility = replace(self.visibility, until=self._time_of(until))
         graph = self.run.graph() if self.setup.needs_graph(self.dataset.settings) else None
         self.skew = Skew(self.dataset, skew)
-        self.feed = feed = Feed(self.run, self.dataset, events, create)
+        self.feed = feed = EventFeed(self.run, self.dataset, events, create)
         self.trained = Snapshot(self.dataset, graph, self.setup.graph, feed.start, feed.index.rows)
         self._follow(self.trained)
         self._model: FittedModel | None = None
@@ -129,7 +129,7 @@ class Scorer:
         self.feed.close()
 
     def _follow(self, start: Snapshot) -> None:
-        self._start, self._merges = start, Merges(start, self.feed, self.run.id)
+        self._start, self._merges = start, Compactor(start, self.feed, self.run.id)
         self.follower = Follower(self.feed, self._merges, self.skew)
 
     def need_graph(self) -> None:
@@ -145,7 +145,7 @@ class Scorer:
                 return
             graph = Graph.load(cached("graphs", self.run.id, build, __file__, self.run.access))
             trained, old, end = replace(self.trained, graph=graph), self.follower, self._start.end
-            merges = Merges(
+            merges = Compactor(
                 trained if end == LATEST else trained.ended(end), self.feed, "graph" + self.run.id
             )
             follower = Follower(self.feed, merges, self.skew)
@@ -172,22 +172,31 @@ class Scorer:
         head = self.feed.store.head()
         return self._merges.base(head).with_changes(self.feed, head.last)
 
-    def score(self, table: Table, one_page: bool = False) -> np.ndarray:
-        """The probabilities, as (rows, targets). With `one_page`, the rows are shown together.
+    def score(self, table: Table) -> np.ndarray:
+        """The probabilities, as (rows, targets).
 
         A line that is another kind of event gets NaN. On its page, it would give a label away.
         """
         if not (shown := self.are_impressions(table)).all():
             scores = np.full((len(table), len(self.dataset.settings.target_names)), np.nan)
             if shown.any():
-                scores[shown] = self.score(table.take(shown), one_page)
+                scores[shown] = self.score(table.take(shown))
             return scores
         with self.follower.state() as state:
-            rows = self.paged(
-                impressions_of(table, state.dataset, newest=state.newest), table, one_page
-            )
-            self.unknowns.check(state.dataset, rows, table)
+            rows = self._impressions(state, table, one_page=False)
             return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+
+    def score_pages(self, tables: Sequence[Table]) -> list[np.ndarray]:
+        """Like `score` for each table, whose rows are impressions that are shown together."""
+        with self.follower.state() as state:
+            pages = [self._impressions(state, table, one_page=True) for table in tables]
+            rows, ends = Impressions.of_pages(pages), np.cumsum(list(map(len, pages)))
+            return np.split(score_rows(*self.model_on(state), rows, numbered(len(rows))), ends[:-1])
+
+    def _impressions(self, state: LiveState, table: Table, one_page: bool) -> Impressions:
+        rows = impressions_of(table, state.dataset, newest=state.newest)
+        self.unknowns.check(state.dataset, rows, table)
+        return self.paged(rows, table, one_page)
 
     def check_files(self) -> None:
         self.mapped.check(quickly=True)
@@ -221,7 +230,7 @@ class Scorer:
         order = np.argsort(page, kind="stable")
         starts = np.flatnonzero(np.diff(page[order], prepend=len(rows)))
         cuts = starts[np.diff(starts // size, prepend=0) > 0]
-        return [np.sort(own) for own in np.split(order, cuts)]
+        return [np.sort(piece) for piece in np.split(order, cuts)]
 
     def _frame_table(self, sql: Connection, rows: pd.DataFrame) -> Table:
         data = self.dataset.settings

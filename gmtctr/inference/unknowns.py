@@ -18,7 +18,7 @@ _ALIKE = "Values are compared as text: spell them as the log does."
 
 
 class Unknowns:
-    """It warns of each column at most once, so that a server's log stays short."""
+    """Counts unknown values. It warns of a column once, so that a server's log stays short."""
 
     def __init__(self) -> None:
         self.shares: dict[str, float] = {}  # by column, in the latest rows that were checked
@@ -57,13 +57,13 @@ class Unknowns:
 
 
 def _shares(dataset: Dataset, rows: Impressions) -> dict[str, float]:
-    """Of the IDs, those with no node; of the context's values, those with no embedding."""
+    """By column, the share of IDs with no node, or of context values with no embedding."""
     roots, fields = dataset.settings.roots, dataset.context.fields
     codes = {column: (getattr(rows, role), NOBODY) for role, column in roots.items()}
     lists = (ragged.codes for ragged in rows.context.lists)
-    for field, own in zip(fields, (*rows.context.categories.T, *lists), strict=False):
+    for field, values in zip(fields, (*rows.context.categories.T, *lists), strict=False):
         if field.size > 1:  # or else no value was frequent enough to be known
-            codes.setdefault(field.name, (own, UNKNOWN))
+            codes.setdefault(field.name, (values, UNKNOWN))
     return {name: _share(own, unknown) for name, (own, unknown) in codes.items() if len(own)}
 
 

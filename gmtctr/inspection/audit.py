@@ -109,7 +109,7 @@ def _placeholder(dataset: Dataset) -> Mend | None:
     change: dict[str, Any] = {"anonymous": (*data.anonymous, *raw.to_pylist())}
     effect = "it is anonymous"
     # data.anonymous would also blank an item with that ID.
-    if sum(own.find(raw)[0] != NOBODY for own in dataset.entities.values()) > 1:
+    if sum(entities.find(raw)[0] != NOBODY for entities in dataset.entities.values()) > 1:
         drop = data.drop | {data.user: (*data.drop.get(data.user, ()), *raw.to_pylist())}
         if not data.event or drop == data.drop:
             return None  # Its rows keep their own labels, so the figures hold.
@@ -133,7 +133,9 @@ def _missing_windows(dataset: Dataset) -> Mend | None:
             arrives = log.target_time[:, k - 1]
             delays[k] = (arrives - log.time)[log.is_edge & (arrives < LATEST)]
     span = np.ptp(log.time[log.part == VALID]) + 1 if delays and data.split.hold_out else np.inf
-    shares = [np.minimum(own / span, 1).mean() for own in delays.values() if len(own) >= _LEAST]
+    shares = [
+        np.minimum(waits / span, 1).mean() for waits in delays.values() if len(waits) >= _LEAST
+    ]
     if max(shares, default=0) < _CUT_OFF:
         return None
     values, notes = data.model_dump(), []

@@ -31,7 +31,7 @@ _WIDTH = 100
 
 
 @dataclass
-class Draft:
+class GuessedConfig:
     values: dict[str, Any]  # the settings under `data`
     comments: dict[str, list[str]] = field(default_factory=dict)  # by setting
     questions: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ from gmtctr.data.labels.events import MOST_KINDS, plain_kinds
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.inspection.labels import find_label
 from gmtctr.inspection.windows import propose_window
 from gmtctr.io.cells import by_value, is_empty
@@ -30,7 +30,7 @@ _LEAST = 30  # events that make a step worth a target of its own
 _HELD = 0.95  # the share of positive events that a window should hold
 
 
-def guess_events(log: Table, draft: Draft) -> Table | None:
+def guess_events(log: Table, draft: GuessedConfig) -> Table | None:
     """If the log is one of events, describes it in `draft` and returns its impressions."""
     values, columns = draft.values, draft.unused(log.columns)
     if "event" not in values and "label" not in values:
@@ -84,7 +84,7 @@ def _lines(log: Table, column: str, kinds: list[str]) -> np.ndarray:
     return by_value(lambda words: _among(words.to_pylist(), kinds), log.text(column))
 
 
-def _find_column(log: Table, columns: list[str], draft: Draft) -> str | None:
+def _find_column(log: Table, columns: list[str], draft: GuessedConfig) -> str | None:
     """A column whose values name two steps of a funnel; or else one that is named for events."""
     columns = sorted(columns, key=lambda column: not roles.mentions(column, _NAMES))
     for column in columns:
@@ -111,7 +111,7 @@ def _steps(log: Table, column: str) -> dict[str, list[str]]:
 
 
 def _guess_windows(
-    log: Table, draft: Draft, shown: np.ndarray, further: dict[str, list[str]]
+    log: Table, draft: GuessedConfig, shown: np.ndarray, further: dict[str, list[str]]
 ) -> None:
     data = draft.settings()
     time = roles.times_of(log, data)[1]

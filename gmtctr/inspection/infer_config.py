@@ -16,7 +16,7 @@ from gmtctr.data.schema import KIND_KEYS, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.audit import early_label
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.inspection.leaks import strengths
 from gmtctr.inspection.log_columns import profile_log
 from gmtctr.inspection.side_tables import guess_items_in_log, profile_tables
@@ -36,7 +36,7 @@ def infer_config(given: Mapping[str, Any], out: Path) -> tuple[DataSettings, str
     if out.suffix.lower() not in (".yaml", ".yml") or out.is_dir():
         raise InputError(f"out={out} must name a file that ends in .yaml.")
     refuse_occupied(out)
-    draft = Draft(deepcopy(dict(given)))
+    draft = GuessedConfig(deepcopy(dict(given)))
     tables = draft.values.pop("tables", None) or []
     tables = [tables] if isinstance(tables, str | Path) else tables
     # Checks the settings that were given, before any file is read.
@@ -85,7 +85,7 @@ def _move_paths(values: dict[str, Any], move: Callable[[str], str]) -> None:
 
 
 def _side_files(patterns: Sequence[str], root: Path, data: DataSettings) -> list[str]:
-    """Each match is one table, unless it has a place already."""
+    """The files that match the `patterns`, but for those that a setting names already."""
     paths = [*data.log_paths, *data.side_paths]
     placed = {file.resolve() for path in paths for file in find_files(path)}
     found: list[str] = []
@@ -99,7 +99,7 @@ def _side_files(patterns: Sequence[str], root: Path, data: DataSettings) -> list
     return [p for p in dict.fromkeys(found) if find_files(p)[0].resolve() not in placed]
 
 
-def _weigh_columns(reader: Reader, draft: Draft, given: Mapping[str, Any]) -> None:
+def _weigh_columns(reader: Reader, draft: GuessedConfig, given: Mapping[str, Any]) -> None:
     """Takes the guessed columns that give the label away out of their own row's sight."""
     values, data = draft.values, draft.settings()
     guessed = [] if "outcomes" in given else [c for c in data.outcomes if c != data.label]
@@ -143,7 +143,7 @@ def _fields(dataset: Dataset) -> list[Field]:
     return [field for owner in owners for field in owner.fields]
 
 
-def _state_kinds(draft: Draft, fields: Sequence[Field]) -> None:
+def _state_kinds(draft: GuessedConfig, fields: Sequence[Field]) -> None:
     data = draft.settings()
     read = _features(data)
     others = {field.name for field in fields if field.kind != "numeric"}
@@ -162,7 +162,7 @@ def _features(data: DataSettings) -> set[str]:
     return {*data.context, *(c for table in data.tables.values() for c in table.features or ())}
 
 
-def _forget_unread_kinds(draft: Draft) -> None:
+def _forget_unread_kinds(draft: GuessedConfig) -> None:
     """Training refuses a kind for a column that it does not read. A misspelt name is left to it."""
     data = draft.settings()
     if any(table.features is None for table in data.tables.values()):
@@ -175,7 +175,7 @@ def _forget_unread_kinds(draft: Draft) -> None:
             del draft.values[key]
 
 
-def _ask(draft: Draft) -> None:
+def _ask(draft: GuessedConfig) -> None:
     data = draft.settings()
     if data.timed and not (data.label_time or data.event):
         draft.questions.append(

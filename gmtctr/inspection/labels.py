@@ -13,7 +13,7 @@ from gmtctr.data.labels.columns import has_time
 from gmtctr.data.schema import DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.inspection.windows import propose_window
 from gmtctr.io.cells import is_empty
 from gmtctr.io.table import Table
@@ -39,7 +39,7 @@ def find_label(columns: list[str]) -> tuple[list[str], list[str]]:
     return roles.named(columns, roles.CLICKS), roles.named(columns, roles.GRADES) + graded
 
 
-def guess_label(log: Table, draft: Draft) -> None:
+def guess_label(log: Table, draft: GuessedConfig) -> None:
     columns = draft.unused(log.columns)
     clicks, grades = find_label(columns)
     draft.guess("label", next(iter(clicks + grades), None), roles.BY_NAME)
@@ -76,7 +76,7 @@ def _labels(
         return None
 
 
-def guess_label_times(log: Table, draft: Draft, times: list[str]) -> list[str]:
+def guess_label_times(log: Table, draft: GuessedConfig, times: list[str]) -> list[str]:
     """Pairs each label with the column of times that is filled just where it is 1.
 
     Returns the columns that must stay out of sight: later times, and labels that arrive with them.
@@ -88,17 +88,17 @@ def guess_label_times(log: Table, draft: Draft, times: list[str]) -> list[str]:
     columns = [c for c in draft.unused(log.columns) if c in times or roles.mentions(c, roles.TIMES)]
     time = roles.times_of(log, data)[1]
     later = list(_later_times(log, [*filter(None, [data.label_time]), *columns], data))
-    own = [found for found in later if _fits(found, label)]
-    if own:
+    fitting = [found for found in later if _fits(found, label)]
+    if fitting:
         comment = f"Guessed: it is filled where '{data.label}' is 1. Until then, other rows "
-        draft.guess("label_time", own[0].column, f"{comment}see no label.")
-    if own and draft.values["label_time"] == own[0].column and "window" not in draft.values:
-        window, held = propose_window(own[0].delays, time, 1.0)
+        draft.guess("label_time", fitting[0].column, f"{comment}see no label.")
+    if fitting and draft.values["label_time"] == fitting[0].column and "window" not in draft.values:
+        window, held = propose_window(fitting[0].delays, time, 1.0)
         draft.guess("window", window, f"Guessed: of the positive labels, {held}.")
         draft.questions.append(f"For how long may '{data.label}' still turn 1? See window.")
     elif "label_time" not in draft.values:
         draft.questions += filter(None, (_doubt(found, label, data) for found in later))
-    others = [found for found in later if found not in own]
+    others = [found for found in later if found not in fitting]
     return [found.column for found in later] + _guess_targets(log, draft, others, time, label)
 
 
@@ -132,7 +132,7 @@ def _doubt(found: _Later, label: np.ndarray, data: DataSettings) -> str | None:
 
 
 def _guess_targets(
-    log: Table, draft: Draft, later: list[_Later], time: np.ndarray, first: np.ndarray
+    log: Table, draft: GuessedConfig, later: list[_Later], time: np.ndarray, first: np.ndarray
 ) -> list[str]:
     """Returns the further labels that have their own times. An outcome would be seen too early.
 

@@ -34,7 +34,7 @@ class Strength:
 
 
 def strengths(dataset: Dataset) -> list[Strength]:
-    """Of the context, the outcomes, and the features of users and items.
+    """How well each context column, outcome and feature predicts the labels by itself.
 
     A column is measured against the label, unless it gives only a further target away.
     """
@@ -44,9 +44,9 @@ def strengths(dataset: Dataset) -> list[Strength]:
             Strength(field, 0.5, f"was counted from '{name}' over each {group}", True)
             for field, group in counted_from_log(dataset, target)
         )
-        for own in (*totals, *_of_fields(dataset, target), *_of_steps(dataset, target)):
-            if own.field not in found or (own.leak and not found[own.field].leak):
-                found[own.field] = own
+        for strength in (*totals, *_of_fields(dataset, target), *_of_steps(dataset, target)):
+            if strength.field not in found or (strength.leak and not found[strength.field].leak):
+                found[strength.field] = strength
     return [replace(s, leak=None) if data.is_known(s.field.name) else s for s in found.values()]
 
 
@@ -61,7 +61,7 @@ def outcome_strengths(dataset: Dataset, target: int) -> Iterator[Strength]:
 
 
 def relation_strengths(dataset: Dataset) -> Iterator[Strength]:
-    """Of each relation from users to items, or to their authors and the like.
+    """How well each relation from users to items, or to their groups, predicts the labels.
 
     It holds the label if nearly every edge that a row sees to its own item has a positive row.
     """
@@ -247,6 +247,6 @@ def _sure_rows(row: np.ndarray, code: np.ndarray, label: np.ndarray) -> np.ndarr
     is_sure, is_near = clicked >= least * shown, 2 * clicked >= (1 + base) * shown
     # Of many rare values, some have only positives by chance.
     is_sure &= base**clicked * np.count_nonzero(shown) < 0.01
-    sure, near = (np.bincount(row, own[code]) > 0 for own in (is_sure, is_near))
+    sure, near = (np.bincount(row, flags[code]) > 0 for flags in (is_sure, is_near))
     jumps = label[sure].sum() >= max(_MATTERS * label.sum(), 2 * (near & ~sure).sum())
     return sure if jumps and base ** label[sure].sum() < _BY_CHANCE else none

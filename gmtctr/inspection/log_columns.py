@@ -14,7 +14,7 @@ from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.content import holds_text, looks_like_vectors, without_vectors
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.inspection.events import guess_events
 from gmtctr.inspection.labels import guess_label, guess_label_times
 from gmtctr.inspection.pages import guess_page, guess_position
@@ -50,7 +50,7 @@ def read_whole(reader: Reader, settings: FileSettings, wanted: list[str], key: s
     return table
 
 
-def profile_log(reader: Reader, draft: Draft) -> Table:
+def profile_log(reader: Reader, draft: GuessedConfig) -> Table:
     """Adds the log's columns to `draft`, and returns the log."""
     values = draft.values
     wanted = [values[key] for key in _SINGLE_COLUMNS if values.get(key)]
@@ -95,7 +95,7 @@ def profile_log(reader: Reader, draft: Draft) -> Table:
     return log
 
 
-def _rows(log: Table, draft: Draft) -> dict[str, str]:
+def _rows(log: Table, draft: GuessedConfig) -> dict[str, str]:
     """Returns the reason for each column that must stay out of sight."""
     data, hidden = draft.settings(), {}
     anonymous = roles.find_anonymous(log, data.roots.values())
@@ -119,7 +119,7 @@ def _rows(log: Table, draft: Draft) -> dict[str, str]:
     return hidden
 
 
-def _keep(log: Table, draft: Draft, requests: list[str]) -> None:
+def _keep(log: Table, draft: GuessedConfig, requests: list[str]) -> None:
     if "keep" in draft.values:
         return
     if requests:
@@ -135,7 +135,7 @@ def _keep(log: Table, draft: Draft, requests: list[str]) -> None:
         draft.values["keep"] = list(dict.fromkeys(requests + scores))
 
 
-def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
+def _columns(log: Table, draft: GuessedConfig, hidden: Mapping[str, str]) -> None:
     """`hidden` gives the reason for each column that must be neither context nor an outcome."""
     signs = roles.AFTER_CLICK + ("" if draft.settings().labelled else " weight count")
     unused = draft.unused(log.columns)
@@ -166,7 +166,7 @@ def _columns(log: Table, draft: Draft, hidden: Mapping[str, str]) -> None:
 
 
 def usable_columns(
-    table: Table, columns: list[str], barred: Mapping[str, str], draft: Draft
+    table: Table, columns: list[str], barred: Mapping[str, str], draft: GuessedConfig
 ) -> tuple[list[str], dict[str, str]]:
     """The `columns` that a model can use, and the reason for each other one."""
     draft.seen.update(map(plain_name, table.columns))

@@ -22,7 +22,7 @@ _MONEY = "price total subtotal amount cost discount tax shipping value quantity 
 
 
 def context_of_the_item(dataset: Dataset) -> Iterator[tuple[Field, float]]:
-    """Each such column, with the AUC of how near it is to its value in the item's last positive."""
+    """The context columns that follow the item, each with the AUC that this would give away."""
     log, columns = dataset.log, [*dataset.log.context.categories.T, *dataset.log.context.numbers.T]
     fields = [field for field in dataset.context.fields if field.kind in _TELLING]
     (rows, last), (of_user, last_of_user) = (_after_positives(dataset, r) for r in (ITEM, USER))

@@ -10,7 +10,7 @@ from gmtctr.data.schema import DataSettings
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.io.cells import is_empty
 from gmtctr.io.table import Table
 
@@ -21,7 +21,7 @@ _LONGEST = 3600 * SECOND  # from the first row of a usual page to its last
 _USUAL_SIZE = 1.5, 200  # the least and the most rows that a page has on average
 
 
-def guess_page(log: Table, draft: Draft) -> list[str]:
+def guess_page(log: Table, draft: GuessedConfig) -> list[str]:
     """Sets `page` if a column's name and values suit it. Returns the other IDs of requests."""
     data, columns = draft.settings(), draft.unused(log.columns)
     ids = [column for column in columns if roles.is_id(column)]
@@ -76,7 +76,7 @@ def _flaw(
     return None
 
 
-def guess_position(log: Table, draft: Draft) -> None:
+def guess_position(log: Table, draft: GuessedConfig) -> None:
     data, columns = draft.settings(), draft.unused(log.columns)
     if "position" in draft.values or not data.labelled:
         return

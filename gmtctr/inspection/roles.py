@@ -145,14 +145,14 @@ def describes(table: Table, column: str, key: str) -> bool:
 
 def find_time(table: Table, times: Sequence[str], roots: Mapping[str, str]) -> str | None:
     """The finest of the `times` that could be the impression's own; of several, the earliest."""
-    own = [c for c in times if not mentions(c, _OF_ENTITIES)]
-    own = [c for c in own if plain_name(c) not in map(plain_name, roots.values())]
-    own = [
+    able = [c for c in times if not mentions(c, _OF_ENTITIES)]
+    able = [c for c in able if plain_name(c) not in map(plain_name, roots.values())]
+    able = [
         c
-        for c in own
+        for c in able
         if named([c], TIMES) or not any(describes(table, c, k) for k in roots.values())
     ]
-    own = [c for c in own if is_empty(table.text(c)).mean() < 0.1]
+    able = [c for c in able if is_empty(table.text(c)).mean() < 0.1]
 
     def fitness(column: str) -> tuple[bool, bool]:
         late = mentions(column, "click clicked end updated loaded")
@@ -164,7 +164,7 @@ def find_time(table: Table, times: Sequence[str], roots: Mapping[str, str]) -> s
         except InputError:
             return np.inf
 
-    counts = {c: distinct(table, c) for c in own if fitness(c) == max(map(fitness, own))}
+    counts = {c: distinct(table, c) for c in able if fitness(c) == max(map(fitness, able))}
     fine = [
         c
         for c in sorted(counts, key=lambda c: -counts[c])

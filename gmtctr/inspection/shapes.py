@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gmtctr.data.schema import ITEM
 from gmtctr.inspection import roles
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.io.cells import LIST_MARK, matches
 from gmtctr.io.table import Table
 
@@ -16,7 +16,7 @@ _ADJACENCY = (
 )
 
 
-def guess_query(table: Table, wanted: Sequence[str], draft: Draft) -> None:
+def guess_query(table: Table, wanted: Sequence[str], draft: GuessedConfig) -> None:
     """`wanted` are the columns that the user has named."""
     if len(table.columns) == 1 and draft.values.get("label", "") is None:
         lines = table.text(table.columns[0])
@@ -27,12 +27,12 @@ def guess_query(table: Table, wanted: Sequence[str], draft: Draft) -> None:
     for column in table.columns:
         named = any(name.startswith(f"{column}.") and name not in table for name in wanted)
         if (named or not has_item) and (keys := _keys_of_objects(table, column)):
-            own = _quoted(column)
+            quoted = _quoted(column)
             names = {_quoted(key, "'"): _quoted(f"{column}.{key}") for key in keys}
             fields = (f"entry::JSON ->> {key} AS {name}" for key, name in names.items())
             query = (
-                f"SELECT * EXCLUDE ({own}, entry), {', '.join(fields)} "
-                f"FROM (SELECT *, unnest({own}) AS entry FROM log)"
+                f"SELECT * EXCLUDE ({quoted}, entry), {', '.join(fields)} "
+                f"FROM (SELECT *, unnest({quoted}) AS entry FROM log)"
             )
             draft.guess("query", query, f"Guessed: each entry of '{column}' is a line of the log.")
 

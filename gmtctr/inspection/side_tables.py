@@ -15,7 +15,7 @@ from gmtctr.data.schema import ITEM, TRIPLE_COLUMNS, USER, DataSettings, EntityT
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
 from gmtctr.inspection.content import without_vectors
-from gmtctr.inspection.draft import Draft
+from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.inspection.log_columns import AS_TEXT, read_whole, usable_columns
 from gmtctr.io.names import plain_name, tells_expiry, words
 from gmtctr.io.reader import Reader
@@ -25,7 +25,7 @@ from gmtctr.io.table import Table
 _HISTORY = "history histories past earlier previous prior"
 
 
-def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[str]) -> None:
+def profile_tables(reader: Reader, draft: GuessedConfig, log: Table, others: Sequence[str]) -> None:
     """Completes `users` and `items`, and finds a place for each of the `others`."""
     for role, column in draft.settings().roots.items():
         if given := draft.values.get(f"{role}s"):
@@ -48,16 +48,18 @@ def profile_tables(reader: Reader, draft: Draft, log: Table, others: Sequence[st
             draft.questions.append(f"What is {Path(path).name}? It is left out. {error}")
 
 
-def guess_items_in_log(log: Table, draft: Draft) -> None:
+def guess_items_in_log(log: Table, draft: GuessedConfig) -> None:
     """Context that has one value for each item describes the item, so no request need carry it."""
     data = draft.settings()
     if not data.item or "items" in draft.values or data.split.valid:
         return
     plain = (column for column in data.context if data.declared_kind(column) != "vector")
-    if own := [column for column in plain if roles.describes(log, column, data.item)]:
+    if of_items := [column for column in plain if roles.describes(log, column, data.item)]:
         file = {key: draft.values[key] for key in FileSettings.model_fields if key in draft.values}
-        draft.guess("items", file | {"features": own}, "Guessed: each item has one value of these.")
-        draft.values["context"] = [column for column in data.context if column not in own]
+        draft.guess(
+            "items", file | {"features": of_items}, "Guessed: each item has one value of these."
+        )
+        draft.values["context"] = [column for column in data.context if column not in of_items]
 
 
 def _namesake(table: Table, column: str) -> str | None:
@@ -89,7 +91,7 @@ def _joins_items(table: Table, log: Table, data: DataSettings) -> bool:
     )
 
 
-def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
+def _place(table: Table, path: str, draft: GuessedConfig, log: Table) -> None:
     data, stem = draft.settings(), Path(path).name.split(".")[0]
     table = table.take(table.first_of_duplicates())
     if _holds_triples(table) and len(data.roots) == 2 and not data.triples:
@@ -141,7 +143,7 @@ def _place(table: Table, path: str, draft: Draft, log: Table) -> None:
 
 
 def _entities(
-    table: Table, draft: Draft, name: str, key: str, given: str | dict[str, Any]
+    table: Table, draft: GuessedConfig, name: str, key: str, given: str | dict[str, Any]
 ) -> dict[str, Any]:
     data = draft.settings()
     found: dict[str, Any] = {"path": given} if isinstance(given, str) else dict(given)

@@ -46,7 +46,7 @@ def binned(numbers: np.ndarray, bins: int = _BINS) -> np.ndarray:
 
 
 def counted_from_log(dataset: Dataset, target: int) -> Iterator[tuple[Field, str]]:
-    """Each such column, with a word for the rows that it was counted over."""
+    """The columns that were counted from the labels, each with a word for what it counts over."""
     log = dataset.log
     for role in dataset.settings.roots:
         rows, entities = whole_histories(dataset, role), dataset.entities[role]
@@ -72,9 +72,9 @@ def counted_from_log(dataset: Dataset, target: int) -> Iterator[tuple[Field, str
                 bins = codes[first]
                 if field.kind == "numeric":
                     bins = binned(bins, min(len(first) // _GROUPS_IN_BIN + 2, _BINS))
-                own, counts = numbers[first], (shown, positives)
-                is_total = _takes_scatter(bins, *counts) or _is_bound(own, bins, *counts)
-                if is_total or _shares_tosses(own, *counts):
+                stated, counts = numbers[first], (shown, positives)
+                is_total = _takes_scatter(bins, *counts) or _is_bound(stated, bins, *counts)
+                if is_total or _shares_tosses(stated, *counts):
                     yield field, name
 
 
@@ -139,7 +139,7 @@ def _groupings(dataset: Dataset, role: str, rows: np.ndarray) -> Iterator[tuple[
 
 def _takes_scatter(bins: np.ndarray, shown: np.ndarray, positives: np.ndarray) -> bool:
     """Whether the groups of one bin agree better than coin tosses could."""
-    bins, shown, positives = (own[shown > 1] for own in (bins, shown, positives))
+    bins, shown, positives = (column[shown > 1] for column in (bins, shown, positives))
     bins = np.unique(bins, return_inverse=True)[1]
     if len(bins) < 4 * (bins.max() + 1) or _scatter(0 * bins, shown, positives) < 0.9:
         return False  # the latter as where each page has one positive

@@ -173,7 +173,7 @@ def _field(columns: Mapping[str, Any], name: str) -> Any:
 
 
 def cells_of(cells: Any, column: str, origin: Origin) -> Cells:
-    """Each cell keeps its own type. One type for all would turn a long ID beside 1.5 to a float."""
+    """A column whose cells keep their types, or a long ID beside 1.5 would become a float."""
     if isinstance(cells, Shared):
         (one,) = cells_of([cells.cell], column, origin).arrays
         check_repeated(column, one.nbytes, origin.rows)
@@ -258,8 +258,8 @@ def _grouped(typed: Sequence[_Typed]) -> Cells:
     for row, (kind, _) in enumerate(typed):
         rows.setdefault(kind, []).append(row)
     arrays = []
-    for kind, own in rows.items():
-        values = [typed[row][1] for row in own]
+    for kind, places in rows.items():
+        values = [typed[row][1] for row in places]
         if kind == "list":
             text = _grouped(list(chain(*values))).viewed(as_text)
             arrays.append(pa.ListArray.from_arrays(np.cumsum([0, *map(len, values)]), text))

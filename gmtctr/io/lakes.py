@@ -80,7 +80,10 @@ def live_parts(address: str) -> list[Path]:
 def refuse_piece_of_table(address: str, folders: Iterable[Path]) -> None:
     """Refuses a folder or a pattern if any of its `folders` is a table, or lies in one."""
     above = {
-        str(own) for folder in folders for own in (folder, *folder.parents) if "/" in own.as_posix()
+        str(parent)
+        for folder in folders
+        for parent in (folder, *folder.parents)
+        if "/" in parent.as_posix()
     }
     for folder in map(located, sorted(above)):
         is_table = False
@@ -192,5 +195,7 @@ def _write_parts(pieces: Iterable[pa.Table], folder: Path) -> None:
         total += len(piece)
         return (total - len(piece)) // _PART_ROWS
 
-    for part, own in groupby(pieces, number):
-        pq.write_table(pa.concat_tables(own).combine_chunks(), folder / f"part-{part:05}.parquet")
+    for part, members in groupby(pieces, number):
+        pq.write_table(
+            pa.concat_tables(members).combine_chunks(), folder / f"part-{part:05}.parquet"
+        )

@@ -33,7 +33,7 @@ def line_too_long(label: str, line: int) -> InputError:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     skip: int  # lines before the first row
     names: tuple[str, ...]
@@ -90,7 +90,7 @@ def _first_full_line(splits: Sequence[_Split]) -> _Split:
 
 def find_layout(
     text: Path, label: str, wanted: Sequence[str], names: Sequence[str], separator: str | None
-) -> Layout:
+) -> TextLayout:
     """The header is the first line that names the most `wanted` columns.
 
     `names` are for a file with no header. `label` is what messages call the file.
@@ -109,7 +109,7 @@ def find_layout(
 
 
 def _splits(head: Sequence[str], mark: str) -> list[_Split]:
-    """Each line by itself, so that a stray quotation mark cannot hide the header.
+    """Splits each line by itself, so that a stray quotation mark cannot hide the header.
 
     Lines that make one row as wide as an earlier one count as the first of them.
     """
@@ -118,7 +118,7 @@ def _splits(head: Sequence[str], mark: str) -> list[_Split]:
     with suppress(csv.Error):
         for end, values in _records(head, mark):
             if end > start + 1 and len(values) > 1 and len(values) in widths:
-                lines = {k: own for k, own in lines.items() if not start < k < end}
+                lines = {k: line for k, line in lines.items() if not start < k < end}
                 lines[start] = values
             start = end
             widths.add(len(values))
@@ -146,7 +146,7 @@ def _refuse_sparse(head: Sequence[str], label: str) -> None:
 
 def choose_layout(
     splits: Sequence[_Split], label: str, wanted: Sequence[str], names: Sequence[str]
-) -> Layout:
+) -> TextLayout:
     """`splits` are the ways to read each of the first lines that is not blank."""
     if not splits:
         raise InputError(f"{label} is empty.")
@@ -162,11 +162,11 @@ def choose_layout(
     check_width(label, len(values))
     # Where there may be no header, one value that equals a column's name does not make one.
     if not names or named(values) >= min(2, len(set(map(plain_name, (*wanted, *names))))):
-        return Layout(mark, number + 1, values, len({s[0] for s in splits if s[0] < number}))
+        return TextLayout(mark, number + 1, values, len({s[0] for s in splits if s[0] < number}))
     number, mark, values = min(splits, key=lambda s: (abs(len(s[2]) - len(names)), s[0]))
     if len(values) != len(names):
         raise InputError(
             f"{label} has no header and {len(values)} columns, where {len(names)} are expected: "
             f"{', '.join(names)}. Add a header line that names its columns."
         )
-    return Layout(mark, 0, tuple(names))
+    return TextLayout(mark, 0, tuple(names))

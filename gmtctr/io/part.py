@@ -46,7 +46,7 @@ class Column:
 
 
 @dataclass
-class Part:
+class FilePart:
     connection: Connection
     name: str  # of its table
     origin: Origin
@@ -75,8 +75,11 @@ class Part:
         for batch in stream(self.connection, f"SELECT {values} FROM {self.name}", size):
             arrays, rows = iter(batch.columns), len(batch)
             yield [
-                Cells(own, np.arange(rows) + rows * holds(own[1].is_valid()) if own[1:] else None)
-                for own in ([next(arrays) for _ in group] for group in groups)
+                Cells(
+                    pieces,
+                    np.arange(rows) + rows * holds(pieces[1].is_valid()) if pieces[1:] else None,
+                )
+                for pieces in ([next(arrays) for _ in group] for group in groups)
             ]
 
     def has_values(self, column: Column) -> bool:
@@ -105,15 +108,15 @@ class Part:
                 return
 
 
-def typed_part(sql: Connection, name: str, label: str) -> Part:
+def typed_part(sql: Connection, name: str, label: str) -> FilePart:
     """The table `name`, which has its own names and types. Each field of a struct is a column."""
     relation = sql.table(name)
-    own, fields = [], list[Column]()
+    columns, fields = [], list[Column]()
     for position, (header, kind) in enumerate(zip(relation.columns, relation.types, strict=True)):
         first, *rest = _with_fields(Column(header, f"#{position + 1}"), kind, label, 1)
-        own.append(first)
+        columns.append(first)
         fields += rest
-    return Part(sql, name, Origin(label, relation.shape[0]), own + fields)
+    return FilePart(sql, name, Origin(label, relation.shape[0]), columns + fields)
 
 
 def _with_fields(column: Column, kind: DuckDBPyType, label: str, depth: int) -> Iterator[Column]:

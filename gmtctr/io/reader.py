@@ -26,7 +26,7 @@ from gmtctr.io.formats.unpacking import PACKED, decode, unpack
 from gmtctr.io.frames import GIVEN, cells_of, source_of, with_flat_arrays, with_index
 from gmtctr.io.layout import check_width, find_layout
 from gmtctr.io.names import by_plain_name, plain_name
-from gmtctr.io.part import Column, Part, typed_part
+from gmtctr.io.part import Column, FilePart, typed_part
 from gmtctr.io.settings import Derived, FileSettings
 from gmtctr.io.table import Table
 from gmtctr.quota import usable_cores
@@ -118,8 +118,8 @@ class Reader:
             if any(column.is_object for column in columns.values()):
                 objects.add(slot)
             values = _of_one_type(columns, parts)
-            for number, own in enumerate(picks):
-                own.append(f"{values.get(number, 'NULL')} AS {slot}")
+            for number, picked in enumerate(picks):
+                picked.append(f"{values.get(number, 'NULL')} AS {slot}")
         name = next(self._names)
         selects = (
             f"SELECT {', '.join(p)} FROM {t.name}" for p, t in zip(picks, parts, strict=True)
@@ -127,7 +127,7 @@ class Reader:
         self.connection.execute(f"CREATE VIEW {name} AS {' UNION ALL BY NAME '.join(selects)}")
 
         def cells(slot: str, size: int) -> Iterator[Cells]:
-            """Each source is read apart, as the view would give a column one type for all."""
+            """Reads each source apart, as the view would give a column one type for all."""
             for number, part in enumerate(parts):
                 yield from part.cells(places[slot].get(number), size)
 
@@ -141,7 +141,7 @@ class Reader:
         settings: FileSettings,
         wanted: Sequence[str],
         keep_blank: bool,
-    ) -> Part:
+    ) -> FilePart:
         sought = [*wanted, *(source_of(column, self._derive) for column in wanted)]
         source = GIVEN.get(source, source) if isinstance(source, Path) else source
         label, folders = "the DataFrame", {}
@@ -168,7 +168,7 @@ class Reader:
         check_columns(label, [column.name for column in part.columns], wanted, self._derive)
         return part
 
-    def _load_frame(self, rows: pd.DataFrame, label: str) -> Part:
+    def _load_frame(self, rows: pd.DataFrame, label: str) -> FilePart:
         check_width(label, rows.shape[1])
         frame = rows.copy(deep=False)
         for position, (_, cells) in enumerate(frame.items()):
@@ -194,7 +194,7 @@ class Reader:
         needed: Sequence[str],
         sought: Sequence[str],
         keep_blank: bool,
-    ) -> Part:
+    ) -> FilePart:
         sql, name = self.connection, next(self._names)
         file, suffix = self._regular(source), source.suffix.lower()
         unpacked, text = self.scratch / f"{name}.unpacked", self.scratch / f"{name}.txt"
@@ -231,7 +231,7 @@ class Reader:
         return self._piped.get(source, source)
 
 
-def _of_one_type(columns: Mapping[int, Column], parts: Sequence[Part]) -> dict[int, str]:
+def _of_one_type(columns: Mapping[int, Column], parts: Sequence[FilePart]) -> dict[int, str]:
     """Expressions that can stand in one column, for the `columns` of some of the `parts`."""
 
     def family(column: Column) -> str:

@@ -24,7 +24,7 @@ from gmtctr.io.cells import (
     shown,
 )
 from gmtctr.io.chunks import chunks_of, in_chunks, joined, numbered, taken, where_true
-from gmtctr.io.layout import Layout
+from gmtctr.io.layout import TextLayout
 from gmtctr.io.names import plain_name
 from gmtctr.io.settings import Derived
 from gmtctr.io.sorting import recurring
@@ -40,7 +40,7 @@ class Origin:
     label: str
     rows: int
     text: Path | None = None
-    layout: Layout | None = None
+    layout: TextLayout | None = None
     blank: int = 0  # rows of empty values that were skipped
     titles: int = 0  # lines with text above the header
     headers: int = 0  # repeats of the header that were skipped

@@ -123,7 +123,9 @@ def write_parts(parts: Iterator[pa.Table], output: Path, access: int = PRIVATE) 
 def _write_delimited(parts: Iterator[pa.Table], file: IO[bytes], separator: str) -> None:
     for later, rows in enumerate(parts):
         columns = [_flat(column) for column in rows.columns]
-        columns = [marked(own) if own.type in (pa.string(), TEXT) else own for own in columns]
+        columns = [
+            marked(column) if column.type in (pa.string(), TEXT) else column for column in columns
+        ]
         names = marked(pa.array(rows.column_names, TEXT)).to_pylist()
         frame = pa.table(columns, names).to_pandas(types_mapper=pd.ArrowDtype)
         text = frame.to_csv(sep=separator, index=False, header=not later, lineterminator=_ROW_END)

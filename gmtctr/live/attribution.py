@@ -24,7 +24,7 @@ class LiveAttribution:
         self._shown = defaultdict[int, dict[int, tuple[int, int]]](dict)
 
     def label(self, impressions: Log, rows: np.ndarray) -> Log:
-        """These new impressions, which become `rows` of the log, with the labels known so far."""
+        """Gives new impressions, which become these `rows` of the log, the labels known so far."""
         user, item, time, request = shown = Shown.of(impressions)
         lists = _lists(paired(user, item), rows, time, 0 * time if request is None else request)
         for pair, row, at, own in zip(*lists, strict=True):
@@ -38,14 +38,18 @@ class LiveAttribution:
         new = PositiveEvents.among(events, self._target)
         for key, time in zip(*_lists(new.pair, new.time), strict=True):
             self._events[key].append(time)
-        by_pair = PositiveEvents.among((replace(own, request=None) for own in events), self._target)
+        by_pair = PositiveEvents.among(
+            (replace(relation, request=None) for relation in events), self._target
+        )
         row, pair, time, request = self._impressions_before(by_pair)
         shown = Shown(pair >> 32, pair % 2**32, time, request if request.any() else None)
         reached = new.arrivals(shown) < LATEST
         return {"row": row[reached], "label_time": self._arrivals(shown)[reached]}
 
     def _arrivals(self, shown: Shown) -> np.ndarray:
-        keys = np.unique([pair_keys(*shown[:2], own) for own in (None, shown.request)]).tolist()
+        keys = np.unique(
+            [pair_keys(*shown[:2], request) for request in (None, shown.request)]
+        ).tolist()
         added = [(key, at) for key in keys for at in sorted(self._events.get(key, ()))]
         live = PositiveEvents(self._target, *np.array(added, np.int64).reshape(-1, 2).T)
         return np.minimum(self._stored.arrivals(shown), live.arrivals(shown))
@@ -61,9 +65,9 @@ class LiveAttribution:
         request = 0 * row if log.request is None else log.request[row]
         stored = np.c_[row, paired(log.user[row], log.item[row]), log.time[row], request]
         added = [
-            (row, pair, *own)
+            (row, pair, *impression)
             for pair in pairs.tolist()
-            for row, own in self._shown.get(pair, {}).items()
+            for row, impression in self._shown.get(pair, {}).items()
         ]
         return np.unique(np.r_[stored, np.array(added, np.int64).reshape(-1, 4)], axis=0).T
 

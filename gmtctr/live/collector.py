@@ -9,7 +9,7 @@ _NEVER = 2**30
 
 @contextmanager
 def no_full_collections() -> Iterator[None]:
-    """Each would visit every change in memory, and free none. Young garbage is still collected.
+    """Suspends full garbage collections, which would visit every change and free none.
 
     If threads overlap here, the one that came first ends the pause.
     """

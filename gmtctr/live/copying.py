@@ -10,7 +10,7 @@ from gmtctr.data.added import Intake
 from gmtctr.data.rows import Rows
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.io.names import by_plain_name
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.forgetting import erase
 from gmtctr.live.store.event_store import EventStore
 from gmtctr.live.store.tables import ABOUT, Change
@@ -18,7 +18,7 @@ from gmtctr.live.store.upkeep import withdraw
 from gmtctr.live.writes import Added, Call, Write
 
 
-def copy_changes(source: EventStore, store: EventStore, feed: Feed) -> tuple[Added, list[str]]:
+def copy_changes(source: EventStore, store: EventStore, feed: EventFeed) -> tuple[Added, list[str]]:
     """Copying again changes nothing. Also returns the cause for each row that was not copied.
 
     `feed` is that of a run which can read the rows. What that run knows to be withdrawn or
@@ -35,13 +35,13 @@ def copy_changes(source: EventStore, store: EventStore, feed: Feed) -> tuple[Add
         changes = [change for change, there in zip(changes, is_there, strict=True) if not there]
         unread = dict(enumerate(changes))
         for rows in feed.reader.read(changes):
-            own = [unread.pop(place) for place in rows["place"].tolist()]
-            write = Write(feed, [_call(rows, own)])
+            readable = [unread.pop(place) for place in rows["place"].tolist()]
+            write = Write(feed, [_call(rows, readable)])
             store.append(write.keys, write)
             counts.update(asdict(write.results[0]))  # type: ignore[arg-type]
             faults += write.faults
             if not rows.kind:
-                withdrawn += [own[k] for k in np.flatnonzero(feed.are_removed(rows, ()))]
+                withdrawn += [readable[k] for k in np.flatnonzero(feed.are_removed(rows, ()))]
         faults += [f"change {c.number}: this run cannot read it." for c in unread.values()]
     if withdrawn:
         withdraw(store, [_named(change, source) for change in withdrawn], missing_ok=True)

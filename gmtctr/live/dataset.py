@@ -108,11 +108,11 @@ class LiveData:
             pairs = np.divmod(np.setxor1d(paired(old["source"], old["target"]), new), 2**32)
             yield relation, dict(zip(("source", "target"), pairs, strict=True))
 
-    def settled(self, deltas: Sequence[Delta]) -> tuple[Dataset, np.ndarray]:
+    def to_dataset(self, deltas: Sequence[Delta]) -> tuple[Dataset, np.ndarray]:
         """Given what every `add` did: the data set to store, and its `merged`."""
         entities, relations = {}, {relation.name: relation for relation in self.view.relations}
         for name, live in self.entities.items():
-            entities[name], columns = live.settled(self._columns[name])
+            entities[name], columns = live.to_stored(self._columns[name])
             relations |= {relation.name: relation for relation in columns}
         log, merged = self.view.log, self._merged
         if parts := [delta.events for delta in deltas if delta.events]:
@@ -127,7 +127,9 @@ class LiveData:
             merged = np.r_[merged, np.array(list(self._rows.items()), int).reshape(-1, 2)]
             merged[:, 1] = np.argsort(order)[merged[:, 1]]
         for relation in self.view.event_relations:
-            added = [own for delta in deltas for own in delta.lines if own.name == relation.name]
+            added = [
+                lines for delta in deltas for lines in delta.lines if lines.name == relation.name
+            ]
             edges = stacked(*map(lines_of, (relation, *added)))
             relations[relation.name] = with_lines(relation, edges)
         for name in {name for delta in deltas for name in delta.posted}:
@@ -158,8 +160,8 @@ class LiveData:
         assert self._attribution
         ends, kinds = self._ends(lines, delta), np.array(lines["event"].to_pylist())
         for kind in np.unique(kinds).tolist():
-            own = [*ends, lines["request"]] if kind in self.view.codecs.of_requests else ends
-            come = event_relation(kind, *(end[kinds == kind] for end in own))
+            columns = [*ends, lines["request"]] if kind in self.view.codecs.of_requests else ends
+            come = event_relation(kind, *(end[kinds == kind] for end in columns))
             delta.lines.append(come)
             delta.timed[come.name] = picked(edges_of(come), np.zeros(0, int)), edges_of(come)
         delta.positives = self._attribution.follow(delta.lines)
@@ -201,7 +203,7 @@ class LiveData:
         self._target_times |= zip(rows, events.target_time, strict=True)
         before, data = replace(events, target_time=np.array(were)), self.view.settings
         for gone, come in zip(
-            *(target_relations(own, data) for own in (before, events)), strict=True
+            *(target_relations(rows_of, data) for rows_of in (before, events)), strict=True
         ):
             delta.timed[come.name] = edges_of(gone), edges_of(come)
 

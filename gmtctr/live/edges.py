@@ -87,9 +87,9 @@ class LiveEdges:
         """The distinct pairs that have one of these nodes, with no "since"."""
         found, places, edges = [], [], self.view
         for channel in (channels := np.flatnonzero(edges.relation == relation)):
-            own = nodes[self._nodes.type[nodes] == self._near[channel]]
-            which, at = self._lists.positions(edges.base[channel] + own)
-            ends = own[which], edges.neighbour[at]
+            near = nodes[self._nodes.type[nodes] == self._near[channel]]
+            which, at = self._lists.positions(edges.base[channel] + near)
+            ends = near[which], edges.neighbour[at]
             if len(channels) == 1:
                 ends = np.minimum(*ends), np.maximum(*ends)
             found.append(paired(*(ends if edges.forward[channel] else ends[::-1])))

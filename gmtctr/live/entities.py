@@ -37,7 +37,8 @@ class _Padded(EntitySet):
     def ids_of(self, nodes: np.ndarray) -> list[str]:
         both = zip(nodes.tolist(), super().ids_of(nodes), strict=True)
         return [
-            self.added_ids[node - self.stored] if node >= self.stored else own for node, own in both
+            self.added_ids[node - self.stored] if node >= self.stored else stored_id
+            for node, stored_id in both
         ]
 
     def rows_at(self, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -56,7 +57,7 @@ class _Padded(EntitySet):
         cells = [self.added_texts[row] for row in rows[added].tolist()]
         return {
             name: pc.replace_with_mask(
-                text.take(rows), added, pa.array([own[name] for own in cells], text.type)
+                text.take(rows), added, pa.array([cell[name] for cell in cells], text.type)
             )
             for name, text in self.texts.items()
         }
@@ -137,7 +138,7 @@ class LiveEntities:
             raise NoRoomError
         view.values.categories[rows], view.values.numbers[rows] = new.categories, new.numbers
         if view.given is not None:
-            numeric = (own.name for own in view.encoders.fields if own.kind == "numeric")
+            numeric = (field.name for field in view.encoders.fields if field.kind == "numeric")
             view.given[rows] = np.column_stack([records[FIELD + name] for name in numeric])
         for vectors, added in zip(view.values.vectors, new.vectors, strict=True):
             vectors[rows] = added
@@ -176,7 +177,7 @@ class LiveEntities:
         since = dated["time"][version[which]]
         return picked({"source": source, "target": target, "since": since}, first)
 
-    def settled(self, columns: Sequence[Relation]) -> tuple[EntitySet, list[Relation]]:
+    def to_stored(self, columns: Sequence[Relation]) -> tuple[EntitySet, list[Relation]]:
         """The nodes and their `columns` as they are stored, with no spare room."""
         view, nodes = self.view, np.arange(len(self))
         node, at = view.dated.positions(nodes)

@@ -23,7 +23,7 @@ from gmtctr.storage.mirror import shown
 log = logging.getLogger(__name__)
 
 
-class Feed:
+class EventFeed:
     """Threads may share it. The run's data holds the store's changes up to the number `start`.
 
     `create` allows a new store, and lets the store know of the run. With `any_store`, it need not
@@ -88,13 +88,13 @@ class Feed:
         rows = rows.take(~self.are_removed(rows, self.dataset.settings.forgotten))
         if rows.kind:
             return rows
-        own = [changes[place] for place in rows["place"].tolist()]
+        readable = [changes[place] for place in rows["place"].tolist()]
         places, origin = self._places(rows), (rows["identity"] + rows["time"]) % HELD_ORIGIN
         origin[held := places >= 0] = self.index.rows[places[places >= 0], 0]
-        rows |= {"origin": origin, "first": np.array([change.first for change in own], int)}
+        rows |= {"origin": origin, "first": np.array([change.first for change in readable], int)}
         if not held.any():
             return rows
-        shown, merges = is_empty(rows["event"]), [change.corrected is False for change in own]
+        shown, merges = is_empty(rows["event"]), [change.corrected is False for change in readable]
         at, is_news = np.flatnonzero(held & shown & merges), ~held | (shown & ~np.array(merges))
         versions = Rows.joined([rows, self._trained_versions(rows.take(at), places[at])])
         for part in feedback_parts(versions, self.dataset.settings):
@@ -180,7 +180,7 @@ class Feed:
             else:
                 same = holds(pc.equal(values, theirs[name]))
                 found[OUTCOME + name] = pc.if_else(same, given, values)
-        return impressions | {name: own for name, own in found.items() if name in impressions}
+        return impressions | {name: column for name, column in found.items() if name in impressions}
 
     def _check_store(self, events: Address | None, any_store: bool) -> bool:
         """Objects to another store than the run's. Returns whether the run lacks pruned rows."""

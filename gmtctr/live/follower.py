@@ -9,13 +9,13 @@ from time import monotonic
 
 from gmtctr.data.rows import Rows
 from gmtctr.errors import InputError, StoreError
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.lists import NoRoomError
-from gmtctr.live.merging import Merges
+from gmtctr.live.merging import Compactor
 from gmtctr.live.skew import Skew
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.state import LiveState
-from gmtctr.live.store.event_store import Head
+from gmtctr.live.store.event_store import StoreHead
 from gmtctr.live.writes import Write
 
 log = logging.getLogger(__name__)
@@ -36,10 +36,10 @@ class Follower:
     in place, or to swap the state.
     """
 
-    def __init__(self, feed: Feed, merges: Merges, skew: Skew) -> None:
+    def __init__(self, feed: EventFeed, merges: Compactor, skew: Skew) -> None:
         self._feed, self._merges, self._skew = feed, merges, skew
         self._state: LiveState | None = None
-        self._seen = self.head = Head()  # what the state holds, and what is stored
+        self._seen = self.head = StoreHead()  # what the state holds, and what is stored
         self._version: int | None = None  # the database's, before the question that gave `head`
         self._scoring, self._advancing, self._asking = RLock(), Lock(), Lock()
         self._look: Thread | None = None
@@ -145,7 +145,7 @@ class Follower:
         finally:
             done.set()
 
-    def _ask(self) -> Head:
+    def _ask(self) -> StoreHead:
         version = self._feed.store.database.version()
         self._questions.append(asked := monotonic())
         try:
@@ -172,7 +172,7 @@ class Follower:
         else:
             self._errors.pop(action, None)
 
-    def _take_written(self, write: Write, before: Head, after: Head) -> None:
+    def _take_written(self, write: Write, before: StoreHead, after: StoreHead) -> None:
         """What this process has just written need not be read, unless others wrote before it."""
         is_next = before == self._seen and self._fits(after.last - before.last)
         rows = write.placed() if is_next else None
@@ -209,7 +209,7 @@ class Follower:
             return count <= IN_PLACE_ALONE
         return count <= IN_PLACE and state.has_room(count)
 
-    def _queue(self, changes: Sequence[Rows], head: Head) -> bool:
+    def _queue(self, changes: Sequence[Rows], head: StoreHead) -> bool:
         """False if they need another state."""
         if any(rows.kind for rows in changes):
             with self._scoring:
@@ -242,7 +242,7 @@ class Follower:
                 raise
             self._room *= 2
 
-    def _rebuild(self, head: Head) -> None:
+    def _rebuild(self, head: StoreHead) -> None:
         self._rebuilding = True
         try:
             base, old, state = self._merges.base(head), self._state, None
@@ -259,7 +259,7 @@ class Follower:
         finally:  # The old state's memory is freed only now, while scoring goes on.
             self._rebuilding = False
 
-    def _replayed(self, base: Snapshot, head: Head, room: int) -> LiveState:
+    def _replayed(self, base: Snapshot, head: StoreHead, room: int) -> LiveState:
         """With no change to replay, the state reads the stored files, and takes no memory."""
         state = None
         for changes in self._feed.between(base.last, head.last):

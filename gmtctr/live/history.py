@@ -119,7 +119,7 @@ class LiveHistory:
 
 
 def _arrivals_of(stored: History) -> Arrays:
-    """Each arrival gets its own time and sum. It names its row, since entries change places."""
+    """The arrivals with their times and sums. Each names its row, since entries change places."""
     like = stored.row, stored.arrival_time, stored.arrival_total
     row, time, total = (with_room(array[:0], len(stored.arrival_entry)) for array in like)
     list_arrivals(stored, row, time, total)
@@ -133,5 +133,5 @@ def _tails(lists: Lists, gone: Arrays, come: Arrays) -> Arrays:
 
 
 def _without(entries: Arrays, others: Arrays) -> Arrays:
-    own, theirs = (paired(each["list"], each["row"]) for each in (entries, others))
-    return picked(entries, ~np.isin(own, theirs))
+    ours, theirs = (paired(each["list"], each["row"]) for each in (entries, others))
+    return picked(entries, ~np.isin(ours, theirs))

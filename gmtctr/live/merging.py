@@ -6,9 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.snapshot import Snapshot
-from gmtctr.live.store.event_store import Head
+from gmtctr.live.store.event_store import StoreHead
 from gmtctr.storage import cache_root, cached, fingerprint, save_arrays
 from gmtctr.storage.entry import Entry
 
@@ -16,19 +16,19 @@ MERGE_AFTER = 50_000  # changes, or an eighth of the log if that is more
 _KIND = "merged"
 
 
-class Merges:
+class Compactor:
     """The merges of one run with one store. `trained` is the run's snapshot, with no changes.
 
     They lie in the cache, under the number and the stamp of their last change.
     """
 
-    def __init__(self, trained: Snapshot, feed: Feed, run_id: str) -> None:
+    def __init__(self, trained: Snapshot, feed: EventFeed, run_id: str) -> None:
         self._trained, self._feed = trained, feed
         self._root = cache_root() / _KIND
         self._name = fingerprint(feed.store.database.name, run_id)
-        self._in_memory: tuple[Head, Snapshot] | None = None
+        self._in_memory: tuple[StoreHead, Snapshot] | None = None
 
-    def base(self, head: Head) -> Snapshot:
+    def base(self, head: StoreHead) -> Snapshot:
         """The snapshot from which the changes up to `head` are replayed."""
         stored = self._stored(head)
         if self._in_memory:
@@ -45,12 +45,12 @@ class Merges:
             return self._trained.without(*self._feed.removed(head.last))
         return self._trained
 
-    def built_anew(self, head: Head) -> Snapshot:
+    def built_anew(self, head: StoreHead) -> Snapshot:
         """The snapshot with all the changes. It is the `base` until there is a later merge."""
         self._in_memory = head, self.base(head).with_changes(self._feed, head.last)
         return self._in_memory[1]
 
-    def is_due(self, head: Head) -> bool:
+    def is_due(self, head: StoreHead) -> bool:
         start, rows = self._trained.last, len(self._trained.dataset.log)
         if head.last - start <= MERGE_AFTER or self._feed.is_rehearsal:
             return False
@@ -73,15 +73,15 @@ class Merges:
             return [name for name in names if name.startswith(self._name) and "." not in name]
         return []
 
-    def _stored(self, head: Head) -> dict[int, tuple[int, str]]:
+    def _stored(self, head: StoreHead) -> dict[int, tuple[int, str]]:
         """The stamp and the name of each merge that may be of use, by its last number."""
         found = ((*map(int, name.split("-")[1:]), name) for name in self._names())
         return {n: (stamp, name) for n, stamp, name in found if head.withdrawn <= n <= head.last}  # type: ignore[misc, operator]
 
-    def _is_usable(self, last: int, stamp: int, head: Head) -> bool:
+    def _is_usable(self, last: int, stamp: int, head: StoreHead) -> bool:
         return head.withdrawn <= last <= head.last and self._feed.store.has(last, stamp)
 
-    def _write(self, head: Head, folder: Path) -> None:
+    def _write(self, head: StoreHead, folder: Path) -> None:
         whole = self.base(head).with_changes(self._feed, head.last, folder / "graph")
         save_arrays(folder, {"events": whole.merged})
         whole.dataset.save(folder / "data")

@@ -26,7 +26,7 @@ from gmtctr.graph.store.graph import Graph
 from gmtctr.io.cells import LIST_MARK, TEXT, is_in
 from gmtctr.io.chunks import Arrays
 from gmtctr.live.dataset import Delta, LiveData
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.lists import NoRoomError, picked
 from gmtctr.storage import map_arrays
 
@@ -62,7 +62,7 @@ class Snapshot:
         dataset, merged = self._settled(add)
         return replace(self._rebuilt(dataset, folder), merged=merged)
 
-    def with_changes(self, feed: Feed, last: int, folder: Path | None = None) -> Self:
+    def with_changes(self, feed: EventFeed, last: int, folder: Path | None = None) -> Self:
         """The snapshot with the changes up to the number `last`."""
         if last == self.last:
             return self
@@ -97,9 +97,9 @@ class Snapshot:
         def among_lines(name: str, edges: Arrays) -> np.ndarray:
             if not lines:
                 return np.zeros(len(edges["time"]), bool)
-            own = lines.take(is_in(lines["event"], [name.removeprefix(EVENT)]))
-            ends = (dataset.entities[role].find(own[role]) for role in (USER, ITEM))
-            left = Counter(zip(*ends, times := own["time"], strict=True))
+            of_kind = lines.take(is_in(lines["event"], [name.removeprefix(EVENT)]))
+            ends = (dataset.entities[role].find(of_kind[role]) for role in (USER, ITEM))
+            left = Counter(zip(*ends, times := of_kind["time"], strict=True))
             found = np.zeros(len(edges["time"]), bool)
             for at in np.flatnonzero(np.isin(edges["time"], times)):  # each line is one edge
                 edge = tuple(column[at] for column in edges.values())
@@ -133,7 +133,7 @@ class Snapshot:
         for doubling in count():
             with suppress(NoRoomError):
                 data = LiveData(self.dataset, self.merged, 2**doubling)
-                dataset, merged = data.settled(deltas := add(data))
+                dataset, merged = data.to_dataset(deltas := add(data))
                 break
         log, rows = self.dataset.log, np.unique(np.r_[*(d.rows for d in deltas), 0:0])
         rows = rows[rows < len(log)]
@@ -170,7 +170,9 @@ def _without_users(dataset: Dataset, users: np.ndarray) -> Dataset:
         for end, kind in zip(edges.values(), relation.types, strict=False):
             kept &= ~users[end] if kind == USER else True
         relations.append(
-            replace(relation, **{n: own[kept] for n, own in edges.items() if own is not None})
+            replace(
+                relation, **{n: column[kept] for n, column in edges.items() if column is not None}
+            )
         )
     nodes = dataset.entities[USER]
     nodes = replace(nodes, ids=pc.if_else(users, pa.scalar(LIST_MARK, TEXT), nodes.ids))

@@ -107,7 +107,7 @@ class RowReader:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """One that no other thread is using, for tables of rows in memory."""
+        """A DuckDB connection that no other thread is using, for tables of rows in memory."""
         with self._lock:
             if not self._first:
                 self._first = self._resources.enter_context(open_reader({})).connection
@@ -134,7 +134,7 @@ class RowReader:
         parts = defaultdict[str | None, list[Rows]](list)
         for kind, places, rows in self.tables(changes, decode):
             parts[kind].append(rows | {"place": np.array(places)[rows["place"]]})
-        joined = (Rows.joined(own) for own in parts.values())
+        joined = (Rows.joined(pieces) for pieces in parts.values())
         ordered = (rows.take(np.argsort(rows["place"])) for rows in joined if len(rows))
         return [with_keys(rows, [changes[k].key for k in rows["place"]]) for rows in ordered]
 

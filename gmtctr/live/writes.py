@@ -16,7 +16,7 @@ from gmtctr.data.rows import CONTENT, FIELD, Rows
 from gmtctr.errors import InputError
 from gmtctr.io.frames import names_read
 from gmtctr.io.names import plain_name
-from gmtctr.live.feed import Feed
+from gmtctr.live.feed import EventFeed
 from gmtctr.live.store.tables import Change
 from gmtctr.live.stored_rows import of_forgotten_users, with_keys
 
@@ -60,7 +60,7 @@ class Write:
     A call that is refused does not affect the others. Of a copy, only the row at fault is refused.
     """
 
-    def __init__(self, feed: Feed, calls: Sequence[Call]) -> None:
+    def __init__(self, feed: EventFeed, calls: Sequence[Call]) -> None:
         self._feed, self._calls = feed, calls
         keys = [key for call in calls for key in call.keys]
         self._rows = with_keys(Rows.joined([call.rows for call in calls]), keys)
@@ -96,7 +96,7 @@ class Write:
         feed, rows, data = self._feed, self._rows, self._feed.dataset.settings
         earlier = [change for change in earlier if change.entity == rows.kind]
         stored = feed.reader.read(earlier)
-        changes = [earlier[place] for own in stored for place in own["place"].tolist()]
+        changes = [earlier[place] for found in stored for place in found["place"].tolist()]
         at, trained, self._conflicts = np.zeros(0, int), [], dict[int, str]()
         self._dropped = of_forgotten_users(rows, feed.dataset, forgotten)
         if not self._calls[0].copies:
@@ -148,11 +148,11 @@ class Write:
             number, ranks = self._first + len(self.changes), self._ranks[at]
             stamp, corrected = (copy.stamp, copy.corrected) if copy else (None, call.correct)
             if kind:
-                fate, is_kept = self._entity_fate(at, stored)
+                fate, is_kept = self._classify_entity(at, stored)
             else:
                 # Each version in a store of format 1 replaced the ones before it.
                 replaces = bool(corrected or (copy and corrected is None and copy.replaces))
-                fate, is_kept = self._event_fate(at, stored, replaces)
+                fate, is_kept = self._classify_event(at, stored, replaces)
                 if is_kept and stored and not replaces:
                     given = self._merged_cells(stored, given, ranks)
                     ranks = _highest(ranks, stored.ranks)
@@ -175,7 +175,7 @@ class Write:
             return None
         return "time" if stored.change.time != self._times[at] else "context"
 
-    def _entity_fate(self, at: int, stored: _Version | None) -> tuple[str, bool]:
+    def _classify_entity(self, at: int, stored: _Version | None) -> tuple[str, bool]:
         """A field of `Added`, and whether the row is stored.
 
         A repeat of what the run has taken in is stored, since a restored store may lack a version
@@ -185,8 +185,8 @@ class Write:
             return "repeated", bool(self._feed.intake.has([stored.change.stamp])[0])
         return "replaced" if stored else "added", True
 
-    def _event_fate(self, at: int, stored: _Version | None, replaces: bool) -> tuple[str, bool]:
-        """Likewise. An event that only the run holds is stored too, for the runs that lack it."""
+    def _classify_event(self, at: int, stored: _Version | None, replaces: bool) -> tuple[str, bool]:
+        """As for an entity. An event that only the run holds is stored too, for other runs."""
         ranks, held = self._ranks[at], self._held.get(at)
         if not stored and held is None:
             return "added", True

@@ -47,18 +47,22 @@ class GatedExperts(nn.Module):
 
     def __init__(self, settings: HeadSettings, targets: int, passes_on: bool) -> None:
         super().__init__()
-        own = targets if settings.kind == "ple" else 0
+        private = targets if settings.kind == "ple" else 0
         self.shared = nn.ModuleList(_layer(settings.width) for _ in range(settings.experts))
-        self.own = nn.ModuleList(_layer(settings.width) for _ in range(own))
-        sizes = [settings.experts + bool(own)] * targets + [settings.experts + own] * passes_on
+        self.own = nn.ModuleList(_layer(settings.width) for _ in range(private))
+        sizes = [settings.experts + bool(private)] * targets + [
+            settings.experts + private
+        ] * passes_on
         self.gates = nn.ModuleList(nn.LazyLinear(size) for size in sizes)
 
     def forward(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         shared = [expert(inputs[-1]) for expert in self.shared]
-        own = [expert(x) for expert, x in zip(self.own, inputs, strict=False)]
+        private = [expert(x) for expert, x in zip(self.own, inputs, strict=False)]
         mixed = []
         for k, gate in enumerate(self.gates):
-            experts = torch.stack(shared + (own if k == len(inputs) - 1 else own[k : k + 1]), dim=1)
+            experts = torch.stack(
+                shared + (private if k == len(inputs) - 1 else private[k : k + 1]), dim=1
+            )
             mixed.append((gate(inputs[k]).softmax(1).unsqueeze(2) * experts).sum(1))
         return mixed
 
@@ -80,7 +84,7 @@ class Towers(nn.Module):
         inputs = [x] * (len(self.towers) + 1)
         for level in self.levels:
             inputs = level(inputs)
-        logits = [tower(own) for tower, own in zip(self.towers, inputs, strict=False)]
+        logits = [tower(mixed) for tower, mixed in zip(self.towers, inputs, strict=False)]
         return functional.pad(torch.cat(logits, dim=1), (self.first, 0))
 
 
@@ -104,16 +108,18 @@ class TargetHead(Head):
             self.register_buffer("slot_shares", torch.zeros(POSITIONS + 1))
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
-        own = output.logits.unsqueeze(1).float()
-        logits = functional.pad(own, (0, len(self.given) - 1)) + self.base
+        first = output.logits.unsqueeze(1).float()
+        logits = functional.pad(first, (0, len(self.given) - 1)) + self.base
         if self.towers:
             parts = [output.representation]
             if output.representation is None:
                 parts = [embedding(batch.fields).flatten(1) for embedding in self._shared]
-            logits = logits + self.towers(torch.cat([*parts, own.detach()], dim=1))  # type: ignore[list-item]
+            logits = logits + self.towers(torch.cat([*parts, first.detach()], dim=1))  # type: ignore[list-item]
         if self.slots is not None and batch.position is not None:
             effects = _POSITION_SPEED * self.slots.view(POSITIONS + 1, -1)
             logits = logits + (effects - self.slot_shares @ effects)[batch.position + 1]
+        if len(self.given) == 1:
+            return logits
         columns = list(logits.unbind(1))
         for k, given in enumerate(self.given):
             if given is not None:

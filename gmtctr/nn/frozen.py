@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gmtctr.compiled import kernel
 from gmtctr.data.fields import NUMERIC_BOUND
+from gmtctr.nn.curves import Curves
 from gmtctr.nn.embedding import FieldEmbedding, FieldValues
 from gmtctr.nn.fused_inputs import embedded, fields_of
 from gmtctr.nn.kernels import fused, norm, strips
@@ -52,6 +54,28 @@ class FrozenLinear:
         return out
 
 
+class FrozenCurves:
+    def __init__(self, curves: Curves) -> None:
+        self._low, self._high = array(curves.low), array(curves.high)
+        self._slopes = array(curves.rise * curves.gain)
+        self._shift = (array(curves.usual) * self._slopes).sum(0)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        out = x - self._shift
+        _bend(x, self._low, self._high, self._slopes, out)
+        return out
+
+
+@kernel
+def _bend(
+    x: np.ndarray, low: np.ndarray, high: np.ndarray, slopes: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        for piece in range(len(slopes)):
+            for k in range(out.shape[1]):
+                out[row, k] += min(max(x[row, k], low[piece, k]), high[piece, k]) * slopes[piece, k]
+
+
 class FrozenNorm:
     def __init__(self, source: nn.LayerNorm) -> None:
         self._norm, self._epsilon = np.array([array(source.weight), array(source.bias)]), source.eps
@@ -68,15 +92,17 @@ class FrozenRootLayer:
     def __init__(self, layer: MaskedLayer) -> None:
         self._layer, (widen, _, narrow) = layer, layer.feed_forward
         self._probe, self._output = map(FrozenLinear, layer.root_maps())
-        self._widen, self._narrow = (FrozenLinear(*own.parameters()) for own in (widen, narrow))
+        self._widen, self._narrow = (
+            FrozenLinear(*linear.parameters()) for linear in (widen, narrow)
+        )
         self._first_norm, self._second_norm = map(FrozenNorm, (layer.first_norm, layer.second_norm))
 
     def __call__(self, h: Tensor, roots: np.ndarray, *graph: Tensor) -> np.ndarray:
         """`graph` is the offsets, the masks and the links."""
-        layer, own, (offsets, masks, links) = self._layer, array(h).take(roots, axis=0), graph
-        probes = self._probe(self._first_norm(own)).reshape(len(masks), -1, own.shape[1])
+        layer, at_roots, (offsets, masks, links) = self._layer, array(h).take(roots, axis=0), graph
+        probes = self._probe(self._first_norm(at_roots)).reshape(len(masks), -1, at_roots.shape[1])
         mixed = fused.root_attention(
             h, layer.first_norm, torch.from_numpy(probes), offsets, masks, links, layer.bias
         )
-        own += self._output(array(mixed).reshape(len(own), -1))
-        return own + self._narrow(np.maximum(self._widen(self._second_norm(own)), 0))
+        at_roots += self._output(array(mixed).reshape(len(at_roots), -1))
+        return at_roots + self._narrow(np.maximum(self._widen(self._second_norm(at_roots)), 0))

@@ -103,12 +103,12 @@ def node_types(
     slots, width = np.full(len(place), -1), mapped[0].shape[1]
     slots[array(place)] = np.arange(len(slots))
     types, start = [], 0
-    for own, index, values, weight in zip(mapped, indices, features, weights, strict=True):
+    for of_type, index, values, weight in zip(mapped, indices, features, weights, strict=True):
         rows, given = array(index, np.int64), array(values, np.float32)
-        shapes = own.shape[1], len(given), weight.shape
+        shapes = of_type.shape[1], len(given), weight.shape
         if width % STRIP or shapes != (width, len(rows), (given.shape[1], width)):
             raise ValueError(f"The nodes' shapes do not fit together: {shapes}.")
-        if len(rows) and rows.view(np.uint64).max() >= own.shape[0]:  # unsigned, -1 is huge
+        if len(rows) and rows.view(np.uint64).max() >= of_type.shape[0]:  # unsigned, -1 is huge
             raise IndexError("A node has an index that lies outside its type.")
         types.append((rows, given, slots[start : (start := start + len(rows))]))
     if start != len(slots) or slots.min(initial=0) < 0:
@@ -124,8 +124,8 @@ def placed(
 
     width = mapped[0].shape[1]
     out, room = empty(sum(len(index) for index, _, _ in types), width), empty(_BLOCK, width)
-    for own, (index, features, slots), weight in zip(mapped, types, weights, strict=True):
-        inputs.place_nodes(own, index, features, weight, slots, out, room)
+    for of_type, (index, features, slots), weight in zip(mapped, types, weights, strict=True):
+        inputs.place_nodes(of_type, index, features, weight, slots, out, room)
     return out
 
 

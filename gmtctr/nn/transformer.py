@@ -54,16 +54,16 @@ class MaskedLayer(nn.Module):
         to map every node.
         """
         width, starts = h.shape[1], offsets[:-1]
-        own = h.index_select(0, torch.stack([starts, starts + 1], dim=1).flatten())
+        at_roots = h.index_select(0, torch.stack([starts, starts + 1], dim=1).flatten())
         probing, output = self.root_maps()
-        probes = self._project(own, probing).view(len(masks), 2 * self.heads, width)
+        probes = self._project(at_roots, probing).view(len(masks), 2 * self.heads, width)
         if self.fuses(h):
             mixed = fused.root_attention(
                 h, self.first_norm, probes, offsets, masks, links, self.bias
             )
         else:
             mixed = self._mix(h, probes, offsets, masks, links)
-        return self._update(own, mixed.view(len(own), -1), output)
+        return self._update(at_roots, mixed.view(len(at_roots), -1), output)
 
     def root_maps(self) -> tuple[Tensor, Tensor]:
         """The weights from a root to its heads' probes, and from what those mix to its update."""

@@ -14,7 +14,7 @@ from gmtctr.data.dataset import Dataset
 from gmtctr.errors import InputError
 from gmtctr.experiments.settings import MACHINE
 from gmtctr.inference.assessment import assess, comparable
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.figures import FIGURES, OF_PROBABILITIES, deciding
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import FAILED, MANIFEST
@@ -59,7 +59,7 @@ def _over_seeds(values: Sequence[Any], keys: Sequence[str]) -> pd.Series:
 class Contest:
     """The contenders that share one set of test rows and one label, and so can be compared."""
 
-    rows: Judged
+    rows: EvaluationRows
     contenders: list[Contender]  # the best first
     metric: str  # the figure that orders them, and gives the verdicts
     datasets: dict[str, Dataset]  # by the runs' `data_key`
@@ -68,7 +68,7 @@ class Contest:
     @classmethod
     def ranked(
         cls,
-        rows: Judged,
+        rows: EvaluationRows,
         contenders: Sequence[Contender],
         metric: str | None,
         datasets: dict[str, Dataset],
@@ -119,11 +119,13 @@ def contests(runs: Sequence[Run], metric: str | None = None) -> list[Contest]:
         table = table[[column for column in (*_IDENTITY, *named) if column in table]]
         members[pd.util.hash_pandas_object(table.astype(str)).to_numpy().tobytes()].append(run)
     found = []
-    for own in members.values():
-        datasets = {key: run.dataset() for key, run in {r.data_key: r for r in own}.items()}
-        contenders = _models(own)
-        contenders += _logged_scores(own, datasets, [contender.name for contender in contenders])
-        rows = Judged.of(datasets[own[0].data_key].log, own[0].test_rows())
+    for runs_of in members.values():
+        datasets = {key: run.dataset() for key, run in {r.data_key: r for r in runs_of}.items()}
+        contenders = _models(runs_of)
+        contenders += _logged_scores(
+            runs_of, datasets, [contender.name for contender in contenders]
+        )
+        rows = EvaluationRows.of(datasets[runs_of[0].data_key].log, runs_of[0].test_rows())
         found.append(Contest.ranked(rows, contenders, metric, datasets))
     return found
 
@@ -134,16 +136,16 @@ def further_contests(contest: Contest, metric: str | None) -> list[Contest]:
     for model in contest.models:
         dataset, test = contest.datasets[model.runs[0].data_key], model.runs[0].test_rows()
         for number, name in enumerate(model.figures[0].get("targets", ()), start=1):
-            judged = Judged.of(dataset.log, test, number)
+            judged = EvaluationRows.of(dataset.log, test, number)
             key, closed = (name, judged.label.tobytes()), judged.label >= 0
             rows[key] = judged.take(closed)
-            own = replace(
+            renamed = replace(
                 model,
                 scores=[r.predictions()[f"score_{name}"].to_numpy()[closed] for r in model.runs],
                 figures=[figures["targets"][name] for figures in model.figures],
                 validation=[figures["targets"][name] for figures in model.validation],
             )
-            members[key].append(own)
+            members[key].append(renamed)
     found, uses = [], Counter(name for name, _ in members)
     for key, models in members.items():
         name = key[0]
@@ -180,11 +182,11 @@ def _models(runs: Sequence[Run]) -> list[Contender]:
                 namesakes = [other for other in namesakes if other.get(k) == flat[k]]
         words = (f"{'data' if k == 'data.name' else k}={flat[k]}" for k in shown or keys)
         name = " ".join([key[0], *words])
-        own = list(members[key].values())
+        seeds = list(members[key].values())
         rate = flat["data.negative_rate"]
-        scores = [comparable(run.predictions()["score"].to_numpy(), rate) for run in own]
-        test, valid = ([run.metrics[part] for run in own] for part in ("test", "valid"))
-        contenders.append(Contender(name, own, flat, scores, test, valid))
+        scores = [comparable(run.predictions()["score"].to_numpy(), rate) for run in seeds]
+        test, valid = ([run.metrics[part] for run in seeds] for part in ("test", "valid"))
+        contenders.append(Contender(name, seeds, flat, scores, test, valid))
     return contenders
 
 

@@ -26,14 +26,16 @@ def sliceable(contest: Contest) -> dict[str, Callable[[], Slices]]:
     for key, run in {run.data_key: run for run in contest.runs}.items():
         dataset = contest.datasets[key]
         fields = [field for field in dataset.fields if field.kind != "vector"]
-        own = {f.name: partial(_of_field, run, dataset, f) for f in fields if f.owner == "context"}
-        own |= {column: partial(_kept, run, column) for column in dataset.settings.keep}
+        of_context = {
+            f.name: partial(_of_field, run, dataset, f) for f in fields if f.owner == "context"
+        }
+        of_context |= {column: partial(_kept, run, column) for column in dataset.settings.keep}
         listed = [field for field in fields if field.owner in dataset.settings.roots]
-        uses = Counter([*own, *(field.name for field in listed)])
+        uses = Counter([*of_context, *(field.name for field in listed)])
         for field in listed:
             name = field.name if uses[field.name] == 1 else f"{field.owner}.{field.name}"
-            own[name] = partial(_of_field, run, dataset, field)
-        found |= own
+            of_context[name] = partial(_of_field, run, dataset, field)
+        found |= of_context
     return found
 
 
@@ -85,7 +87,7 @@ def _by_member(lists: Ragged, names: list[str]) -> Slices:
     named = order[: _MOST - (len(order) > _MOST)]
     chosen = [(names[code], lists.codes == code) for code in named]
     chosen.append((f"({len(order) - len(named):,} others)", ~np.isin(lists.codes, named)))
-    slices = [(name, np.bincount(row[own], minlength=len(sizes)) > 0) for name, own in chosen]
+    slices = [(name, np.bincount(row[inside], minlength=len(sizes)) > 0) for name, inside in chosen]
     return [(name, inside) for name, inside in [*slices, (_EMPTY, sizes == 0)] if inside.any()]
 
 

@@ -98,7 +98,7 @@ def compare(
             f"metric={metric} needs the figures of lists. Store them with: gmtctr evaluate "
             f"run={shlex.quote(str(folder))} catalogue=true"
         )
-    check_choices([*found, *(own[0] for own in listed if own)], baseline, of_rows)
+    check_choices([*found, *(lists[0] for lists in listed if lists)], baseline, of_rows)
     for column in by:
         offered = dict.fromkeys(name for contest in found for name in sliceable(contest))
         if plain_name(column) not in map(plain_name, offered):

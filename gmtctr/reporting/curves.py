@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.metrics import CALIBRATION_BINS, PAGE_FIGURES
 from gmtctr.reporting.charts import Axis, Chart, Series, linear_axis, log_axis, ordinal_axis
 from gmtctr.reporting.collect import Contender, Contest, are_probabilities
@@ -53,7 +53,9 @@ def _learning(contest: Contest) -> Chart | None:
     return line_chart("Learning", note, lambda xs: linear_axis("Epochs", xs), y, series)
 
 
-def calibration_curve(judged: Judged, scores: Sequence[np.ndarray]) -> list[tuple[float, float]]:
+def calibration_curve(
+    judged: EvaluationRows, scores: Sequence[np.ndarray]
+) -> list[tuple[float, float]]:
     """The mean score and the click rate in tenths of the rows by score, with seeds pooled."""
     weight = np.ones(len(judged)) if judged.weight is None else judged.weight.astype(np.float64)
     weight, label = (np.tile(values, len(scores)) for values in (weight, judged.label))

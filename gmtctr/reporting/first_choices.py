@@ -9,19 +9,19 @@ from gmtctr.reporting.paired import difference, resampled
 
 def first_choices(contest: Contest, baseline: str) -> list[str]:
     """A sentence on the baseline and the best of the others, if the rows allow a comparison."""
-    base = next(own for own in contest.contenders if own.name == baseline)
-    other = next((own for own in contest.contenders if own is not base), None)
+    base = next(each for each in contest.contenders if each.name == baseline)
+    other = next((each for each in contest.contenders if each is not base), None)
     if not (other and len(contest.rows)) or contest.metric in OF_LISTS:
         return []
     name, rows = "page_first" if has_pages(base.figures[0]) else "top_tenth", contest.rows
     ours, theirs = (
-        [resampled(rows, score, [name], np.unique(rows.unit))[name] for score in own.scores]
-        for own in (other, base)
+        [resampled(rows, score, [name], np.unique(rows.unit))[name] for score in contender.scores]
+        for contender in (other, base)
     )
     gap = difference(ours, theirs, len(rows.units_behind(name)), Figure(name))
     if not gap.verdict:
         return []
-    mine, its = (np.mean([seed[0] for seed in own]) for own in (ours, theirs))
+    mine, its = (np.mean([seed[0] for seed in seeds]) for seeds in (ours, theirs))
     label = contest.target or next(iter(contest.datasets.values())).settings.target_names[0]
     fact = f"Of the tenth of the rows that {other.name} scores highest, {mine:.1%} have '{label}'"
     if name == "page_first":

@@ -36,7 +36,7 @@ def choose_baseline(contest: Contest, name: str | None) -> tuple[Contender, str]
 
 
 def paired_figures(contest: Contest) -> list[str]:
-    """Those that get an interval, with the deciding one first."""
+    """The figures that get an interval, with the deciding one first."""
     if contest.metric in OF_LISTS:
         return list(dict.fromkeys([contest.metric, *OF_LISTS]))
     pages = PAGE_FIGURES if has_pages(contest.contenders[0].figures[0]) else ()

@@ -21,12 +21,12 @@ def resampled_lists(lines: pd.DataFrame, column: str) -> np.ndarray:
     sums = lines[column].groupby(unit.to_numpy()).agg(["sum", "count"]).to_numpy()
     random = np.random.default_rng(0)
     drawn = (sums[random.integers(len(sums), size=len(sums))] for _ in range(RESAMPLES))
-    totals = np.array([sums.sum(axis=0), *(own.sum(axis=0) for own in drawn)])
+    totals = np.array([sums.sum(axis=0), *(sample.sum(axis=0) for sample in drawn)])
     return totals[:, 0] / totals[:, 1]
 
 
 def _shared(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Each with only the requests that all have."""
+    """The tables, with only the requests that all of them have."""
     common = set.intersection(*(set(table["request"]) for table in tables))
     return [table[table["request"].isin(common)] for table in tables]
 
@@ -36,17 +36,17 @@ def list_contest(contest: Contest, metric: str | None) -> tuple[Contest, Draws] 
     stored = {run: run.lists for run in contest.runs if run.lists}
     if len(stored) < len(contest.runs):
         return None
-    lines = dict(zip(stored, _shared([own[0] for own in stored.values()]), strict=True))
+    lines = dict(zip(stored, _shared([lists[0] for lists in stored.values()]), strict=True))
     first, draws, contenders = contest.runs[0], Draws(), []
     for model in contest.models:
         figures = [
-            own | {"coverage": stored[run][1]["coverage"]} | {"requests": len(lines[run])}
+            of_run | {"coverage": stored[run][1]["coverage"]} | {"requests": len(lines[run])}
             | {name: lines[run][name].mean() for name in (*OF_LISTS, "proposed_recall")}
-            for run, own in zip(model.runs, model.figures, strict=True)
+            for run, of_run in zip(model.runs, model.figures, strict=True)
         ]  # fmt: skip
         valid = [
-            own | dict.fromkeys(OF_LISTS, stored[run][1]["valid_ndcg"])
-            for run, own in zip(model.runs, model.validation, strict=True)
+            of_run | dict.fromkeys(OF_LISTS, stored[run][1]["valid_ndcg"])
+            for run, of_run in zip(model.runs, model.validation, strict=True)
         ]
         contenders.append(replace(model, figures=figures, validation=valid))
         for name in OF_LISTS:
@@ -66,8 +66,11 @@ def paired_lists(judged: Mapping[str, pd.DataFrame], metric: str | None) -> pd.D
     metric, tables, found = metric or "ndcg", _shared(list(judged.values())), []
     draws = [resampled_lists(table, metric) for table in tables]
     users = tables[0]["user"].nunique()
-    gaps = [BASELINE, *(difference([own], draws[:1], users, FIGURES[metric]) for own in draws[1:])]
+    gaps = [
+        BASELINE,
+        *(difference([seed], draws[:1], users, FIGURES[metric]) for seed in draws[1:]),
+    ]
     for name, table, gap in zip(judged, tables, gaps, strict=True):
         line = {"model": name, "requests": len(table), "metric": metric, **gap._asdict()}
-        found.append(line | {own: table[own].mean() for own in (*OF_LISTS, "proposed_recall")})
+        found.append(line | {key: table[key].mean() for key in (*OF_LISTS, "proposed_recall")})
     return pd.DataFrame(found)

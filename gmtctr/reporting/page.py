@@ -39,7 +39,9 @@ def render(template: str, **values: Any) -> str:
 def board(standings: Sequence[Standing], charted: Contest | None = None) -> dict[str, Any]:
     """What the templates show of the label's standing, with the other targets under `further`."""
     contests = filter(None, [charted, *(standing.contest for standing in standings)])
-    names = dict.fromkeys(own.name for contest in contests for own in contest.contenders)
+    names = dict.fromkeys(
+        contender.name for contest in contests for contender in contest.contenders
+    )
     colours = {name: key for key, name in enumerate(names)}
     label, *further = (_board(standing) | {"keys": colours} for standing in standings)
     return label | {"further": further}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t as student
 
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.figures import Figure
 
 RESAMPLES = 400
@@ -30,7 +30,7 @@ BASELINE = Difference(verdict="baseline")
 
 
 def resampled(
-    rows: Judged,
+    rows: EvaluationRows,
     score: np.ndarray,
     names: Sequence[str],
     units: np.ndarray,

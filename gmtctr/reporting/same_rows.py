@@ -12,7 +12,7 @@ from gmtctr.data.labels.history import used_until
 from gmtctr.errors import InputError, suggest
 from gmtctr.inference.assessment import comparable
 from gmtctr.inference.evaluation import with_input
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.inference.scorer import Scorer, Source
 from gmtctr.io.finding import files_of
 from gmtctr.live.store.location import Address
@@ -29,7 +29,7 @@ from gmtctr.storage import access_of, check_writable, mirror
 
 
 def paired_table(
-    rows: Judged, scores: Mapping[str, np.ndarray], metric: str | None
+    rows: EvaluationRows, scores: Mapping[str, np.ndarray], metric: str | None
 ) -> pd.DataFrame:
     """A line for each run, with its figures and its difference from the first."""
     pages = rows.pages()
@@ -95,7 +95,7 @@ def report_on_input(
         raise InputError(" ".join([*notes[-1:], "No row is left to compare on: give later ones."]))
     notes += _unequal_histories(histories, logs[0].time.min())
     scores = {name: score[rows] for name, score in scores.items()}
-    table, none = paired_table(Judged.of(logs[0], rows), scores, metric), pd.DataFrame()
+    table, none = paired_table(EvaluationRows.of(logs[0], rows), scores, metric), pd.DataFrame()
     notes, lines, finding = [*dict.fromkeys(notes)], table.to_dict("records"), verdict(table)
     page = render(
         "same_rows.html", lines=lines, figures=shown(lines[0]), verdict=finding, notes=notes

@@ -63,9 +63,9 @@ class Tracker:
             self._try(lambda: self._send_run(Run.skim(folder), name, page))
 
     def finish(self, folders: Iterable[Path], page: Path | None = None) -> None:
-        """Each run gets the `page` that compares it with others, or else its own report."""
+        """Sends each run the `page` that compares it with others, or else its own report."""
         self._failure = ""
-        for folder in (own for own in folders if self._uri and (own / MANIFEST).exists()):
+        for folder in (place for place in folders if self._uri and (place / MANIFEST).exists()):
             if page or not Run.skim(folder).has_predictions:
                 self.log(folder, (page or folder).parent, page)
             else:
@@ -118,10 +118,10 @@ class Tracker:
         settings.pop("data.forgotten", None)
         figures = dict(leaves({key: metrics[key] for key in _FIGURES}))
         given = run.id, metrics["data"], name, settings, figures
-        own = self._send(*given, metrics["curve"], metrics["train_seconds"])
+        run_id = self._send(*given, metrics["curve"], metrics["train_seconds"])
         for file in map(page.with_suffix, (".html", ".md", ".csv")) if page else ():
             if file.exists():
-                self._client.log_artifact(own, str(file))
+                self._client.log_artifact(run_id, str(file))
 
     def _send(
         self,

@@ -74,7 +74,7 @@ def _without_events(contest: Contest) -> list[str]:
     figure, found = FIGURES[contest.metric], []
     for model in contest.models:
         stale = (run.metrics["test_without_events"] or {} for run in model.runs)
-        values: list[Any] = [own.get(contest.metric) for own in stale]
+        values: list[Any] = [figures.get(contest.metric) for figures in stale]
         if None not in values:
             found.append(f"{sum(values) / len(values):{figure.form}} for {model.name}")
     sentence = (

@@ -29,14 +29,14 @@ from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin, Table
 from gmtctr.live.skew import Horizon
 from gmtctr.live.store.database import SqliteFile
-from gmtctr.live.store.event_store import Head
+from gmtctr.live.store.event_store import StoreHead
 from gmtctr.retraining.planning import last_time
 from gmtctr.storage import cached, file_digest, fingerprint, scratch_folder
 
 log = logging.getLogger(__name__)
 
 
-def write_added(scorer: Scorer, head: Head, data: DataSettings) -> Path:
+def write_added(scorer: Scorer, head: StoreHead, data: DataSettings) -> Path:
     """The added rows that the run was trained on, and its store's changes up to `head`.
 
     Returns a folder in the cache. It has no withdrawn event, and no row that the settings `data` of
@@ -79,17 +79,22 @@ def _read_store(scorer: Scorer, last: int, parts: dict[str | None, list[pa.Table
     """Adds the rows that the run has not taken in to `parts`, and returns their stamps."""
     feed, stamps, left_out, lacking = scorer.feed, list[int](), 0, Counter[str]()
     typed = partial(_to_source_types, scorer.dataset, scorer.skew.horizon(), lacking)
-    held = (table[ORDER] for own in parts.values() for table in own if ORDER in table.column_names)
+    held = (
+        table[ORDER]
+        for tables_of in parts.values()
+        for table in tables_of
+        if ORDER in table.column_names
+    )
     start = 1 + max((pc.max(order).as_py() for order in held), default=0)
     for changes in feed.untaken(0, last):
         left_out += sum(change.is_row for change in changes)
         for kind, places, table in feed.reader.tables(changes, typed):
-            own = [changes[place] for place in places]
+            of_kind = [changes[place] for place in places]
             order = start + np.array(places)
-            table = table.append_column(KEY, pa.array([c.key for c in own], TEXT))
-            table = table.append_column(MERGES, pa.array([c.corrected is False for c in own]))
+            table = table.append_column(KEY, pa.array([c.key for c in of_kind], TEXT))
+            table = table.append_column(MERGES, pa.array([c.corrected is False for c in of_kind]))
             parts[kind].append(table.append_column(ORDER, pa.array(order)))
-            stamps += [change.stamp for change in own]
+            stamps += [change.stamp for change in of_kind]
         start += len(changes)
     if left_out := left_out - len(stamps):
         log.warning(f"Warning: {left_out:,} added rows cannot be read, and are not trained on.")
@@ -138,10 +143,10 @@ def _by_schema(tables: Sequence[pa.Table], stands: np.ndarray) -> list[pa.Table]
     """The rows that stand, in one table for each set of columns and types."""
     alike, start = defaultdict[pa.Schema, list[pa.Table]](list), 0
     for table in tables:
-        own, start = table.filter(stands[start : start + len(table)]), start + len(table)
-        if len(own):
-            alike[own.schema].append(own)
-    return [pa.concat_tables(own).combine_chunks() for own in alike.values()]
+        kept, start = table.filter(stands[start : start + len(table)]), start + len(table)
+        if len(kept):
+            alike[kept.schema].append(kept)
+    return [pa.concat_tables(alike_tables).combine_chunks() for alike_tables in alike.values()]
 
 
 def _to_source_types(
@@ -163,7 +168,7 @@ def _to_source_types(
         if not (clock.is_ticks or plain_name(name) in map(plain_name, data.derive)):
             readers[name] = partial(_times, clock)
     readers |= {
-        name: dataset.codecs.ids[own].decode for name, own in id_columns(dataset, kind).items()
+        name: dataset.codecs.ids[role].decode for name, role in id_columns(dataset, kind).items()
     }
 
     needed, others = columns_to_add(dataset, kind)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gmtctr.data.dataset import TRAIN, Dataset
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.figures import FIGURES
 from gmtctr.reporting.same_rows import paired_table
 
@@ -26,7 +26,7 @@ def difference_in_words(table: pd.DataFrame) -> str:
     )
 
 
-def poor_probabilities(rows: Judged, scores: Mapping[str, np.ndarray]) -> Iterator[str]:
+def poor_probabilities(rows: EvaluationRows, scores: Mapping[str, np.ndarray]) -> Iterator[str]:
     """A sentence for each way in which the second run's are clearly worse than the first's."""
     for metric in ("logloss", "calibration"):
         table = paired_table(rows, scores, metric)

@@ -31,7 +31,7 @@ from gmtctr.runs.folder import Run
 
 
 def own_scores(run: Run) -> np.ndarray:
-    """Those of its test rows, in the log's order."""
+    """A run's stored scores of its test rows, in the log's order."""
     return run.predictions()["score"].to_numpy()[np.argsort(run.test_rows())]
 
 
@@ -97,18 +97,20 @@ def _test_table(raw: RawLog, dataset: Dataset, data: DataSettings, old: Dataset)
     context = tuple(name for name in old.settings.context if name in raw.table)
     sources = context_sources(raw.table, rows, data.model_copy(update={"context": context}))[0]
     for name, source in sources.items():
-        own, codec = raw.table.take(source[test]), old.codecs.context[name]
-        cells = codec.decode(own, name) if codec.kind == "numeric" else own.text(name)
+        tested, codec = raw.table.take(source[test]), old.codecs.context[name]
+        cells = codec.decode(tested, name) if codec.kind == "numeric" else tested.text(name)
         columns[name] = cells.tolist()
     origin = Origin("the test rows", len(test))
     return cell_table(raw.table.connection, origin, columns.items(), {}, list(columns), [])
 
 
 def _places(rows: Examples, log: Log) -> np.ndarray:
-    """Of the log's test rows among `rows`, or -1. The files may have grown during training."""
+    """The place of each test row among `rows`, or -1. The files may have grown meanwhile."""
 
-    def keys(own: Examples | Log, at: np.ndarray) -> pd.MultiIndex:
-        frame = pd.DataFrame({name: getattr(own, name)[at] for name in ("time", "user", "item")})
+    def keys(source_rows: Examples | Log, at: np.ndarray) -> pd.MultiIndex:
+        frame = pd.DataFrame(
+            {name: getattr(source_rows, name)[at] for name in ("time", "user", "item")}
+        )
         return pd.MultiIndex.from_frame(frame.assign(repeat=frame.groupby([*frame]).cumcount()))
 
     test = log.rows_of(TEST)

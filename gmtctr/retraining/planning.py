@@ -38,7 +38,7 @@ def check_sources(data: DataSettings) -> None:
 
 def chosen_settings(job: Job) -> dict[str, Any]:
     """By dotted key, without those that a retraining sets by itself."""
-    return {key: own for key, own in job.identity("").items() if not key.startswith(_PLANNED)}
+    return {key: value for key, value in job.identity("").items() if not key.startswith(_PLANNED)}
 
 
 def warn_of_new_columns(data: DataSettings, earlier: DataSettings) -> None:

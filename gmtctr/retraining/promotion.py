@@ -11,12 +11,12 @@ from gmtctr.storage.writing import draft_of, flush
 
 def check_link(link: Path, out: Path) -> None:
     """Before any long work is done for it."""
-    own, run = Path(shown(link.absolute())), Path(shown(out.absolute()))
+    place, run = Path(shown(link.absolute())), Path(shown(out.absolute()))
     if is_copy(link) != is_copy(out):
         raise InputError("out= and promote= must both be URLs, or both be paths.")
     if is_copy(link) and link.is_dir():
         raise InputError(f"promote={link} is a folder, and is never overwritten.")
-    if run.is_relative_to(own) or own.is_relative_to(run):
+    if run.is_relative_to(place) or place.is_relative_to(run):
         raise InputError(
             f"out={out} and promote={link} overlap. Give the new run a folder of its own, as in "
             "out=runs/monday promote=current."

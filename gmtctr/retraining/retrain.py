@@ -18,9 +18,9 @@ from gmtctr.experiments.job import run_job
 from gmtctr.experiments.prepare import prepare
 from gmtctr.experiments.settings import Job
 from gmtctr.inference.assessment import comparable
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.inference.scorer import Scorer
-from gmtctr.live.store.event_store import Head
+from gmtctr.live.store.event_store import StoreHead
 from gmtctr.live.store.location import POINTER, Address, hand_on, open_store
 from gmtctr.reporting.figures import OF_LISTS, check_metric
 from gmtctr.reporting.lists import paired_lists
@@ -109,15 +109,15 @@ class Retraining:
             if resumes and (plan := read_json(self._plan))["format_version"] == 1:
                 # Its checkpoint is of added rows in another form, so training begins again.
                 workspace.checkpoint.unlink(missing_ok=True)
-                head = Head(plan["last"])
+                head = StoreHead(plan["last"])
             elif resumes:
                 check_format(plan, PLAN_VERSION, f"{self._plan} holds a retraining's plan")
-                head = Head(plan["last"], plan["stamp"])
+                head = StoreHead(plan["last"], plan["stamp"])
             if head.last:
                 warn_of_new_columns(self.job.data, old.dataset.settings)
             job = with_forgotten(self.job, old.feed.store.removals(head.last)[1])
             job = with_added(job, str(write_added(old, head, job.data)))
-        used = max(used_until(own) for own in (old.dataset, Run.open(self._in_use()).dataset()))
+        used = max(used_until(data) for data in (old.dataset, Run.open(self._in_use()).dataset()))
         times = times_of(job.data)
         new, unused = (int((times > t).sum()) for t in (last_time(old.dataset), used))
         if new < self.min_rows:
@@ -139,7 +139,7 @@ class Retraining:
             log.warning(warning)
         return None
 
-    def _last_change(self, old: Scorer) -> Head:
+    def _last_change(self, old: Scorer) -> StoreHead:
         if old.feed.lacks_pruned:
             raise InputError(
                 f"The store was pruned for a later run than {self.run}, so a run made from this "
@@ -205,7 +205,9 @@ class Retraining:
                 return Retrained("too few", f"{lack}. {self.out} is trained, but not promoted.")
             names, rate = (_shown(in_use), shown(self.out)), dataset.settings.negative_rate
             both = scores_of(old, new), own_scores(new)
-            scores = {n: comparable(own[fresh], rate) for n, own in zip(names, both, strict=True)}
+            scores = {
+                n: comparable(of_run[fresh], rate) for n, of_run in zip(names, both, strict=True)
+            }
             by_lists = self.metric in OF_LISTS or not (self.metric or dataset.settings.labelled)
             lists = lists_of(old, new) if by_lists else []
         table = paired_table(rows, scores, None if by_lists else self.metric)
@@ -228,14 +230,14 @@ class Retraining:
         return Retrained("promoted", f"{found} {self.link} now names {self.out}.", table)
 
 
-def _judged(dataset: Dataset, used: int) -> tuple[np.ndarray, Judged]:
+def _judged(dataset: Dataset, used: int) -> tuple[np.ndarray, EvaluationRows]:
     """Which test rows come after the time up to which another run has `used` the log; and those."""
     test = dataset.log.rows_of(TEST)
     fresh = dataset.log.as_of[test] > used
-    return fresh, Judged.of(dataset.log, test[fresh])
+    return fresh, EvaluationRows.of(dataset.log, test[fresh])
 
 
-def _too_few_labels(rows: Judged) -> str | None:
+def _too_few_labels(rows: EvaluationRows) -> str | None:
     clicks = int(rows.label.sum())
     if min(clicks, len(rows) - clicks) >= ENOUGH:
         return None

@@ -37,6 +37,8 @@ class Calibration:
         """(rows, targets), in float64."""
         logits = logits.double()
         scores = (logits * logits.new_tensor(self.slope) + logits.new_tensor(self.shift)).sigmoid()
+        if len(self.given) == 1:
+            return scores
         columns = list(scores.unbind(1))
         for k, given in enumerate(self.given):
             if given is not None:
@@ -51,7 +53,7 @@ class Calibration:
         if not self.stale or not (stale := silence > self.stale[0][0]).any():
             return scores
         times, *knots = np.array(self.stale).T
-        both = np.column_stack([np.interp(silence[stale], times, own) for own in knots])
+        both = np.column_stack([np.interp(silence[stale], times, knot) for knot in knots])
         logits = both[:, ::2] + both[:, 1::2] * logit(scores[stale].clip(1e-15, 1 - 1e-15))
         scores = scores.copy()
         scores[stale] = self.neutral(self.given)(torch.from_numpy(logits)).numpy()

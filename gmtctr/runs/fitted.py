@@ -125,9 +125,9 @@ def score_batches(
     pool = loader if isinstance(loader, LoaderPool) else LoaderPool(loader)
     draws = draws or pool.loader.reads.scoring_draws
 
-    def fill(own: Loader, task: tuple[np.ndarray, int]) -> Batch:
-        batch = own.scoring(table, *task)
-        return own.with_position(batch, task[0]) if as_shown else batch
+    def fill(filler: Loader, task: tuple[np.ndarray, int]) -> Batch:
+        batch = filler.scoring(table, *task)
+        return filler.with_position(batch, task[0]) if as_shown else batch
 
     with closing(pool.map(fill, product(batches, range(draws)))) as filled:
         found = map(model.probabilities, filled)
@@ -140,11 +140,11 @@ def score_rows(
 ) -> np.ndarray:
     """(rows, targets). `rows` are ascending, and if the model reads pages, make up whole ones."""
 
-    def score(own: np.ndarray) -> np.ndarray:
-        batches = loader.batches_of(table, own)
+    def score(chunk: np.ndarray) -> np.ndarray:
+        batches = loader.batches_of(table, chunk)
         scores = score_batches(model, loader, table, batches)
         if loader.reads.page:
-            scores = scores[np.argsort(np.concatenate([own[:0], *batches]))]
-        return model.calibration.after_silence(scores, loader.silence(table.as_of[own]))
+            scores = scores[np.argsort(np.concatenate([chunk[:0], *batches]))]
+        return model.calibration.after_silence(scores, loader.silence(table.as_of[chunk]))
 
     return score(rows) if loader.reads.page else in_chunks(score, rows)

@@ -168,7 +168,7 @@ class Run:
         send(self.folder)
 
     def evaluations(self) -> list[dict[str, Any]]:
-        """Those that are stored. One that cannot be read counts as not made."""
+        """The stored evaluations. One that cannot be read counts as not made."""
         found = []
         for path in sorted((self.folder / _EVALUATIONS).glob("[!.]*.json")):
             with suppress(ValueError, KeyError, TypeError):
@@ -207,7 +207,7 @@ class Run:
         return self.folder / self._manifest.place("data")
 
     def relations(self) -> list[str]:
-        """Those of the graph, besides the log."""
+        """The names of the graph's side relations."""
         return read_json(self.folder / self._manifest.place("graph") / "graph.json")["relations"]
 
     def graph(self) -> Graph:

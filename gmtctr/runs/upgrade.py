@@ -233,8 +233,8 @@ def upgraded_metrics(stored: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_correction(stored: dict[str, Any]) -> dict[str, Any]:
     """A run of format 1 has one target, whose log-odds are only shifted."""
-    own = stored if "slope" in stored else {"shift": [stored["shift"]], "slope": [1.0]}
-    return {"stale": []} | own
+    current = stored if "slope" in stored else {"shift": [stored["shift"]], "slope": [1.0]}
+    return {"stale": []} | current
 
 
 def upgraded_checkpoint(record: dict[str, Any]) -> dict[str, Any]:
@@ -258,8 +258,8 @@ def _sections(config: Config) -> Iterator[tuple[str, Config, Config]]:
 
 def _later_in(prefix: str, architecture: str) -> Config:
     section = re.sub(r"^model\b", lambda _: f"model:{architecture}", prefix.removesuffix("."))
-    matching = (own for names, own in _LATER_SETTINGS.items() if re.fullmatch(names, section))
-    return {name: value for own in matching for name, value in own.items()}
+    matching = (later for names, later in _LATER_SETTINGS.items() if re.fullmatch(names, section))
+    return {name: value for later in matching for name, value in later.items()}
 
 
 def _recovered_codecs(dataset: Dataset, clock: dict[str, Any] | None) -> Codecs:
@@ -277,7 +277,7 @@ def _recovered_codecs(dataset: Dataset, clock: dict[str, Any] | None) -> Codecs:
         label=LabelCodec(label, data.threshold) if data.label else None,
         context=_field_codecs(dataset.context, data),
         outcomes=outcomes,
-        ids={name: IdCodec.fit(own.ids, data.anonymous) for name, own in entities.items()},
+        ids={name: IdCodec.fit(known.ids, data.anonymous) for name, known in entities.items()},
         features={name: _field_codecs(entities[name].encoders, data) for name in data.tables},
         entity_times=dict.fromkeys(data.tables, time) if time else {},
     )

@@ -125,7 +125,9 @@ def build_app(
     if token:
         _describe_token(description)
     app.openapi = lambda: description  # type: ignore[method-assign]
-    calls = [own for own in app.routes if isinstance(own, APIRoute) and own.methods == {"POST"}]
+    calls = [
+        route for route in app.routes if isinstance(route, APIRoute) and route.methods == {"POST"}
+    ]
     app.add_middleware(Gate, settings, token, switch, calls)
     return app
 
@@ -153,7 +155,7 @@ def _add_predictor_routes(
         check_lengths("rows", body.rows, columns.context)
         rows = as_records(body.rows, columns.scoring).to_frame()
         scores = await unless_left(request, _service(request).score(rows))
-        return _answer({str(name): _or_null(own.tolist()) for name, own in scores.items()})
+        return _answer({str(name): _or_null(column.tolist()) for name, column in scores.items()})
 
     @app.post("/v1/rank", response_model=Ranking, responses=refusals)
     async def rank(body: Candidates, request: Request) -> Response:

@@ -78,7 +78,11 @@ class _ByField(nn.Module):
 
     def forward(self, columns: list[Tensor]) -> tuple[Tensor, ...]:
         categories, lists, vectors, numbers = (
-            [column for column, own in zip(columns, self.kinds, strict=True) if own == kind]
+            [
+                column
+                for column, its_kind in zip(columns, self.kinds, strict=True)
+                if its_kind == kind
+            ]
             for kind in KINDS
         )
         none = (columns[0].shape[0], 0)

@@ -82,14 +82,14 @@ class Entities(_Request):
 
 
 class Scores(BaseModel):
-    """Each further target adds its scores under `score_NAME`."""
+    """A score for each row. Each further target adds its own under `score_NAME`."""
 
     model_config = ConfigDict(extra="allow")
     scores: list[float | None] = Field(description="Null for a line that is no impression.")
 
 
 class Ranking(BaseModel):
-    """Each further target adds `score_NAME`, and `utility` gives the order where there is one."""
+    """Items in order, with `score_NAME` for each further target, and any `utility`."""
 
     model_config = ConfigDict(extra="allow")
     items: list[Id] = Field(description="The best first.")

@@ -25,17 +25,21 @@ class Monitor:
     """Workers keep their figures in the folder `shared`, so that any of them can report for all."""
 
     def __init__(self, shared: Path | None = None) -> None:
-        self._reported = own = CollectorRegistry()
-        self._process = ProcessCollector(registry=own)
+        self._reported = registry = CollectorRegistry()
+        self._process = ProcessCollector(registry=registry)
         if shared:
             # The library would read this choice from the environment, but only as it is imported.
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(shared)
             values.ValueClass = values.MultiProcessValue()
             MultiProcessCollector(reported := CollectorRegistry())
             self._reported = reported
-        counter, histogram = partial(Counter, registry=own), partial(Histogram, registry=own)
+        counter, histogram = (
+            partial(Counter, registry=registry),
+            partial(Histogram, registry=registry),
+        )
         summed, highest = (
-            partial(Gauge, registry=own, multiprocess_mode=mode) for mode in ("livesum", "livemax")
+            partial(Gauge, registry=registry, multiprocess_mode=mode)
+            for mode in ("livesum", "livemax")
         )
         self._of_process = {
             name: Gauge(name, "Of each worker.", registry=None, multiprocess_mode="liveall")

@@ -14,7 +14,7 @@ from gmtctr.live.copying import copy_changes
 from gmtctr.serving.messages import Reloaded
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.service import Service
-from gmtctr.serving.settings import Source
+from gmtctr.serving.settings import RunSource
 from gmtctr.storage.mirror import shown
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class ReloadError(Exception):
     """The new run was refused, and the old one goes on."""
 
 
-def _open_service(source: Source, folder: Path, monitor: Monitor) -> Service:
+def _open_service(source: RunSource, folder: Path, monitor: Monitor) -> Service:
     """Loads on a thread that then ends, which takes its OpenMP pool with it.
 
     A pool that stayed would compete with that of the scoring thread, and would hang after a fork.
@@ -38,7 +38,7 @@ def _open_service(source: Source, folder: Path, monitor: Monitor) -> Service:
 class Switch:
     """Only the event loop's thread uses it. A reload is `prepare`, then `commit` or `abort`."""
 
-    source: Source
+    source: RunSource
     current: Service
     monitor: Monitor
     _next: Service | None = None
@@ -47,7 +47,7 @@ class Switch:
     _retiring: set[asyncio.Task[None]] = field(default_factory=set)
 
     @classmethod
-    def open(cls, source: Source, folder: Path, monitor: Monitor) -> Self:
+    def open(cls, source: RunSource, folder: Path, monitor: Monitor) -> Self:
         return cls(source, _open_service(source, folder, monitor), monitor)
 
     async def reload(self) -> Reloaded:

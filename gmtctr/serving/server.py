@@ -25,7 +25,7 @@ from gmtctr.serving.app import build_app
 from gmtctr.serving.connections import Connection
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.reloading import ReloadError, Switch
-from gmtctr.serving.settings import ServerSettings, Source
+from gmtctr.serving.settings import RunSource, ServerSettings
 from gmtctr.serving.supervisor import Channel, Supervisor
 from gmtctr.serving.warming import release_free_memory
 from gmtctr.serving.worker import Link
@@ -39,7 +39,7 @@ _DRAIN_SECONDS = 60
 _SWITCH_SECONDS = 0.0001
 
 
-def run_server(settings: ServerSettings, token: str | None, source: Source) -> None:
+def run_server(settings: ServerSettings, token: str | None, source: RunSource) -> None:
     """Returns after SIGTERM or Ctrl-C, once the requests under way are answered."""
     if settings.workers > 1 and "fork" not in multiprocessing.get_all_start_methods():
         raise InputError("workers= needs fork, which this system lacks. Start several servers.")
@@ -62,7 +62,7 @@ def run_server(settings: ServerSettings, token: str | None, source: Source) -> N
 def _run_alone(
     settings: ServerSettings,
     token: str | None,
-    source: Source,
+    source: RunSource,
     listener: socket.socket,
     url: str,
     hangup: threading.Event,
@@ -95,7 +95,7 @@ def _run_alone(
 def _run_workers(
     settings: ServerSettings,
     token: str | None,
-    source: Source,
+    source: RunSource,
     listener: socket.socket,
     url: str,
     hangup: threading.Event,
@@ -120,7 +120,7 @@ def _run_workers(
 def _work(
     settings: ServerSettings,
     token: str | None,
-    source: Source,
+    source: RunSource,
     shared: Path,
     threads: int,
     channel: Channel,

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,7 @@ import pandas as pd
 from gmtctr.data.times import SECOND
 from gmtctr.errors import InputError, StoreError
 from gmtctr.inference.adding import Addition, add, add_many
-from gmtctr.inference.ranking import rank
+from gmtctr.inference.ranking import Ranking, rank
 from gmtctr.inference.recommending.recommender import Recommender
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.names import plain_name
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 SLICE_ROWS = 128  # of a batch, after which a waiting ranking has its turn
+SHARED_ROWS = 256  # in a batch of several rankings, at most
 _PAUSE = 0.1  # seconds between looks at the store; twice that unless this worker writes
 
 
@@ -46,6 +48,7 @@ class Service:
         self._updating = ThreadPoolExecutor(2)  # so that entities do not wait behind events
         self._following, self._closing = Thread(target=self._follow, daemon=True), Event()
         self._written = Event()
+        self._rankings = deque[tuple[Candidates, Future]]()  # that wait for their turn
         self._one_batch = asyncio.Lock()
         self._commits = Commits(self._write)
         self.recommender = Recommender(scorer)
@@ -68,23 +71,50 @@ class Service:
     def close(self) -> None:
         for threads in (self._scoring, self._updating):
             threads.shutdown(cancel_futures=True)
+        for _, answer in self._rankings:
+            answer.cancel()
         self._closing.set()
         if self._following.is_alive():
             self._following.join()
         self.scorer.close()
 
     async def rank(self, asked: Candidates) -> dict[str, list[object]]:
-        """The columns of the ranking."""
+        """The columns of the ranking. Requests that wait together share a batch."""
+        self._rankings.append((asked, answer := Future[dict[str, list[object]]]()))
+        self._scoring.submit(self._rank_waiting)
+        return await asyncio.wrap_future(answer)
 
-        def work() -> dict[str, list[object]]:
-            given = asked.user, asked.items, asked.context, asked.top
-            ranked = rank(self.scorer, *given, asked.weights, asked.value)
-            items, scores = ranked["item"], ranked["score"]
-            self._feedback.note_scores([asked.user] * len(items), items, scores)
-            self._note(scores, len(asked.items))
-            return _as_lists(ranked)
+    def _rank_waiting(self) -> None:
+        taken, rows = list[tuple[Candidates, Future]](), 0
+        while self._rankings and (
+            not taken or rows + len(self._rankings[0][0].items) <= SHARED_ROWS
+        ):
+            asked, answer = self._rankings.popleft()
+            if answer.set_running_or_notify_cancel():
+                taken.append((asked, answer))
+                rows += len(asked.items)
+        if taken:
+            self._answer_rankings(taken)
 
-        return await self._in_turn(work)
+    def _answer_rankings(self, taken: Sequence[tuple[Candidates, Future]]) -> None:
+        data, totals = self.scorer.dataset.settings, self.scorer.unknowns.totals.copy()
+        try:
+            given = ((a.user, a.items, a.context, a.top, a.weights, a.value) for a, _ in taken)
+            found = rank(self.scorer, [Ranking(data, *request) for request in given])
+            for (asked, _), ranked in zip(taken, found, strict=True):
+                items, scores = ranked["item"], ranked["score"]
+                self._feedback.note_scores([asked.user] * len(items), items, scores)
+                self._note(scores, len(asked.items))
+        except BaseException as error:
+            if len(taken) == 1:
+                taken[0][1].set_exception(error)
+                return
+            self.scorer.unknowns.totals = totals
+            for request in taken:  # so that only the faulty one is refused
+                self._answer_rankings([request])
+            return
+        for (_, answer), ranked in zip(taken, found, strict=True):
+            answer.set_result(_as_lists(ranked))
 
     async def recommend(self, asked: ListRequest) -> dict[str, list[object]]:
         def work() -> dict[str, list[object]]:
@@ -121,7 +151,7 @@ class Service:
         async with self._one_batch:  # so that a ranking waits for one slice at most
             try:
                 slices = await self._in_turn(self.scorer.slices, rows, SLICE_ROWS)
-                parts = [await self._in_turn(self._score, rows.take(own)) for own in slices]
+                parts = [await self._in_turn(self._score, rows.take(part)) for part in slices]
             except InputError:
                 # The message would count rows from the start of the slice. Reading all the rows
                 # fails before any is scored.
@@ -197,4 +227,7 @@ class Service:
 
 
 def _as_lists(columns: dict[str, Any]) -> dict[str, list[object]]:
-    return {name: own if isinstance(own, list) else own.tolist() for name, own in columns.items()}
+    return {
+        name: column if isinstance(column, list) else column.tolist()
+        for name, column in columns.items()
+    }

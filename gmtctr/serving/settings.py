@@ -25,7 +25,7 @@ def is_loopback(host: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Source:
+class RunSource:
     """What to serve."""
 
     run: str  # as it was named, so that a reload follows a link anew

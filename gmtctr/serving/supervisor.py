@@ -21,7 +21,7 @@ from typing import Any
 
 from gmtctr.errors import InputError
 from gmtctr.serving.messages import Reloaded
-from gmtctr.serving.settings import Source
+from gmtctr.serving.settings import RunSource
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Supervisor:
     def __init__(
         self,
         listener: socket.socket,
-        source: Source,
+        source: RunSource,
         run: tuple[Path, str],
         work: Callable[[Channel, Path, str], None],
         on_death: Callable[[int], None],

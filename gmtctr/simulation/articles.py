@@ -36,9 +36,9 @@ def article_tables(settings: SimulatorSettings, seed: int) -> dict[str, pd.DataF
     vectors = random.normal(size=(_TOPICS, _LENGTH))[topic]
     vectors += random.normal(0, _NOISE, vectors.shape)
     words = np.array(list(map("".join, random.choice(_SYLLABLES, (2 * _TOPICS * _WORDS, 3)))))
-    own = topic[:, None] * _WORDS + random.integers(_WORDS, size=(rows, _OWN))
+    topical = topic[:, None] * _WORDS + random.integers(_WORDS, size=(rows, _OWN))
     common = random.integers(_TOPICS * _WORDS, len(words), size=(rows, _COMMON))
-    titles = words[random.permuted(np.hstack([own, common]), axis=1)]
+    titles = words[random.permuted(np.hstack([topical, common]), axis=1)]
     articles = {
         "article_id": article,
         "title": [" ".join(title).capitalize() for title in titles],

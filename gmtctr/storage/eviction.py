@@ -58,8 +58,8 @@ def evict(room: float = 0) -> None:
     excess = max(sum(sizes.values()) - size_limit(), lacking)
     surplus = {}
     for kind in {entry.kind for entry in sizes}:
-        own = [size for entry, size in sizes.items() if entry.kind == kind]
-        surplus[kind] = sum(own) - max(_COPIES * max(own), _SMALL)
+        of_kind = [size for entry, size in sizes.items() if entry.kind == kind]
+        surplus[kind] = sum(of_kind) - max(_COPIES * max(of_kind), _SMALL)
     for entry in sorted(sizes, key=lambda entry: entry.kind in LOSSES):
         spared = entry.kind in LOSSES and time.time() - entry.last_used() < _IDLE_DAYS * 86_400
         if max(excess, surplus[entry.kind]) > 0 and not spared and delete_if_unused(entry):

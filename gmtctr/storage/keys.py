@@ -40,7 +40,7 @@ def source_code(file: str) -> tuple[str, ...]:
 
 @cache
 def _read_module(path: Path) -> tuple[str, list[Path]] | None:
-    """Its text, and the files that its imports may stand for."""
+    """A module's text, and the files that its imports may stand for."""
     if not path.is_file():
         return None
     text, imported = path.read_text(encoding="utf-8"), []

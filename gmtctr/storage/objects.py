@@ -44,10 +44,10 @@ def located(path: StrPath, root: StrPath | None = None) -> str:
     """The URL or the absolute path of `path`. A relative one starts from `root`."""
     if url := url_of(path):
         return url
-    own = Path(path).expanduser()
-    if not own.is_absolute() and (base := url_of(root or "")):
-        return "/".join([base, *own.parts])
-    return str((Path(root or ".").expanduser() / own).absolute())
+    local = Path(path).expanduser()
+    if not local.is_absolute() and (base := url_of(root or "")):
+        return "/".join([base, *local.parts])
+    return str((Path(root or ".").expanduser() / local).absolute())
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,17 @@ class Objects:
         with self._opened("") as (store, key):
             found = [] if self.is_web else store.list(key or None).collect()
             # A console or Hadoop marks a folder with an empty object.
-            found = [own for own in found if own["size"] or "." in PurePosixPath(own["path"]).name]
+            found = [
+                entry
+                for entry in found
+                if entry["size"] or "." in PurePosixPath(entry["path"]).name
+            ]
             if not found and (key or self.is_web):
                 with suppress(FileNotFoundError):
                     found = [store.head(key)]
         return {
-            own["path"][len(key) :].lstrip("/"): own["e_tag"] or uuid.uuid4().hex for own in found
+            entry["path"][len(key) :].lstrip("/"): entry["e_tag"] or uuid.uuid4().hex
+            for entry in found
         }
 
     def get(self, name: str, file: Path) -> None:

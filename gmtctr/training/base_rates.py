@@ -41,7 +41,10 @@ def target_weights(dataset: Dataset, settings: HeadSettings) -> list[float]:
         counts = np.array([np.count_nonzero(train & (label == k)) + 0.5 for k in (0, 1)])
         entropy.append(entr(counts / counts.sum()).sum())
     most = _MOST_BALANCE if settings.balance else 1
-    return [settings.weight * float(np.clip(entropy[0] / own, 1, most)) for own in entropy[1:]]
+    return [
+        settings.weight * float(np.clip(entropy[0] / of_target, 1, most))
+        for of_target in entropy[1:]
+    ]
 
 
 def calibrated(calibration: Calibration, dataset: Dataset, scores: np.ndarray) -> Calibration:

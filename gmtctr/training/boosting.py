@@ -65,12 +65,14 @@ def fit_trees(
 
 def _part(trees: Trees, loader: Loader, rows: np.ndarray) -> _Part:
     log, folds, batches = loader.dataset.log, loader.folds_of(rows), []
-    for own in (rows[folds == fold] for fold in np.unique(folds)):
-        batches += Pages.of(log, own).in_batches(_BATCH) if loader.by_page else in_batches(own)
+    for in_fold in (rows[folds == fold] for fold in np.unique(folds)):
+        batches += (
+            Pages.of(log, in_fold).in_batches(_BATCH) if loader.by_page else in_batches(in_fold)
+        )
     rows = np.concatenate(batches)
     matrix = [trees.matrix(loader.for_rows(b).scoring(log, b)) for b in batches]
     if log.position is not None:
-        matrix = [np.c_[own, log.position[b]] for own, b in zip(matrix, batches, strict=True)]
+        matrix = [np.c_[part, log.position[b]] for part, b in zip(matrix, batches, strict=True)]
     return _Part(rows, np.vstack(matrix))
 
 

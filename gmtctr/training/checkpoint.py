@@ -38,7 +38,7 @@ def in_part(name: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 @dataclass(frozen=True)
 class Checkpoints:
-    """Those of one job. Only the group's leader touches the disk."""
+    """Reads and writes a job's checkpoint. Only the group's leader touches the disk."""
 
     workspace: Workspace
     identity: Identity

@@ -22,11 +22,11 @@ from gmtctr.runs.fitted import FittedNetwork
 from gmtctr.training.checkpoint import Checkpoint, Checkpoints, in_part
 from gmtctr.training.cores import divide_cores, using_threads
 from gmtctr.training.distributed.scoring import score_together
-from gmtctr.training.feeding.feed import Feed, RankBatch
+from gmtctr.training.feeding.feed import BatchFeed, RankBatch
 from gmtctr.training.fit import Fit, Length
 from gmtctr.training.progress_bar import Outlook, progress_bar
 from gmtctr.training.settings import TrainerSettings
-from gmtctr.training.signals import Signals
+from gmtctr.training.signals import StopSignals
 from gmtctr.training.step import Stepper
 from gmtctr.training.tensorboard import Watch, unwatched
 from gmtctr.training.validation import figures_of, metric_of
@@ -75,13 +75,13 @@ class Loop:
         cores = usable_cores(self._group.neighbours)
         self._threads, loaders = divide_cores(settings, cores, loader.reads.graph, device)
         self._pool = LoaderPool(loader, loaders)
-        self._feed = Feed(self._pool, settings, seed, device, self._group)
+        self._feed = BatchFeed(self._pool, settings, seed, device, self._group)
         rows, steps = self._feed.epoch_rows, self._feed.epoch_steps
         self._stepper = Stepper(network.to(device), settings, rows, target_weight, steps)
         self._stepper.warm_up(self._feed.sample())
         self._progress = Progress(list(earlier))
         self._best: dict[str, Tensor] = {}
-        self._signals, self._saved = Signals(), time.monotonic()
+        self._signals, self._saved = StopSignals(), time.monotonic()
 
     def fit(self, watch: Watch = unwatched, trained: bool = False) -> Fit:
         """Train until validation stops improving, and leave the network with the best weights.

@@ -23,7 +23,7 @@ def handlers_restored() -> Iterator[None]:
                 signal.signal(number, handler)
 
 
-class Signals:
+class StopSignals:
     """Inside it, a signal only becomes `pending`. A second Ctrl-C does not wait."""
 
     def __init__(self) -> None:

@@ -30,7 +30,7 @@ from gmtctr.features.node_features import NodeFeatures
 from gmtctr.graph.sampling.sampler import Sampler
 from gmtctr.runs.fitted import build_model
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.feeding.feed import Feed
+from gmtctr.training.feeding.feed import BatchFeed
 from gmtctr.training.step import Stepper
 from scripts.bench.timing import compare, job_of, pin_to_one_core, training_rate
 
@@ -63,7 +63,7 @@ def cpu_rate(overrides: list[str], steps: int) -> Callable[[], float]:
     """A function that trains for so many more steps, and gives the rows for each CPU second."""
     job, cpu = job_of(overrides), torch.device("cpu")
     loader = open_loader(job)[0]
-    feed = Feed(LoaderPool(loader), job.trainer, job.seed, cpu, ProcessGroup())
+    feed = BatchFeed(LoaderPool(loader), job.trainer, job.seed, cpu, ProcessGroup())
     stepper = Stepper(build_model(job.model, loader.inputs), job.trainer, feed.epoch_rows)
 
     def train() -> float:

@@ -21,7 +21,7 @@ from gmtctr.batches.pool import LoaderPool
 from gmtctr.experiments.job import Job, open_loader
 from gmtctr.quota import usable_cores
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.feeding.feed import Feed
+from gmtctr.training.feeding.feed import BatchFeed
 from scripts.bench.timing import compare, job_of, training_rate
 
 WARM_UP = 8  # batches, during which each thread makes its loader
@@ -38,7 +38,7 @@ def busy_programs(count: int) -> Iterator[None]:
 
 def filling_rate(job: Job, loader: Loader, threads: int, steps: int) -> float:
     with closing(LoaderPool(loader, threads)) as pool:
-        feed = Feed(pool, job.trainer, job.seed, torch.device("cpu"), ProcessGroup())
+        feed = BatchFeed(pool, job.trainer, job.seed, torch.device("cpu"), ProcessGroup())
         list(feed.batches(range(WARM_UP)))
         start = time.perf_counter()
         rows = sum(batch.rows for batch in feed.batches(range(WARM_UP, WARM_UP + steps)))

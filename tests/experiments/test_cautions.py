@@ -5,7 +5,7 @@ from scipy.special import expit, logit
 import gmtctr
 from gmtctr.cli import main
 from gmtctr.experiments.cautions import miscalibrated, too_few
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from tests.logs import planted
 
 
@@ -14,7 +14,9 @@ def warned(change, rows, seed=0, burst=1):
     random, user = np.random.default_rng(seed), np.arange(rows) // burst
     truth = expit(random.normal(-2, 1, rows))
     label = (random.random(rows) < truth).astype(int)
-    return bool(miscalibrated(Judged(label[user], user + 1), [change(truth[user])], "it", ""))
+    return bool(
+        miscalibrated(EvaluationRows(label[user], user + 1), [change(truth[user])], "it", "")
+    )
 
 
 @pytest.mark.parametrize(("rows", "burst"), [(50, 1), (500, 1), (5000, 1), (5000, 10)])
@@ -44,7 +46,7 @@ def test_a_wrong_level_and_a_wrong_slope_are():
 )
 def test_either_label_and_pages_can_be_too_few(clicks, others, pages, words):
     label, row = np.repeat([1, 0], [clicks, others]), np.arange(clicks + others)
-    found = too_few(Judged(label, row, pages and row % pages), "test", "")
+    found = too_few(EvaluationRows(label, row, pages and row % pages), "test", "")
     assert words in found[0] if words else found == []
 
 

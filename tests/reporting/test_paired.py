@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.figures import FIGURES, OF_LISTS
 from gmtctr.reporting.paired import difference, resampled
 from tests.reporting.reference import redrawn, slow_figure
@@ -12,7 +12,7 @@ AUC = FIGURES["auc"]
 
 
 def resampled_aucs(label, score, user, resamples=400):
-    return resampled(Judged(label, user), score, ["auc"], np.unique(user), resamples)["auc"]
+    return resampled(EvaluationRows(label, user), score, ["auc"], np.unique(user), resamples)["auc"]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -22,7 +22,7 @@ def test_a_resample_is_the_figure_of_whole_users_drawn_with_replacement(weighted
     rows = rows.assign(label=(random.random(240) < 0.2).astype(int), score=random.random(240))
     rows["weight"] = random.choice([0.5, 1, 3], 240) if weighted else 1.0
     weight = rows["weight"].to_numpy() if weighted else None
-    judged = Judged(rows["label"].to_numpy(), rows["user"].to_numpy(), page, weight)
+    judged = EvaluationRows(rows["label"].to_numpy(), rows["user"].to_numpy(), page, weight)
     names = [name for name in FIGURES if name not in OF_LISTS]
     found = resampled(judged, rows["score"].to_numpy(), names, np.unique(rows["user"]), 3)
     samples = [rows, *redrawn(rows, np.random.default_rng(0), 3)]
@@ -57,7 +57,9 @@ def test_one_label_gives_no_difference():
 
 
 def test_only_users_with_both_labels_on_a_page_stand_behind_its_figures():
-    rows = Judged(np.array([1, 0, 0, 0, 1, 1]), np.array([1, 1, 2, 2, 2, 3]), np.arange(6) // 2)
+    rows = EvaluationRows(
+        np.array([1, 0, 0, 0, 1, 1]), np.array([1, 1, 2, 2, 2, 3]), np.arange(6) // 2
+    )
     assert [len(rows.units_behind(name)) for name in ("page_auc", "gauc", "auc")] == [1, 2, 3]
 
 

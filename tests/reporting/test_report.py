@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import gmtctr
 from gmtctr import InputError
 from gmtctr.cli import main
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.collect import contests, find_runs
 from gmtctr.reporting.columns import divide
 from gmtctr.reporting.curves import calibration_curve, sweeps
@@ -180,9 +180,9 @@ def test_a_swept_setting_is_drawn_in_order_of_its_values(trained):
 def test_a_calibration_curve_never_divides_equal_scores():
     label, score = np.array([0, 0, 0, 1, 1, 1]), np.array([0.2] * 4 + [0.9] * 2)
     np.testing.assert_allclose(
-        calibration_curve(Judged(label, label), [score, score]), [(0.2, 0.25), (0.9, 1)]
+        calibration_curve(EvaluationRows(label, label), [score, score]), [(0.2, 0.25), (0.9, 1)]
     )
-    weighed = Judged(label, label, weight=np.array([1, 1, 0, 6, 1, 1]))
+    weighed = EvaluationRows(label, label, weight=np.array([1, 1, 0, 6, 1, 1]))
     np.testing.assert_allclose(calibration_curve(weighed, [score]), [(0.2, 0.75), (0.9, 1)])
 
 

@@ -8,13 +8,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from gmtctr.serving.app import build_app
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.reloading import Switch
-from gmtctr.serving.settings import ServerSettings, Source
+from gmtctr.serving.settings import RunSource, ServerSettings
 
 
 def app_client(folder, token=None, warm=True, until=None, events=None, **limits):
     """Its `service` is the one that the app starts with."""
     options = {name: value for name, value in {"until": until, "events": events}.items() if value}
-    source = Source(folder, options)
+    source = RunSource(folder, options)
     switch = Switch.open(source, source.resolved(), Monitor())
     if warm:
         switch.current.warm_up().result()

@@ -46,6 +46,28 @@ def test_a_ranking_passes_between_the_slices_of_a_batch(connect, tested, monkeyp
     assert "row 31: column 'price'" in answer.json()["detail"]
 
 
+def test_rankings_that_wait_share_a_batch_but_not_a_refusal(connect, monkeypatch):
+    client, sizes, rank = connect(), [], service.rank
+    monkeypatch.setattr(service, "rank", lambda *a: sizes.append(len(a[1])) or rank(*a))
+    asked = [{"user": f"u{k}", "items": ["i1", "i2", "i3"][k:], "context": CONTEXT} for k in (0, 1)]
+    alone = [client.post("/v1/rank", json=request).json() for request in asked]
+
+    def together(requests):
+        client.service._scoring.submit((release := threading.Event()).wait, 60)
+        with ThreadPoolExecutor() as pool:
+            answers = [pool.submit(client.post, "/v1/rank", json=request) for request in requests]
+            wait_until(lambda: len(client.service._rankings) == len(requests))
+            release.set()
+        return [answer.result().json() for answer in answers]
+
+    for found, expected in zip(together(asked), alone, strict=True):
+        assert found == {"items": expected["items"], "scores": pytest.approx(expected["scores"])}
+    assert sizes == [1, 1, 2]
+    good, bad = together([asked[0], asked[1] | {"context": CONTEXT | {"price": "dear"}}])
+    assert good == alone[0]
+    assert "column 'price'" in bad["detail"]
+
+
 def test_a_page_is_never_split(connect, tmp_path, monkeypatch):
     rows = planted(400).assign(page=np.arange(400) // 4)
     rows = rows.assign(**rows.groupby("page")[["user", "time"]].transform("first"))

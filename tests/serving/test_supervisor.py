@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gmtctr.serving.settings import Source
+from gmtctr.serving.settings import RunSource
 from gmtctr.serving.supervisor import Channel, Supervisor, _Worker
 
 DONE = {"run": "new", "previous": "old", "note": None}
@@ -24,7 +24,7 @@ DONE = {"run": "new", "previous": "old", "note": None}
 )
 def test_all_workers_swap_or_none(votes, step, cause, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        parent = Supervisor(listener, Source(tmp_path, {}), (Path("old"), "old"), Mock(), Mock())
+        parent = Supervisor(listener, RunSource(tmp_path, {}), (Path("old"), "old"), Mock(), Mock())
         parent._stop, ends = Event(), []
         for vote in votes:
             ours, theirs = map(Channel, Pipe(), socket.socketpair())

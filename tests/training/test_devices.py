@@ -17,7 +17,7 @@ from gmtctr.nn.attention import plain_attention
 from gmtctr.runs.calibration import Calibration
 from gmtctr.runs.fitted import FittedNetwork, build_model, load_fitted
 from gmtctr.training.distributed.process_group import ProcessGroup
-from gmtctr.training.feeding.feed import Feed
+from gmtctr.training.feeding.feed import BatchFeed
 from gmtctr.training.step import Stepper
 from tests.batches.snapshot import arrays
 from tests.training.test_step import sparse_and_reference
@@ -59,7 +59,7 @@ def test_a_step_makes_one_copy_and_waits_once(model, sparse, monkeypatch):
     network = build_model(job.model, loader.inputs)
     attach_head(network, job.head, job.data, loader.inputs)
     stepper = Stepper(network.to(META), job.trainer)
-    batches = Feed(LoaderPool(loader), job.trainer, 0, META, ProcessGroup()).batches(range(1))
+    batches = BatchFeed(LoaderPool(loader), job.trainer, 0, META, ProcessGroup()).batches(range(1))
     with Traffic() as traffic:
         step = next(batches)
         stepper.step(step.batch, step.weight)

@@ -7,17 +7,17 @@ import numpy as np
 
 from gmtctr.candidates.catalogue import Query
 from gmtctr.candidates.sources.walks import DEPTH, attributes_of
-from gmtctr.candidates.steps import Scores
+from gmtctr.candidates.steps import NodeScores
 from gmtctr.features.placing import unit
 
 NEWEST = 1024  # of the items that have been shown, and as many of those that have not
 
 
-def new_items(query: Query) -> dict[str, Scores]:
+def new_items(query: Query) -> dict[str, NodeScores]:
     most = NEWEST + len(query.out)
     nodes = np.r_[query.born[-most:], query.listed[-most:]]
     # Where content says nothing, the newest come first.
-    return {"new": Scores(nodes, likeness(query, nodes) + np.linspace(1e-9, 1e-6, len(nodes)))}
+    return {"new": NodeScores(nodes, likeness(query, nodes) + np.linspace(1e-9, 1e-6, len(nodes)))}
 
 
 def likeness(query: Query, nodes: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def likeness(query: Query, nodes: np.ndarray) -> np.ndarray:
     catalogue, walker, found = query.catalogue, query.catalogue.walker, np.zeros(len(nodes))
     if walker.others.any() and len((shared := attributes_of(query)).node):
         rarity = 1 / np.sqrt(walker.degrees(shared.node, walker.others, query.horizon) + 1)
-        weights = Scores(shared.node, shared.value * rarity / (shared.value @ rarity))
+        weights = NodeScores(shared.node, shared.value * rarity / (shared.value @ rarity))
         found += walker.gather(nodes, weights, query.horizon, DEPTH // 4)
     if (columns := catalogue.items.values.vectors) and len(clicks := query.clicks.node[:32]):
         both = np.r_[clicks, nodes] - catalogue.first

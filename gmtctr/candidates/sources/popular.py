@@ -3,18 +3,18 @@
 import numpy as np
 
 from gmtctr.candidates.catalogue import Catalogue, Query
-from gmtctr.candidates.steps import Scores
+from gmtctr.candidates.steps import NodeScores
 
 WINDOWS = (32768, 4096, 512, 64)  # impressions; a log with no times has only the first
 
 
-def popular(query: Query) -> dict[str, Scores]:
+def popular(query: Query) -> dict[str, NodeScores]:
     catalogue, horizon = query.catalogue, query.horizon
     key = horizon, catalogue.state.changes
     return catalogue.kept("popular", key, lambda: _counted(catalogue, horizon))
 
 
-def _counted(catalogue: Catalogue, horizon: int) -> dict[str, Scores]:
+def _counted(catalogue: Catalogue, horizon: int) -> dict[str, NodeScores]:
     dataset, history = catalogue.state.dataset, catalogue.graph.history
     log, data = dataset.log, dataset.settings
     limit = horizon if data.timed else min(horizon, catalogue.visibility.cutoff)
@@ -39,5 +39,7 @@ def _counted(catalogue: Catalogue, horizon: int) -> dict[str, Scores]:
             inside = time >= min(order[-window] + 1, order[-1])
             node, time = node[inside], time[inside]
         items, counts = np.unique(node, return_counts=True)
-        found[f"clicks_{window}"] = catalogue.walker.best(Scores(items, counts.astype(float)), 4096)
+        found[f"clicks_{window}"] = catalogue.walker.best(
+            NodeScores(items, counts.astype(float)), 4096
+        )
     return found

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gmtctr.candidates.catalogue import Catalogue, Query
-from gmtctr.candidates.steps import NONE, Scores
+from gmtctr.candidates.steps import NONE, NodeScores
 from gmtctr.data.dataset import NOBODY
 from gmtctr.features.placing import snapshots_at, unit, vectors_of
 
@@ -11,7 +11,7 @@ AMONG = 8192  # the most clicked items of a snapshot are searched; walks reach t
 _FOUND = 256
 
 
-def nearest_vectors(query: Query) -> dict[str, Scores]:
+def nearest_vectors(query: Query) -> dict[str, NodeScores]:
     """The search is exact, for the reason that `timeline.nearest` gives."""
     from usearch.index import MetricKind, search
 
@@ -19,13 +19,13 @@ def nearest_vectors(query: Query) -> dict[str, Scores]:
     if not spectra:
         return {}
     snapshot = int(snapshots_at(spectra, np.array([query.horizon]))[0])
-    if not (own := _taste(query)).any():
+    if not (taste := _taste(query)).any():
         return {"vectors": NONE}
     nodes, vectors = catalogue.kept("vectors", snapshot, lambda: _searched(catalogue, snapshot))
     found = search(
-        vectors, own[None], min(_FOUND, len(nodes)), MetricKind.IP, exact=True, threads=1
+        vectors, taste[None], min(_FOUND, len(nodes)), MetricKind.IP, exact=True, threads=1
     )
-    nearest = Scores(nodes[found.keys.ravel()], 1 - found.distances.ravel().astype(float))
+    nearest = NodeScores(nodes[found.keys.ravel()], 1 - found.distances.ravel().astype(float))
     return {"vectors": nearest.take(nearest.value > 0)}
 
 
@@ -40,7 +40,7 @@ def _taste(query: Query) -> np.ndarray:
 
 
 def _directions(catalogue: Catalogue, nodes: np.ndarray, horizon: int) -> np.ndarray:
-    """Each view counts the same."""
+    """The nodes' vectors at length 1, in which each view counts the same."""
     after_roots = np.r_[NOBODY, NOBODY, nodes][None]
     vectors = vectors_of(catalogue.graph, after_roots, np.array([horizon]))[0, 2:]
     return unit(unit(vectors).reshape(len(nodes), vectors.shape[1] * vectors.shape[2]))
@@ -51,5 +51,7 @@ def _searched(catalogue: Catalogue, snapshot: int) -> tuple[np.ndarray, np.ndarr
     assert spectra
     horizon = int(spectra.horizon[snapshot])
     nodes = catalogue.first + np.flatnonzero(spectra.line[snapshot, slice(*spectra.first[1:3])])
-    nodes = walker.best(Scores(nodes, walker.degrees(nodes, walker.clicks, horizon)), AMONG).node
+    nodes = walker.best(
+        NodeScores(nodes, walker.degrees(nodes, walker.clicks, horizon)), AMONG
+    ).node
     return nodes, _directions(catalogue, nodes, horizon)

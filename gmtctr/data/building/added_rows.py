@@ -66,9 +66,11 @@ def with_added(reader: Reader, table: Table, data: DataSettings, kind: str | Non
         headers.setdefault(slot, data.event_id)
 
     def cells(slot: str, rows: int) -> Iterator[Cells]:
-        for part, own in ((table, slot in table.slots.values() and slot), (added, theirs[slot])):
+        for part, column in ((table, slot in table.slots.values() and slot), (added, theirs[slot])):
             sizes = (span.stop - span.start for span in spans(len(part)))
-            yield from part.cells(own, rows) if own else (Cells([pa.nulls(size)]) for size in sizes)
+            yield from (
+                part.cells(column, rows) if column else (Cells([pa.nulls(size)]) for size in sizes)
+            )
 
     keys, start, origins = added.text(KEY), 0, list(table.origins)
     for origin in added.origins:  # a message names an added row by its ID
@@ -121,7 +123,7 @@ def absent_targets(table: Table, data: DataSettings) -> dict[str, np.ndarray]:
     held = [set(map(plain_name, pq.read_schema(file).names)) for file in files_of(data.added, None)]
     found, files = {}, [False] * (len(table.origins) - len(held))
     for target in data.all_targets[1:]:
-        if target.label and any(lacks := [plain_name(target.label) not in own for own in held]):
+        if target.label and any(lacks := [plain_name(target.label) not in names for names in held]):
             origins = table.origin_of(table.sources_of(target.label).positions)
             found[target.name] = np.array(files + lacks)[origins]
     return found

@@ -107,7 +107,7 @@ def build_dataset(
         label=values.pop(data.target_names[0], None),
         context=context_codecs,
         outcomes=outcome_codecs,
-        ids={name: IdCodec.fit(own, data.anonymous) for name, own in ids.items()},
+        ids={name: IdCodec.fit(known, data.anonymous) for name, known in ids.items()},
         features={name: side.codecs for name, side in sides.tables.items()}
         | {RELATION + edges.name: edges.codecs for edges in sides.relations if edges.codecs},
         entity_times={n: side.time_codec for n, side in sides.tables.items() if side.time_codec},
@@ -166,8 +166,10 @@ def _encode(
 def _encode_outcomes(
     columns: dict[Field, Column], labelled: Labelled, data: DataSettings
 ) -> tuple[Encoders, FieldArrays, FieldArrays]:
-    """Their encoders, the outcomes that history sees, and those that each row's part may know."""
-    whole = without_outcomes({f.name: own for f, own in columns.items()}, labelled.withheld, data)
+    """The outcomes' encoders, the outcomes that history sees, and those known to a row's part."""
+    whole = without_outcomes(
+        {f.name: column for f, column in columns.items()}, labelled.withheld, data
+    )
     # In a log of events they are on the impression's own line, whatever follows it.
     known = whole if data.event else without_outcomes(whole, labelled.late, data)
     train = labelled.rows.part == TRAIN

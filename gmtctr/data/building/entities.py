@@ -70,14 +70,14 @@ def _training_rows(
         for near, far in ((0, 1), (1, 0)):
             if edges.types[near] in data.roots:
                 continue
-            own = weights[edges.types[near]]
+            near_weight = weights[edges.types[near]]
             if edges.time is not None:
-                own += occurrences(ends[near], len(own), edges.time < end)
+                near_weight += occurrences(ends[near], len(near_weight), edges.time < end)
             elif edges.types[far] in data.roots:
                 for span in spans(len(edges.source)):
                     known = True if edges.since is None else edges.since[span] < end
                     behind = weights[edges.types[far]][ends[far][span]]
-                    np.add.at(own, ends[near][span], known * behind)
+                    np.add.at(near_weight, ends[near][span], known * behind)
     return weights
 
 
@@ -127,7 +127,7 @@ def build_entities(
         birth[NOBODY] = LATEST
         encoders = Encoders.fit(columns, counts, data)
         values = encoders.encode({f.name: column for f, column in columns.items()}, len(node))
-        texts = {f.name: own.text for f, own in features.items() if isinstance(own, Texts)}
+        texts = {f.name: column.text for f, column in features.items() if isinstance(column, Texts)}
         numbers = [np.asarray(features[f]) for f in columns if f.kind == "numeric" and name == ITEM]
         given = side_by_side(numbers, len(node), np.float64) if numbers else None
         entities[name] = EntitySet(known, birth, encoders, values, versions, texts, given)

@@ -137,8 +137,10 @@ def _read_times(table: Table, column: str, data: DataSettings) -> tuple[TimeCode
 
 def _ids_of(ids: dict[str, pa.DictionaryArray], rows: np.ndarray) -> dict[str, pa.DictionaryArray]:
     return {
-        role: pa.DictionaryArray.from_arrays(taken(own.indices.to_numpy(), rows), own.dictionary)
-        for role, own in ids.items()
+        role: pa.DictionaryArray.from_arrays(
+            taken(column.indices.to_numpy(), rows), column.dictionary
+        )
+        for role, column in ids.items()
     }
 
 
@@ -251,11 +253,11 @@ def context_sources(
         return sources, notes
     named = np.flatnonzero((rows.label == 1) & (rows.item != NOBODY))
     items, firsts, which = np.unique(rows.item[named], return_index=True, return_inverse=True)
-    own, negative = rows.source.copy(), rows.label == 0
-    own[negative] = rows.source[named[firsts[np.searchsorted(items, rows.item[negative])]]]
+    source_row, negative = rows.source.copy(), rows.label == 0
+    source_row[negative] = rows.source[named[firsts[np.searchsorted(items, rows.item[negative])]]]
     for column in sources:
         share = follows_item(table.take(rows.source[named]).text(column), firsts[which])
         if share >= _OF_THE_ITEM:
-            sources[column] = own
+            sources[column] = source_row
             notes.append(f"'{column}' describes the item, so each negative has its own item's.")
     return sources, notes

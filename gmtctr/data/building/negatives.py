@@ -77,8 +77,8 @@ def sample_negatives(
         rows = positive[pending]
         chosen = generator.integers(len(pools), size=len(rows) if pools[1:] else 0)
         for k, pool in enumerate(pools):
-            own = chosen == k if pools[1:] else slice(None)
-            drawn[pending[own]] = pool.draw(rows[own], generator)
+            of_pool = chosen == k if pools[1:] else slice(None)
+            drawn[pending[of_pool]] = pool.draw(rows[of_pool], generator)
         pair = owner[rows] + drawn[pending]
         pending = pending[taken.take(np.searchsorted(taken, pair), mode="clip") == pair]
     scored[positive[pending]] = False

@@ -131,7 +131,7 @@ def _read_entities(
     table, valid_from, created, time_codec = table.take(named), None, None, None
     earlier = Intake.load(data.added).codecs.get(name, {})
     guessed = (c for c in features if c not in earlier or data.declared_kind(c))
-    vectors = {c: own for c in guessed if (own := read_vectors(table, c, data))}
+    vectors = {c: parsed for c in guessed if (parsed := read_vectors(table, c, data))}
 
     def cells(rows: Table, column: str) -> pa.Array:
         """Values that are equal where the cells are. A vector's text would be far too long."""
@@ -184,10 +184,10 @@ def _read_entities(
     ), notes
 
 
-def _unplaced_content(table: Table, data: DataSettings, own: Sequence[str]) -> list[str]:
+def _unplaced_content(table: Table, data: DataSettings, named: Sequence[str]) -> list[str]:
     """The table's columns that data.text or data.vectors names, and no list of columns does."""
     listed = (column for other in data.tables.values() for column in other.features or ())
-    placed = set(map(plain_name, (*own, *data.context, *listed)))
+    placed = set(map(plain_name, (*named, *data.context, *listed)))
     return [c for c in (*data.text, *data.vectors) if c in table and plain_name(c) not in placed]
 
 
@@ -203,7 +203,7 @@ def _refuse_conflicts(
     cells: _Cells,
     remedy: str,
 ) -> None:
-    """Each row must agree with the row that `first` gives for it."""
+    """Refuses a row that differs from the row that `first` gives for it."""
     for column in columns if (first != np.arange(len(first))).any() else ():
         text = cells(table, column)
         if len(differs := np.flatnonzero(holds(pc.not_equal(text, text.take(first))))):

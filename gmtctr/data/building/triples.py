@@ -58,8 +58,10 @@ def read_triples(
     text = table.text(relation) if relation else pa.repeat("", len(table))
     kinds = text.unique().sort()
     sort = pair * len(kinds) + positions_in(text, kinds)
-    own = np.isin(sort, np.argsort(-np.bincount(sort), kind="stable")[:OWN_KINDS]) & ~is_empty(text)
-    sort, relations = np.where(own, sort, pair - len(types) ** 2), []
+    is_common = np.isin(
+        sort, np.argsort(-np.bincount(sort), kind="stable")[:OWN_KINDS]
+    ) & ~is_empty(text)
+    sort, relations = np.where(is_common, sort, pair - len(types) ** 2), []
     for number in np.unique(sort):
         at = np.flatnonzero(sort == number)
         a, b = (types[end] for end in divmod(pair[at[0]], len(types)))
@@ -75,7 +77,9 @@ def read_triples(
 
 def triple_columns(table: Table, settings: TripleTable) -> list[str | None]:
     """The columns of the head, the relation and the tail."""
-    return [getattr(settings, k) or find_column(table, own) for k, own in TRIPLE_COLUMNS.items()]
+    return [
+        getattr(settings, k) or find_column(table, names) for k, names in TRIPLE_COLUMNS.items()
+    ]
 
 
 def _read_end(

@@ -25,7 +25,13 @@ from gmtctr.io.chunks import each_chunk
 from gmtctr.io.table import Table
 
 MAX_LIST = 1000  # values in one cell
+_FEW = 200  # cells
 _CUT = " "  # stands for a list that was cut short; no trimmed cell equals it
+
+
+def _is_plain(value: str) -> bool:
+    """Whether it surely has one spelling. For a request's few cells, this is quicker than Arrow."""
+    return value.isascii() and value.isalnum() and value.lower() not in ("true", "false")
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,11 @@ class CategoryCodec:
 
     def decode(self, table: Table, column: str) -> pa.Array:
         text = table.text(column)
-        return text if all(each_chunk(are_digits, text)) else by_value(self._spelt, text)
+        if len(text) <= _FEW and all(map(_is_plain, set(text.to_pylist()))):
+            return text
+        return text if all(each_chunk(are_digits, text)) else by_value(self._normalised, text)
 
-    def _spelt(self, text: pa.Array) -> pa.Array:
+    def _normalised(self, text: pa.Array) -> pa.Array:
         return spell_once(pc.if_else(is_in(text, [HIVE_NULL]), "", text) if self.hive else text)
 
 

@@ -98,13 +98,13 @@ class TimeCodec:
         times = np.where(is_empty(text), _EMPTY, NO_TIME)
         for spelling in only or (["number"] if self.is_ticks else dates):
             if (unread := times == NO_TIME).any():
-                found = self._spelt(sql, str(spelling), own := taken(text, unread))
+                found = self._read_as(sql, str(spelling), rest := taken(text, unread))
                 if self.zone and (spelling != "number" or self.spelling == "spreadsheet"):
-                    found = np.where(names_zone(own), found, from_clock(found, self.zone))
+                    found = np.where(names_zone(rest), found, from_clock(found, self.zone))
                 times[unread] = found
         return times
 
-    def _spelt(self, sql: Connection, spelling: str, text: pa.Array) -> np.ndarray:
+    def _read_as(self, sql: Connection, spelling: str, text: pa.Array) -> np.ndarray:
         if spelling == "number":
             return self._counted(text)
         if spelling == "either order":
@@ -120,29 +120,29 @@ class TimeCodec:
     def _in_either_order(self, sql: Connection, text: pa.Array) -> np.ndarray:
         """Dates such as 03/04/24, in the training files' order, or in the only one possible."""
         orders = [*_ORDERS, "year first"] if self.strict else _ORDERS
-        readings = {order: self._spelt(sql, order, text) for order in orders}
-        own = readings.pop(self.spelling, np.full(len(text), NO_TIME))
+        readings = {order: self._read_as(sql, order, text) for order in orders}
+        usual = readings.pop(self.spelling, np.full(len(text), NO_TIME))
         if self.one_order and self.spelling in orders:
-            return own
+            return usual
         others = np.stack(list(readings.values()))
         latest = others.max(axis=0)
         other = np.where(((others == latest) | (others == NO_TIME)).all(axis=0), latest, NO_TIME)
-        if self.spelling in orders and (odd := (own == NO_TIME) & (other != NO_TIME)).any():
+        if self.spelling in orders and (odd := (usual == NO_TIME) & (other != NO_TIME)).any():
             order = next(name for name, times in readings.items() if (times[odd] != NO_TIME).any())
             warning = f"Some dates are {order}. Those that can be are read {self.spelling}."
             logging.getLogger(__name__).warning(warning)
-        return np.where(own == NO_TIME, other, own)
+        return np.where(usual == NO_TIME, other, usual)
 
     def _counted(self, text: pa.Array) -> np.ndarray:
         """Numbers as times. Their size shows their unit, unless the log has times near 1970."""
         numbers = rough_numbers(text)
         times = np.where(numbers == 0, 0, NO_TIME)
-        size, own = np.abs(numbers), UNITS.get(self.time_format or "", UNITS.get(self.spelling))
-        power, from_zero = _power_for(size), own is not None and self.earliest < _ERA
-        if own is not None and (self.is_ticks or self.time_format in UNITS):
-            power[:] = own
-        elif own is not None and from_zero:
-            power = np.minimum(power, own)
+        size, usual = np.abs(numbers), UNITS.get(self.time_format or "", UNITS.get(self.spelling))
+        power, from_zero = _power_for(size), usual is not None and self.earliest < _ERA
+        if usual is not None and (self.is_ticks or self.time_format in UNITS):
+            power[:] = usual
+        elif usual is not None and from_zero:
+            power = np.minimum(power, usual)
         rough = size * 10.0**power
         fits = (rough < 1e18) & (rough > 0 if self.earliest < _ERA else rough >= _ERA)
         if self.strict and not are_digits(text):

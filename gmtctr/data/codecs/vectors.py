@@ -68,7 +68,7 @@ class VectorCodec:
     def _pieces(
         self, table: Table, column: str, wanted: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Those of the `wanted` rows that have a vector, and their vectors."""
+        """The `wanted` rows that have a vector, and their vectors."""
 
         def refuse(row: int, problem: str) -> NoReturn:
             raise InputError(f"{table.where(int(row))}: column '{column}' has {problem}")

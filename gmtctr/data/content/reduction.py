@@ -115,8 +115,8 @@ class Reduction:
 
     def change_to(self, earlier: Self) -> np.ndarray:
         """(width, earlier.width): the map that comes nearest to giving the earlier components."""
-        _, own, theirs = np.intersect1d(self.input, earlier.input, return_indices=True)
-        return np.linalg.pinv(self.axes)[:, own] @ earlier.axes[theirs]
+        _, ours, theirs = np.intersect1d(self.input, earlier.input, return_indices=True)
+        return np.linalg.pinv(self.axes)[:, ours] @ earlier.axes[theirs]
 
 
 def _spread(rows: np.ndarray, most: int) -> np.ndarray:

@@ -30,15 +30,17 @@ class Labels:
 
     @property
     def arrays(self) -> dict[str, Any]:
-        """Those arrays of a `Log` that these settings need."""
+        """The label arrays of a `Log` that these settings need."""
         (label, arrives, _), further = self.targets[0], self.targets[1:]
         arrays = {"label": label}
         if self.data.label_time or self.data.window or self.data.event:
             arrays["label_time"] = in_chunks(np.where, label == 1, arrives, self.settled)
         if further:
-            arrays["targets"] = side_by_side([own.value for own in further], len(label), np.int8)
+            arrays["targets"] = side_by_side(
+                [target.value for target in further], len(label), np.int8
+            )
         if self.data.timed_targets:
-            times = [own.arrives for own in further]
+            times = [target.arrives for target in further]
             arrays["target_time"] = side_by_side(times, len(label), np.int64)
         return arrays
 

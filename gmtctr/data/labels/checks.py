@@ -55,8 +55,8 @@ def check_targets(data: "DataSettings") -> None:
                 f"'{target.name}' is given '{target.given}', which is not an earlier target. "
                 + suggest(target.given, data.target_names[:number])
             )
-        own = {plain_name(column) for column in (target.label, target.label_time) if column}
-        if number in data.timed_targets and own & set(map(plain_name, data.outcomes)):
+        columns = {plain_name(column) for column in (target.label, target.label_time) if column}
+        if number in data.timed_targets and columns & set(map(plain_name, data.outcomes)):
             raise ValueError(
                 f"'{target.name}' arrives at its own time, and an outcome with the label. Take "
                 "it out of data.outcomes: later rows read it from its time on in any case."

@@ -104,7 +104,7 @@ class LabelColumns:
         """With no column of times, a positive is known only when its window ends."""
         if not (column := target.label_time):
             known = window_end(target, time) if target.window else time
-            return in_chunks(lambda own, at: np.where(own, at, LATEST), positive, known)
+            return in_chunks(lambda is_one, at: np.where(is_one, at, LATEST), positive, known)
         arrives = np.full(len(table), LATEST)
         if not positive.any():
             return arrives
@@ -135,8 +135,8 @@ class LabelColumns:
         if not ((column := target.label_time) and column in table and is_read):
             return known
         known, stated = known.copy(), (first.value == 0) & has_time(table, column)
-        own = self.times[target.name].decode(table.take(stated), column)
-        known[stated] = np.where(own < time[stated], known[stated], own)
+        decoded = self.times[target.name].decode(table.take(stated), column)
+        known[stated] = np.where(decoded < time[stated], known[stated], decoded)
         return known
 
 

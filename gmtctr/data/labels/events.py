@@ -48,7 +48,7 @@ def plain_kinds(words: Iterable[str]) -> list[str]:
 
 def _plain_words(table: Table, column: str) -> pa.Array:
     words = CategoryCodec().decode(table, column)
-    return by_value(lambda own: pa.array(plain_kinds(own.to_pylist()), TEXT), words)
+    return by_value(lambda kinds: pa.array(plain_kinds(kinds.to_pylist()), TEXT), words)
 
 
 def _words(table: Table, column: str) -> pa.Array:
@@ -108,7 +108,7 @@ def read_kinds(table: Table, data: DataSettings, kinds: Sequence[str]) -> np.nda
             f"It knows {', '.join([*shown, *kinds])}. Leave those lines out, or train again.",
         )
     known = pa.array(kinds, TEXT)
-    return by_value(lambda own: pc.index_in(own, known).fill_null(-1).to_numpy(), words)
+    return by_value(lambda kinds: pc.index_in(kinds, known).fill_null(-1).to_numpy(), words)
 
 
 def line_kinds(table: Table, data: DataSettings) -> pa.Array:
@@ -177,10 +177,10 @@ class PositiveEvents:
     @classmethod
     def among(cls, relations: Iterable[Relation], target: TargetSettings) -> Self:
         names = [EVENT + kind for kind in plain_kinds(target.positive)]
-        own = [(r, r.time) for r in relations if r.name in names and r.time is not None]
+        timed = [(r, r.time) for r in relations if r.name in names and r.time is not None]
         none = [np.zeros(0, np.int64)]
-        pair = np.concatenate(none + [pair_keys(r.source, r.target, r.request) for r, _ in own])
-        time = np.concatenate(none + [time for _, time in own])
+        pair = np.concatenate(none + [pair_keys(r.source, r.target, r.request) for r, _ in timed])
+        time = np.concatenate(none + [time for _, time in timed])
         order = np.lexsort((time, pair))
         return cls(target, pair[order], time[order])
 
@@ -211,8 +211,8 @@ class PositiveEvents:
         found = in_chunks(first, in_chunks(paired, user, item), time)
         if request is None:
             return found
-        own = in_chunks(first, in_chunks(pair_keys, user, item, request), time)
-        return in_chunks(np.minimum, found, own)
+        first_time = in_chunks(first, in_chunks(pair_keys, user, item, request), time)
+        return in_chunks(np.minimum, found, first_time)
 
 
 def attributed(

@@ -71,7 +71,9 @@ def latest_news(
             if target.label_time and log.target_time is not None:
                 found.append((log.target_time[:, k], log.is_edge))
     latest = (
-        t.max(where=own & (t < before), initial=EARLIEST) for t, own in found if t is not None
+        t.max(where=is_used & (t < before), initial=EARLIEST)
+        for t, is_used in found
+        if t is not None
     )
     return int(max(latest, default=EARLIEST))
 

@@ -22,7 +22,7 @@ from gmtctr.io.chunks import in_chunks, taken, where_true
 
 def deadlines(part: np.ndarray, as_of: np.ndarray) -> np.ndarray:
     """For each row, the time before which a label must arrive for that row's part to use it."""
-    starts = [as_of.min(where=part > own, initial=LATEST) for own in (TRAIN, VALID)]
+    starts = [as_of.min(where=part > earlier, initial=LATEST) for earlier in (TRAIN, VALID)]
     return taken(np.array([*starts, LATEST]), part)  # UNSCORED counts from the end
 
 
@@ -67,11 +67,11 @@ def without_open_rows(
         cause = f"whose window of {data.window} was still open when their part ended"
     left_out = np.count_nonzero(is_open & (part != UNSCORED))
     note = f"Left out {left_out:,} rows {cause} ({', '.join(counts)}). They stay history."
-    return in_chunks(lambda own, gone: np.where(gone, UNSCORED, own), part, is_open), [note]
+    return in_chunks(lambda parts, gone: np.where(gone, UNSCORED, parts), part, is_open), [note]
 
 
 def without_nameless_rows(part: np.ndarray, nameless: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Likewise for the impressions of a log of events that no event can be traced to."""
+    """Takes the impressions that no event can be traced to out of the split."""
     if not nameless.any():
         return part, []
     note = (
@@ -107,7 +107,7 @@ def mark_open_targets(
 
 
 def hide_late_labels(log: Log, late: np.ndarray, in_time: FieldArrays) -> tuple[Log, np.ndarray]:
-    """Their parts see the `late` rows as negatives, and history sees them whole.
+    """Makes the `late` rows negatives within their parts. History keeps their true labels.
 
     `in_time` are the outcomes that the parts see. Also returns the old row behind each new one.
     """

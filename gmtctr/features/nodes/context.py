@@ -22,16 +22,16 @@ def context(source: Source) -> Block:
 
 @kernel
 def _fill(subjects: Subjects, drawn: Drawn, out: np.ndarray, codes: int, numbers: int) -> None:
-    history, own = subjects.history, subjects.context
+    history, current = subjects.history, subjects.context
     for k, logged in enumerate(drawn.logged):
         prefetch(history.categories, drawn.logged[ahead(k, len(out), 8)])
         if logged >= 0:
-            for c in range(own.categories.shape[1]):
+            for c in range(current.categories.shape[1]):
                 code, at = history.categories[logged, c], codes + c * (1 + _COMMON)
                 if code != UNKNOWN:
-                    out[k, at] = code == own.categories[subjects.row[k], c]
+                    out[k, at] = code == current.categories[subjects.row[k], c]
                     if code <= _COMMON:
                         out[k, at + code] = 1
-            for c in range(own.numbers.shape[1]):
+            for c in range(current.numbers.shape[1]):
                 value, at = history.numbers[logged, c], numbers + 2 * c
-                out[k, at], out[k, at + 1] = value, abs(value - own.numbers[subjects.row[k], c])
+                out[k, at], out[k, at + 1] = value, abs(value - current.numbers[subjects.row[k], c])

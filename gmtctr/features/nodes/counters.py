@@ -18,13 +18,13 @@ from gmtctr.graph.store.history import scaled_count
 
 @declare(NODE_BLOCKS)
 def counters(source: Source) -> Block:
-    own = tally(source)
+    of_node = tally(source)
 
     def fill(subjects: Subjects, _: Drawn, out: np.ndarray, degree: int, **starts: int) -> None:
         _count_edges(source.graph.nodes, source.graph.edges, subjects, out, degree)
-        own.fill(subjects, out, **starts)
+        of_node.fill(subjects, out, **starts)
 
-    return Block(fill, degree=["other_edges"], **own.groups)
+    return Block(fill, degree=["other_edges"], **of_node.groups)
 
 
 @kernel

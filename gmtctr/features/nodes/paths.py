@@ -138,10 +138,10 @@ def _fill(
                 own_mean, their_mean = mean_of(history, seen, s), mean_of(history, root, s)
                 products = gaps = 0.0
                 for m in range(shared):
-                    own = signals_at(history, index.own[m], seen.horizon)[s]
+                    signal = signals_at(history, index.own[m], seen.horizon)[s]
                     theirs = signals_at(history, index.theirs[m], seen.horizon)[s]
-                    products += (own - own_mean) * (theirs - their_mean)
-                    gaps += theirs - own
+                    products += (signal - own_mean) * (theirs - their_mean)
+                    gaps += theirs - signal
                 line[agreement + s] = 3 * products / (shared + 4 * PRIOR)
                 line[gap + s] = gaps / (shared + PRIOR)
         if line[count] and drawn.logged[k] >= 0:

@@ -19,9 +19,11 @@ def standing(source: Source) -> Block:
 def _fill(
     graph: Graph, subjects: Subjects, drawn: Drawn, out: np.ndarray, paths: int, cosines: int
 ) -> None:
-    link, own = drawn.found.link, (subjects.row, subjects.slot)
+    link, places = drawn.found.link, (subjects.row, subjects.slot)
     joined = ((link > SELF) & (link != NON_CLICK)).astype(np.float32)
-    out[:, paths : paths + 2] = np.log1p((joined[:, :, 2:] @ joined[:, 2:, :2])[own])
+    out[:, paths : paths + 2] = np.log1p((joined[:, :, 2:] @ joined[:, 2:, :2])[places])
     if graph.spectra:
         vectors = unit(vectors_of(graph, drawn.found.node, subjects.roots.horizon)[:, :, -1])
-        out[:, cosines : cosines + 2] = 2 * np.einsum("rnc,rkc->rnk", vectors, vectors[:, :2])[own]
+        out[:, cosines : cosines + 2] = (
+            2 * np.einsum("rnc,rkc->rnk", vectors, vectors[:, :2])[places]
+        )

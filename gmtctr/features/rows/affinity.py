@@ -1,6 +1,6 @@
 """How the user took to items like this one, by each column of the item table and by click rate.
 
-Each column is a sum of the residuals of the user's latest impressions (see `Taste`), weighed by
+Each column is a sum of the residuals of the user's latest impressions, weighed by
 how like the candidate their items are. So a click counts for the candidate, and a skip against it.
 """
 
@@ -14,7 +14,7 @@ from gmtctr.data.fields import KINDS, UNKNOWN
 from gmtctr.data.schema import ITEM
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare, seen_of
 from gmtctr.features.sequences import with_history
-from gmtctr.features.taste import Taste, Visits, click_rate, taste_of
+from gmtctr.features.taste import RecentImpressions, Visits, click_rate, taste_of
 from gmtctr.graph.store.graph import Graph
 
 LENGTH = 100  # the user's latest impressions that are read
@@ -53,11 +53,11 @@ def _fill(
     taste.item[row, place], taste.residual[row, place] = graph.edges.neighbour[at], _HISTORY_CLICK
     np.add.at(taste.size, row, 1)
     first_item = graph.nodes.first[1]
-    own = items.rows_at(subjects.node - first_item, roots.time)
+    candidate = items.rows_at(subjects.node - first_item, roots.time)
     past, is_real = np.zeros_like(taste.item), np.arange(LENGTH) < taste.size[:, None]
     times = np.repeat(visits.time, taste.size)
     past[is_real] = items.rows_at(taste.item[is_real] - first_item, times)
-    alike = visits, taste, past, own
+    alike = visits, taste, past, candidate
     described = (k for k, f in enumerate(items.encoders.fields) if not f.is_id)
     for column, k in enumerate(described, first["categorical"]):
         if k < values.categories.shape[1]:
@@ -79,29 +79,34 @@ def _nearness(a: float, b: float) -> float:
 
 
 @kernel
-def _by_rate(visits: Visits, taste: Taste, subjects: Subjects, out: np.ndarray, first: int) -> None:
+def _by_rate(
+    visits: Visits, taste: RecentImpressions, subjects: Subjects, out: np.ndarray, first: int
+) -> None:
     """Some users click what everyone clicks, and others what few do."""
     for v, size in enumerate(taste.size):
         rates, residuals, slope = taste.rate[v], taste.residual[v], 0.0
         for j in range(size):
             slope += residuals[j] * _RATE_SCALE * rates[j] / (size + 2 * _NUMBER_PRIOR)
         for k in range(visits.bounds[v], visits.bounds[v + 1]):
-            own = _RATE_SCALE * click_rate(subjects.history, seen_of(subjects, k))
+            item_rate = _RATE_SCALE * click_rate(subjects.history, seen_of(subjects, k))
             total, weight = 0.0, _NUMBER_PRIOR
             for j in range(size):
-                nearness = _nearness(own, _RATE_SCALE * rates[j])
+                nearness = _nearness(item_rate, _RATE_SCALE * rates[j])
                 total, weight = total + nearness * residuals[j], weight + nearness
-            out[k, first], out[k, first + 1] = _squashed(total / weight), _squashed(own * slope)
+            out[k, first], out[k, first + 1] = (
+                _squashed(total / weight),
+                _squashed(item_rate * slope),
+            )
 
 
 @kernel
 def _by_number(
-    visits: Visits, taste: Taste, past: np.ndarray, own: np.ndarray,
+    visits: Visits, taste: RecentImpressions, past: np.ndarray, candidate: np.ndarray,
     numbers: np.ndarray, field: int, out: np.ndarray, column: int,
 ) -> None:  # fmt: skip
     for v, size in enumerate(taste.size):
         for k in range(visits.bounds[v], visits.bounds[v + 1]):
-            number, total, weight = numbers[own[k], field], 0.0, _NUMBER_PRIOR
+            number, total, weight = numbers[candidate[k], field], 0.0, _NUMBER_PRIOR
             for j in range(size):
                 nearness = _nearness(number, numbers[past[v, j], field])
                 total, weight = total + nearness * taste.residual[v, j], weight + nearness
@@ -110,12 +115,12 @@ def _by_number(
 
 @kernel
 def _by_category(
-    visits: Visits, taste: Taste, past: np.ndarray, own: np.ndarray,
+    visits: Visits, taste: RecentImpressions, past: np.ndarray, candidate: np.ndarray,
     codes: np.ndarray, field: int, out: np.ndarray, column: int,
 ) -> None:  # fmt: skip
     for v, size in enumerate(taste.size):
         for k in range(visits.bounds[v], visits.bounds[v + 1]):
-            code = codes[own[k], field]
+            code = codes[candidate[k], field]
             if code != UNKNOWN:
                 total, count = 0.0, _VALUE_PRIOR
                 for j in range(size):
@@ -126,7 +131,7 @@ def _by_category(
 
 @kernel
 def _by_list(
-    visits: Visits, taste: Taste, past: np.ndarray, own: np.ndarray,
+    visits: Visits, taste: RecentImpressions, past: np.ndarray, candidate: np.ndarray,
     offsets: np.ndarray, codes: np.ndarray, rarity: np.ndarray, sums: np.ndarray,
     out: np.ndarray, column: int,
 ) -> None:  # fmt: skip
@@ -138,7 +143,7 @@ def _by_list(
                 sums[code, 1] += 1
         for k in range(visits.bounds[v], visits.bounds[v + 1]):
             total = squares = 0.0
-            for code in codes[offsets[own[k]] : offsets[own[k] + 1]]:
+            for code in codes[offsets[candidate[k]] : offsets[candidate[k] + 1]]:
                 total += rarity[code] * sums[code, 0] / (sums[code, 1] + _VALUE_PRIOR)
                 squares += rarity[code] ** 2
             out[k, column] = _squashed(total / np.sqrt(squares) / 2) if squares else 0

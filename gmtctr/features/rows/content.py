@@ -56,12 +56,12 @@ def _fill(graph: Graph, items: EntitySet, subjects: Subjects, out: np.ndarray, f
     past -= first_item
     named = past.nonzero()
     past[named] = items.rows_at(past[named], visits.time[named[0]])
-    own = items.rows_at(subjects.node - first_item, subjects.roots.time)
+    candidate = items.rows_at(subjects.node - first_item, subjects.roots.time)
     for k, stored in enumerate(items.values.vectors):
         vectors, scale = np.ascontiguousarray(stored).view(), np.empty(LENGTH, np.float32)
         vectors.flags.writeable = False  # so that stored and live arrays share one compilation
         column = first + k * len(_COLUMNS)
-        _compare(visits.bounds, past, clicked, own, vectors, scale, out, column)
+        _compare(visits.bounds, past, clicked, candidate, vectors, scale, out, column)
 
 
 @kernel
@@ -78,7 +78,7 @@ def _sum_of_products(typing: Any, left: Any, right: Any) -> Any:
     """Adds in one order on every CPU. Left to LLVM, the order and so the last bit would vary."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows = [context.make_array(left)(context, builder, own) for own in arguments]
+        rows = [context.make_array(left)(context, builder, argument) for argument in arguments]
         start, total = rows[0].nitems.type(0), FLOAT(0)
         for lanes in (16, 4, 1):
             kind, end = (
@@ -105,7 +105,7 @@ def _dot(vectors: np.ndarray, a: int, b: int) -> float:
 
 @kernel
 def _compare(
-    bounds: np.ndarray, past: np.ndarray, clicked: np.ndarray, own: np.ndarray,
+    bounds: np.ndarray, past: np.ndarray, clicked: np.ndarray, candidate: np.ndarray,
     vectors: np.ndarray, scale: np.ndarray, out: np.ndarray, column: int,
 ) -> None:  # fmt: skip
     for v, rows in enumerate(past):
@@ -119,14 +119,14 @@ def _compare(
             scale[j] = 1 / np.sqrt(square) if square else 0
             shown, clicks = shown + (square > 0), clicks + (square > 0 and clicked[v, j])
         for k in range(bounds[v], bounds[v + 1]):
-            length = np.sqrt(_dot(vectors, own[k], own[k]))
+            length = np.sqrt(_dot(vectors, candidate[k], candidate[k]))
             if not (length and shown):
                 continue
             to_clicks = to_skips = nearest = lift = close_lift = 0.0
             weight, close_weight = _PRIOR, _CLOSE_PRIOR
             for j, row in enumerate(rows):
                 if scale[j]:
-                    cosine = _dot(vectors, own[k], row) * scale[j] / length
+                    cosine = _dot(vectors, candidate[k], row) * scale[j] / length
                     if clicked[v, j]:
                         to_clicks, nearest = to_clicks + cosine, max(nearest, cosine)
                     else:

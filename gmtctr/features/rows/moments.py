@@ -71,15 +71,15 @@ def _fill(
     clicks: np.ndarray, states: np.ndarray, subjects: Subjects, out: np.ndarray,
     mean: int, last: int, near: int,
 ) -> None:  # fmt: skip
-    roots, own, size = subjects.roots, states[CLICKS], 0
+    roots, present, size = subjects.roots, states[CLICKS], 0
     for k, row in enumerate(subjects.row):
         if k == 0 or subjects.twin[k] != k - 1:
             size = _recall(subjects, k, clicks, states)
         opposite = roots.node[row, 1 - subjects.slot[k]]
-        _state(subjects.history, opposite, roots.time[row], roots.horizon[row], own)
-        for s in range(len(own) if size else 0):
+        _state(subjects.history, opposite, roots.time[row], roots.horizon[row], present)
+        for s in range(len(present) if size else 0):
             total = nearness = 0.0
             for state in states[:size, s]:
-                total, nearness = total + state, nearness + max(1 - abs(state - own[s]), 0)
+                total, nearness = total + state, nearness + max(1 - abs(state - present[s]), 0)
             out[k, mean + s], out[k, last + s] = 2 * total / (size + 1), states[0, s]
             out[k, near + s] = 2 * nearness / (size + 1)

@@ -14,7 +14,7 @@ from gmtctr.compiled import accessor, kernel
 from gmtctr.data.dataset import NOBODY
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare, seen_of
 from gmtctr.features.sequences import latest_clicks
-from gmtctr.features.taste import Taste, Visits, click_rate, taste_of
+from gmtctr.features.taste import RecentImpressions, Visits, click_rate, taste_of
 from gmtctr.graph.store.history import History, prefetch_signals, signals_at, visible_history
 from gmtctr.prefetch import prefetch_span
 
@@ -71,11 +71,11 @@ def _weigh_by_clicks(
     """Return the number of voters listed, and the sum of the weights of the user's `clicks`."""
     listed, total, weight = 0, 0.0, 1.0
     for back in range(len(clicks)):
-        own = clicks[len(clicks) - 1 - back]
-        if own < 0:
+        clicked_item = clicks[len(clicks) - 1 - back]
+        if clicked_item < 0:
             break
         before = listed
-        start, end = visible_history(history, history.other[own], horizon)
+        start, end = visible_history(history, history.other[clicked_item], horizon)
         for at in range(*_latest(history, start, end, CLICK_DEPTH)):
             clicked = signals_at(history, at, horizon)[0] > 0
             voters.listed[listed] = history.other[at]
@@ -92,7 +92,7 @@ def _weigh_by_clicks(
 
 @accessor
 def _weigh_by_agreement(
-    history: History, taste: Taste, v: int, horizon: int, voters: _Voters, listed: int
+    history: History, taste: RecentImpressions, v: int, horizon: int, voters: _Voters, listed: int
 ) -> int:
     """Return the number of voters listed, with the `listed` that there were before."""
     for k in range(taste.size[v]):
@@ -108,7 +108,7 @@ def _weigh_by_agreement(
 
 @kernel
 def _vote(
-    voters: _Voters, soon: float, visits: Visits, clicks: np.ndarray, taste: Taste,
+    voters: _Voters, soon: float, visits: Visits, clicks: np.ndarray, taste: RecentImpressions,
     subjects: Subjects, out: np.ndarray,
     co_click: int, co_rate: int, agreement: int, next_click: int, near_rate: int, last_rate: int,
 ) -> None:  # fmt: skip

@@ -200,9 +200,9 @@ def _fill_peers(
         for j, kept in enumerate(work.peers[:size]):
             peer = Seen(kept[0], kept[1], kept[2], kept[3], seen.horizon)
             if count_of(peer):
-                own = work.values[1 + s, window - size + j]
-                expected_sum += (sum_of(history, peer, s) - own) / (count_of(peer) - 1 + PRIOR)
-                own_sum += own
+                signal = work.values[1 + s, window - size + j]
+                expected_sum += (sum_of(history, peer, s) - signal) / (count_of(peer) - 1 + PRIOR)
+                own_sum += signal
         line[peers + 1 + s] = expected_sum / (count + PRIOR)
         line[residual + 1 + s] = (own_sum - expected_sum) / (count + PRIOR)
 

@@ -61,10 +61,12 @@ def write_graphml(whole: nx.MultiGraph, path: Path) -> None:
         return {key: safe(v) if isinstance(v, str) else v for key, v in given.items()}
 
     written = nx.MultiGraph()
-    written.add_nodes_from((safe(node), attributes(own)) for node, own in whole.nodes(data=True))
+    written.add_nodes_from(
+        (safe(node), attributes(values)) for node, values in whole.nodes(data=True)
+    )
     # An edge's key becomes its GraphML ID, which must be unique in the whole file.
     written.add_edges_from(
-        (safe(a), safe(b), key, attributes(own))
-        for key, (a, b, own) in enumerate(whole.edges(data=True))
+        (safe(a), safe(b), key, attributes(values))
+        for key, (a, b, values) in enumerate(whole.edges(data=True))
     )
     nx.write_graphml(written, path)

@@ -28,9 +28,9 @@ def to_pyg(view: GraphView, dataset: Dataset) -> "HeteroData":
     of_log = [log_name(graph, name) for name in ("click", "non_click", "impression")]
     types, relations = _plain_names(graph.types), _plain_names([*graph.relations, *of_log])
     for (name, ids), first in zip(raw_ids(graph, dataset).items(), graph.nodes.first, strict=False):
-        own, nodes = dataset.entities[name], np.arange(1, len(ids) + 1)
-        known = own.values.take(own.rows_at(nodes, np.full(len(ids), cutoff)))
-        x = _matrix(own.encoders, known, np.ones(len(ids)))
+        entities, nodes = dataset.entities[name], np.arange(1, len(ids) + 1)
+        known = entities.values.take(entities.rows_at(nodes, np.full(len(ids), cutoff)))
+        x = _matrix(entities.encoders, known, np.ones(len(ids)))
         _fill(data[types[name]], x=x, time=graph.nodes.birth[first + nodes])
         data[types[name]].num_nodes, data[types[name]].raw_id = len(ids), ids
     sides = {relation.name: relation for relation in dataset.relations}
@@ -46,7 +46,7 @@ def to_pyg(view: GraphView, dataset: Dataset) -> "HeteroData":
         ends, relation = np.stack([source, target]) - 1, relations[name]
         if name not in of_log and sides[name].is_symmetric:
             ends = np.c_[ends, ends[::-1]]
-            values = {key: np.concatenate([own, own]) for key, own in values.items()}
+            values = {key: np.concatenate([column, column]) for key, column in values.items()}
         else:
             _fill(data[types[far], f"rev_{relation}", types[near]], edge_index=ends[::-1], **values)
         _fill(data[types[near], relation, types[far]], edge_index=ends, **values)
@@ -76,7 +76,9 @@ def without_held_out(data: "HeteroData") -> "HeteroData":
 
 
 def _fill(store: Any, **arrays: np.ndarray) -> None:
-    store.update({key: torch.from_numpy(np.array(own, order="C")) for key, own in arrays.items()})
+    store.update(
+        {key: torch.from_numpy(np.array(array, order="C")) for key, array in arrays.items()}
+    )
 
 
 def _matrix(encoders: Encoders, values: FieldArrays, first: np.ndarray) -> np.ndarray:
@@ -89,7 +91,7 @@ def _matrix(encoders: Encoders, values: FieldArrays, first: np.ndarray) -> np.nd
             hot = np.zeros((count, min(field.size, _VALUES + 1)), np.float32)
             hot[rows, np.where(codes > _VALUES, 0, codes)] = 1
             columns.append(hot[:, 1:])
-    return np.column_stack([own.astype(np.float32, copy=False) for own in columns])
+    return np.column_stack([column.astype(np.float32, copy=False) for column in columns])
 
 
 def _plain_names(names: Iterable[str]) -> dict[str, str]:

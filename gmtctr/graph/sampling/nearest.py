@@ -61,8 +61,8 @@ class NearestItems:
             near[:] = timeline.found[item]
             new = (timeline.found_for[item] != np.column_stack([version, ends])).any(axis=1)
         if new.any():
-            own = directions(self._items, version[new])
-            near[new] = nearest(timeline, own, ends[new], settings)
+            asked = directions(self._items, version[new])
+            near[new] = nearest(timeline, asked, ends[new], settings)
         kept = (near >= 0) & (near != item[:, None])
         kept &= ~np.tril(near[:, :, None] == near[:, None], -1).any(axis=2)  # another version
         kept &= kept.cumsum(axis=1) <= settings.items

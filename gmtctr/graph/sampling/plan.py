@@ -91,9 +91,9 @@ def _share_out(neighbours: int, types: int) -> np.ndarray:
     """A fifth to the other types; of the rest, two thirds to the root's own counterparts."""
     others = min(max(neighbours // 5, types - 2), neighbours // 2) if types > 2 else 0
     each = [(others + k) // (types - 2) for k in reversed(range(types - 2))]
-    own = (neighbours - others) // 3
-    opposite = neighbours - others - own
-    return np.array([[own, opposite, *each], [opposite, own, *each]])
+    same_type = (neighbours - others) // 3
+    opposite = neighbours - others - same_type
+    return np.array([[same_type, opposite, *each], [opposite, same_type, *each]])
 
 
 def _type_number(graph: Graph, name: str, key: str) -> int:

@@ -61,7 +61,7 @@ def _fanout(neighbours: int, max_hops: int) -> int:
 def sample_nodewise(
     nodes: Nodes, edges: Edges, plan: Plan, roots: Roots, scratch: Scratch, out: Samples
 ) -> None:
-    """The same number of neighbours for each node, breadth first."""
+    """Draws the same number of neighbours for each node, breadth first."""
     for row in range(len(roots.node)):
         for side in range(2):
             if reuse(roots, out, row, side):

@@ -71,15 +71,15 @@ def build_history(
     groupings: Sequence[Arrays],
     folder: Path | None = None,
 ) -> History:
-    """Each of the `groupings` has a `member`, which is a user or an item, its `group`, and `since`.
+    """Lists each node's impressions. A grouping has a `member`, its `group`, and `since`.
 
     Long arrays are written in `folder`, if there is one.
     """
     groups, label_time = _memberships(nodes, groupings), signals.get("label_time")
-    own = (_own_entries(impressions, nodes, kind) for kind in (0, 1))
+    direct = (_own_entries(impressions, nodes, kind) for kind in (0, 1))
     start, spools = np.zeros(len(nodes.type) + 1, np.int64), Spools(folder)
     running = _RunningSums()
-    for entries in chain(own, [_shared_entries(impressions, groups)]):
+    for entries in chain(direct, [_shared_entries(impressions, groups)]):
         for piece in in_order(entries, "node"):
             node = piece.pop("node")
             if label_time is None:

@@ -32,8 +32,8 @@ def rotated(dataset: Dataset, start: int, end: int, period: int) -> Dataset:
     time = np.where(log.time < period, (log.time - end) % period, log.time)
     if not dataset.settings.labelled:
         # No sampled negative has an edge of its own pair, so a repeat would mark a positive.
-        own = log.is_edge & (start <= log.time) & (log.time < end)
-        repeats = among_pairs(log.user, log.item, log.user[own], log.item[own]) >= 0
+        in_fold = log.is_edge & (start <= log.time) & (log.time < end)
+        repeats = among_pairs(log.user, log.item, log.user[in_fold], log.item[in_fold]) >= 0
         log = replace(log, is_edge=log.is_edge & ~(repeats & (log.time >= end)))
     for role in dataset.settings.roots:
         birth = np.where(entities[role].birth < 0, entities[role].birth, LATEST)  # the history's

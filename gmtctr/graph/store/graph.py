@@ -63,8 +63,10 @@ class Graph:
 
     def save(self, folder: Path) -> None:
         for name, part in self._parts().items():
-            own = part._asdict()
-            save_arrays(folder / name, {k: a for k, a in own.items() if isinstance(a, np.ndarray)})
+            arrays_of = part._asdict()
+            save_arrays(
+                folder / name, {k: a for k, a in arrays_of.items() if isinstance(a, np.ndarray)}
+            )
         names = {"types": self.types, "relations": self.relations, "groupings": self.groupings}
         layout = {"format_version": FORMAT_VERSION, "sum_shift": self.history.sum_shift}
         write_json(folder / "graph.json", layout | names)

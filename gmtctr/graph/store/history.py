@@ -393,8 +393,8 @@ def mean_of(history: History, seen: Seen, s: int) -> float:
 @accessor
 def surprise_of(history: History, seen: Seen, row: int, s: int) -> float:
     """How far a log row among those that are seen lies above the mean of the others."""
-    own = signals_of_row(history, row, seen.horizon)[s]
-    return own - (sum_of(history, seen, s) - own) / (count_of(seen) - 1 + PRIOR)
+    signal = signals_of_row(history, row, seen.horizon)[s]
+    return signal - (sum_of(history, seen, s) - signal) / (count_of(seen) - 1 + PRIOR)
 
 
 @accessor

@@ -75,7 +75,7 @@ def tie_breaks(signals: Arrays, context: FieldArrays, rows: np.ndarray | slice) 
 
 
 def arrival_ties(signals: Arrays, rows: np.ndarray | slice) -> Arrays:
-    """Those of the `tie_breaks` that change when a label arrives."""
+    """The `tie_breaks` that change when a label arrives."""
     words = signals["row_signal"][rows].view(np.int32)
     return {"earliness": -signals["label_time"][rows], "signal_hash": hash_rows(words)}
 

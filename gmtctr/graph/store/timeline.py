@@ -26,7 +26,7 @@ _PIECE = 2**14  # rows
 
 
 class Timeline(NamedTuple):
-    """Its entries are in order of time, and then of their items' hashes."""
+    """The items in order of their first impressions, and then of their hashes."""
 
     time: np.ndarray
     item: np.ndarray  # numbers within the node type

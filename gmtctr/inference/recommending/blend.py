@@ -49,7 +49,7 @@ class Blend:
     valid_ndcg: float = 0.0
 
     def save(self, path: Path, access: int) -> None:
-        arrays = {name: own.tolist() for name, own in vars(self.prior).items()}
+        arrays = {name: array.tolist() for name, array in vars(self.prior).items()}
         record = vars(self) | {"prior": arrays, "weights": self.weights.tolist()}
         with staged(path, access) as draft:
             write_json(draft, record | {"format_version": FORMAT_VERSION})
@@ -59,7 +59,7 @@ class Blend:
         """None if it is missing, damaged or of another format, since it can be fitted again."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             if (record := read_json(path)).pop("format_version") == FORMAT_VERSION:
-                prior = Prior(**{name: np.array(own) for name, own in record["prior"].items()})
+                prior = Prior(**{name: np.array(array) for name, array in record["prior"].items()})
                 return cls(**record | {"prior": prior, "weights": np.array(record["weights"])})
         return None
 
@@ -67,7 +67,7 @@ class Blend:
 def fit_prior(
     features: Sequence[np.ndarray], answers: Sequence[np.ndarray], start: np.ndarray
 ) -> Prior:
-    """Each request has its candidates' `features`, and which of those are `answers`.
+    """Fits a prior to each request's candidates' `features`, and which are its `answers`.
 
     With few requests, the weights stay near the linear ones that they `start` from.
     """
@@ -82,13 +82,13 @@ def fit_prior(
         torch.zeros(_HIDDEN),
     ]
     if features:
-        x, wanted, padding = _padded([(own - centre) / spread for own in features], answers)
+        x, wanted, padding = _padded([(request - centre) / spread for request in features], answers)
         linear, inner, bias, outer = (each.requires_grad_() for each in weights)
         optimiser = torch.optim.Adam(weights, _RATE)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
         for _ in range(min(_STEPS, 30 + len(x))):
             at = torch.randperm(len(x), generator=random)[:_BATCH]
-            z = (own := x[at]) @ linear + torch.tanh(own @ inner + bias) @ outer
+            z = (batch := x[at]) @ linear + torch.tanh(batch @ inner + bias) @ outer
             size = _ON_LINEAR * (linear - first).square().sum()
             size += _ON_HIDDEN * (inner.square().sum() + outer.square().sum())
             optimiser.zero_grad()
@@ -110,7 +110,7 @@ def fit_weights(
     start = torch.tensor([1.0, 0.5, *[0.0] * (width - 2)])
     if not terms:
         return start.double().numpy()
-    x, wanted, padding = _padded([own - own.mean(axis=0) for own in terms], answers)
+    x, wanted, padding = _padded([request - request.mean(axis=0) for request in terms], answers)
     weights = start.clone().requires_grad_()
     strength = torch.tensor([_ON_LINEAR] * 2 + [_ON_FEATURES] * (width - 2))
     optimiser = torch.optim.LBFGS([weights], max_iter=40, line_search_fn="strong_wolfe")
@@ -127,14 +127,14 @@ def fit_weights(
 
 
 def _padded(rows: Sequence[np.ndarray], answers: Sequence[np.ndarray]) -> tuple[Tensor, ...]:
-    """Also each candidate's share of its request's loss, and what hides the padding."""
+    """The rows as one tensor, each candidate's share of its request's loss, and a padding mask."""
 
     def pad(arrays: Sequence[np.ndarray], value: float = 0.0) -> Tensor:
-        tensors = [torch.from_numpy(own.astype(np.float32)) for own in arrays]
+        tensors = [torch.from_numpy(array.astype(np.float32)) for array in arrays]
         return torch.nn.utils.rnn.pad_sequence(tensors, True, value)
 
-    shares = [own / np.sqrt(own.sum()) for own in answers]
-    return pad(rows), pad(shares), pad([np.zeros(len(own)) for own in rows], -1e4)
+    shares = [hits / np.sqrt(hits.sum()) for hits in answers]
+    return pad(rows), pad(shares), pad([np.zeros(len(request)) for request in rows], -1e4)
 
 
 def _loss(z: Tensor, wanted: Tensor) -> Tensor:

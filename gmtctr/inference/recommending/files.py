@@ -76,11 +76,11 @@ def recommend_rows(
         def parts() -> Iterator[pa.Table]:
             start, waiting = 0, deque[tuple[pa.Table, Future]]()
             for rows in chain.from_iterable(map(_in_parts, given)):
-                own = requests.take(np.arange(start, start := start + len(rows)))
+                part = requests.take(np.arange(start, start := start + len(rows)))
                 if not pool:
-                    yield _joined(rows, *_lists(recommender, own, wishes))
+                    yield _joined(rows, *_lists(recommender, part, wishes))
                     continue
-                waiting.append((rows, pool.submit(_lists_of_worker, own, wishes)))
+                waiting.append((rows, pool.submit(_lists_of_worker, part, wishes)))
                 while len(waiting) > (2 * workers if start < len(requests) else 0):
                     rows, lists = waiting.popleft()
                     yield _joined(rows, *lists.result())
@@ -104,7 +104,7 @@ def _requests(
     with scorer.follower.state() as state:
         if source is None:
             users = state.dataset.entities[USER]
-            named = [own for own in users.ids_of(np.arange(1, users.count)) if own != LIST_MARK]
+            named = [user for user in users.ids_of(np.arange(1, users.count)) if user != LIST_MARK]
             table = frame_table(reader.connection, pd.DataFrame({column: named}), {}, [column], [])
             given = iter([pa.table({column: pa.array(named, TEXT)})])
         else:
@@ -131,8 +131,8 @@ def _lists(
     scorer, found = recommender.scorer, []
     with scorer.follower.state() as state:
         for row in range(len(requests)):
-            own = recommender.listed(state, requests.take(np.array([row])), wishes)
-            found.append(own | {"rank": np.arange(len(own["item"])) + 1})
+            listed = recommender.listed(state, requests.take(np.array([row])), wishes)
+            found.append(listed | {"rank": np.arange(len(listed["item"])) + 1})
     types = {"item": TEXT, "rank": pa.int64()}
     types |= dict.fromkeys([*scorer.dataset.settings.score_columns(), "utility"], pa.float64())
     types |= {"source": TEXT, "because": pa.list_(pa.string())} if wishes.explain else {}

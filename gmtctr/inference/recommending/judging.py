@@ -40,7 +40,7 @@ class _Asked(NamedTuple):
 
 
 def _asked(lister: Lister, requests: Sequence[Request], title: str) -> Iterator[_Asked]:
-    """Each has no context, since that may describe the clicked item. Items that the user has are
+    """Proposes with no context, which may describe the clicked item. Items that the user has are
     no answers, and a request that has no other is left out.
     """
     catalogue, dataset = lister.catalogue, lister.loader.dataset
@@ -65,14 +65,14 @@ def fit_blend(lister: Lister) -> Blend:
     every = [*asked, *_asked(lister, strangers, "Proposing")]
 
     def prior_without(fold: int | None) -> Prior:
-        kept = (own for own in every if own.request.number % _FOLDS != fold)
-        proposed = [(own, own.proposal, own.proposal.features) for own in kept]
+        kept = (case for case in every if case.request.number % _FOLDS != fold)
+        proposed = [(case, case.proposal, case.proposal.features) for case in kept]
         return fit_prior(*_with_answers(proposed), blank.start)
 
     # A prior would look too good on its own requests, and take the model's weight.
     priors = [prior_without(fold) for fold in range(_FOLDS)]
     popular = [
-        np.mean([own.figures(own.proposal.most_popular(kind))[1] for own in asked] or 0)
+        np.mean([case.figures(case.proposal.most_popular(kind))[1] for case in asked] or 0)
         for kind in range(blank.sources.count("popular"))
     ]
     asked = asked[:: len(asked) // _FOR_MODEL + 1]
@@ -80,10 +80,12 @@ def fit_blend(lister: Lister) -> Blend:
     for own in counted(asked, len(asked), "Scoring"):
         prior = priors[own.request.number % _FOLDS]
         lists.append((own, lister.shortlist(own.row, own.query, prior, TOP, own.proposal)))
-    scored = _with_answers([(own, short.proposal, short.terms) for own, short in lists])
+    scored = _with_answers([(case, short.proposal, short.terms) for case, short in lists])
     weights = fit_weights(*scored, 2 + len(blank.start))
     blend = Blend(prior_without(None), weights, int(np.argmax(popular)))
-    ndcg = [own.figures(one.proposal.node[one.ordered(blend, _WISHES)[0]])[1] for own, one in lists]
+    ndcg = [
+        case.figures(one.proposal.node[one.ordered(blend, _WISHES)[0]])[1] for case, one in lists
+    ]
     return replace(blend, valid_ndcg=float(np.mean(ndcg or 0)))
 
 
@@ -91,7 +93,7 @@ def _with_answers(
     found: Sequence[tuple[_Asked, Proposal, np.ndarray]],
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """For each request with an answer among its candidates: its array, and which those are."""
-    both = [(values, np.isin(proposal.node, own.answers)) for own, proposal, values in found]
+    both = [(values, np.isin(proposal.node, case.answers)) for case, proposal, values in found]
     return [values for values, hit in both if hit.any()], [hit for _, hit in both if hit.any()]
 
 
@@ -100,18 +102,18 @@ def judge(lister: Lister, blend: Blend, requests: Sequence[Request]) -> pd.DataF
     model's own order, and of the most popular items.
     """
     lines = []
-    for own in _asked(lister, requests, "Judging"):
-        short = lister.shortlist(own.row, own.query, blend.prior, TOP, own.proposal)
+    for case in _asked(lister, requests, "Judging"):
+        short = lister.shortlist(case.row, case.query, blend.prior, TOP, case.proposal)
         nodes = short.proposal.node
         lists = {
             "": nodes[short.ordered(blend, _WISHES)[0]],
             "model_": nodes[np.argsort(-short.scores[:, 0], kind="stable")[:TOP]],
-            "popular_": own.proposal.most_popular(blend.popular)[:TOP],
+            "popular_": case.proposal.most_popular(blend.popular)[:TOP],
         }
-        line: dict[str, Any] = {"request": own.request.number, "user": own.request.user}
-        line["proposed_recall"] = np.isin(own.answers, nodes).mean()
+        line: dict[str, Any] = {"request": case.request.number, "user": case.request.user}
+        line["proposed_recall"] = np.isin(case.answers, nodes).mean()
         for name, ranked in lists.items():
-            line[f"{name}recall"], line[f"{name}ndcg"] = own.figures(ranked)
+            line[f"{name}recall"], line[f"{name}ndcg"] = case.figures(ranked)
             line[f"{name}items"] = ranked - lister.catalogue.first
         lines.append(line)
     return pd.DataFrame(lines)

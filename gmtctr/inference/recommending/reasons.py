@@ -18,17 +18,19 @@ def reasons(short: Shortlist, best: np.ndarray) -> dict[str, list]:
     earlier, because = query.clicks.node, []
     for node, source in zip(proposal.node[best], sources, strict=True):
         asked = query.catalogue.query_like(node, query.time, (), node[None])
-        own = similarity(asked, earlier, [source]) * (earlier != node)
-        order = np.argsort(-own, kind="stable")[:_EARLIER]
-        because.append(_titles(query.catalogue, earlier[order[own[order] > 0]], query.time))
+        likeness = similarity(asked, earlier, [source]) * (earlier != node)
+        order = np.argsort(-likeness, kind="stable")[:_EARLIER]
+        because.append(_titles(query.catalogue, earlier[order[likeness[order] > 0]], query.time))
     return {"source": sources, "because": because}
 
 
 def _titles(catalogue: Catalogue, nodes: np.ndarray, time: int) -> list[str]:
     """The ID stands in for a missing title."""
     dataset, entities, items = catalogue.state.dataset, catalogue.items, nodes - catalogue.first
-    fields = (own for own in entities.encoders.fields if own.is_text or own.kind == "categorical")
-    column = title_column(dataset.settings, [own.name for own in fields if not own.is_id])
+    fields = (
+        field for field in entities.encoders.fields if field.is_text or field.kind == "categorical"
+    )
+    column = title_column(dataset.settings, [field.name for field in fields if not field.is_id])
     titles = [""] * len(items)
     if column and column in entities.texts:
         titles = [entities.text(item, time)[column] for item in items]
@@ -36,5 +38,5 @@ def _titles(catalogue: Catalogue, nodes: np.ndarray, time: int) -> list[str]:
         rows = entities.rows_at(items, np.full(len(items), time))
         values, row, target = stated(catalogue.state, column)
         named = dict(zip(row[(at := np.isin(row, rows))], values.ids_of(target[at]), strict=True))
-        titles = [named.get(own, "") for own in rows]
-    return [title or own for title, own in zip(titles, entities.ids_of(items), strict=True)]
+        titles = [named.get(at_row, "") for at_row in rows]
+    return [title or item for title, item in zip(titles, entities.ids_of(items), strict=True)]

@@ -50,7 +50,7 @@ class Recommender:
         return bool(self._blend) or any(path.exists() for path in self._blend_files())
 
     def blend(self) -> Blend:
-        """It is fitted once, and kept beside the run, or else in the cache."""
+        """The run's blend, which is fitted once, and kept in the run or else in the cache."""
         self.scorer.need_graph()
         with self._preparing:
             self._blend = self._blend or self._stored_blend() or self._fitted_blend()

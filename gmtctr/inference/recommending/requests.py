@@ -13,7 +13,7 @@ _GAINS = 1 / np.log2(np.arange(TOP) + 2)
 
 @dataclass(frozen=True)
 class Request:
-    """Its IDs are raw, so that any run can answer it."""
+    """A user at a time, with raw IDs, so that any run can answer it."""
 
     number: int  # among all the requests of its rows
     user: str
@@ -23,9 +23,9 @@ class Request:
 
 
 def positives_in(log: Log, part: int) -> np.ndarray:
-    """Also those that have no sampled negatives, since a list should find them too."""
-    own = log.part if log.split is None else log.split
-    return np.flatnonzero((own == part) & (log.label == 1) & (log.item != NOBODY))
+    """The positive rows of a part, with those that have no sampled negatives."""
+    parts = log.part if log.split is None else log.split
+    return np.flatnonzero((parts == part) & (log.label == 1) & (log.item != NOBODY))
 
 
 def requests_of(dataset: Dataset, log: Log, rows: np.ndarray, most: int) -> list[Request]:
@@ -45,16 +45,18 @@ def requests_of(dataset: Dataset, log: Log, rows: np.ndarray, most: int) -> list
     hidden = hidden[np.argsort(log.user[hidden], kind="stable")]
     owners, found = log.user[hidden], []
     for k in chosen:
-        own = rows[order[bounds[k] : bounds[k + 1]]]
-        user = log.user[own[0]]
+        positives = rows[order[bounds[k] : bounds[k + 1]]]
+        user = log.user[positives[0]]
         known = hidden[slice(*owners.searchsorted([max(user, 1), user + 1]))]
-        answers, had = (items.ids_of(np.unique(log.item[at])) for at in (own, known))
-        found.append(Request(int(k), users[user].as_py(), int(log.as_of[own[0]]), answers, had))
+        answers, had = (items.ids_of(np.unique(log.item[at])) for at in (positives, known))
+        found.append(
+            Request(int(k), users[user].as_py(), int(log.as_of[positives[0]]), answers, had)
+        )
     return found
 
 
 def fitting_requests(dataset: Dataset, most: int) -> list[Request]:
-    """Those of the validation rows; or if a run has none, those of its last training rows."""
+    """The requests of the validation rows, or if there are none, of the last training rows."""
     rows = positives_in(dataset.log, VALID)
     rows = rows if len(rows) else positives_in(dataset.log, TRAIN)[-most:]
     return requests_of(dataset, dataset.log, rows, most)

@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.errors import InputError
 from gmtctr.io.formulas import MARKED
-from gmtctr.io.layout import LOOSE, MAX_LINE, Layout, line_too_long
-from gmtctr.io.part import Column, Part
+from gmtctr.io.layout import LOOSE, MAX_LINE, TextLayout, line_too_long
+from gmtctr.io.part import Column, FilePart
 from gmtctr.io.table import Origin, stream
 
 _BLOCK = 2**22  # bytes
@@ -20,7 +20,9 @@ _HEADER = "Remove any line break or stray quotation mark in the header and above
 _QUOTING = "Put the whole value in quotation marks, and write each mark in it twice."
 
 
-def load_delimited(sql: Connection, name: str, text: Path, label: str, layout: Layout) -> Part:
+def load_delimited(
+    sql: Connection, name: str, text: Path, label: str, layout: TextLayout
+) -> FilePart:
     """Fills the table `name`, with the first way of quoting under which every line fits."""
     lines, backslashes, marks = _survey(text, label, layout.skip)
     forms = [replace(layout, quoted=layout.separator != "::")]
@@ -52,10 +54,10 @@ def load_delimited(sql: Connection, name: str, text: Path, label: str, layout: L
     ((rows,),) = sql.execute(f"SELECT count(*) FROM {name}").fetchall()
     origin = Origin(label, rows, text, layout, blank, layout.titles, headers)
     columns = [Column(header, f"v{position}") for position, header in enumerate(layout.names)]
-    return Part(sql, name, origin, columns)
+    return FilePart(sql, name, origin, columns)
 
 
-def _all(layout: Layout) -> str:
+def _all(layout: TextLayout) -> str:
     """An expression for the values of a row, end to end."""
     return f"concat({', '.join(f'v{position}' for position in range(len(layout.names)))})"
 
@@ -75,7 +77,7 @@ def _survey(text: Path, label: str, skip: int) -> tuple[int, bool, bool]:
     return filled, backslashes, marks
 
 
-def _scan(sql: Connection, name: str, text: Path, layout: Layout) -> tuple[int, str] | None:
+def _scan(sql: Connection, name: str, text: Path, layout: TextLayout) -> tuple[int, str] | None:
     """Reads the lines that fit; returns the number and the fault of the first that does not."""
     sql.execute(
         f"""DROP TABLE IF EXISTS faults; DROP TABLE IF EXISTS scans;
@@ -111,9 +113,9 @@ def _scan(sql: Connection, name: str, text: Path, layout: Layout) -> tuple[int, 
 
 
 def _reconcile(
-    sql: Connection, name: str, text: Path, layout: Layout, lines: int
+    sql: Connection, name: str, text: Path, layout: TextLayout, lines: int
 ) -> tuple[int, str] | None:
-    """Each of the `lines` must be a row, be blank, or go on with a value of the row above."""
+    """Checks that each of the `lines` is a row, is blank, or continues a value of the row above."""
     counts = f"SELECT (SELECT count(*) FROM {name}) + (SELECT count(DISTINCT line) FROM faults)"
     left = lines - sql.execute(counts).fetchall()[0][0]
     if left <= 0 and len(layout.names) > 1:  # with one column, even an empty line is a row

@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from gmtctr.errors import InputError
 from gmtctr.io.layout import MAX_DEPTH, MAX_LINE, check_width, line_too_long
-from gmtctr.io.part import Column, Part
+from gmtctr.io.part import Column, FilePart
 from gmtctr.io.table import Origin, stream
 
 MAX_FIELDS = 1000  # with more keys, an object is a map, whose keys do not become columns
@@ -38,7 +38,7 @@ class _Key:
     fields: int = 0  # the keys of its objects, at any depth
 
 
-def load_json(sql: Connection, name: str, text: Path, label: str) -> Part:
+def load_json(sql: Connection, name: str, text: Path, label: str) -> FilePart:
     """Fills the table `name` from a Parquet file for each batch of records."""
     keys: dict[_Path, _Key] = {}
     files, rows, width = list[Path](), 0, 0
@@ -79,7 +79,7 @@ def load_json(sql: Connection, name: str, text: Path, label: str) -> Part:
     )
     for file in (text, *files):
         file.unlink()
-    return Part(sql, name, Origin(label, rows), columns)
+    return FilePart(sql, name, Origin(label, rows), columns)
 
 
 def _records(sql: Connection, text: Path, label: str) -> Iterator[tuple[_Record, int]]:

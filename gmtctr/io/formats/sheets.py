@@ -13,9 +13,9 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from gmtctr.errors import InputError
 from gmtctr.io.cells import as_text
 from gmtctr.io.frames import cells_of
-from gmtctr.io.layout import HEAD, Layout, choose_layout
+from gmtctr.io.layout import HEAD, TextLayout, choose_layout
 from gmtctr.io.names import plain_name
-from gmtctr.io.part import Column, Part
+from gmtctr.io.part import Column, FilePart
 from gmtctr.io.table import Origin
 
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -34,7 +34,7 @@ def load_sheet(
     wanted: Sequence[str],
     names: Sequence[str],
     keep_blank: bool,
-) -> Part:
+) -> FilePart:
     """Fills the table `name` from the sheet that has the most of the `wanted` columns."""
     rows, layout = _choose_sheet(file, label, wanted, names)
     if len(rows) == _FULL[not label.lower().endswith(".xls")]:
@@ -52,7 +52,7 @@ def load_sheet(
         columns.append(Column(header, f"v{at}", held=held))
         texts[f"v{at}"] = held().viewed(as_text)
     sql.from_arrow(pa.table(texts)).create(name)
-    return Part(sql, name, origin, columns)
+    return FilePart(sql, name, origin, columns)
 
 
 def _cell(value: Any) -> Any:
@@ -62,7 +62,7 @@ def _cell(value: Any) -> Any:
 
 def _choose_sheet(
     file: Path, label: str, wanted: Sequence[str], names: Sequence[str]
-) -> tuple[_Rows, Layout]:
+) -> tuple[_Rows, TextLayout]:
     sheets = _sheets(file, label)
     if not sheets:
         raise InputError(f"{label} is empty.")
@@ -72,7 +72,9 @@ def _choose_sheet(
         splits = [(number, "", values) for number, values in enumerate(head) if any(values)]
         layouts[title] = choose_layout(splits, label, wanted, names)
     sought = set(map(plain_name, wanted))
-    fits = {title: len(sought & set(map(plain_name, own.names))) for title, own in layouts.items()}
+    fits = {
+        title: len(sought & set(map(plain_name, layout.names))) for title, layout in layouts.items()
+    }
     best = [title for title, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
         raise InputError(

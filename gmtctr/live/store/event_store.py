@@ -50,7 +50,7 @@ _LATEST = _ORDERED.where(
 )
 
 
-class Head(NamedTuple):
+class StoreHead(NamedTuple):
     """The state of a store after a whole write."""
 
     last: int = 0  # the number of the last change
@@ -63,7 +63,7 @@ Planner = Callable[[list[Change], list[int], int], list[Change]]
 
 
 class EventStore:
-    """It holds rows as they were given, and each run decodes them with its own codecs.
+    """Keeps added rows as they were given. Each run decodes them with its own codecs.
 
     A store that does not exist is empty, and the first write makes it. `log` is what all runs that
     share a store must agree on.
@@ -101,9 +101,9 @@ class EventStore:
         with self.database.transaction() as sql:
             return sql.execute(sa.select(ABOUT)).one()
 
-    def head(self) -> Head:
+    def head(self) -> StoreHead:
         if not self.open():
-            return Head()
+            return StoreHead()
         with self.database.transaction() as sql:
             return self._head(sql, _HEAD)
 
@@ -158,13 +158,13 @@ class EventStore:
         return [change for part in parts for change in self._select(sql, query, keys=part)]
 
     @contextmanager
-    def writing(self) -> Iterator[tuple[sa.Connection, Head]]:
+    def writing(self) -> Iterator[tuple[sa.Connection, StoreHead]]:
         """A transaction that keeps other writers out, and the head as it begins."""
         self.open(create=True)
         with self.database.transaction(writes=True) as sql:
             yield sql, self._head(sql, _LOCK)
 
-    def append(self, keys: Collection[str], plan: Planner) -> tuple[Head, Head]:
+    def append(self, keys: Collection[str], plan: Planner) -> tuple[StoreHead, StoreHead]:
         """Store the changes of `plan` in one transaction. Returns the head before and after."""
         if self.database.has_row_locks and len(keys) >= LONG_WRITE and self.open(create=True):
             for _ in range(3):
@@ -174,7 +174,9 @@ class EventStore:
             changes = self._insert_planned(sql, head, keys, plan, head.last + 1)
             return head, self._advance(sql, head, changes)
 
-    def mark(self, sql: sa.Connection, head: Head, kind: str, keys: Sequence[str | None]) -> int:
+    def mark(
+        self, sql: sa.Connection, head: StoreHead, kind: str, keys: Sequence[str | None]
+    ) -> int:
         """Adds changes that are no rows, after which readers rebuild. Returns the last number."""
         marks = [
             Change(number, kind, key, None, None, number, "{}", randbits(62), False)
@@ -226,17 +228,17 @@ class EventStore:
     def _select(self, sql: sa.Connection, query: sa.Select[Any], **values: Any) -> list[Change]:
         return list(map(Change._make, sql.execute(query, values | {"start": first_stamp(self.id)})))
 
-    def _head(self, sql: sa.Connection, query: sa.Select[Any]) -> Head:
+    def _head(self, sql: sa.Connection, query: sa.Select[Any]) -> StoreHead:
         about = sql.execute(query).one()
         if about.id != self.id:
             raise StoreError(
                 f"{self.database.name} was replaced by another store while it was open. "
                 "Put it back, or open the run again."
             )
-        return Head(*about[1:])
+        return StoreHead(*about[1:])
 
     def _insert_planned(
-        self, sql: sa.Connection, head: Head, keys: Collection[str], plan: Planner, first: int
+        self, sql: sa.Connection, head: StoreHead, keys: Collection[str], plan: Planner, first: int
     ) -> list[Change]:
         if self._forgotten[0] != head.withdrawn:
             self._forgotten = head.withdrawn, self._forgotten_users(sql, head.last)
@@ -249,7 +251,7 @@ class EventStore:
         insert(sql, map(Change._asdict, changes))
         return changes
 
-    def _advance(self, sql: sa.Connection, head: Head, changes: Sequence[Change]) -> Head:
+    def _advance(self, sql: sa.Connection, head: StoreHead, changes: Sequence[Change]) -> StoreHead:
         if changes:
             head = head._replace(last=changes[-1].number, stamp=changes[-1].stamp)
             sql.execute(_NOTE, head._asdict())
@@ -257,7 +259,7 @@ class EventStore:
 
     def _append_beside_others(
         self, keys: Collection[str], plan: Planner
-    ) -> tuple[Head, Head] | None:
+    ) -> tuple[StoreHead, StoreHead] | None:
         """Inserts far ahead of the last number, and leaves the gap to other writers meanwhile.
 
         It locks only to commit. None if one of them has touched the same keys, and nothing is kept.

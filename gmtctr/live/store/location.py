@@ -91,19 +91,19 @@ def hand_on(store: EventStore, parent: Path, child: Path) -> None:
     The parent's own journal moves out of its folder, which may be deleted before long. A link stays
     in its place, so that a server that has it open goes on.
     """
-    database, own = store.database, parent / _OWN
+    database, journal = store.database, parent / _OWN
     place = database.path if isinstance(database, SqliteFile) else None
     if database.refusal:
         return  # It is read-only, so the child has all its events.
     with suppress(StoreError):
         store.open(create=True)
-    if place == own / JOURNAL:
+    if place == journal / JOURNAL:
         beside = parent.with_name(f"events-{uuid.uuid4().hex[:8]}")
         with suppress(OSError), store.writing():
             _point(parent, beside / JOURNAL)
-            own.rename(beside)
+            journal.rename(beside)
             place = beside / JOURNAL
-            own.symlink_to(Path("..", beside.name), True)
+            journal.symlink_to(Path("..", beside.name), True)
     if store.id:
         _point(child, place or database.name)
         store.note_run(shown(child.resolve()))

@@ -65,7 +65,7 @@ class Postgres(Database):
         sql.execute(sa.select(sa.func.pg_advisory_xact_lock(_SCHEMA_LOCK)))
 
     def erase_deleted(self) -> None:
-        """It may take longer than any other statement is given, so it has its own connection."""
+        """Writes the table anew, on a connection of its own that has no time limit."""
         try:
             with closing(psycopg.connect(self.name, autocommit=True, **self._options)) as sql:
                 notices: list[str] = []

@@ -135,7 +135,7 @@ def _create(sql: sa.Connection, store_id: str, **counters: int) -> None:
 
 
 def _import_journal(sql: sa.Connection, run: Path) -> None:
-    """Its ID follows from its content, so that a journal that is read-only always gets the same."""
+    """Converts a journal. Its ID follows from its content, so a read-only one keeps the same."""
     lines = "SELECT number, entity, key, replaces, time, parsed, given FROM changes ORDER BY number"
     last = sql.exec_driver_sql(f"{lines} DESC LIMIT 1").first() or (0,)
     data = sql.exec_driver_sql("SELECT data FROM about").scalar()

@@ -8,6 +8,7 @@ import torch
 from gmtctr.batches.batch import Batch, Neighbourhoods
 from gmtctr.models.base import Network, Output
 from gmtctr.models.graph.gmt import GMT
+from gmtctr.nn.curves import Curves
 from gmtctr.nn.fused_inputs import node_types, placed
 from gmtctr.nn.kernels.arrays import array
 from gmtctr.nn.transformer import MaskedLayer
@@ -30,7 +31,7 @@ class FrozenGMT:
     @torch.no_grad()
     def __init__(self, network: GMT) -> None:
         # Imported here, so that other models do not wait for the kernels.
-        from gmtctr.nn.frozen import FrozenEmbedding, FrozenLinear, FrozenRootLayer
+        from gmtctr.nn.frozen import FrozenCurves, FrozenEmbedding, FrozenLinear, FrozenRootLayer
 
         self._network, nodes, to_roots = network, network.nodes, network.to_roots
         *self._layers, last = network.layers
@@ -39,6 +40,8 @@ class FrozenGMT:
         self._feature_maps = [array(each) for each in nodes.feature_maps]
         self._context = FrozenEmbedding(network.context) if network.context else None
         self._to_roots = FrozenLinear(*to_roots.parameters()) if to_roots else None
+        curves = network.curves
+        self._curves: Callable = FrozenCurves(curves) if isinstance(curves, Curves) else np.asarray
         self._last = FrozenRootLayer(last)  # type: ignore[arg-type]
 
     def __call__(self, batch: Batch) -> Output:
@@ -48,7 +51,7 @@ class FrozenGMT:
         roots = (array(found.offsets)[:-1, None] + (0, 1)).ravel()
         row = [self._context(batch.fields)] if self._context else []
         if self._to_roots and batch.counters is not None:
-            row.append(array(self._network.curves(batch.counters), np.float32))
+            row.append(self._curves(array(batch.counters, np.float32)))
             h[roots] += self._to_roots(np.concatenate(row, axis=1)).reshape(-1, h.shape[1])
         nodes, graph = torch.from_numpy(h), (found.offsets, found.masks, found.links)
         for layer in self._layers:

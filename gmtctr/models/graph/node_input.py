@@ -38,7 +38,9 @@ class NodeInput(nn.Module):
         indices, features = [n.index for n in found.types], [n.features for n in found.types]
         if self.feature_maps and fits(mapped[0], mapped[0].shape[1]):
             return place_nodes(mapped, indices, features, list(self.feature_maps), found.place)
-        parts = [own.index_select(0, index) for own, index in zip(mapped, indices, strict=True)]
+        parts = [
+            of_type.index_select(0, index) for of_type, index in zip(mapped, indices, strict=True)
+        ]
         for t, weight in enumerate(self.feature_maps):
             parts[t] = parts[t].addmm(features[t], weight)
         return torch.cat(parts).index_select(0, found.place)

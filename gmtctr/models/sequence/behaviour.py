@@ -47,7 +47,7 @@ class Behaviour:
 
     @property
     def row(self) -> Tensor:
-        """Of each click."""
+        """The row of the batch that each click belongs to."""
         return self.real.nonzero()[:, 0]
 
 

@@ -67,7 +67,7 @@ class DIEN(Network):
 
 
 def next_click_loss(h: Tensor, clicks: Tensor, row: Tensor) -> Tensor:
-    """Each state must tell its row's next click from the click half a batch away."""
+    """The loss of telling each state's next click from the click half a batch away."""
     h, following = h[:-1], clicks[1:]
     distant = following.roll(len(following) // 2, dims=0)
     counted = (row[:-1] == row[1:]) & (following != distant).any(1)

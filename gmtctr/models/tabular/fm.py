@@ -9,7 +9,7 @@ from gmtctr.nn.products import factorisation_machine, require_pairs
 
 @register("fm", NetworkSettings)
 class FM(Network):
-    """Its variants inherit the embeddings and the first-order term from here."""
+    """A factorisation machine. Its variants inherit the embeddings and the first-order term."""
 
     def __init__(self, settings: NetworkSettings, inputs: Inputs) -> None:
         super().__init__(settings, inputs)

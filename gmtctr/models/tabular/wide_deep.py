@@ -12,7 +12,7 @@ from gmtctr.models.tabular.dnn import DNNSettings
 
 @register("wide_deep", DNNSettings)
 class WideDeep(DeepFM):
-    """It has the same layers as DeepFM, and leaves out the products of pairs."""
+    """DeepFM's layers, without the products of pairs."""
 
     def forward(self, batch: Batch, explain: bool = False) -> Output:
         x0 = self.embedding(batch.fields).flatten(1)

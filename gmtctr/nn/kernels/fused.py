@@ -89,7 +89,7 @@ class _RootAttention(torch.autograd.Function):
         d_h, d_probes = empty(*tensors[0].shape), empty(*d_mixed.shape)
         shares = _on_rows(roots.backward, tensors, context.epsilon, array(d_mixed), d_h, d_probes)
         d_norm, d_bias = (
-            torch.from_numpy(np.sum(own, axis=0)) for own in zip(*shares, strict=True)
+            torch.from_numpy(np.sum(parts, axis=0)) for parts in zip(*shares, strict=True)
         )
         of_graph = None, None, None
         return None, torch.from_numpy(d_h), *d_norm, torch.from_numpy(d_probes), *of_graph, d_bias

@@ -80,7 +80,7 @@ def _block_product(height: int) -> Any:
                 left = builder.load(cgutils.pointer_add(builder, a.data, offset))
                 factor = simd.splat(builder, left, STRIP)
                 builder.store(simd.multiply_add(builder, factor, right, builder.load(slot)), slot)
-        places = [_place(builder, out, own, column) for own in rows]
+        places = [_place(builder, out, row, column) for row in rows]
         with builder.if_then(adds):
             for place, slot in zip(places, sums, strict=True):
                 builder.store(builder.fadd(builder.load(slot), builder.load(place, align=4)), slot)

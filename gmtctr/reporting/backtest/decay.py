@@ -9,7 +9,7 @@ import pandas as pd
 from gmtctr.experiments.backtest import later_scores
 from gmtctr.experiments.backtest_periods import Period
 from gmtctr.inference.assessment import comparable
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.backtest.pooling import Pool, named, over_periods
 from gmtctr.reporting.figures import FIGURES
 from gmtctr.reporting.paired import Difference, difference, resampled
@@ -32,7 +32,9 @@ def decay_table(pool: Pool, periods: Sequence[Period]) -> pd.DataFrame:
                 continue
             ours = over_periods([aged[k - old][k] for k in later])
             fresh = over_periods([pool.draws[k][name, metric] for k in later])
-            users = Judged.joined([pool.periods[k].rows for k in later]).units_behind(metric)
+            users = EvaluationRows.joined([pool.periods[k].rows for k in later]).units_behind(
+                metric
+            )
             age = np.mean([periods[k].start - periods[k - old].start for k in later])
             means = (np.mean(draws, axis=0)[0] for draws in (fresh, ours))
             cells = name, metric, old, pd.Timedelta(round(age), "us"), len(later), *means

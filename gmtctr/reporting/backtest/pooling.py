@@ -14,7 +14,7 @@ import pandas as pd
 
 from gmtctr.errors import InputError
 from gmtctr.experiments.backtest import Folds, run_name
-from gmtctr.inference.judged import Judged
+from gmtctr.inference.judged import EvaluationRows
 from gmtctr.reporting.collect import Contender, Contest, contests, further_contests
 from gmtctr.reporting.figures import OF_ROWS
 from gmtctr.reporting.leaderboard import Draws, draws_of, paired_figures
@@ -33,7 +33,10 @@ class Pool:
     @property
     def mean_draws(self) -> Draws:
         keys = dict.fromkeys(key for draws in self.draws for key in draws)
-        return {key: over_periods([own[key] for own in self.draws if key in own]) for key in keys}
+        return {
+            key: over_periods([period[key] for period in self.draws if key in period])
+            for key in keys
+        }
 
 
 def over_periods(draws: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
@@ -76,7 +79,7 @@ def further_periods(periods: Sequence[Contest], metric: str | None) -> list[list
 
 
 def pooled(periods: Sequence[Contest], metric: str | None) -> Pool:
-    first, rows = periods[0], Judged.joined([period.rows for period in periods])
+    first, rows = periods[0], EvaluationRows.joined([period.rows for period in periods])
     contenders = [_over_time([named(p, c.name) for p in periods]) for c in first.contenders]
     whole = Contest.ranked(rows, contenders, metric, first.datasets, first.target)
     # Every period follows the order and the figure of the whole.
@@ -93,16 +96,18 @@ def named(contest: Contest, name: str) -> Contender:
 
 
 def _over_time(folds: Sequence[Contender]) -> Contender:
-    """It keeps the first fold's validation figures, since a later fold's are of test rows."""
-    figures = [_means(own) for own in zip(*(fold.figures for fold in folds), strict=True)]
-    scores = [np.concatenate(own) for own in zip(*(fold.scores for fold in folds), strict=True)]
+    """Pools a contender's periods. Only the first fold's validation rows are no test rows."""
+    figures = [_means(periods) for periods in zip(*(fold.figures for fold in folds), strict=True)]
+    scores = [
+        np.concatenate(periods) for periods in zip(*(fold.scores for fold in folds), strict=True)
+    ]
     return replace(folds[0], runs=folds[-1].runs, scores=scores, figures=figures)
 
 
 def _means(periods: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """Each figure's mean over the periods that give it."""
     table = pd.DataFrame(
-        [{name: own.get(name) for name in OF_ROWS} for own in periods], dtype=float
+        [{name: period.get(name) for name in OF_ROWS} for period in periods], dtype=float
     )
-    pages = {"pages": sum(own["pages"] for own in periods)} if "pages" in periods[0] else {}
+    pages = {"pages": sum(period["pages"] for period in periods)} if "pages" in periods[0] else {}
     return {str(name): mean for name, mean in table.mean().items()} | pages

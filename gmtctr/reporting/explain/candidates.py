@@ -11,7 +11,7 @@ from gmtctr.data.arrays import FieldArrays
 from gmtctr.data.dataset import Impressions
 
 
-class Candidates:
+class ExplainedRows:
     """Ascending `rows` of a table. Unless they are `paged`, each is a page of its own."""
 
     def __init__(self, table: Impressions, rows: np.ndarray, paged: bool) -> None:
@@ -44,10 +44,10 @@ class Candidates:
 
 
 def pages_together(
-    rows: Sequence[tuple[Candidates, int]],
+    rows: Sequence[tuple[ExplainedRows, int]],
 ) -> tuple[Impressions, np.ndarray, np.ndarray]:
     """The pages of these rows as one table; where each page starts; and where each row is."""
-    pages = [(own.table, own.page_of(row)) for own, row in rows]
+    pages = [(among.table, among.page_of(row)) for among, row in rows]
     page = np.repeat(np.arange(len(pages)), [len(at) for _, at in pages])
     columns = {
         name: np.concatenate([getattr(table, name)[at] for table, at in pages])

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from gmtctr.batches.loader import Loader
-from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.mixing import Mixer
-from gmtctr.reporting.explain.parts import Part, Parts
+from gmtctr.reporting.explain.parts import Parts, ScorePart
 from gmtctr.reporting.explain.shapley import ShapleySplitter
 from gmtctr.reporting.explain.trees import TreeSplitter
 from gmtctr.reporting.explain.values import one_line
 from gmtctr.runs.fitted import FittedModel, FittedNetwork, FittedTrees
 
-_STALE = Part("other", "history", "stale", "Allowing for the time since the newest event")
+_STALE = ScorePart("other", "history", "stale", "Allowing for the time since the newest event")
 
 
 class ContributionExplainer:
@@ -30,7 +30,7 @@ class ContributionExplainer:
             self._splitter = ShapleySplitter(model, loader, parts)
         self.method = self._splitter.METHOD
 
-    def average(self, candidates: Candidates) -> dict[str, Any]:
+    def average(self, candidates: ExplainedRows) -> dict[str, Any]:
         rows, sizes = self._splitter.sizes(candidates)
         parts = [
             _named(part) | {"size": self.by_target(size)}
@@ -38,7 +38,7 @@ class ContributionExplainer:
         ]
         return {"rows": rows, "parts": self._largest_first(parts, "size")}
 
-    def row(self, candidates: Candidates, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+    def row(self, candidates: ExplainedRows, row: int, given: Mapping[str, str]) -> dict[str, Any]:
         baseline, effects = self._splitter.split(candidates, row)
         page = candidates.page_of(row)
         mixer = Mixer(
@@ -65,12 +65,12 @@ class ContributionExplainer:
                 value = texts.get((part.owner, part.name), value)
             if self._splitter.splits_blocks:
                 counters = self._largest_first(counters, "effect")
-            own = {"value": value, "effect": self.by_target(effect), "counters": counters}
-            parts.append(_named(part) | own)
+            entry = {"value": value, "effect": self.by_target(effect), "counters": counters}
+            parts.append(_named(part) | entry)
         fresh, silence = baseline + effects.sum(0), self._loader.silence(table.as_of[[row]])
         if (change := self._calibration.after_silence(fresh[None], silence)[0] - fresh).any():
-            own = {"value": "", "effect": self.by_target(change), "counters": []}
-            parts.append(_named(_STALE) | own)
+            entry = {"value": "", "effect": self.by_target(change), "counters": []}
+            parts.append(_named(_STALE) | entry)
         return {"baseline": self.by_target(baseline), "parts": self._largest_first(parts, "effect")}
 
     def by_target(self, values: np.ndarray) -> dict[str, float]:
@@ -78,12 +78,12 @@ class ContributionExplainer:
 
     def _counter(self, number: int, value: str, effect: np.ndarray) -> dict[str, Any]:
         counter = self._parts.counter_of[number]
-        own = self.by_target(effect) if self._splitter.splits_blocks else None
-        return {"name": counter.name, "label": counter.label, "value": value, "effect": own}
+        by_target = self.by_target(effect) if self._splitter.splits_blocks else None
+        return {"name": counter.name, "label": counter.label, "value": value, "effect": by_target}
 
     def _largest_first(self, lines: list[dict[str, Any]], key: str) -> list[dict[str, Any]]:
         return sorted(lines, key=lambda line: -abs(line[key][self._targets[0]]))
 
 
-def _named(part: Part) -> dict[str, Any]:
+def _named(part: ScorePart) -> dict[str, Any]:
     return {"kind": part.kind, "owner": part.owner, "name": part.name, "label": part.label}

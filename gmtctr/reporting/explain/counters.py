@@ -55,8 +55,8 @@ def counters_of(loader: Loader) -> list[Counter]:
         for side, role in enumerate((USER, ITEM)):
             glossary = _Glossary(Source(dataset, graph, side), signals)
             for block in reads.blocks:
-                own = (name for name in names[block] if name.startswith(f"{role}."))
-                found += glossary.describe(block, own)
+                of_role = (name for name in names[block] if name.startswith(f"{role}."))
+                found += glossary.describe(block, of_role)
     if reads.page:
         numbers = [f for f in dataset.fields if f.kind == "numeric" and f.owner != USER]
         compared = [(f.name, column_label(f)) for f in numbers] + [(c.name, c.label) for c in found]
@@ -116,9 +116,9 @@ class _Glossary:
         entries = blocks[block]() if block in blocks else ()
         known = {name: (label, unit) for name, label, unit in entries}
         for name in names:
-            own = name.removeprefix(f"{self._role}.")
-            plain = f"{words(own.replace('.', ': ', 1).replace('.', ' '))}, for {self._this}"
-            label, unit = known.get(own, (plain[0].upper() + plain[1:], _number))
+            short = name.removeprefix(f"{self._role}.")
+            plain = f"{words(short.replace('.', ': ', 1).replace('.', ' '))}, for {self._this}"
+            label, unit = known.get(short, (plain[0].upper() + plain[1:], _number))
             yield Counter(name, block, self._role, label, unit)
 
     def _tally(self) -> _Entries:

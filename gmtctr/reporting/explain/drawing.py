@@ -103,9 +103,9 @@ def _layout(nodes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     most = max(abs(node["change_without"] or 0) for node in nodes) or 1
     places = []
     for i, node in enumerate(nodes):
-        own, reach, y, radius = sides[node["side"]], 6.0, 0.5, 10.0
+        members, reach, y, radius = sides[node["side"]], 6.0, 0.5, 10.0
         if not node["root"]:
-            y = (own.index(i) + 0.5) / len(own)
+            y = (members.index(i) + 0.5) / len(members)
             reach = 14 + 14 * (1 - (2 * y - 1) ** 2) ** 0.5
             radius = 3.5 + 6 * (abs(node["change_without"]) / most) ** 0.5
         x = 50 - reach if node["side"] == USER else 50 + reach

@@ -19,7 +19,7 @@ from gmtctr.io.cells import LIST_MARK
 from gmtctr.io.finding import files_of
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.store.location import Address
-from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.contributions import ContributionExplainer
 from gmtctr.reporting.explain.drawing import explanation_page
 from gmtctr.reporting.explain.field_attention import FieldExplainer
@@ -50,7 +50,7 @@ def build_explanation(
     encoding: str | None,
     events: Address | None = None,
 ) -> dict[str, Any]:
-    """Of the rows of `source`, or else of the run's test rows."""
+    """Explains the rows of `source`, or else the run's test rows."""
     if not 0 <= shown <= _MOST_SHOWN:
         raise InputError(f"rows={shown}: from 0 to {_MOST_SHOWN} rows can be shown one by one.")
     if out is not None:
@@ -65,7 +65,7 @@ def build_explanation(
         _test_rows(dataset, shown) if source is None else _input_rows(scorer, state, source, shown)
     )
     candidates, titles = (
-        Candidates(table, rows, loader.reads.page),
+        ExplainedRows(table, rows, loader.reads.page),
         Titles(scorer.run, dataset, titled),
     )
     parts = Parts(loader, isinstance(model, FittedNetwork) and setup.model.reads().page)
@@ -80,17 +80,17 @@ def build_explanation(
     ):
         attention = FieldExplainer(model.network.eval(), loader)
 
-    def explained(number: int, row: int, own: dict[str, str]) -> dict[str, Any]:
+    def explained(number: int, row: int, cells: dict[str, str]) -> dict[str, Any]:
         page = np.sort(candidates.page_of(row))
         (scores,) = score_rows(model, loader, table, page)[page == row]
         return {
             "row": number,
             "score": float(scores[0]),
             "scores": dict(zip(dataset.settings.target_names, scores.tolist(), strict=True)),
-            "given": own,
-            "title": titles.of(ITEM, own.get(dataset.settings.item or "", ""), table.as_of[row]),
-            **(attention.row(candidates, row, own) if attention else {}),
-            "contributions": contributions.row(candidates, row, own),
+            "given": cells,
+            "title": titles.of(ITEM, cells.get(dataset.settings.item or "", ""), table.as_of[row]),
+            **(attention.row(candidates, row, cells) if attention else {}),
+            "contributions": contributions.row(candidates, row, cells),
         }
 
     sample = candidates.sample(_MOST_AVERAGED)
@@ -112,7 +112,7 @@ def build_explanation(
             **(attention.average(candidates, sample) if attention else {}),
             "contributions": contributions.average(candidates),
         },
-        "rows": [explained(k + 1, rows[k], own) for k, own in enumerate(given)],
+        "rows": [explained(k + 1, rows[k], cells) for k, cells in enumerate(given)],
     }
     _name_the_label(explanation, label_namer(dataset))
     if out is not None:
@@ -128,7 +128,7 @@ def _name_the_label(content: Any, reword: Callable[[str], str]) -> None:
     if isinstance(content, dict):
         if isinstance(content.get("label"), str):
             content["label"] = reword(content["label"])
-        content = [own for key, own in content.items() if key not in ("given", "values")]
+        content = [inner for key, inner in content.items() if key not in ("given", "values")]
     for own in content if isinstance(content, list) else ():
         _name_the_label(own, reword)
 
@@ -149,7 +149,7 @@ def _input_rows(scorer: Scorer, state: Snapshot, source: Source, shown: int) -> 
         first = table.take(np.arange(len(table))[:shown])
         texts = {name: first.text(name).to_pylist() for name in named if name and name in table}
         given = [
-            {name: own[row].replace(LIST_MARK, "|") for name, own in texts.items()}
+            {name: text[row].replace(LIST_MARK, "|") for name, text in texts.items()}
             for row in range(len(first))
         ]
         titled = None
@@ -163,11 +163,11 @@ def _test_rows(dataset: Dataset, shown: int) -> _Selection:
     data, log, rows = dataset.settings, dataset.log, dataset.log.rows_of(TEST)
     given = []
     for row in rows[:shown]:
-        own = {
+        columns = {
             column: dataset.entities[role].ids[getattr(log, role)[row]].as_py()
             for role, column in data.roots.items()
         }
         if data.time and (time := moment(dataset, log.time[row])):
-            own[data.time] = time
-        given.append(own)
+            columns[data.time] = time
+        given.append(columns)
     return _Selection(log, rows, given)

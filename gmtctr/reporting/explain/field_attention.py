@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gmtctr.batches.loader import Loader
 from gmtctr.models.base import Network
-from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.values import Decoder, rounded
 
 _BATCH = 512
@@ -27,24 +27,25 @@ class FieldExplainer:
         ]
 
     @torch.no_grad()
-    def _weights(self, candidates: Candidates, rows: np.ndarray) -> dict[str, Any]:
+    def _weights(self, candidates: ExplainedRows, rows: np.ndarray) -> dict[str, Any]:
         totals: dict[str, Tensor] = {}
         pages = np.unique(np.concatenate([candidates.page_of(row) for row in rows]))
         for part in candidates.in_batches(pages, _BATCH):
             batch, wanted = self._loader.scoring(candidates.table, part), np.isin(part, rows)
             attention = self._network(batch, explain=True).attention
             totals = {
-                key: totals.get(key, 0) + own[wanted].sum(0) for key, own in attention.items()
+                key: totals.get(key, 0) + weights[wanted].sum(0)
+                for key, weights in attention.items()
             }
         means = {key: total / len(rows) for key, total in totals.items()}
         if "orders" in means:
             return {"orders": rounded(means["orders"]), "by_order": rounded(means["fields"])}
         return {"by_layer": [rounded(heads.mean(0)) for heads in means.values()]}
 
-    def average(self, candidates: Candidates, rows: np.ndarray) -> dict[str, Any]:
+    def average(self, candidates: ExplainedRows, rows: np.ndarray) -> dict[str, Any]:
         return {"fields": self._names, **self._weights(candidates, rows)}
 
-    def row(self, candidates: Candidates, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+    def row(self, candidates: ExplainedRows, row: int, given: Mapping[str, str]) -> dict[str, Any]:
         rows, page = np.array([row]), candidates.page_of(row)
         fields = self._loader.scoring(candidates.table, page).fields
         decoded = self._decode(self._fields, fields, int(np.argmax(page == row)))

@@ -22,7 +22,7 @@ def mixed_fields(
     """
     if keep:
         source = torch.cat([source, torch.arange(len(values))[:, None].expand(-1, len(fields))])
-    columns = [own[source[:, k]] for k, own in enumerate(field_columns(fields, values))]
+    columns = [column[source[:, k]] for k, column in enumerate(field_columns(fields, values))]
     return with_columns(fields, values, columns, len(source))
 
 
@@ -32,7 +32,7 @@ class Mixer:
         self._nodes = _Nodes(pool.neighbourhoods) if pool.neighbourhoods else None
 
     def copies(self, rows: Tensor, pages: Tensor | None = None) -> Batch:
-        """These rows of the pool, unchanged."""
+        """A batch of these rows of the pool, unchanged."""
         return self(rows[:, None].expand(-1, self._parts.size), pages)
 
     def __call__(self, source: Tensor, pages: Tensor | None = None) -> Batch:
@@ -72,16 +72,16 @@ class Mixer:
 
         kind, types = nodes.kind[node], []
         for t, typed in enumerate(pool.types):
-            own = kind == t
-            values, index, roots = typed.values, nodes.index[node[own]], typed.roots
+            of_type = kind == t
+            values, index, roots = typed.values, nodes.index[node[of_type]], typed.roots
             if t < 2:  # each row gets a root of its own, ahead of the pool's nodes
                 fields, mix = self._inputs.node_fields[t], roots[source[:, parts.root_fields[t]]]
                 values, roots = (
                     mixed_fields(fields, values, mix, keep=True),
                     torch.arange(len(rows)),
                 )
-                index = torch.where(slot[own] == t, row[own], index + len(rows))
-            types.append(TypedNodes(values, index, roots, features[own]))
+                index = torch.where(slot[of_type] == t, row[of_type], index + len(rows))
+            types.append(TypedNodes(values, index, roots, features[of_type]))
         return replace(
             pool,
             offsets=offsets,

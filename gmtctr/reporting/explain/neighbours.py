@@ -17,7 +17,7 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.graph.export.formats import neighbourhood_to_networkx
 from gmtctr.graph.sampling.sampler import Sampler
-from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.mixing import Mixer
 from gmtctr.reporting.explain.parts import Parts
 from gmtctr.reporting.explain.titles import Titles
@@ -48,8 +48,8 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
         row=found.row[kept],
         side=found.side[kept],
         types=tuple(
-            replace(typed, index=typed.index[own], features=typed.features[own])
-            for typed, own in zip(found.types, parts, strict=True)
+            replace(typed, index=typed.index[part], features=typed.features[part])
+            for typed, part in zip(found.types, parts, strict=True)
         ),
         place=(by_type.cumsum(0) - 1)[found.place[kept]],
         masks=masks[row, :, i, j].movedim(-1, 1).contiguous(),
@@ -58,7 +58,7 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
 
 
 class NeighbourExplainer:
-    """It reads a row's first draw."""
+    """Explains a graph model's attention and neighbours, in a row's first draw."""
 
     def __init__(self, model: FittedNetwork, loader: Loader, parts: Parts, titles: Titles) -> None:
         assert loader.view
@@ -68,7 +68,7 @@ class NeighbourExplainer:
         self._decode, data = Decoder(loader.dataset), loader.dataset.settings
         self._columns = {name: table.key for name, table in data.tables.items()} | data.roots
 
-    def average(self, candidates: Candidates, rows: np.ndarray) -> dict[str, Any]:
+    def average(self, candidates: ExplainedRows, rows: np.ndarray) -> dict[str, Any]:
         """For each kind of neighbour: how many a row has, and their share of attention."""
         kinds: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         table, labels = candidates.table, {}
@@ -82,22 +82,22 @@ class NeighbourExplainer:
                     for mask, share in shares.items():
                         kinds[kind][mask] += share[row][i] / len(rows)
         lines: list[dict[str, Any]] = [
-            {"kind": kind, "count": round(own.pop("count"), 5), "attention": _rounded(own)}
+            {"kind": kind, "count": round(members.pop("count"), 5), "attention": _rounded(members)}
             | {"label": labels[kind]}
-            for kind, own in kinds.items()
+            for kind, members in kinds.items()
         ]
         return {"kinds": lines[:2] + sorted(lines[2:], key=lambda line: -line["count"])}
 
-    def row(self, candidates: Candidates, row: int, given: Mapping[str, str]) -> dict[str, Any]:
+    def row(self, candidates: ExplainedRows, row: int, given: Mapping[str, str]) -> dict[str, Any]:
         """Nodes come as the user, the user's side, the item, and the item's side."""
         table, page = candidates.table, candidates.page_of(row)
         mixer = Mixer(self._loader.scoring(table, page), self._loader.inputs, self._parts)
-        own = torch.from_numpy(page == row)
-        batch = mixer.copies(own.nonzero()[0])
+        is_row = torch.from_numpy(page == row)
+        batch = mixer.copies(is_row.nonzero()[0])
         found, (sample,) = batch.neighbourhoods, self._samples(table, np.array([row]))
         assert found is not None
         kinds, values = self._kinds(sample), self._values(found)
-        changes = [None, None, *self._removals(mixer, own, len(sample))]
+        changes = [None, None, *self._removals(mixer, is_row, len(sample))]
         nodes = []
         for i, (_, node) in enumerate(sample.nodes(data=True)):
             name = self._name(node["type"])
@@ -175,7 +175,7 @@ class NeighbourExplainer:
         return dict(zip(masks, by_mask.unbind(1), strict=True))
 
     @torch.no_grad()
-    def _removals(self, mixer: Mixer, own: Tensor, size: int) -> list[float]:
+    def _removals(self, mixer: Mixer, is_row: Tensor, size: int) -> list[float]:
         """How the score changes without each node but the roots. Nothing is drawn in its place.
 
         `mixer` holds the row's page, in which `own` marks the row.
@@ -183,15 +183,15 @@ class NeighbourExplainer:
 
         def scores(nodes: Tensor | None) -> np.ndarray:
             copies = 1 if nodes is None else len(nodes)
-            pages = len(own) * torch.arange(copies + 1) if self._loader.reads.page else None
-            batch = mixer.copies(torch.arange(len(own)).repeat(copies), pages)
+            pages = len(is_row) * torch.arange(copies + 1) if self._loader.reads.page else None
+            batch = mixer.copies(torch.arange(len(is_row)).repeat(copies), pages)
             if nodes is not None and (found := batch.neighbourhoods):
-                gone = nodes[:, None].where(own, found.links.shape[-1]).flatten()
+                gone = nodes[:, None].where(is_row, found.links.shape[-1]).flatten()
                 batch = replace(batch, neighbourhoods=without(found, gone))
-            return self._model.probabilities(batch)[own.repeat(copies).numpy(), 0]
+            return self._model.probabilities(batch)[is_row.repeat(copies).numpy(), 0]
 
         whole, changes = scores(None), []
-        for nodes in in_batches(np.arange(2, size), max(_BATCH // len(own), 1)):
+        for nodes in in_batches(np.arange(2, size), max(_BATCH // len(is_row), 1)):
             changes += (scores(torch.from_numpy(nodes)) - whole).round(7).tolist()
         return changes
 

@@ -16,7 +16,7 @@ from gmtctr.reporting.explain.wording import column_label, node_block_label, row
 
 
 @dataclass(frozen=True)
-class Part:
+class ScorePart:
     """A line of an explanation: a column, a feature block, or something that has no fields."""
 
     kind: str  # "column", "block", "node_block" or "other"
@@ -34,12 +34,12 @@ class Parts:
 
     def __init__(self, loader: Loader, reads_page: bool) -> None:
         inputs, reads, self._decode = loader.inputs, loader.reads, Decoder(loader.dataset)
-        self._inputs, self._parts = inputs, dict[Part, Part]()
+        self._inputs, self._parts = inputs, dict[ScorePart, ScorePart]()
         self._dataset, self.size = loader.dataset, 0
         self.counter_of: dict[int, Counter] = {}
 
         counters = iter(counters_of(loader))
-        self.root_fields = [list(map(self._column, own)) for own in inputs.node_fields[:2]]
+        self.root_fields = [list(map(self._column, of_type)) for of_type in inputs.node_fields[:2]]
         self.item_fields = list(map(self._column, inputs.item_fields))
         self.fields = [
             self._counter(next(counters)) if f.owner == "history" else self._column(f)
@@ -49,23 +49,23 @@ class Parts:
         self.clicks = self.neighbours = self.page = None
         self.node_blocks: list[tuple[int, int]] = []  # each one's input, and its number of columns
         if reads.sequence:
-            self.clicks = self.add(Part("other", "user", "clicks", "The user's latest clicks"))
+            self.clicks = self.add(ScorePart("other", "user", "clicks", "The user's latest clicks"))
         if reads.neighbourhood and loader.view:
             label = "Which neighbours the user and the item have"
-            self.neighbours = self.add(Part("other", "neighbours", "neighbours", label))
+            self.neighbours = self.add(ScorePart("other", "neighbours", "neighbours", label))
             for name in dict.fromkeys([*NODE_FEATURES, *reads.node_features]):
                 wanted = [name] if name in reads.node_features else []
                 if width := len(NodeFeatures(loader.dataset, loader.view.graph, wanted).names):
-                    part = Part("node_block", "neighbours", name, node_block_label(name))
+                    part = ScorePart("node_block", "neighbours", name, node_block_label(name))
                     self.node_blocks.append((self.add(part), width))
         if reads_page:
-            self.page = self.add(Part("other", "page", "page", "The other items on the page"))
+            self.page = self.add(ScorePart("other", "page", "page", "The other items on the page"))
 
     @property
-    def all(self) -> list[Part]:
+    def all(self) -> list[ScorePart]:
         return list(self._parts)
 
-    def add(self, part: Part) -> int:
+    def add(self, part: ScorePart) -> int:
         """Give `part` one more input, and return the number of that input."""
         self._parts.setdefault(part, part).inputs.append(self.size)
         self.size += 1
@@ -85,7 +85,9 @@ class Parts:
             roots = zip(
                 inputs.node_fields, self.root_fields, batch.neighbourhoods.types, strict=False
             )
-            held += [(f, own, nodes.values, int(nodes.roots[0])) for f, own, nodes in roots]
+            held += [
+                (f, numbers_of, nodes.values, int(nodes.roots[0])) for f, numbers_of, nodes in roots
+            ]
         texts, scaled = {}, {}
         for fields, numbers, values, row in held:
             decoded, columns = self._decode(fields, values, row), field_columns(fields, values)
@@ -107,11 +109,11 @@ class Parts:
         return texts | dict(zip(scaled, in_units(counters, [*scaled.values()]), strict=True))
 
     def _column(self, column: Field) -> int:
-        return self.add(Part("column", column.owner, column.name, column_label(column)))
+        return self.add(ScorePart("column", column.owner, column.name, column_label(column)))
 
     def _counter(self, counter: Counter) -> int:
         label = row_block_label(self._dataset, counter.block, counter.role)
-        number = self.add(Part("block", counter.role, counter.block, label))
+        number = self.add(ScorePart("block", counter.role, counter.block, label))
         self.counter_of[number] = counter
         return number
 

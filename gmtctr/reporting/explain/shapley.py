@@ -10,7 +10,7 @@ import torch
 
 from gmtctr.batches.loader import Loader, in_batches
 from gmtctr.data.dataset import TRAIN, VALID
-from gmtctr.reporting.explain.candidates import Candidates, pages_together
+from gmtctr.reporting.explain.candidates import ExplainedRows, pages_together
 from gmtctr.reporting.explain.mixing import Mixer
 from gmtctr.reporting.explain.parts import Parts
 from gmtctr.runs.fitted import FittedNetwork, score_rows
@@ -30,7 +30,7 @@ class ShapleySplitter:
         rows = log.rows_of(VALID)
         if not len(rows):
             rows = (train := log.rows_of(TRAIN))[len(train) * 4 // 5 :]
-        self._typical = Candidates(log, np.array(rows[-_RECENT:]), loader.reads.page)
+        self._typical = ExplainedRows(log, np.array(rows[-_RECENT:]), loader.reads.page)
         sample = np.sort(self._typical.sample(_SCORED))
         self._by_score = sample[
             np.argsort(score_rows(model, loader, log, sample)[:, 0], stable=True)
@@ -40,12 +40,12 @@ class ShapleySplitter:
         """Rows of the log at evenly spaced ranks of score, so that their mean score is typical."""
         return self._by_score[((np.arange(count) + 0.5) / count * len(self._by_score)).astype(int)]
 
-    def split(self, candidates: Candidates, row: int) -> tuple[np.ndarray, np.ndarray]:
+    def split(self, candidates: ExplainedRows, row: int) -> tuple[np.ndarray, np.ndarray]:
         """The baseline, (targets,); and each input's effect, (inputs, targets)."""
         walks = WALKS if self.splits_blocks else FEW_WALKS
         return self._split(candidates, row, walks, self.splits_blocks)
 
-    def sizes(self, candidates: Candidates) -> tuple[int, np.ndarray]:
+    def sizes(self, candidates: ExplainedRows) -> tuple[int, np.ndarray]:
         """How many rows were sampled, and each part's mean absolute effect: (parts, targets)."""
         random, page = np.random.default_rng(0), 1
         if self._parts.page is not None:
@@ -56,20 +56,22 @@ class ShapleySplitter:
         return count, abs(self._parts.totals(np.array(effects))).mean(0)
 
     def _split(
-        self, candidates: Candidates, row: int, walks: int, by_counter: bool
+        self, candidates: ExplainedRows, row: int, walks: int, by_counter: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         steps, inputs = self._steps(walks, by_counter)
         references = [(self._typical, reference) for reference in self.references(walks)]
         table, offsets, places = pages_together([(candidates, row), *references])
         draws, baselines, effects = self._loader.reads.scoring_draws, [], []
         for draw in range(draws):  # the score is the mean over draws, which share out the walks
-            own = np.arange(draw % walks, walks, draws)
+            of_draw = np.arange(draw % walks, walks, draws)
             pool = self._loader.scoring(table, np.arange(len(table)), draw)
             mixer = Mixer(pool, self._loader.inputs, self._parts)
-            taken = steps[own, None, :] < np.arange(len(inputs) + 1)[:, None]
-            pages = np.where(taken, 0, 1 + own[:, None, None]).reshape(-1, self._parts.size)
+            taken = steps[of_draw, None, :] < np.arange(len(inputs) + 1)[:, None]
+            pages = np.where(taken, 0, 1 + of_draw[:, None, None]).reshape(-1, self._parts.size)
             scores = self._scores(mixer, pages, offsets, places).reshape(*taken.shape[:2], -1)
-            changes = np.take_along_axis(np.diff(scores, axis=1), steps[own][:, inputs, None], 1)
+            changes = np.take_along_axis(
+                np.diff(scores, axis=1), steps[of_draw][:, inputs, None], 1
+            )
             baselines.append(scores[:, 0].mean(0))
             effects.append(changes.mean(0))
         by_input = np.zeros((self._parts.size, len(baselines[0])))
@@ -86,10 +88,10 @@ class ShapleySplitter:
         steps = np.empty((walks, self._parts.size), int)
         for walk in range(0, walks, 2):
             shuffled = (units[p] for p in random.permutation(len(parts)))
-            order = [own[k] for own in shuffled for k in random.permutation(len(own))]
+            order = [group[k] for group in shuffled for k in random.permutation(len(group))]
             steps[walk, np.concatenate(order)] = np.repeat(range(len(order)), [*map(len, order)])
             steps[walk + 1] = len(order) - 1 - steps[walk]
-        return steps, [unit[0] for own in units for unit in own]
+        return steps, [unit[0] for group in units for unit in group]
 
     def _scores(
         self, mixer: Mixer, pages: np.ndarray, offsets: np.ndarray, places: np.ndarray
@@ -103,7 +105,9 @@ class ShapleySplitter:
             members = [np.arange(offsets[page], offsets[page + 1]) for page in beside[at]]
             starts = np.cumsum([0, *map(len, members)])
             whole = np.tile(np.concatenate(members)[:, None], self._parts.size)
-            own = starts[:-1] + (places - offsets[:-1])[beside[at]]
-            whole[own] = source[at]
-            scores.append(score(mixer(torch.from_numpy(whole), torch.from_numpy(starts)))[own])
+            places_of = starts[:-1] + (places - offsets[:-1])[beside[at]]
+            whole[places_of] = source[at]
+            scores.append(
+                score(mixer(torch.from_numpy(whole), torch.from_numpy(starts)))[places_of]
+            )
         return np.concatenate(scores)

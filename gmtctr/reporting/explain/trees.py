@@ -8,9 +8,9 @@ import torch
 from gmtctr.batches.batch import Batch
 from gmtctr.batches.loader import Loader
 from gmtctr.data.fields import PADDING
-from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.mixing import mixed_fields
-from gmtctr.reporting.explain.parts import Part, Parts
+from gmtctr.reporting.explain.parts import Parts, ScorePart
 from gmtctr.reporting.explain.values import field_columns, with_columns
 from gmtctr.runs.fitted import FittedTrees
 
@@ -29,15 +29,15 @@ class TreeSplitter:
         self._cap = None
         if any(given is not None for given in model.calibration.given):
             label = "Being held to the score of the target that must come first"
-            self._cap = parts.add(Part("other", "targets", "cap", label))
+            self._cap = parts.add(ScorePart("other", "targets", "cap", label))
 
-    def split(self, candidates: Candidates, row: int) -> tuple[np.ndarray, np.ndarray]:
+    def split(self, candidates: ExplainedRows, row: int) -> tuple[np.ndarray, np.ndarray]:
         """The baseline, (targets,); and each input's effect, (inputs, targets)."""
         page = candidates.page_of(row)
         baseline, effects = self._split(self._loader.scoring(candidates.table, page), page == row)
         return baseline[0], effects[0]
 
-    def sizes(self, candidates: Candidates) -> tuple[int, np.ndarray]:
+    def sizes(self, candidates: ExplainedRows) -> tuple[int, np.ndarray]:
         """How many rows were sampled, and each part's mean absolute effect: (parts, targets)."""
         batches = candidates.in_batches(candidates.sample(_AVERAGED), _AVERAGED)
         filled = (self._loader.scoring(candidates.table, rows) for rows in batches)
@@ -54,8 +54,8 @@ class TreeSplitter:
         logits = np.stack(found, axis=2)  # (rows, columns and then the expected value, targets)
         ends = torch.from_numpy(logits[:, width:].sum(1)), torch.from_numpy(logits.sum(1))
         uncapped = replace(model.calibration, given=(None,) * len(found))
-        start, end = (uncapped(own).numpy() for own in ends)
-        baseline, score = (model.calibration(own).numpy() for own in ends)
+        start, end = (uncapped(logits).numpy() for logits in ends)
+        baseline, score = (model.calibration(logits).numpy() for logits in ends)
 
         distance = logits[:, :width].sum(1)
         tangent = np.array(uncapped.slope) * start * (1 - start)

@@ -51,7 +51,8 @@ def label_namer(dataset: Dataset) -> Callable[[str], str]:
     phrases = {"click rate": f"“{label}” rate", "clicks": f"positives of “{label}”"}
     phrases |= {"had clicked": "had chosen", "clicked item": "chosen item", "clicked": "chose"}
     phrases |= {"last click": "last choice", "click": "choose"}
-    names = [own.name for own in (*dataset.fields, *dataset.outcomes.fields, *dataset.relations)]
+    names = [field.name for field in (*dataset.fields, *dataset.outcomes.fields)]
+    names += [relation.name for relation in dataset.relations]
     theirs = [re.escape(words(name)) for name in names if "click" in name.lower()]
     pattern = re.compile("|".join(["“.*?”", *theirs, rf"(?i:\b({'|'.join(phrases)})\b)"]))
 
@@ -72,7 +73,7 @@ def column_label(field: Field) -> str:
 
 def row_block_label(dataset: Dataset, block: str, role: str) -> str:
     if block == "events":
-        kinds = (words(own.name.removeprefix(EVENT)) for own in dataset.event_relations)
+        kinds = (words(relation.name.removeprefix(EVENT)) for relation in dataset.event_relations)
         return f"The {role}'s events of each kind: {', '.join(f'“{kind}”' for kind in kinds)}"
     known = _ROW_BLOCKS.get(block)
     return known.format(role=role) if known else f"The {role}'s history: {words(block)}"

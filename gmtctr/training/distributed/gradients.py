@@ -74,9 +74,9 @@ def mean_of_ranks(rows: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
     return _gathered(rows, longest)[real], _gathered(gradient / len(counts), longest)[real]
 
 
-def _gathered(own: Tensor, length: int) -> Tensor:
+def _gathered(part: Tensor, length: int) -> Tensor:
     """(ranks, length, ...), padded with zeros."""
-    padded = torch.cat([own, own.new_zeros(length - len(own), *own.shape[1:])])
+    padded = torch.cat([part, part.new_zeros(length - len(part), *part.shape[1:])])
     parts = [torch.empty_like(padded) for _ in range(distributed.get_world_size())]
     distributed.all_gather(parts, padded)
     return torch.stack(parts)

@@ -65,11 +65,11 @@ class ProcessGroup:
             distributed.all_reduce(torch.from_numpy(values))
         return values
 
-    def gather(self, own: torch.Tensor) -> torch.Tensor:
+    def gather(self, part: torch.Tensor) -> torch.Tensor:
         """Every rank's tensor, stacked."""
-        parts = [own] if self.size == 1 else [torch.empty_like(own) for _ in range(self.size)]
+        parts = [part] if self.size == 1 else [torch.empty_like(part) for _ in range(self.size)]
         if self.size > 1:
-            distributed.all_gather(parts, own)
+            distributed.all_gather(parts, part)
         return torch.stack(parts)
 
     def broadcast(self, content: bytes) -> bytes:

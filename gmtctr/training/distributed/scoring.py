@@ -32,8 +32,8 @@ def score_together(
         piece = batches[start : start + _PIECE * group.size]
         owner = np.repeat(np.arange(len(piece)) % group.size, [len(batch) for batch in piece])
         found = np.zeros((len(owner), scores.shape[1]))
-        own = piece[group.rank :: group.size]
-        found[owner == group.rank] = score_batches(model, loader, log, own, draws, as_shown)
+        of_rank = piece[group.rank :: group.size]
+        found[owner == group.rank] = score_batches(model, loader, log, of_rank, draws, as_shown)
         scores[np.searchsorted(rows, np.concatenate(piece))] = group.sum(found)
         between()
     return scores

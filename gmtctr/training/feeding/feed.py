@@ -28,7 +28,7 @@ class RankBatch:
     rows: int  # of all ranks together
 
 
-class Feed:
+class BatchFeed:
     """A step's rows follow from the seed and its number alone, so training can start anywhere."""
 
     def __init__(
@@ -53,16 +53,16 @@ class Feed:
         return self._pool.map(self._rank_batch, tasks)
 
     def _rank_batch(self, loader: Loader, task: tuple[int, np.ndarray, int]) -> RankBatch:
-        step, own, rows = task
+        step, of_rank, rows = task
         group, settings, epoch = self._group, self._settings, step // self.epoch_steps
-        if not len(own):
+        if not len(of_rank):
             return RankBatch(None, None, 0.0, rows)
         random = np.random.default_rng([self._seed, epoch, step] + [group.rank] * (group.size > 1))
         dropout = IdDropout(random, settings.id_dropout, settings.value_dropout)
-        batch, weight = loader.training(own, epoch, dropout), None
+        batch, weight = loader.training(of_rank, epoch, dropout), None
         if self._weights is not None:
-            weight = torch.from_numpy(self._weights[np.searchsorted(self._order.train, own)])
-        return moved(RankBatch(batch, weight, len(own) / rows, rows), self._device)
+            weight = torch.from_numpy(self._weights[np.searchsorted(self._order.train, of_rank)])
+        return moved(RankBatch(batch, weight, len(of_rank) / rows, rows), self._device)
 
 
 def _training_weights(dataset: Dataset, train: np.ndarray, recency: float) -> np.ndarray | None:

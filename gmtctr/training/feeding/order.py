@@ -41,8 +41,8 @@ class RowOrder:
         if self._spans is None:
             self._spans = self._cut()
         units = self._order[slice(*self._spans[number])]
-        own = units[self._group.rank :: self._group.size]
-        return self._rows(own).astype(np.int64), len(self._rows(units))
+        of_rank = units[self._group.rank :: self._group.size]
+        return self._rows(of_rank).astype(np.int64), len(self._rows(units))
 
     def _cut(self) -> np.ndarray:
         """Each step's start and end in the order. With folds, a step keeps to one if it can."""

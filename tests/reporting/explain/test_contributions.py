@@ -12,7 +12,7 @@ from gmtctr.cli import main
 from gmtctr.data.dataset import TEST
 from gmtctr.data.row_columns import title_column
 from gmtctr.inference.scorer import Scorer
-from gmtctr.reporting.explain.candidates import Candidates
+from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.mixing import Mixer
 from gmtctr.reporting.explain.parts import Parts
 from gmtctr.reporting.explain.shapley import WALKS, ShapleySplitter
@@ -90,7 +90,7 @@ def _opened(run):
     scorer.close()
     model, loader = scorer.model_on(scorer.trained)
     log = loader.dataset.log
-    return model, loader, Candidates(log, log.rows_of(TEST), loader.reads.page)
+    return model, loader, ExplainedRows(log, log.rows_of(TEST), loader.reads.page)
 
 
 def test_a_linear_model_gets_the_shapley_values_that_its_weights_give(tmp_path):

@@ -25,12 +25,12 @@ def with_id_codes(batch: Batch, fields: Sequence[Field], role: str, codes: Tenso
         batch.fields.categories[rows, column] = codes[rows]
     else:  # each stranger gets its own copy of the values that they share
         types, nodes = list(found.types), found.types[side]
-        old, own = nodes.values, len(nodes.values) + torch.arange(len(rows))
+        old, places = nodes.values, len(nodes.values) + torch.arange(len(rows))
         kept = torch.cat([torch.arange(len(old)), nodes.roots[rows]])
         lists, vectors = (tuple(part[kept] for part in parts) for parts in (old.lists, old.vectors))
         values = FieldValues(old.categories[kept], lists, old.numbers[kept], vectors)
-        values.categories[own, 0], nodes.roots[rows] = codes[rows], own
-        nodes.index[found.place[found.offsets[rows] + side] - side * len(types[0].index)] = own
+        values.categories[places, 0], nodes.roots[rows] = codes[rows], places
+        nodes.index[found.place[found.offsets[rows] + side] - side * len(types[0].index)] = places
         types[side] = replace(nodes, values=values)
         return replace(batch, neighbourhoods=replace(found, types=tuple(types)))
     return batch
