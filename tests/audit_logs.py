@@ -125,6 +125,34 @@ def _late_label(w):
     w.log["label"] = w.log.groupby("visit").label.transform("first")
 
 
+def _partly_late_label(w):
+    _late_label(w)
+    w.log["label"] *= w.random.random(len(w.log)) < 0.92  # some views missed the join
+
+
+def _late_label_of_brand(w):
+    w.add("context", brand=[f"b{k}" for k in w.random.integers(2, size=len(w.log))])
+    w.log["label"] = w.log.groupby(["visit", "brand"]).label.transform("first")
+
+
+def _one_click_in_request(w):
+    slot = w.log.groupby("visit").cumcount()
+    w.log["time"] = w.log.groupby("visit").time.transform("first") + slot
+    w.log["label"] *= w.log.groupby("visit").label.cumsum() == 1
+
+
+def _click_lines_of_lost_views(w):
+    lost = (w.log.label == 1) & (w.random.random(len(w.log)) < 0.3)
+    clicks = w.log[w.log.label == 1]
+    w.log = pd.concat([w.log[~lost].assign(label=0), clicks.assign(time=clicks.time + 9)])
+
+
+def _aisle_of_positive(w):
+    by_aisle = w.random.random(len(w.log)) < 0.45
+    w.add("context", leak=np.where(by_aisle, "a" + (w.log.item % 8).astype(str), "search"))
+    w.log = w.log.drop(columns="label")
+
+
 def _click_lines(w):
     clicks = w.log[w.log.label == 1]
     clicks = clicks.assign(time=clicks.time + w.random.integers(0, 50, len(clicks)))
@@ -210,5 +238,7 @@ LEAKS = {
         *(_late_label, _click_lines, _after_click, _rate_over_log, _running_total, _item_totals),
         *(_weekly_snapshots, _own_pairs, _later_outcome, _price_of_positive, _unnamed_time),
         *(_noisy_copy, _lifetime_totals, _flag_of_visit, _rate_by_query),
+        *(_partly_late_label, _late_label_of_brand, _one_click_in_request),
+        *(_click_lines_of_lost_views, _aisle_of_positive),
     )
 }

@@ -26,7 +26,7 @@ from gmtctr.inspection.content import without_vectors
 from gmtctr.inspection.leaks import outcome_strengths, relation_strengths, strengths
 from gmtctr.inspection.negatives import context_of_the_item
 from gmtctr.inspection.remarks import remarks
-from gmtctr.inspection.repeats import delays_of_click_lines, find_echo
+from gmtctr.inspection.repeats import delays_of_click_lines, find_echo, find_visit_echo
 from gmtctr.inspection.windows import holds_all, propose_window
 from gmtctr.io.chunks import in_chunks, occurrences
 from gmtctr.io.reader import Reader
@@ -179,12 +179,16 @@ def early_label(dataset: Dataset, table: Table) -> Mend | None:
         events = {"label": None, "event": name, "impression": words[0], "positive": words[1]}
         note = f"{fault}. So the log is read as events, with a window of {window}."
         return Mend(_changed(data, **events, window=window), [note])
-    if data.window or not (echo := find_echo(log, log.label, dataset.codecs.lag)):
+    if data.window:
         return None
-    fault = (
-        f"Rows of one {echo.of} share their '{name}' ({echo.foretold:.0%} of repeats agree), as "
-        "views share a later purchase"
-    )
+    if not (echo := find_echo(log, log.label, dataset.codecs.lag) or find_visit_echo(dataset)):
+        return None
+    fault = f"Rows of one user within seconds never both have '{name}', as on one page"
+    if echo.foretold:
+        fault = (
+            f"Rows of one {echo.of} share their '{name}' ({echo.foretold:.0%} of repeats agree), "
+            "as views share a later purchase"
+        )
     remedy = f"If it is known at once, add {_known(data, name)}."
     if not (wait := holds_all(echo.spans, log.time)):
         raise InputError(

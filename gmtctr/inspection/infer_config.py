@@ -28,6 +28,7 @@ from gmtctr.storage import refuse_occupied
 from gmtctr.storage.mirror import shown
 from gmtctr.storage.objects import located, url_of
 
+_STRONG = 0.8  # the AUC of a column that the audit lets pass, but that is worth a question
 _OUTCOMES = 3  # each one widens every counter
 
 
@@ -124,6 +125,11 @@ def _weigh_columns(reader: Reader, draft: GuessedConfig, given: Mapping[str, Any
             after.append(name)
             if leak:
                 draft.comment("outcomes", f"Not context: {name} {leak}.")
+        elif owner == "context" and strength.auc >= _STRONG and "context" not in given:
+            draft.questions.append(
+                f"Is {name} known before the label? Alone it has an AUC of {strength.auc:.2f}. If "
+                "it is written later, move it from context to outcomes."
+            )
         elif owner in data.roots and leak and not _lists_features(given, owner):
             values[f"{owner}s"]["features"].remove(name)
             draft.comment(f"{owner}s", f"Left out {name}: it {leak}.")

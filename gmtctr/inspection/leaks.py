@@ -229,7 +229,8 @@ def _strength(
 
 def _by_auc(field: Field, areas: list[float | None], name: str) -> Strength:
     area = float(np.array(areas or [0.5]).mean())
-    limit = _SUSPECT if roles.mentions(field.name, roles.AFTER_CLICK) else _TOO_GOOD
+    is_suspect = field.owner != "relation" and roles.is_named_like_outcome(field.name)
+    limit = _SUSPECT if is_suspect else _TOO_GOOD
     leak = f"alone predicts '{name}' with AUC {area:.2f}"
     return Strength(field, area, leak if area >= limit else None)
 

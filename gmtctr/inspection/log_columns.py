@@ -129,7 +129,8 @@ def _keep(log: Table, draft: GuessedConfig, requests: list[str]) -> None:
         draft.comment(
             "keep",
             f"Guessed to be another model's scores, so not read: {', '.join(scores)}. Name one as "
-            "baseline_score instead, and reports compare with it.",
+            "baseline_score instead, and reports compare with it; or as context, if each request "
+            "will have it.",
         )
     if requests or scores:
         draft.values["keep"] = list(dict.fromkeys(requests + scores))
@@ -137,9 +138,9 @@ def _keep(log: Table, draft: GuessedConfig, requests: list[str]) -> None:
 
 def _columns(log: Table, draft: GuessedConfig, hidden: Mapping[str, str]) -> None:
     """`hidden` gives the reason for each column that must be neither context nor an outcome."""
-    signs = roles.AFTER_CLICK + ("" if draft.settings().labelled else " weight count")
+    signs = "" if draft.settings().labelled else "weight count"
     unused = draft.unused(log.columns)
-    after = {c for c in unused if roles.mentions(c, signs) and not roles.is_id(c)}
+    after = {c for c in unused if roles.is_named_like_outcome(c, signs) and not roles.is_id(c)}
     after = {column for column in after if not draft.settings().is_known(column)}
     # A column that no guess could use is not read, so that nothing in it can stop `init`.
     open_to = [c for c in unused if ("outcomes" if c in after else "context") not in draft.values]

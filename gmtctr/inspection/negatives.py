@@ -31,14 +31,18 @@ def context_of_the_item(dataset: Dataset) -> Iterator[tuple[Field, float]]:
         same = values[of_user[again]] == values[last_of_user[again]]
         if len(same) >= _LEAST and same.mean() >= 0.95:  # it describes the user
             continue
-        stated = (values[rows] != 0) & (values[last] != 0)
-        apart, label = np.abs(values[rows] - values[last])[stated], log.label[rows][stated]
-        if (fewer := np.bincount(label, minlength=2).min()) < _LEAST:
-            continue
-        area = auc(label, -apart if field.kind == "numeric" else 1.0 * (apart == 0)) or 0.5
         limit = _TELLING_OF_MONEY if roles.mentions(field.name, _MONEY) else _TELLING[field.kind]
-        if area >= max(limit, 0.5 + 2 / np.sqrt(fewer)):  # which is five standard errors
-            yield field, area
+        # The commonest category, such as "search", may say nothing of the item.
+        usual = np.bincount(values[rows], None, 1).argmax() if field.kind == "categorical" else 0
+        for blank in dict.fromkeys([0, usual]):
+            stated = ~(np.isin(values[rows], [0, blank]) | np.isin(values[last], [0, blank]))
+            apart, label = np.abs(values[rows] - values[last])[stated], log.label[rows][stated]
+            if (fewer := np.bincount(label, minlength=2).min()) < _LEAST:
+                break
+            area = auc(label, -apart if field.kind == "numeric" else 1.0 * (apart == 0)) or 0.5
+            if area >= max(limit, 0.5 + 2 / np.sqrt(fewer)):  # which is five standard errors
+                yield field, area
+                break
 
 
 def _after_positives(dataset: Dataset, role: str) -> tuple[np.ndarray, np.ndarray]:

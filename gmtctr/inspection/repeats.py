@@ -5,25 +5,29 @@ A strong taste or mood also makes labels agree, but it leaves more to chance.
 """
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from gmtctr.data.dataset import NOBODY, OPEN, TRAIN, Log
+from gmtctr.data.dataset import NOBODY, OPEN, TRAIN, Dataset, Log
 from gmtctr.data.lookup import paired
-from gmtctr.data.times import LATEST
+from gmtctr.data.schema import ITEM
+from gmtctr.data.times import LATEST, SECOND
 
 _ROWS = 1_000_000  # the latest training rows; a sample would part the rows of a pair
 _LEAST = 30  # repeats of each label
 _FORETOLD = 0.92  # the share of positive repeats that follow a positive, less two standard errors
 _BY_ITEM = 0.8  # from this rate of positives, the items explain the agreement
 _MATTERS = 0.02  # the share of all positives that those must be
+_VISIT, _REQUEST = 1800 * SECOND, 5 * SECOND  # the longest gap within each
+_WITHIN_VISIT, _MOST_KEYS = 0.65, 12  # a mood gives about half of this contrast
 _LINES, _MORE_THAN_NEGATIVES = 0.8, 0.6  # shares of positives that follow an impression at once
 
 
 @dataclass(frozen=True)
 class Echo:
     of: str  # what the rows have in common
-    foretold: float  # the share of positive repeats that follow a positive
+    foretold: float | None  # the share of repeats that agree; None if they exclude each other
     spans: np.ndarray  # from the first row to the last, of each run of positives
 
 
@@ -51,11 +55,57 @@ def find_echo(log: Log, labels: np.ndarray, unseen: int = 0) -> Echo | None:
         if foretold - 2 * error < _FORETOLD or contrast < 0.4:
             continue
         if _among_other_users(log, labels == rare, first[near & seen & after]) < _BY_ITEM:
-            linked = np.flatnonzero(near & before & after)
-            starts = np.r_[True, first[linked[1:]] != second[linked[:-1]]]
-            gaps = log.time[second[linked]] - log.time[first[linked]]
-            return Echo(of, foretold, np.bincount(starts.cumsum() - 1, gaps))
+            linked = near & before & after
+            return Echo(of, foretold, _spans(log, first[linked], second[linked]))
     return None
+
+
+def find_visit_echo(dataset: Dataset) -> Echo | None:
+    """Finds an agreement that is not total, but far stronger within a visit than across visits.
+
+    It may hold only among rows with the same category. Or the rows may exclude each other.
+    """
+    log, items = dataset.log, dataset.entities[ITEM]
+    rows = _latest_rows(log)[-_ROWS // 5 :]
+    positive = log.label == (2 * log.label[rows].sum() < len(rows))
+    of_item = items.values.categories[items.rows_at(log.item[rows], log.as_of[rows])]
+    columns = [*zip(items.encoders.fields, of_item.T, strict=False)]
+    columns += zip(dataset.context.fields, log.context.categories[rows].T, strict=False)
+    keys = {"user": 0 * rows} | {f"user and {field.name}": codes for field, codes in columns}
+    for of, codes in islice(keys.items(), _MOST_KEYS):
+        order = np.argsort(key := paired(log.user[rows], codes), kind="stable")
+        again = np.diff(key[order]) == 0
+        first, second = rows[order[:-1][again]], rows[order[1:][again]]
+        gap, before, after = log.time[second] - log.time[first], positive[first], positive[second]
+        seen, near = log.time[first] + dataset.codecs.lag < log.as_of[second], gap <= _VISIT
+        linked = near & (before | after)
+        agreement, foretold = _contrast(before, after, seen & near)
+        is_shared = agreement > _WITHIN_VISIT and _contrast(before, after, ~near)[0] < agreement / 2
+        if of == "user" and not is_shared:
+            at_once = seen & (linked := gap <= _REQUEST)
+            expected = (before & at_once).sum() * (after & at_once).sum() / max(at_once.sum(), 1)
+            if expected >= _LEAST and (before & after & at_once).sum() < expected / 10:
+                return Echo(of, None, _spans(log, first[linked], second[linked]))
+        elif is_shared and (before & after & near).sum() >= _MATTERS * positive[rows].sum():
+            return Echo(of, foretold, _spans(log, first[linked], second[linked]))
+    return None
+
+
+def _contrast(before: np.ndarray, after: np.ndarray, chosen: np.ndarray) -> tuple[float, float]:
+    """How much likelier a positive is after a positive, at the least; and the share that agree."""
+    (neither, fresh), (ended, both) = np.bincount((2 * before + after)[chosen], None, 4).reshape(
+        2, 2
+    )
+    if min(both + ended, neither + fresh) < _LEAST:
+        return 0.0, 0.0
+    contrast = both / (both + ended) - fresh / (fresh + neither)
+    return contrast - 1 / np.sqrt(both + ended), (both + neither) / chosen.sum()
+
+
+def _spans(log: Log, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The length of each chain of these pairs of rows."""
+    starts = np.r_[True, first[1:] != second[:-1]]
+    return np.bincount(starts.cumsum() - 1, log.time[second] - log.time[first])
 
 
 def delays_of_click_lines(log: Log) -> np.ndarray | None:
@@ -69,7 +119,10 @@ def delays_of_click_lines(log: Log) -> np.ndarray | None:
         return None
     negatives, positives = (gaps[k].searchsorted(gaps[1], "right") / counts[k] for k in (0, 1))
     best = (positives - negatives).argmax()
-    if positives[best] < _LINES or positives[best] - negatives[best] < _MORE_THAN_NEGATIVES:
+    excess = positives[best] - negatives[best]
+    # Where the lines come within minutes, many impressions' own lines may have been lost.
+    is_prompt = gaps[1][best] <= _VISIT / 3 and excess >= 0.4 and negatives[best] < excess / 10
+    if not is_prompt and (positives[best] < _LINES or excess < _MORE_THAN_NEGATIVES):
         return None
     return gaps[1][: best + 1]
 

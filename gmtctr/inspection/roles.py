@@ -31,7 +31,7 @@ GRADES = "rating stars watch watched play dwell"
 AFTER_CLICK = (
     f"{CLICKS} {GRADES} rated like liked dislike follow followed comment share shared forward hate "
     "played stay view viewed enter skip skipped complete completed completion finish finished "
-    "order ordered cart carted installed revenue spent saved favorite favourite bounce"
+    "order ordered cart carted installed revenue spent saved favorite favourite bounce engagement"
 )
 TALLIES = "ctr cvr click clicks impressions views plays likes sales purchases popularity cnt avg"
 SCORES = "score pctr prediction predicted pred"
@@ -56,6 +56,12 @@ _OF_ENTITIES = "published upload uploaded registered signup joined release birth
 
 def mentions(column: str, vocabulary: str) -> bool:
     return not set(words(column)).isdisjoint(vocabulary.split())
+
+
+def is_named_like_outcome(column: str, also: str = "") -> bool:
+    """Whether its name suggests something that follows this row's label, and no earlier row's."""
+    earlier = mentions(column, "prev previous prior last past earlier yesterday lag")
+    return mentions(column, f"{AFTER_CLICK} {also}") and not earlier
 
 
 def is_id(column: str) -> bool:

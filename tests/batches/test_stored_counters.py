@@ -3,17 +3,20 @@
 import pandas as pd
 import pytest
 
+import gmtctr
 from gmtctr.batches import stored_counters
 from gmtctr.features.counters import RowCounters
-from tests.logs import planted, train_on
+from tests.logs import COLUMNS, planted
 
 
 @pytest.mark.parametrize("time", ["time", None])
 def test_they_change_no_score_and_are_computed_once_for_all_seeds(time, tmp_path, monkeypatch):
+    planted().to_csv(tmp_path / "log.csv", index=False)
+    data = COLUMNS | {"path": tmp_path / "log.csv", "time": time}
+
     def scores(name, seed):
-        job = "model=lightgbm", "model.trees=20", f"seed={seed}"
-        run = train_on(planted(), tmp_path / name, *job, time=time)[0]
-        return pd.read_parquet(run / "predictions.parquet")
+        gmtctr.train("model=lightgbm", "model.trees=20", seed=seed, data=data, out=tmp_path / name)
+        return pd.read_parquet(tmp_path / name / "predictions.parquet")
 
     plain = scores("plain", 1)
     monkeypatch.setattr(stored_counters, "LEAST_ROWS", 0)

@@ -17,6 +17,8 @@ from tests.logs import hidden_groups, planted, random_labels
 
 # For a leak that is no column: the setting that mends it.
 MENDED_BY = {"late_label": "window", "click_lines": "event", "unnamed_time": "time"}
+MENDED_BY |= {"partly_late_label": "window", "late_label_of_brand": "window"}
+MENDED_BY |= {"one_click_in_request": "window", "click_lines_of_lost_views": "event"}
 
 
 @pytest.mark.parametrize("seed", range(4))
