@@ -33,11 +33,9 @@ LOGS["globo"] = [*_GLOBO, "data.label=label", "data.page=page"]
 LOGS |= {name: [f"data={name}"] for name in ("kuairand", "movietweetings", "ml-100k")}
 HEADLINE = list(LOGS)
 LOGS["kuairand targets"] = ["data=kuairand", "data.targets=[long_view,is_like]"]
-LOGS["kuairand delayed"] = ["data=kuairand", "delay=1h"]
-LOGS["ml-100k delayed"] = ["data=ml-100k", "delay=1h"]
 LOGS["music positives"] = ["data=music", *_POSITIVES]
 LOGS["globo positives"] = [*_GLOBO, *_POSITIVES]
-LOGS["gowalla"] = [*_PLAIN, "data.split.column=part", "trainer.max_epochs=3"]
+LOGS["gowalla"] = [*_PLAIN, "data.split.column=part", "trainer.max_epochs=1"]
 _ABLATIONS = yaml.safe_load((ROOT / "conf/experiment/graph.yaml").read_text("utf-8"))["variants"]
 
 
@@ -59,8 +57,8 @@ def lists(figure: str) -> dict[str, Cell]:
     return {log: Cell(log, "gmt", f"catalogue.{figure}", count) for log, count in seeds.items()}
 
 
-_GRAPH_MODELS = ("graphsage", "gat", "rgcn", "hgt", "transformer")
-_ELSEWHERE = ("gmt_page", "gmt_paper", "lightgbm_page", *_GRAPH_MODELS)
+_ELSEWHERE = ("gmt_page", "gmt_paper", "lightgbm_page", "transformer")
+_ELSEWHERE += ("graphsage", "gat", "rgcn", "hgt")
 _RIVALS = {"gmt": 3, "lightgbm": 3, "deepfm": 1, "popularity": 1}  # with their numbers of seeds
 _BOTH = ("gmt", "lightgbm")
 Table = dict[str, dict[str, Cell]]  # by line, and then by column
@@ -72,11 +70,8 @@ TABLES: dict[str, Table] = {
         log: {model: auc(log, model, part="test_without_events") for model in _BOTH}
         for log in HEADLINE[2:]
     },
-    "delay": {
-        log: {model: auc(log, model, 1) for model in _BOTH} for log in LOGS if "delayed" in log
-    },
     "targets": {
-        name: {model: Cell("kuairand targets", model, f"test.{figure}") for model in _BOTH}
+        name: {model: Cell("kuairand targets", model, f"test.{figure}", 1) for model in _BOTH}
         for name, figure in {
             "is_click": "auc",
             "long_view": "targets.long_view.auc",
@@ -84,7 +79,7 @@ TABLES: dict[str, Table] = {
         }.items()
     },
     "ablations": {
-        name: {log: auc(log, name, 1 if name == "gmt_paper" else 3) for log in ("music", "book")}
+        name: {log: auc(log, name) for log in ("music", "book")}
         for name in _ABLATIONS
         if name != "lightgbm"
     },
@@ -104,7 +99,6 @@ TABLES: dict[str, Table] = {
         for model in config_names("model")
         if model not in (*_ELSEWHERE, *_RIVALS)
     },
-    "layers": {model: {"music": auc("music", model, 1)} for model in _GRAPH_MODELS},
 }
 
 
@@ -173,9 +167,11 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", default=list(TABLES), help=", ".join(TABLES))
     parser.add_argument("--seeds", type=int, default=3, help="train only the first so many")
     parser.add_argument("--logs", nargs="+", default=list(LOGS), help="train only on these")
+    parser.add_argument("--variants", nargs="+", help="train only these models or ablations")
     parser.add_argument("--no-training", action="store_true", help="write what is there")
     options = parser.parse_args()
     cells = [c for name in options.tables for line in TABLES[name].values() for c in line.values()]
+    cells = [cell for cell in cells if cell.variant in (options.variants or [cell.variant])]
     for seed in range(0 if options.no_training else options.seeds):
         for cell in (cell for cell in cells if seed < cell.seeds and cell.log in options.logs):
             (out := folders(cell, options.folder)[seed]).parent.mkdir(parents=True, exist_ok=True)

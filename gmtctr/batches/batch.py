@@ -52,6 +52,7 @@ class Inputs:
     outcomes: int = 0
     relations: tuple[tuple[int, int, int], ...] = ()  # (from type, kind of link, to type)
     item_fields: tuple[Field, ...] = ()  # beside a sequence; `fields` then leaves them out
+    timed: bool = False  # beside a neighbourhood: whether the log has times
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class Loader:
                 len(names),
                 view.graph.history.signal.shape[1] - 1,
                 _relations(view),
+                timed=dataset.settings.timed,
             )
             return
         # Other models read counters as further numeric fields.

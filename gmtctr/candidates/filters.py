@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,13 @@ from gmtctr.live.state import LiveState
 
 MOST_VALUES = 10_000  # in all the columns of a filter, and in a list of exclusions
 Filter = tuple[tuple[str, tuple[Any, ...]], ...]  # each column, with its values as they are stored
+
+
+class Between(NamedTuple):
+    """The numbers from `min` to `max`, both included."""
+
+    min: float = -np.inf
+    max: float = np.inf
 
 
 def as_list(values: Any, name: str) -> list[Any]:
@@ -47,11 +54,26 @@ def read_filter(sql: Connection, dataset: Dataset, where: Mapping[str, Any] | No
         if (field := _field(dataset, str(name), "where")).kind == "vector":
             raise InputError(f"where: '{name}' is text or a vector, which has no values to match.")
         codecs, label = dataset.codecs, f"where.{name}"
+        if isinstance(given, Mapping):
+            found.append((field.name, _range(given, label)))
+            continue
         codec = codecs.ids[ITEM] if field.is_id else codecs.features[ITEM][field.name]
         values = read_values(sql, codec, field.name, as_list(given, label), label)
         values = values.flatten() if field.kind == "list" else values
-        found.append((field.name, tuple(pa.array(values).to_pylist())))
+        kept = tuple(pa.array(values, from_pandas=True).to_pylist())
+        if {None, ""} & {*kept}:
+            raise InputError(f"{label} has an empty value, which matches no item. Leave it out.")
+        found.append((field.name, kept))
     return tuple(found)
+
+
+def _range(given: Mapping[str, Any], name: str) -> Between:
+    try:
+        return Between(**{end: float(number) for end, number in given.items()})
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} must be a list, or a range such as {{min: 5, max: 50}}."
+        ) from None
 
 
 def numbers_of(state: LiveState, column: str, items: np.ndarray, time: int) -> np.ndarray:
@@ -64,7 +86,7 @@ def numbers_of(state: LiveState, column: str, items: np.ndarray, time: int) -> n
         with suppress(ValueError):
             return np.array([named.get(at_row, "nan") for at_row in rows], float)
     if field.kind != "numeric":
-        raise InputError(f"value: the item table's '{column}' does not hold numbers.")
+        raise InputError(f"The item table's '{column}' does not hold numbers.")
     if entities.given is None:
         raise InputError(f"This run kept only the ranks of '{column}'. Train it again.")
     numeric = [other for other in entities.encoders.fields if other.kind == "numeric"]
@@ -99,6 +121,10 @@ def matching(state: LiveState, where: Filter, time: int) -> np.ndarray:
     every, kept = np.arange(len(items)), np.ones(len(items), bool)
     for column, values in where:
         field = next(each for each in items.encoders.fields if each.name == column)
+        if isinstance(values, Between):
+            numbers = numbers_of(state, column, every, time)
+            kept &= (values.min <= numbers) & (numbers <= values.max)
+            continue
         if field.kind == "numeric":
             kept &= np.isin(numbers_of(state, column, every, time), values)
             continue

@@ -16,7 +16,7 @@ SOURCES = {
     "relations": relations,
     "vectors": nearest_vectors,
     "popular": popular,
-    "new": new_items,
+    "content": new_items,
 }
 PROPOSED = 150  # by each kind of score of each source
 _OF_KIND = 3  # features
@@ -59,6 +59,6 @@ def propose(query: Query, least: int = 0) -> Proposal:
     columns.append(np.full(len(node), np.log1p(len(query.clicks.node))))
     columns.append(np.log1p(walker.degrees(node, walker.clicks, query.horizon)))
     start, names = np.zeros(len(columns)), [name for name, _ in kinds]
-    start[2 : _OF_KIND * len(kinds) : _OF_KIND] = [-0.25 * (name != "new") for name in names]
+    start[2 : _OF_KIND * len(kinds) : _OF_KIND] = [-0.25 * (name != "content") for name in names]
     features = np.column_stack(columns).astype(np.float32)
     return Proposal(node, features, names, np.column_stack(places), start)

@@ -20,7 +20,7 @@ def similarity(query: Query, nodes: np.ndarray, sources: Iterable[str]) -> np.nd
         found += walker.values_at(shared_users(query), nodes) / np.sqrt(degrees + 2) / 2
     if "vectors" in sources:
         found += cosines(query, nodes).clip(0) / 10
-    if {"relations", "new"}.intersection(sources):
+    if {"relations", "content"}.intersection(sources):
         found += likeness(query, nodes) / 5
     return found
 
@@ -39,5 +39,5 @@ def most_similar(query: Query, top: int) -> NodeScores:
             *(walker.best(scores.take(query.allows(scores.node)), count).node for scores in kinds)
         ]
     )
-    scores = NodeScores(nodes, similarity(query, nodes, ("clicks", "vectors", "new")))
+    scores = NodeScores(nodes, similarity(query, nodes, ("clicks", "vectors", "content")))
     return walker.best(scores.take(scores.value > 0), top)

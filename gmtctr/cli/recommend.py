@@ -11,6 +11,7 @@ order: as CSV, TSV, JSON, JSON Lines or Parquet, by its name.
   seen=true     also recommends items for which the user has a positive
   exclude=      items to leave out: [ID,ID]
   where=        keep only items with these values in the item table: {COLUMN: [VALUE, VALUE]}
+                or with numbers in a range: {COLUMN: {min: 5, max: 50}}
   weights=      what each target is worth: {click: 1, purchase: 20}
   value=        a numeric column of the item table that multiplies the utility, such as a margin
   explain=true  adds each item's source, and the user's earlier items that led to it
@@ -37,7 +38,7 @@ def run(arguments: list[str]) -> None:
 
     values: dict[str, Any] = exactly(arguments, ("run", "output"), ("input", "engine", *SETTINGS))
     kinds = {"top": int, "processes": int, "seen": bool, "explain": bool}
-    kinds |= {"where": dict[str, str | list[str]], "weights": dict[str, float]}
+    kinds |= {"where": dict[str, str | list[str] | dict[str, str]], "weights": dict[str, float]}
     values |= {key: parsed(key, values[key], kind) for key, kind in kinds.items() if key in values}
     values |= {"exclude": listed(values["exclude"])} if "exclude" in values else {}
     if is_ray(values.get("engine", "local")):

@@ -41,9 +41,11 @@ def evaluate_run(
         scorer.run.need_test_rows()
         log, notes = scorer.dataset.log, list[str]()
     else:
-        state, log, notes = with_input(scorer, source, state)
+        state, log, notes = with_input(scorer, source, state, catalogue)
     rows = log.rows_of(TEST)
     figures = assess(state.dataset, log, rows, score_rows(*scorer.model_on(state), log, rows))
+    if source is not None and not scorer.dataset.settings.labelled:
+        notes.append("The input has only positives, so only the figures of its lists count.")
     figures |= {
         "visibility": scorer.visibility.mode,
         "delay": scorer.setup.delay,
@@ -63,11 +65,16 @@ def evaluate_run(
     return figures
 
 
-def with_input(scorer: Scorer, source: Source, state: Snapshot) -> tuple[Snapshot, Log, list[str]]:
+def with_input(
+    scorer: Scorer, source: Source, state: Snapshot, for_lists: bool = False
+) -> tuple[Snapshot, Log, list[str]]:
     """Rows that are later than the log join it, so that they see each other as test rows do."""
     data = scorer.dataset.settings
-    if not data.labelled:
-        raise InputError("This run has no data.label, so only its own test rows have labels.")
+    if not (data.labelled or for_lists):
+        raise InputError(
+            "This run has no data.label, so other rows can judge only its lists. Use gmtctr "
+            "evaluate with catalogue=true."
+        )
     needed = [data.label or data.event, data.time if data.timed else None, *data.drop]
     with scorer.reading(source, list(filter(None, needed))) as table:
         table, notes = drop_rows(table, data)

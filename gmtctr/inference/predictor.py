@@ -114,8 +114,9 @@ class Predictor:
         """The `top` items of the whole catalogue, as `rank` gives them, in order of `utility`.
 
         It leaves out the items in `exclude`, and unless `seen`, those for which the user has a
-        positive. `where` maps columns of the item table to the values to keep, and `value` names a
-        numeric column there. `explain` adds the columns `source` and `because`.
+        positive. `where` maps columns of the item table to the values to keep, or to a `min` and a
+        `max`, and `value` names a column of numbers there.
+        `explain` adds the columns `source` and `because`.
         """
         with self._open():
             wishes = self._recommender.wishes(
@@ -142,7 +143,7 @@ class Predictor:
             return _frame(self._recommender.similar(item, context, wishes))
 
     def add_events(self, rows: pd.DataFrame, *, correct: bool = False) -> Added:
-        """Add log rows: all of them or none, and on disk when this returns.
+        """Add a DataFrame of log rows: all of them or none, and on disk when this returns.
 
         The versions of an event count once, and its labels only rise. With `correct`, these
         versions replace what is stored, and so may lower a label.
@@ -150,7 +151,7 @@ class Predictor:
         return self._add(Addition(as_frame(rows), correct), None)
 
     def add_entities(self, kind: str, rows: pd.DataFrame) -> Added:
-        """Add or replace rows of the table of "user", "item", another node type or a relation."""
+        """Add a DataFrame to the table of "user", "item", another node type or a relation."""
         return self._add(Addition(as_frame(rows)), str(kind))
 
     def close(self) -> None:

@@ -113,7 +113,9 @@ class RankRequest:
         cells = self._cells(name)
         for row, cell in enumerate(cells):
             if not _is_number(cell):
-                raise InputError(f"items, row {row + 1}: '{name}' must be a finite number.")
+                raise InputError(
+                    f"items, row {row + 1}: '{name}' must be a finite number, below 1e100."
+                )
         return np.array(cells, float)
 
     def _cells(self, name: str) -> list[Any]:
@@ -138,7 +140,7 @@ def weights_of(weights: Mapping[str, float] | None, names: Sequence[str]) -> np.
         if plain_name(str(name)) not in plain:
             raise InputError(f"weights: no target '{name}'. {suggest(str(name), names)}")
         if not _is_number(weight):
-            raise InputError(f"weights: that of '{name}' must be a finite number.")
+            raise InputError(f"weights: that of '{name}' must be a finite number, below 1e100.")
         found[plain.index(plain_name(str(name)))] = weight
     return found
 

@@ -44,10 +44,11 @@ def guess_label(log: Table, draft: GuessedConfig) -> None:
     clicks, grades = find_label(columns)
     draft.guess("label", next(iter(clicks + grades), None), roles.BY_NAME)
     if "label" not in draft.values:
+        among = f", one of: {', '.join(columns[:30])}" * bool(columns)
         raise InputError(
-            f"{log.label}: which column says whether the item was clicked? Add label=COLUMN, one "
-            f"of: {', '.join(columns[:30])}. If every row is a click, add label=null. If each "
-            "line is a view, a purchase or the like, add event=COLUMN."
+            f"{log.label}: which column says whether the item was clicked? Add label=COLUMN"
+            f"{among}. If every row is a click, add label=null. If each line is a view, a purchase "
+            "or the like, add event=COLUMN."
         )
     if not draft.values["label"]:
         roles.need(log, draft.values, ("user", "item"), "label=null draws negatives, which")

@@ -57,8 +57,8 @@ class _Wishes(_Request):
     top: PositiveInt = Field(10, description="How many to return, at most 500.")
     context: Row = Field({}, description="The time, and any context columns that are known.")
     exclude: list[Id] = Field([], description="Items to leave out.", fail_fast=True)
-    where: dict[_Name, list[Id | bool] | Id | bool] = Field(
-        {}, description="Keep only items that have one of these values in each column."
+    where: dict[_Name, Any] = Field(
+        {}, description="For each column, the values to keep, or their `min` and `max`."
     )
 
 

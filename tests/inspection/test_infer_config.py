@@ -10,7 +10,7 @@ from gmtctr.experiments.prepare import prepare
 from gmtctr.simulation.settings import SimulatorSettings
 from gmtctr.simulation.videos import simulate
 from tests.data.samples import ten_rows, vocabulary
-from tests.logs import planted, planted_items
+from tests.logs import planted, planted_items, random_labels
 
 
 def test_a_warehouse_export(init, tmp_path):
@@ -226,3 +226,12 @@ def test_triples_and_a_history_are_recognised(init):
     files = {"kg.csv": "h,r,t\ni1,by,a\ni2,by,a\n", "click_history.csv": "user,item\nu1,i99\n"}
     data = init(planted(), files, tables="*.csv")
     assert (data.triples.path, data.history.path) == ("kg.csv", "click_history.csv")
+
+
+def test_a_strong_column_about_an_earlier_row_stays_context_with_a_question(init, said):
+    rows = random_labels(3000).drop(columns="outcome")
+    signal = np.random.default_rng(0).normal(size=len(rows))
+    rows["click"] = (np.random.default_rng(1).logistic(size=len(rows)) < 2 * signal).astype(int)
+    data = init(rows.assign(prev_dwell=np.exp(signal).round(2)))
+    assert data.context == ("prev_dwell",)
+    assert "Is prev_dwell known before the label?" in said()

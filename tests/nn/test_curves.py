@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from gmtctr.nn.curves import Curves
+from gmtctr.nn.frozen import FrozenCurves
 
 
 def bent(sample):
@@ -28,3 +29,9 @@ def test_a_curve_rises_by_its_weights_between_quantiles_and_is_straight_beyond()
 def test_a_column_that_was_constant_in_the_sample_is_not_moved_by_rounding():
     curves = bent(torch.ones(50, 1))
     assert (curves(torch.tensor([[1.0], [1.0 + 1e-7], [1.0 - 1e-7]])) - 1).abs().max() < 1e-3
+
+
+def test_the_frozen_form_gives_the_same_values():
+    sample = torch.randn(200, 5, generator=torch.Generator().manual_seed(0))
+    curves = bent(sample)
+    np.testing.assert_allclose(FrozenCurves(curves)(sample.numpy()), curves(sample), atol=1e-4)

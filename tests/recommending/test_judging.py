@@ -31,6 +31,17 @@ def test_evaluate_gives_the_figures_of_the_lists_that_users_get(run):
     assert figures["ndcg"] > 1.5 * figures["popularity"]["ndcg"] > 0
 
 
+def test_later_positives_judge_the_lists(run, tmp_path, capsys):
+    later = purchases(80, 1).assign(time=lambda rows: rows["time"] + 60 * 1600)
+    repeats = pd.concat([purchases(), later]).duplicated(["user", "item"])[1600:]
+    figures = gmtctr.evaluate(run, later, catalogue=True)["catalogue"]
+    assert figures["requests"] == (~repeats).sum()
+    assert figures["ndcg"] > figures["popularity"]["ndcg"]
+    later.to_csv(file := tmp_path / "later.csv", index=False)
+    assert main(["evaluate", f"run={run}", f"input={file}", "catalogue=true"]) == 0
+    assert f"{figures['ndcg']:.4f}" in capsys.readouterr().out
+
+
 def test_lists_give_the_verdict_on_a_log_of_positives(shop, capsys):
     table = gmtctr.report(shop / "sweep").table.set_index("model")
     assert set(table["metric"]) == {"ndcg"}

@@ -64,6 +64,26 @@ def test_a_filter_that_leaves_few_items_gives_a_short_list(predictor):
     assert predictor.recommend("u1", where={"genre": "opera"}).empty
 
 
+def test_a_filter_takes_a_range(predictor):
+    found = predictor.recommend(None, 160, where={"margin": {"min": 2, "max": 3.5}})
+    assert sorted(numbers(found)) == [k for k in range(160) if k % 7 in (1, 2)]
+
+
+def test_a_file_of_lists_has_no_forgotten_user_and_warns_of_options_that_match_nothing(
+    shop, tmp_path, capsys
+):
+    run = shutil.copytree(shop / "sweep" / "lr_seed-0", tmp_path / "run")
+    gmtctr.update(run, pd.DataFrame({"user": ["u2"], "item": "i3", "time": END}))
+    assert main(["events", "forget", f"run={run}", "user=u1"]) == 0
+    command = ["recommend", f"run={run}", "top=1", f"output={tmp_path / 'picks.csv'}"]
+    assert main([*command, "exclude=sold.csv"]) == 0
+    assert set(pd.read_csv(tmp_path / "picks.csv")["user"]) == set(LOG["user"]) - {"u1"}
+    assert main([*command, "where={genre: [jaz]}"]) == 0
+    said = capsys.readouterr().err
+    assert "exclude names no known item" in said
+    assert "no item has the genre" in said
+
+
 def test_value_multiplies_the_utility(predictor):
     plain, weighed = (predictor.recommend("u1", 60, value=v) for v in (None, "margin"))
     both = plain.merge(weighed, on="item").merge(catalogue(), on="item")
@@ -73,7 +93,7 @@ def test_value_multiplies_the_utility(predictor):
 def test_a_reason_names_the_users_earlier_items_by_title(predictor):
     found = predictor.recommend("u1", explain=True)
     titles = {f"Record {item[1:]}" for item in bought("u1")}
-    assert set(found["source"]) <= {"clicks", "relations", "vectors", "popular", "new"}
+    assert set(found["source"]) <= {"clicks", "relations", "vectors", "popular", "content"}
     assert set() < set(found["because"].sum()) <= titles
 
 
@@ -90,6 +110,9 @@ def test_similar_items_are_of_the_same_genre(predictor):
         ({"top": 501}, "from 1 to 500"),
         ({"exclude": range(10_001)}, "the limit is 10,000"),
         ({"where": {"gnere": "jazz"}}, "no 'gnere'.*genre"),
+        ({"where": {"genre": [None]}}, "an empty value"),
+        ({"where": {"margin": {"under": 3}}}, "or a range"),
+        ({"context": {"tme": 1}}, "Did you mean 'time'"),
         ({"where": ["jazz"]}, "must map columns"),
         ({"value": "genre"}, "'genre' does not hold numbers"),
         ({"weights": {"likes": 1}}, "likes"),

@@ -1,5 +1,6 @@
 """Writes the lists of many requests to a file, on every core."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -15,9 +16,11 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
+from gmtctr.candidates.filters import matching
 from gmtctr.data.dataset import Impressions
 from gmtctr.data.new_rows import impressions_of
-from gmtctr.data.schema import USER
+from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
 from gmtctr.inference.files import check_target
 from gmtctr.inference.recommending.blend import Blend
@@ -34,6 +37,8 @@ from gmtctr.io.writer import write_scores
 from gmtctr.progress import counted
 from gmtctr.storage import access_of
 from gmtctr.storage.objects import StrPath
+
+log = logging.getLogger(__name__)
 
 _OF_RUN = ("events", "visibility", "delay", "until", "device", "encoding")
 SETTINGS = ("top", "seen", "exclude", "where", "weights", "value", "explain", "processes", *_OF_RUN)
@@ -52,8 +57,20 @@ def lists_asked(run: StrPath, settings: dict[str, Any]) -> Iterator[tuple[Scorer
         raise InputError("processes must be a whole number, from 1.")
     with closing(Scorer(run, **of_run)) as scorer:
         wishes = (recommender := Recommender(scorer)).wishes(**settings)
+        _check_matches(scorer, wishes)
         blend = recommender.blend()  # which every process must share
         yield scorer, partial(recommend_rows, wishes=wishes, blend=blend, processes=int(processes))
+
+
+def _check_matches(scorer: Scorer, wishes: Wishes) -> None:
+    """A mistake that would go unnoticed in every list of a file is worth a warning."""
+    with scorer.follower.state() as state:
+        known = state.dataset.entities[ITEM].find(pa.array(wishes.exclude, TEXT))
+        if wishes.exclude and not known.any():
+            log.warning(f"Warning: exclude names no known item, with '{wishes.exclude[0]}'.")
+        for column, values in wishes.where:
+            if not matching(state, ((column, values),), LATEST).any():
+                log.warning(f"Warning: no item has the {column} that where asks for.")
 
 
 def recommend_rows(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -15,7 +16,7 @@ from gmtctr.candidates.filters import as_list, read_filter, read_values
 from gmtctr.candidates.similar import most_similar
 from gmtctr.data.dataset import Impressions
 from gmtctr.data.new_rows import impressions_of
-from gmtctr.data.schema import ITEM, USER
+from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
 from gmtctr.inference.ranking import RankRequest, weights_of
 from gmtctr.inference.recommending.blend import Blend
@@ -25,6 +26,7 @@ from gmtctr.inference.recommending.reasons import reasons
 from gmtctr.inference.recommending.requests import Request
 from gmtctr.inference.scorer import Scorer
 from gmtctr.io.frames import cell_table, names_read
+from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.state import LiveState
@@ -116,6 +118,7 @@ class Recommender:
         read = [*data.scored_columns, *([data.time] if data.time and data.timed else [])]
         names = names_read(read, data.derive)
         columns = RankRequest(data, user, [None], {} if context is None else context).columns(names)
+        _refuse_misspelt({plain_name(name) for name, _ in columns}, names, data)
         with self.scorer.request() as sql, self.scorer.follower.state() as state:
             table = cell_table(sql, Origin("user and context", 1), columns, data.derive, [], read)
             yield state, impressions_of(table, state.dataset, newest=state.newest, roles=[USER])
@@ -148,3 +151,13 @@ class Recommender:
                     return stored
                 blend.save(path, scorer.run.access)
         return blend
+
+
+def _refuse_misspelt(given: set[str], read: set[str], data: DataSettings) -> None:
+    """Context may be left out, so a key that is nearly an absent column's would go unnoticed."""
+    for key in given - read:
+        meant = get_close_matches(key, read - given, 1, 0.8)
+        if key == "time" and data.timed and plain_name(data.time or "") not in given:
+            meant = [data.time or ""]
+        if meant:
+            raise InputError(f"context: the run reads no '{key}'. Did you mean '{meant[0]}'?")

@@ -44,7 +44,8 @@ class GMTSettings(NetworkSettings, HiddenSettings):
     redraw_share: Share = 1.0  # of a batch's rows, those that are drawn more than once
     node_features: tuple[NodeFeature, ...] = ()  # blocks of columns for each node
     counters: bool = False  # the row's as-of counters go to the roots and to the classifier
-    counter_pieces: Annotated[int, Field(ge=0, le=64)] = 0  # of each counter's learnt curve
+    # On a log with no times, each counter is bent by a learnt curve of so many straight pieces.
+    counter_pieces: Annotated[int, Field(ge=0, le=64)] = 0
     link_bias: bool = False  # each kind of edge shifts the attention score
     pre_norm: bool = False  # normalise before each sub-layer
     # Pools all nodes, the roots and each side, or the roots.
@@ -78,7 +79,8 @@ class GMT(Network):
         row_width = len(inputs.fields) * settings.embedding.dim + inputs.counters
         self.to_roots = nn.Linear(row_width, 2 * width) if inputs.counters else None
         self.curves: nn.Module = nn.Identity()
-        if inputs.counters and settings.counter_pieces:
+        # The counters of a timed log drift, and curves then gain nothing on validation rows.
+        if inputs.counters and settings.counter_pieces and not inputs.timed:
             self.curves = Curves(inputs.counters, settings.counter_pieces)
         self.layers = nn.ModuleList(self._layer(inputs) for _ in range(settings.layers))
         pooled = width * {"mean": 1, "roots": 2, "sides": 4}[settings.readout]
