@@ -234,6 +234,18 @@ def test_ray_scores_a_folder_or_a_table_and_takes_a_predictor(home, s3, add_node
         np.testing.assert_array_equal(ray.get(sent), predictor.score(ROWS[:50]))
 
 
+def test_ray_writes_the_local_lists(home, add_node):
+    settings = *JOB, "model=lightgbm", f"data.path={home / 'log.csv'}"
+    gmtctr.train(*settings, out=(run := "s3://team/trees"))
+    (asked := home / "asked").mkdir()
+    for number in range(2):
+        ROWS[["user"]].drop_duplicates()[number:20:2].to_csv(asked / f"{number}.csv", index=False)
+    parts = gmtctr.recommend(run, asked, home / "lists", engine="ray", top=3)
+    assert parts["rows"].tolist() == [30, 30]
+    local = gmtctr.recommend(run, asked, top=3)
+    pd.testing.assert_frame_equal(pd.read_parquet(home / "lists"), local)
+
+
 def kill_at_work(node, task):
     def is_at_work():
         with suppress(psutil.Error):

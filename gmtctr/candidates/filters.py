@@ -49,7 +49,7 @@ def read_values(sql: Connection, codec: Any, column: str, values: list[Any], nam
 def read_filter(sql: Connection, dataset: Dataset, where: Mapping[str, Any] | None) -> Filter:
     if where is not None and not isinstance(where, Mapping):
         raise InputError("where must map columns to values, as in {'genre': ['Drama', 'War']}.")
-    found = []
+    found: list[tuple[str, Between | tuple[Any, ...]]] = []
     for name, given in (where or {}).items():
         if (field := _field(dataset, str(name), "where")).kind == "vector":
             raise InputError(f"where: '{name}' is text or a vector, which has no values to match.")

@@ -49,8 +49,11 @@ class Walker:
         An edge gets the value over the node's degree to the power of `damping`. With `fade`, it
         gets only that share of what the edge after it got. Nodes come in the order of first visit.
         """
-        way = start.node, start.value, channels, horizon, most, damping, fade, from_root
-        count = _spread(*self._parts, *way, self._sums, self._listed)
+        nodes, edges, label_time = self._parts
+        count = _spread(
+            nodes, edges, label_time, start.node, start.value, channels, horizon, most, damping,
+            fade, from_root, self._sums, self._listed,
+        )  # fmt: skip
         reached = self._listed[:count].copy()
         values, self._sums[reached] = self._sums[reached], 0
         return NodeScores(reached, values)

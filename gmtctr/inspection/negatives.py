@@ -32,8 +32,9 @@ def context_of_the_item(dataset: Dataset) -> Iterator[tuple[Field, float]]:
         if len(same) >= _LEAST and same.mean() >= 0.95:  # it describes the user
             continue
         limit = _TELLING_OF_MONEY if roles.mentions(field.name, _MONEY) else _TELLING[field.kind]
+        is_category = field.kind == "categorical"
         # The commonest category, such as "search", may say nothing of the item.
-        usual = np.bincount(values[rows], None, 1).argmax() if field.kind == "categorical" else 0
+        usual = int(np.bincount(values[rows], None, 1).argmax()) if is_category else 0
         for blank in dict.fromkeys([0, usual]):
             stated = ~(np.isin(values[rows], [0, blank]) | np.isin(values[last], [0, blank]))
             apart, label = np.abs(values[rows] - values[last])[stated], log.label[rows][stated]
