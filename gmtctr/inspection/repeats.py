@@ -65,12 +65,13 @@ def find_visit_echo(dataset: Dataset) -> Echo | None:
 
     It may hold only among rows with the same category. Or the rows may exclude each other.
     """
-    log, items = dataset.log, dataset.entities[ITEM]
+    log = dataset.log
     rows = _latest_rows(log)[-_ROWS // 5 :]
     positive = log.label == (2 * log.label[rows].sum() < len(rows))
-    of_item = items.values.categories[items.rows_at(log.item[rows], log.as_of[rows])]
-    columns = [*zip(items.encoders.fields, of_item.T, strict=False)]
-    columns += zip(dataset.context.fields, log.context.categories[rows].T, strict=False)
+    columns = [*zip(dataset.context.fields, log.context.categories[rows].T, strict=False)]
+    if (items := dataset.entities.get(ITEM)) is not None:
+        of_item = items.values.categories[items.rows_at(log.item[rows], log.as_of[rows])]
+        columns[:0] = zip(items.encoders.fields, of_item.T, strict=False)
     keys = {"user": 0 * rows} | {f"user and {field.name}": codes for field, codes in columns}
     for of, codes in islice(keys.items(), _MOST_KEYS):
         order = np.argsort(key := paired(log.user[rows], codes), kind="stable")

@@ -16,4 +16,5 @@ def main() -> None:
     import_module(f"scripts.bench.{sys.argv[0].split()[-1]}").main()
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -2,13 +2,16 @@
 
     python -m scripts.bench cluster [--parts 16] [--rows 15000]
 
-The log is simulated. Each node has one CPU, and a first pass warms its worker.
+The log is simulated. Each node has one CPU, and a first pass warms its worker. Plain processes
+then score the same parts, which shows what a second core is worth on this machine.
 """
 
 import argparse
+import multiprocessing
 import os
 import tempfile
 import uuid
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +19,13 @@ import pandas as pd
 import gmtctr
 from scripts.bench.timing import seconds_of
 from tests.services import ray_cluster
+
+
+def plain_seconds(run: Path, parts: list[Path], processes: int) -> float:
+    with multiprocessing.get_context("spawn").Pool(processes) as pool:
+        work = partial(gmtctr.predict, run)
+        pool.map(work, parts[:processes], 1)
+        return seconds_of(pool.map, work, parts, 1)
 
 
 def main() -> None:
@@ -52,4 +62,7 @@ def main() -> None:
                 if workers == 1:
                     add_node()
             ray.shutdown()
+        parts = sorted(Path(scratch, "parts").iterdir())[:6]
+        one, two = (plain_seconds(run, parts, processes) for processes in (1, 2))
     print(f"Two score {rates[1] / rates[0]:.2f} times as many rows a second (target: 1.7).")
+    print(f"Two plain processes score {one / two:.2f} times as many as one.")

@@ -120,7 +120,7 @@ def test_bad_input(load, columns, settings, message):
 
 
 def test_a_page_has_a_largest_size(load):
-    rows = many_pages(1500).assign(user="a")
+    rows = many_pages(1500).assign(user="a", click=np.random.default_rng(1).integers(2, size=4500))
     rows.loc[:999, "page"] = -1
     assert np.bincount(load(rows, page="page").log.page).max() == 1000
     rows.loc[1000, "page"] = -1

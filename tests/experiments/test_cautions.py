@@ -61,6 +61,6 @@ def test_train_prints_the_span_and_warns_as_the_report_does(tmp_path, monkeypatc
     assert "train: 2023-11-14 22:13:20 to 2023-11-15 11:32:20 UTC" in printed.err
     assert "test: 2023-11-15 13:13:20 to 2023-11-15 14:52:20 UTC" in printed.err
     few, poor = (line for line in printed.out.splitlines() if line.startswith("Warning"))
-    assert f"the test rows hold only {rows['click'][900:].sum()} click" in few
+    assert f"the test rows hold only {rows['click'][900:].sum()} positives" in few
     assert "lr is poorly calibrated" in poor
     assert {few, poor} < set(gmtctr.report("run").summary.splitlines())

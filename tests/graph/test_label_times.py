@@ -4,6 +4,7 @@ import pkgutil
 from collections import Counter
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 
@@ -109,13 +110,19 @@ def test_a_link_is_a_click_only_from_its_label_time(random_graph, non_clicks):
     assert len(seen) == 2 + non_clicks
 
 
+# Only compiled code may call an accessor.
+is_click = numba.njit(lambda history, at, horizon: accessors.is_click(history, at, horizon))
+seen_at = numba.njit(lambda history, node, horizon: accessors.seen_at(history, node, horizon))
+sum_since = numba.njit(lambda history, seen, since: accessors.sum_since(history, seen, since, 0))
+
+
 def test_a_label_is_hidden_to_the_microsecond_after_a_long_wait(random_graph):
     built = random_graph(0, hubs=False)
     dataset, year = with_label_times(built.dataset, 0), 365 * 86_400 * 10**6
     log = replace(dataset.log, label_time=np.full(len(dataset.log), END + year))
     history = graph_of(replace(dataset, log=log), built.recipe).history
     at = np.flatnonzero(log.label[history.row] == 1)[0]
-    clicks = [accessors.is_click(history, at, END + year + step) for step in (-1, 0, 1)]
+    clicks = [is_click(history, at, END + year + step) for step in (-1, 0, 1)]
     assert clicks == [False, False, True]
 
 
@@ -130,11 +137,11 @@ def test_counts_and_sums_within_a_span(random_graph, late):
     for user in random.choice(log.user[log.user != NOBODY], 40).tolist():
         since, horizon = sorted(random.integers(START - 5, END + 20, 2).tolist())
         shown, arrived = ((since <= time) & (time < horizon) for time in (log.time, arrival))
-        own, seen = log.user == user, accessors.seen_at(history, user, horizon)
+        own, seen = log.user == user, seen_at(history, user, horizon)
         assert accessors.log_count_since(history, horizon, since) == shown.sum()
         assert accessors.count_since(history, seen, since) == shown[own].sum()
         expected = miss * shown[own].sum() + (hit - miss) * log.label[own & arrived].sum()
-        assert accessors.sum_since(history, seen, since, 0) == pytest.approx(expected, abs=1e-4)
+        assert sum_since(history, seen, since) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("non_clicks", [True, False])

@@ -100,7 +100,7 @@ def test_merging_changes_no_score_and_a_damaged_merge_is_passed_over(run, merges
     expected = scores_after(run, LATER)
     with Predictor(run) as predictor, Predictor(run) as other:
         with monkeypatch.context() as patch:
-            patch.setattr(merging.Merges, "is_due", lambda self, head: True)
+            patch.setattr(merging.Compactor, "is_due", lambda self, head: True)
             predictor.add_events(NAMED[:40].assign(click=1 - NAMED["click"]))
             other.score(ASKED)
             predictor.add_events(NAMED[20:], correct=True)
@@ -127,7 +127,7 @@ def test_a_store_that_is_read_in_parts_gives_the_same_scores(run, merges, monkey
     for merged in (False, True):
         with Predictor(run) as predictor:
             if merged:
-                monkeypatch.setattr(merging.Merges, "is_due", lambda self, head: True)
+                monkeypatch.setattr(merging.Compactor, "is_due", lambda self, head: True)
                 predictor.add_events(NAMED[:1])
             np.testing.assert_allclose(predictor.score(ASKED), expected, 0, 1e-5)
         assert len(merges()) == merged

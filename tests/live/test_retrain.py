@@ -166,7 +166,7 @@ def test_what_a_run_holds_can_be_replaced_and_withdrawn(here, monkeypatch, capsy
     assert np.abs(live - before).max() > 1e-4
     with monkeypatch.context() as patch:
         patch.setattr("gmtctr.live.merging.MERGE_AFTER", 0)
-        patch.setattr("gmtctr.live.merging.Merges.is_due", lambda self, head: True)
+        patch.setattr("gmtctr.live.merging.Compactor.is_due", lambda self, head: True)
         gmtctr.update("monday", flipped, events="events.db", correct=True)
     assert_close(scores("monday"), live)
 

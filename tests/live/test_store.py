@@ -143,7 +143,7 @@ def test_scoring_goes_on_while_a_large_addition_is_applied(original, tmp_path, m
 def test_new_tags_for_items_with_a_long_past_hold_up_no_score(original, tmp_path, monkeypatch):
     monkeypatch.setattr("gmtctr.live.state.QUICK", 100)
     retagged, begun, go_on = planted_items().assign(tags="a|b|c"), Event(), Event()
-    built_anew = merging.Merges.built_anew
+    built_anew = merging.Compactor.built_anew
 
     def slowly(*arguments):
         begun.set()
@@ -153,7 +153,7 @@ def test_new_tags_for_items_with_a_long_past_hold_up_no_score(original, tmp_path
     with Predictor(original, until=END + 1) as rehearsal:
         rehearsal.add_entities("item", retagged)
         expected = rehearsal.score(ASKED)
-    monkeypatch.setattr(merging.Merges, "built_anew", slowly)
+    monkeypatch.setattr(merging.Compactor, "built_anew", slowly)
     with Predictor(original, events=tmp_path / "e.db") as predictor, ThreadPoolExecutor(1) as pool:
         before = predictor.score(ASKED)
         adding = pool.submit(predictor.add_entities, "item", retagged)
@@ -208,7 +208,7 @@ def test_a_merge_goes_to_the_cache_and_a_withdrawal_outdates_it(run, store, expe
     with Predictor(run, events=store) as predictor:
         predictor.add_events(pd.concat([NAMED.assign(click=0), wrong]))
         with monkeypatch.context() as patch:
-            patch.setattr(merging.Merges, "is_due", lambda self, head: True)
+            patch.setattr(merging.Compactor, "is_due", lambda self, head: True)
             patch.setattr("gmtctr.io.chunks.CHUNK", 2000)  # long arrays are built in their files
             follow(predictor)
         assert len([path for path in (cache / "merged").iterdir() if path.is_dir()]) == 1

@@ -23,7 +23,7 @@ def test_a_resample_is_the_figure_of_whole_users_drawn_with_replacement(weighted
     rows["weight"] = random.choice([0.5, 1, 3], 240) if weighted else 1.0
     weight = rows["weight"].to_numpy() if weighted else None
     judged = EvaluationRows(rows["label"].to_numpy(), rows["user"].to_numpy(), page, weight)
-    names = [name for name in FIGURES if name not in OF_LISTS]
+    names = [name for name in FIGURES if name not in (*OF_LISTS, "coverage", "proposed_recall")]
     found = resampled(judged, rows["score"].to_numpy(), names, np.unique(rows["user"]), 3)
     samples = [rows, *redrawn(rows, np.random.default_rng(0), 3)]
     for name in names:

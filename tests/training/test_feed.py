@@ -27,7 +27,7 @@ def test_each_epoch_gives_every_row_to_one_rank(monkeypatch, size):
     monkeypatch.setattr(loader, "training", training)
     shares = []
     for rank in range(size):
-        own = feed.Feed(
+        own = feed.BatchFeed(
             LoaderPool(loader), job.trainer, 0, torch.device("cpu"), ProcessGroup(rank, size)
         )
         shares.append([rank_batch.share for rank_batch in own.batches(range(2 * own.epoch_steps))])
@@ -79,7 +79,11 @@ def test_batches_reach_the_gpu_as_they_were():
     job = compose_job({"data.simulate.rows": 1000})
     pool = LoaderPool(open_loader(job)[0], 2)
     here, there = (
-        list(feed.Feed(pool, job.trainer, 0, torch.device(name), ProcessGroup()).batches(range(5)))
+        list(
+            feed.BatchFeed(pool, job.trainer, 0, torch.device(name), ProcessGroup()).batches(
+                range(5)
+            )
+        )
         for name in ("cpu", "cuda")
     )
     for ours, theirs in zip(here, there, strict=True):
