@@ -19,7 +19,6 @@ import yaml
 from filelock import FileLock, Timeout
 
 import gmtctr
-from gmtctr.config.compose import config_names
 from gmtctr.runs.folder import Run
 
 ROOT = Path(__file__).parents[1]
@@ -57,8 +56,6 @@ def lists(figure: str) -> dict[str, Cell]:
     return {log: Cell(log, "gmt", f"catalogue.{figure}", count) for log, count in seeds.items()}
 
 
-_ELSEWHERE = ("gmt_page", "gmt_paper", "lightgbm_page", "transformer")
-_ELSEWHERE += ("graphsage", "gat", "rgcn", "hgt")
 _RIVALS = {"gmt": 3, "lightgbm": 3, "deepfm": 1, "popularity": 1}  # with their numbers of seeds
 _BOTH = ("gmt", "lightgbm")
 Table = dict[str, dict[str, Cell]]  # by line, and then by column
@@ -78,10 +75,13 @@ TABLES: dict[str, Table] = {
             "is_like": "targets.is_like.auc",
         }.items()
     },
+    "relations": {
+        name: {log: auc(log, name) for log in ("music", "book")} for name in ("gmt", "no-relations")
+    },
     "ablations": {
-        name: {log: auc(log, name) for log in ("music", "book")}
+        name: {"music": auc("music", name)}
         for name in _ABLATIONS
-        if name != "lightgbm"
+        if name not in ("lightgbm", "no-relations")
     },
     "lists": {
         "nDCG": lists("ndcg"),
@@ -90,14 +90,6 @@ TABLES: dict[str, Table] = {
         "Answers that reached the model": lists("proposed_recall"),
         "nDCG, in the model's own order": lists("model_alone.ndcg"),
         "nDCG of the most popular": lists("popularity.ndcg"),
-    },
-    "models": {
-        model: {
-            title: Cell("ml-100k", model, figure, 1)
-            for title, figure in {"AUC": "test.auc", "Parameters": "parameters"}.items()
-        }
-        for model in config_names("model")
-        if model not in (*_ELSEWHERE, *_RIVALS)
     },
 }
 
@@ -137,7 +129,7 @@ def shown(cell: Cell, home: Path) -> str:
     if len(found := list(values(cell, home))) > 1:
         few = f" ({len(found)} seeds)" * (len(found) < cell.seeds)
         return f"{statistics.mean(found):.4f} ± {statistics.stdev(found):.4f}{few}"
-    return "".join(f"{v:,}" if isinstance(v, int) else f"{v:.4f}" for v in found) or "not run"
+    return f"{found[0]:.4f}" if found else "not run"
 
 
 def lead(log: str, home: Path) -> str:
@@ -145,7 +137,8 @@ def lead(log: str, home: Path) -> str:
     runs = [folders(auc(log, model), home)[0] for model in _BOTH]
     if not all((run / "manifest.json").exists() for run in runs):
         return "not run"
-    table = gmtctr.report(runs[0].parent, baseline="lightgbm").table
+    metric = auc(log, "gmt").figure.removeprefix("test.")
+    table = gmtctr.report(runs[0].parent, baseline="lightgbm", metric=metric).table
     line = table.set_index("model").loc["gmt"]
     return f"{line['difference']:+.4f} ({line['low']:+.4f} to {line['high']:+.4f})"
 
