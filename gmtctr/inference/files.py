@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -47,13 +47,29 @@ def predict_rows(
                 scored, part_scores = rows, scores[start : (start := start + len(rows))]
                 for name, values in zip(names, part_scores.T, strict=True):
                     scored = scored.append_column(name, pa.array(values, from_pandas=True))
-                collect(scored)
                 yield scored
 
-        if output is None:
-            deque(parts(), 0)
-        else:
-            write_scores(parts(), output, scorer.run.access & access_of(*files_of(source)))
+        deliver(parts(), scorer, source, output, collect)
+
+
+def deliver(
+    parts: Iterable[pa.Table],
+    scorer: Scorer,
+    source: Path | pd.DataFrame | None,
+    output: Path | None,
+    collect: Callable[[pa.Table], object],
+) -> None:
+    """Passes each part to `collect`, and to an `output` that is as private as run and source."""
+
+    def collected() -> Iterator[pa.Table]:
+        for part in parts:
+            collect(part)
+            yield part
+
+    if output is None:
+        deque(collected(), maxlen=0)
+    else:
+        write_scores(collected(), output, scorer.run.access & access_of(*files_of(source)))
 
 
 def check_target(scorer: Scorer, source: Path | pd.DataFrame | None, output: Path) -> None:

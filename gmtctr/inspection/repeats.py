@@ -44,8 +44,7 @@ def find_echo(log: Log, labels: np.ndarray, unseen: int = 0) -> Echo | None:
         if not len(order):
             continue
         near = gap <= gap[order[np.where(before[order], 1, -6).cumsum().argmax()]]
-        counts = np.bincount((2 * before + after)[near & seen], minlength=4)
-        (neither, fresh), (ended, both) = counts.reshape(2, 2)
+        (neither, fresh), (ended, both) = _crosstab(before, after, near & seen)
         positives = (labels[_latest_rows(log)] == rare).sum()
         if both < max(_LEAST, _MATTERS * positives) or neither < _LEAST:
             continue
@@ -92,11 +91,14 @@ def find_visit_echo(dataset: Dataset) -> Echo | None:
     return None
 
 
+def _crosstab(before: np.ndarray, after: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Counts the chosen pairs of rows, by their first label and then by their second."""
+    return np.bincount((2 * before + after)[chosen], minlength=4).reshape(2, 2)
+
+
 def _contrast(before: np.ndarray, after: np.ndarray, chosen: np.ndarray) -> tuple[float, float]:
     """How much likelier a positive is after a positive, at the least; and the share that agree."""
-    (neither, fresh), (ended, both) = np.bincount((2 * before + after)[chosen], None, 4).reshape(
-        2, 2
-    )
+    (neither, fresh), (ended, both) = _crosstab(before, after, chosen)
     if min(both + ended, neither + fresh) < _LEAST:
         return 0.0, 0.0
     contrast = both / (both + ended) - fresh / (fresh + neither)

@@ -3,7 +3,6 @@
 python -m scripts.bench tabular data=kuairand data.root=DIR [--steps 100] [--rounds 3]
 """
 
-import argparse
 import io
 import sys
 import time
@@ -18,7 +17,7 @@ import numpy as np
 
 from gmtctr.data.dataset import TRAIN
 from gmtctr.experiments.job import Job, open_loader
-from scripts.bench.timing import compare, job_of, pin_to_one_core, training_rate
+from scripts.bench.timing import compare, job_of, job_parser, pin_to_one_core, training_rate
 
 # DeepCTR's AutoInt divides the embedding among its heads, so ours is given those widths.
 MODELS = {"deepfm": [], "autoint": ["model.head_dim=8"]}
@@ -59,10 +58,7 @@ def deepctr_rate(job: Job, steps: int) -> Callable[[], float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = job_parser(__doc__)
     options = parser.parse_args()
     pin_to_one_core()
     for name, sizes in MODELS.items():

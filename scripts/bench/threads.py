@@ -6,7 +6,6 @@ There are as many busy programs as cores. Beside them, the default threads shoul
 the rate of `trainer.threads=1` or more. Two loader threads should fill 1.8 times as many rows.
 """
 
-import argparse
 import subprocess
 import sys
 import time
@@ -22,7 +21,7 @@ from gmtctr.experiments.job import Job, open_loader
 from gmtctr.quota import usable_cores
 from gmtctr.training.distributed.process_group import ProcessGroup
 from gmtctr.training.feeding.feed import BatchFeed
-from scripts.bench.timing import compare, job_of, training_rate
+from scripts.bench.timing import compare, job_of, job_parser, training_rate
 
 WARM_UP = 8  # batches, during which each thread makes its loader
 
@@ -46,10 +45,7 @@ def filling_rate(job: Job, loader: Loader, threads: int, steps: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = job_parser(__doc__)
     options = parser.parse_args()
     if min(usable_cores(), torch.get_num_threads()) < 2:
         parser.error("this needs two cores, and OMP_NUM_THREADS must allow two threads")

@@ -1,5 +1,6 @@
 """What the benchmarks against a peer share."""
 
+import argparse
 import os
 import statistics
 import tempfile
@@ -20,6 +21,14 @@ def pin_to_one_core() -> None:
     torch.set_num_threads(1)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def job_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=3)
+    return parser
 
 
 def job_of(overrides: list[str]) -> Job:

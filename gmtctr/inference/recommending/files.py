@@ -22,7 +22,7 @@ from gmtctr.data.new_rows import impressions_of
 from gmtctr.data.schema import ITEM, USER
 from gmtctr.data.times import LATEST
 from gmtctr.errors import InputError, suggest
-from gmtctr.inference.files import check_target
+from gmtctr.inference.files import check_target, deliver
 from gmtctr.inference.recommending.blend import Blend
 from gmtctr.inference.recommending.lister import Wishes
 from gmtctr.inference.recommending.recommender import Recommender
@@ -33,9 +33,7 @@ from gmtctr.io.frames import frame_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.reader import Reader, open_reader
 from gmtctr.io.settings import FileSettings
-from gmtctr.io.writer import write_scores
 from gmtctr.progress import counted
-from gmtctr.storage import access_of
 from gmtctr.storage.objects import StrPath
 
 log = logging.getLogger(__name__)
@@ -102,15 +100,8 @@ def recommend_rows(
                     rows, lists = waiting.popleft()
                     yield _joined(rows, *lists.result())
 
-        def collected() -> Iterator[pa.Table]:
-            for part in counted(parts(), -(-len(requests) // _PART), "Recommending"):
-                collect(part)
-                yield part
-
-        if output is None:
-            deque(collected(), 0)
-        else:
-            write_scores(collected(), output, scorer.run.access & access_of(*files_of(source)))
+        shown = counted(parts(), -(-len(requests) // _PART), "Recommending")
+        deliver(shown, scorer, source, output, collect)
 
 
 def _requests(
