@@ -30,5 +30,5 @@ def test_the_script_writes_a_tables_figures_and_keeps_the_words(tmp_path, monkey
     monkeypatch.setattr("sys.argv", ["results", str(tmp_path), str(tmp_path)])
     results.main()
     areas = [Run.skim(run).metrics["test"]["auc"] for run in tmp_path.glob("tiny/*/fm_seed-?")]
-    line = f"| fm | 100 | {np.mean(areas):.4f} ± {np.std(areas, ddof=1):.4f} |"
+    line = f"| fm | 100.0000 | {np.mean(areas):.4f} ± {np.std(areas, ddof=1):.4f} |"
     assert page.read_text().splitlines()[4:] == [line, "", "After"]
