@@ -20,8 +20,10 @@ class LoaderPool:
     """
 
     def __init__(self, loader: Loader, threads: int = 0) -> None:
-        self.loader, self.threads, self._own = loader, threads, threading.local()
-        self._executor = ThreadPoolExecutor(max(threads, 1), "gmtctr-loader")
+        self.loader, self.threads = loader, threads
+        if threads:
+            self._executor = ThreadPoolExecutor(threads, "gmtctr-loader")
+            self._own = threading.local()
 
     def map(
         self, fill: Callable[[Loader, Task], Filled], tasks: Iterable[Task]
@@ -42,7 +44,8 @@ class LoaderPool:
             wait([future for future in waiting if not future.cancel()])
 
     def close(self) -> None:
-        self._executor.shutdown(cancel_futures=True)
+        if self.threads:
+            self._executor.shutdown(cancel_futures=True)
 
     def _fill(self, fill: Callable[[Loader, Task], Filled], task: Task) -> Filled:
         if not hasattr(self._own, "loader"):

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from weakref import proxy
 
 import numpy as np
-import pyarrow as pa
 
 from gmtctr.candidates.filters import Filter, matching
 from gmtctr.candidates.steps import NodeScores, Walker
@@ -14,7 +13,6 @@ from gmtctr.data.dataset import NOBODY
 from gmtctr.data.schema import ITEM
 from gmtctr.data.times import LATEST
 from gmtctr.graph.visibility import Visibility
-from gmtctr.io.cells import TEXT
 from gmtctr.live.state import LiveState
 
 Result = TypeVar("Result")
@@ -72,7 +70,7 @@ class Catalogue:
 
     def nodes_of(self, ids: list[str]) -> np.ndarray:
         """An ID that is unknown gives the items' NOBODY."""
-        return self.first + self.items.find(pa.array(ids, TEXT)).astype(np.int64)
+        return self.first + self.items.find(list(ids)).astype(np.int64)
 
     def ids_of(self, nodes: np.ndarray) -> list[str]:
         return self.items.ids_of(nodes - self.first)

@@ -176,7 +176,7 @@ class EntitySet:
     def _text_in(self, row: int) -> dict[str, str]:
         return {column: text[row].as_py() for column, text in self.texts.items()}
 
-    def find(self, ids: pa.Array) -> np.ndarray:
+    def find(self, ids: pa.Array | list[str]) -> np.ndarray:
         return in_chunks(lambda at: np.maximum(at, NOBODY), self._lookup(ids))
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmtctr.io.cells import TEXT
 from gmtctr.io.chunks import Spool, each_chunk, in_chunks, spans, taken
 
 LOOKUPS = 8  # for each known value, behind each hash table that is built of them
@@ -45,20 +46,30 @@ class Lookup:
     def __init__(self, known: pa.Array) -> None:
         self._known, self._asked = known, False
 
-    def __call__(self, values: pa.Array) -> np.ndarray:
-        again, self._asked = self._asked, True
-        if again and len(self._known) > 8 * len(values) + 256:
-            return self._search(values)
-        return positions_in(values, self._known)
+    def __call__(self, values: pa.Array | list[str]) -> np.ndarray:
+        again, self._asked, is_list = self._asked, True, isinstance(values, list)
+        if again and len(self._known) > (0 if is_list else 8 * len(values) + 256):
+            asked = values if isinstance(values, list) else values.to_pylist()
+            if (places := self._search(asked)) is not None:
+                return places
+        return positions_in(pa.array(values, TEXT) if is_list else values, self._known)
 
-    def _search(self, values: pa.Array) -> np.ndarray:
-        (hashes, order), asked = self._index, values.to_pylist()
-        wanted = _hashes(asked)
-        at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
-        found, places = hashes[at] == wanted, order[at]
-        if self._known.take(places[found]).to_pylist() != list(compress(asked, found)):
-            return positions_in(values, self._known)  # two values share a hash
+    def _search(self, asked: list[str]) -> np.ndarray | None:
+        """None if two values share a hash."""
+        (hashes, order), wanted = self._index, _hashes(asked)
+        at = hashes.searchsorted(wanted)
+        found, places = hashes.take(at, mode="clip") == wanted, order.take(at, mode="clip")
+        offsets, text = self._buffers
+        for place, value in compress(zip(places.tolist(), asked, strict=True), found.tolist()):
+            if text[offsets[place] : offsets[place + 1]] != value.encode():
+                return None
         return np.where(found, places, -1)
+
+    @cached_property
+    def _buffers(self) -> tuple[memoryview, memoryview]:
+        """The known values' offsets and bytes, which are quicker to read without Arrow."""
+        _, offsets, text = (known := self._known.cast(TEXT)).buffers()
+        return memoryview(offsets).cast("q")[known.offset :], memoryview(text).cast("B")
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:

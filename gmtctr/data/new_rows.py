@@ -60,6 +60,13 @@ def read_new_rows(
     raise errors[0]
 
 
+def next_time(dataset: Dataset, newest: int | None = None) -> int:
+    """The time of a row that has none: just after the `newest` event, by default the log's last."""
+    data = dataset.settings
+    after = data.timed or not data.split.hold_out  # or else the last row is a held-out one
+    return (dataset.log.time[-1] if newest is None else newest) + after + dataset.codecs.lag
+
+
 def impressions_of(
     table: Table,
     dataset: Dataset,
@@ -67,16 +74,12 @@ def impressions_of(
     newest: int | None = None,
     roles: Sequence[str] | None = None,
 ) -> Impressions:
-    """A row with no time comes just after the `newest` event, by default the log's last.
+    """A row with no time gets the `next_time`.
 
     A `labelled` row needs its time: it may be in the log, and would then see its own edge. With
     `roles`, only their IDs are read.
     """
-    data, log = dataset.settings, dataset.log
-    after = data.timed or not data.split.hold_out  # or else the last row is a held-out one
-    time = np.full(
-        len(table), (log.time[-1] if newest is None else newest) + after + dataset.codecs.lag
-    )
+    data, time = dataset.settings, np.full(len(table), next_time(dataset, newest))
     if data.timed and data.time and data.time in table and dataset.clock and len(table):
         missing = None if labelled else int(time[0])
         time = dataset.clock.decode(table, data.time, missing)

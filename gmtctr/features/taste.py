@@ -33,11 +33,22 @@ class Visits(NamedTuple):
 
     @classmethod
     def of(cls, roots: Roots) -> "Visits":
-        keys = roots.node[:, 0], roots.time, roots.horizon
-        is_first = np.ones(len(roots.time), bool)
-        is_first[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
-        first = np.flatnonzero(is_first)
-        return cls(np.append(first, len(is_first)), *(key[first] for key in keys))
+        found = np.empty((4, len(roots.time) + 1), np.int64)
+        count = _find_visits(roots, found)
+        return cls(found[0, : count + 1], *found[1:, :count])
+
+
+@kernel
+def _find_visits(roots: Roots, out: np.ndarray) -> int:
+    """`out` has a line for each array of `Visits`. Returns their number."""
+    count = 0
+    for row, time in enumerate(roots.time):
+        user, horizon, last = roots.node[row, 0], roots.horizon[row], count - 1
+        if not row or out[1, last] != user or out[2, last] != time or out[3, last] != horizon:
+            out[0, count], out[1, count], out[2, count], out[3, count] = row, user, time, horizon
+            count += 1
+    out[0, count] = len(roots.time)
+    return count
 
 
 class RecentImpressions(NamedTuple):

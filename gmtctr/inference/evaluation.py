@@ -85,7 +85,7 @@ def with_input(
             raise InputError(f"{table.label} has no column '{column}', which impressions need.")
         # Lines that are no later than the log do not join it, but they still give labels.
         labels, nameless = own_labels(shown, lines, state.dataset) if data.event else (None, None)
-        scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown)
+        scorer.unknowns.check(state.dataset, impressions_of(shown, state.dataset), shown.text)
         for note in scorer.unknowns.notes:
             logging.getLogger(__name__).info(note)
         notes += _missing_columns(table, data)

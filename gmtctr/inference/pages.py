@@ -23,9 +23,9 @@ class PageFinder:
         sizes = Pages.of(dataset.log, dataset.log.rows_of(TRAIN)[-_SAMPLE:]).sizes
         self._least, self._most = np.quantile(sizes, [0.01, 0.99], method="nearest").tolist()
 
-    def __call__(self, rows: Impressions, table: Table, one_page: bool) -> Impressions:
+    def __call__(self, rows: Impressions, table: Table | None) -> Impressions:
         """The rows with their pages. Without a page column, one user at one time makes a page."""
-        if one_page:
+        if table is None:
             rows = replace(rows, page=np.zeros(len(rows), np.int64))
         elif rows.page is None:
             ids = read_ids(table, self._dataset, "user")  # since all new users share one node

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from threading import Condition
 from typing import Any, Self
@@ -206,4 +206,13 @@ class Predictor:
 
 
 def _frame(columns: dict[str, Any]) -> pd.DataFrame:
-    return pd.DataFrame(columns | {"item": pd.Series(columns["item"], dtype=object)})
+    """The names are set apart, since making an index of them takes longer than all the rest."""
+    columns = columns | {"item": pd.Series(np.array(columns["item"], object), dtype=object)}
+    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    frame.columns = _names(*columns).view()
+    return frame
+
+
+@cache
+def _names(*names: str) -> pd.Index:
+    return pd.Index(names)

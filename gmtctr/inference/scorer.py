@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from threading import Lock
 from time import monotonic
@@ -26,6 +27,7 @@ from gmtctr.errors import InputError
 from gmtctr.graph.store.build import build_graph
 from gmtctr.graph.store.graph import Graph
 from gmtctr.inference.pages import PageFinder
+from gmtctr.inference.requests import RankRequest, RequestReader
 from gmtctr.inference.unknowns import Unknowns
 from gmtctr.io.chunks import numbered
 from gmtctr.io.frames import frame_table
@@ -104,6 +106,7 @@ class Scorer:
         self._loaders = WeakKeyDictionary[Snapshot | LiveState, Loader]()
         self._find_pages = PageFinder(self.dataset) if self.setup.reads().page else None
         self.unknowns, self._building = Unknowns(), Lock()
+        self._read = RequestReader(self.unknowns)
         self._warned, self._next_merge = graph is None, monotonic()
 
     @classmethod
@@ -183,20 +186,17 @@ class Scorer:
                 scores[shown] = self.score(table.take(shown))
             return scores
         with self.follower.state() as state:
-            rows = self._impressions(state, table, one_page=False)
-            return score_rows(*self.model_on(state), rows, numbered(len(rows)))
+            rows = impressions_of(table, state.dataset, newest=state.newest)
+            self.unknowns.check(state.dataset, rows, table.text)
+            return score_rows(*self.model_on(state), self.paged(rows, table), numbered(len(rows)))
 
-    def score_pages(self, tables: Sequence[Table]) -> list[np.ndarray]:
-        """Like `score` for each table, whose rows are impressions that are shown together."""
-        with self.follower.state() as state:
-            pages = [self._impressions(state, table, one_page=True) for table in tables]
-            rows, ends = Impressions.of_pages(pages), np.cumsum(list(map(len, pages)))
-            return np.split(score_rows(*self.model_on(state), rows, numbered(len(rows))), ends[:-1])
-
-    def _impressions(self, state: LiveState, table: Table, one_page: bool) -> Impressions:
-        rows = impressions_of(table, state.dataset, newest=state.newest)
-        self.unknowns.check(state.dataset, rows, table)
-        return self.paged(rows, table, one_page)
+    def score_requests(self, requests: Sequence[RankRequest]) -> list[np.ndarray]:
+        """Like `score` for each request, whose candidates make one page."""
+        with self.request() as sql, self.follower.state() as state:
+            pages = [self.paged(self._read(request, state, sql)) for request in requests]
+            rows, ends = Impressions.of_pages(pages), accumulate(map(len, pages), initial=0)
+            scores = score_rows(*self.model_on(state), rows, np.arange(len(rows)))
+            return [scores[start:end] for start, end in pairwise(ends)]
 
     def check_files(self) -> None:
         self.mapped.check(quickly=True)
@@ -240,9 +240,9 @@ class Scorer:
     def are_impressions(self, table: Table) -> np.ndarray:
         return ~other_events(table, self.dataset.settings, self.dataset.codecs.events)
 
-    def paged(self, rows: Impressions, table: Table, one_page: bool = False) -> Impressions:
-        """The `rows` that were read from `table`, with their pages if the model reads those."""
-        return self._find_pages(rows, table, one_page) if self._find_pages else rows
+    def paged(self, rows: Impressions, table: Table | None = None) -> Impressions:
+        """The `rows` with their pages, if the model reads those. With no `table`, they make one."""
+        return self._find_pages(rows, table) if self._find_pages else rows
 
     @contextmanager
     def reading(self, source: Source, also: Sequence[str] = ()) -> Iterator[Table]:

@@ -2,15 +2,16 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmtctr.data.dataset import NOBODY, Dataset, Impressions
 from gmtctr.data.fields import UNKNOWN
 from gmtctr.io.cells import is_empty, shown
-from gmtctr.io.chunks import each_chunk, spans
-from gmtctr.io.table import Table
+from gmtctr.io.chunks import CHUNK
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +27,8 @@ class Unknowns:
         self.totals = Counter[str]()
         self._warned: set[str] = set()
 
-    def check(self, dataset: Dataset, rows: Impressions, table: Table) -> None:
-        """Counts what is unknown in `rows`, which were read from `table`."""
+    def check(self, dataset: Dataset, rows: Impressions, text: Callable[[str], pa.Array]) -> None:
+        """Counts what is unknown in `rows`. `text` gives a column that they were read from."""
         self.shares, roots = _shares(dataset, rows), dataset.settings.roots.values()
         self.totals["rows"] += len(rows)
         for kind, column in dataset.settings.roots.items():
@@ -37,7 +38,7 @@ class Unknowns:
         strangers = all(self.shares.get(column) == 1 for column in roots)
         examples = {}
         for column in lost:
-            values = pc.unique(table.text(column)[spans(len(table))[0]])
+            values = pc.unique(text(column)[:CHUNK])
             values = values.filter(~is_empty(values))
             if len(values) >= (1 if strangers and column in roots else 2):
                 examples[column] = shown(values[0].as_py())
@@ -64,8 +65,5 @@ def _shares(dataset: Dataset, rows: Impressions) -> dict[str, float]:
     for field, values in zip(fields, (*rows.context.categories.T, *lists), strict=False):
         if field.size > 1:  # or else no value was frequent enough to be known
             codes.setdefault(field.name, (values, UNKNOWN))
-    return {name: _share(own, unknown) for name, (own, unknown) in codes.items() if len(own)}
-
-
-def _share(codes: np.ndarray, unknown: int) -> float:
-    return int(sum(each_chunk(lambda part: np.count_nonzero(part == unknown), codes))) / len(codes)
+    lost = {name: own == unknown for name, (own, unknown) in codes.items() if len(own)}
+    return {name: int(np.count_nonzero(mask)) / len(mask) for name, mask in lost.items()}

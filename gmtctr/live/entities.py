@@ -62,10 +62,11 @@ class _Padded(EntitySet):
             for name, text in self.texts.items()
         }
 
-    def find(self, ids: pa.Array) -> np.ndarray:
+    def find(self, ids: pa.Array | list[str]) -> np.ndarray:
         nodes = np.array(super().find(ids))
         unknown = np.flatnonzero(nodes == NOBODY)
-        nodes[unknown] = [self.newcomers.get(raw, NOBODY) for raw in ids.take(unknown).to_pylist()]
+        new = [ids[k] for k in unknown] if isinstance(ids, list) else ids.take(unknown).to_pylist()
+        nodes[unknown] = [self.newcomers.get(raw, NOBODY) for raw in new]
         return nodes
 
 

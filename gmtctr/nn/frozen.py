@@ -8,14 +8,19 @@ PyTorch, whose operations cost more than the arithmetic of a short ranking. Make
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from gmtctr.compiled import kernel
 from gmtctr.data.fields import NUMERIC_BOUND
 from gmtctr.nn.curves import Curves
 from gmtctr.nn.embedding import FieldEmbedding, FieldValues
 from gmtctr.nn.fused_inputs import embedded, fields_of
-from gmtctr.nn.kernels import fused, norm, strips
-from gmtctr.nn.kernels.arrays import array
+from gmtctr.nn.kernels import norm, strips
+from gmtctr.nn.kernels.arrays import STRIP, array
+from gmtctr.nn.kernels.fused import attend
+from gmtctr.nn.kernels.operator import LINK_KINDS
+from gmtctr.nn.kernels.roots import Operands
+from gmtctr.nn.mlp import MLP
 from gmtctr.nn.transformer import MaskedLayer
 
 
@@ -39,11 +44,13 @@ class FrozenEmbedding:
 
 
 class FrozenLinear:
-    """For a number of outputs that `STRIP` divides."""
+    """Outputs that are always 0 follow its own, up to a multiple of `STRIP`."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self._weight = array(weight.T)
-        self._bias = np.zeros(len(weight), np.float32) if bias is None else array(bias)
+        bias = weight.new_zeros(len(weight)) if bias is None else bias
+        self._weight, self._bias = (
+            array(pad(x, (0, -len(bias) % STRIP))) for x in (weight.T, bias)
+        )
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if x.shape[1] != len(self._weight):
@@ -52,6 +59,19 @@ class FrozenLinear:
         out[:] = self._bias
         strips.multiply(out, x, self._weight, True)
         return out
+
+
+class FrozenMLP:
+    """For ReLU, no batch norm, and hidden widths that `STRIP` divides."""
+
+    def __init__(self, mlp: MLP) -> None:
+        maps = (each for each in mlp.modules() if isinstance(each, nn.Linear))
+        *self._hidden, self._output = (FrozenLinear(*each.parameters()) for each in maps)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        for linear in self._hidden:
+            x = np.maximum(linear(x), 0)
+        return self._output(x)[:, 0]
 
 
 class FrozenCurves:
@@ -78,11 +98,14 @@ def _bend(
 
 class FrozenNorm:
     def __init__(self, source: nn.LayerNorm) -> None:
-        self._norm, self._epsilon = np.array([array(source.weight), array(source.bias)]), source.eps
+        self.weights, self.epsilon = (
+            np.array([array(source.weight), array(source.bias)]),
+            source.eps,
+        )
 
     def __call__(self, h: np.ndarray) -> np.ndarray:
-        work = norm.Normed.allocate(len(h), h.shape[1], self._epsilon)
-        norm.normalise(h, self._norm, work)
+        work = norm.Normed.allocate(len(h), h.shape[1], self.epsilon)
+        norm.normalise(h, self.weights, work)
         return work.x
 
 
@@ -90,19 +113,21 @@ class FrozenRootLayer:
     """`MaskedLayer.at_roots`, for a layer that `fuses` and has ReLU."""
 
     def __init__(self, layer: MaskedLayer) -> None:
-        self._layer, (widen, _, narrow) = layer, layer.feed_forward
+        widen, _, narrow = layer.feed_forward
+        self._bias = array(
+            torch.zeros(layer.heads, LINK_KINDS) if layer.bias is None else layer.bias
+        )
         self._probe, self._output = map(FrozenLinear, layer.root_maps())
         self._widen, self._narrow = (
             FrozenLinear(*linear.parameters()) for linear in (widen, narrow)
         )
         self._first_norm, self._second_norm = map(FrozenNorm, (layer.first_norm, layer.second_norm))
 
-    def __call__(self, h: Tensor, roots: np.ndarray, *graph: Tensor) -> np.ndarray:
-        """`graph` is the offsets, the masks and the links."""
-        layer, at_roots, (offsets, masks, links) = self._layer, array(h).take(roots, axis=0), graph
-        probes = self._probe(self._first_norm(at_roots)).reshape(len(masks), -1, at_roots.shape[1])
-        mixed = fused.root_attention(
-            h, layer.first_norm, torch.from_numpy(probes), offsets, masks, links, layer.bias
-        )
-        at_roots += self._output(array(mixed).reshape(len(at_roots), -1))
-        return at_roots + self._narrow(np.maximum(self._widen(self._second_norm(at_roots)), 0))
+    def __call__(self, h: np.ndarray, at: np.ndarray, *graph: np.ndarray) -> np.ndarray:
+        """For the roots, which are `at` these nodes. `graph` is the offsets, masks and links."""
+        roots, norm = h.take(at, axis=0), self._first_norm
+        probes = self._probe(norm(roots)).reshape(len(at) // 2, -1, h.shape[1])
+        weights = np.empty((len(h), STRIP), np.float32)
+        inputs = Operands(h, norm.weights, probes, *graph, self._bias, weights)
+        roots += self._output(attend(inputs, norm.epsilon).reshape(len(at), -1))
+        return roots + self._narrow(np.maximum(self._widen(self._second_norm(roots)), 0))

@@ -42,6 +42,7 @@ class FittedNetwork:
         """If the weights are `final`, they may be laid out once for quicker scoring."""
         self.network, self.calibration = network, calibration
         self._forward = frozen(network) if final else network
+        self._device = next(network.parameters()).device
         self.parameters = sum(weights.numel() for weights in network.parameters())
 
     def scores(self, batch: Batch) -> Tensor:
@@ -52,7 +53,7 @@ class FittedNetwork:
     def probabilities(self, batch: Batch) -> np.ndarray:
         if self.network.training:
             self.network.eval()
-        batch = batch.to(next(self.network.parameters()).device)
+        batch = batch.to(self._device)
         return self.calibration(self.network.target_head(self._forward(batch), batch)).cpu().numpy()
 
     def save(self, folder: Path) -> None:

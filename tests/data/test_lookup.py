@@ -15,7 +15,8 @@ def test_a_search_finds_the_first_place_without_hashing_the_known(monkeypatch, c
     assert find(values).tolist() == expected
     monkeypatch.delattr(lookup, "positions_in")
     assert find(values).tolist() == find(values.dictionary_encode()).tolist() == expected
-    assert find(values[:0]).tolist() == []
+    assert find(asked).tolist() == expected
+    assert find(values[:0]).tolist() == find([]).tolist() == []
 
 
 def test_values_that_share_a_hash_stay_apart(monkeypatch):

@@ -1,5 +1,8 @@
 """The IDs of users, items and other nodes, which are text."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -13,6 +16,7 @@ from gmtctr.io.table import Table
 
 _INTEGER, _FLOAT = r"^(-?\d+)$", r"^(-?\d+)\.0$"  # pandas writes 7 as 7.0 beside an empty value
 _DECIMAL = r"^(-?\d+)\.0+$"  # and a column of decimals has any number of zeros
+_PLAIN = re.compile(r"[\w:/-]{1,200}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,16 @@ class IdCodec:
         if self.seven == "7.0":
             ids = _respelt(ids, _INTEGER, r"\1.0")
         return _without(self.anonymous, given, ids)
+
+    def plain(self, cells: Sequence[object]) -> list[str] | None:
+        """What `decode` gives for these cells, if it surely leaves their text as it is."""
+        if self.seven == "7.0" or not {*map(type, cells)} <= {str, int}:
+            return None
+        with suppress(ValueError):  # Python refuses to spell an endless number.
+            ids = list(map(str, cells))
+            if all(map(_PLAIN.fullmatch, ids)) and not {*self.anonymous}.intersection(ids):
+                return ids
+        return None
 
 
 def _respelt(ids: pa.Array, pattern: str, spelling: str) -> pa.Array:

@@ -49,9 +49,11 @@ def _fill(
     _by_rate(visits, taste, subjects, out, rate)
     if len(items.encoders.fields) == 1:  # only the ID
         return
-    row, place, at = with_history(graph, visits.user, visits.horizon, taste.size, LENGTH)
-    taste.item[row, place], taste.residual[row, place] = graph.edges.neighbour[at], _HISTORY_CLICK
-    np.add.at(taste.size, row, 1)
+    if graph.history_channel is not None:
+        row, place, at = with_history(graph, visits.user, visits.horizon, taste.size, LENGTH)
+        taste.item[row, place] = graph.edges.neighbour[at]
+        taste.residual[row, place] = _HISTORY_CLICK
+        np.add.at(taste.size, row, 1)
     first_item = graph.nodes.first[1]
     candidate = items.rows_at(subjects.node - first_item, roots.time)
     past, is_real = np.zeros_like(taste.item), np.arange(LENGTH) < taste.size[:, None]

@@ -9,8 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from gmtctr.compiled import compile_with
 from gmtctr.features.block import NO_COLUMNS, ROW_BLOCKS, Block, Source, Subjects, declare
-from gmtctr.features.placing import snapshots_at, unit, vectors_of
+from gmtctr.features.placing import snapshots_at, vectors_of
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.store.spectra import VIEWS
 
@@ -24,7 +25,7 @@ def spectral(source: Source) -> Block:
         return NO_COLUMNS
     views = VIEWS[: spectra.value.shape[1]]
     names = [f"spectral.{view}.{column}" for column in _COLUMNS for view in views]
-    weights = np.stack([((1 + spectra.value) / 2) ** steps for steps in STEPS.values()], axis=1)
+    weights = np.stack([((1 + spectra.value) / 2) ** n for n in (*STEPS.values(), 0)], axis=1)
     return Block(partial(_fill, source.graph, weights), first=names)
 
 
@@ -33,13 +34,27 @@ def _fill(
 ) -> None:
     assert graph.spectra
     vectors = vectors_of(graph, subjects.roots.node, subjects.roots.horizon)
-    weight = weights[snapshots_at(graph.spectra, subjects.roots.horizon)]
-    user, item = vectors[:, :1], vectors[:, 1:]
-    lengths, product = np.sqrt((vectors * vectors).sum(axis=3)), (user * item).sum(axis=3)
-    columns = (
-        2 * (unit(user * weight) * unit(item * weight)).sum(axis=3),
-        np.log1p(4 * lengths) - 1,
-        np.arcsinh(4 * product),
-    )
-    values = np.hstack(columns)
-    out[:, first : first + values.shape[1] * values.shape[2]] = values.reshape(len(out), -1)
+    _compare(vectors, weights, snapshots_at(graph.spectra, subjects.roots.horizon), out, first)
+
+
+@compile_with(_nrt=False, fastmath={"reassoc"})
+def _compare(
+    vectors: np.ndarray, weights: np.ndarray, snapshots: np.ndarray, out: np.ndarray, first: int
+) -> None:
+    """`weights` are (snapshots, steps, views, rank). The last of the steps weighs all alike."""
+    _, steps, views, rank = weights.shape
+    for row, snapshot in enumerate(snapshots):
+        for step in range(steps):
+            for view in range(views):
+                product = user = item = np.float32(0)
+                for c in range(np.uint64(rank)):
+                    a = vectors[row, 0, view, c] * weights[snapshot, step, view, c]
+                    b = vectors[row, 1, view, c] * weights[snapshot, step, view, c]
+                    product, user, item = product + a * b, user + a * a, item + b * b
+                at, lengths = first + step * views + view, (np.sqrt(user), np.sqrt(item))
+                if step < steps - 1:
+                    out[row, at] = 2 * product / (max(lengths[0], 1e-15) * max(lengths[1], 1e-15))
+                    continue
+                for side in range(2):
+                    out[row, at + side * views] = np.log1p(4 * lengths[side]) - 1
+                out[row, at + 2 * views] = np.arcsinh(4 * product)

@@ -63,7 +63,7 @@ def lists_asked(run: StrPath, settings: dict[str, Any]) -> Iterator[tuple[Scorer
 def _check_matches(scorer: Scorer, wishes: Wishes) -> None:
     """A mistake that would go unnoticed in every list of a file is worth a warning."""
     with scorer.follower.state() as state:
-        known = state.dataset.entities[ITEM].find(pa.array(wishes.exclude, TEXT))
+        known = state.dataset.entities[ITEM].find(wishes.exclude)
         if wishes.exclude and not known.any():
             log.warning(f"Warning: exclude names no known item, with '{wishes.exclude[0]}'.")
         for column, values in wishes.where:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from gmtctr.candidates.catalogue import Query
 from gmtctr.candidates.proposal import Proposal, propose
@@ -17,7 +16,6 @@ from gmtctr.data.schema import USER
 from gmtctr.inference.recommending.blend import Blend, Prior, fit_prior, fit_weights
 from gmtctr.inference.recommending.lister import Lister, Wishes
 from gmtctr.inference.recommending.requests import TOP, Request, fitting_requests, recall_and_ndcg
-from gmtctr.io.cells import TEXT
 from gmtctr.progress import counted
 
 log = logging.getLogger(__name__)
@@ -47,7 +45,7 @@ def _asked(lister: Lister, requests: Sequence[Request], title: str) -> Iterator[
     blanks = {field.name: blank_column(field, 1) for field in dataset.context.fields}
     context, nobody = dataset.context.encode(blanks, 1), np.array([NOBODY], np.int32)
     for request in counted(requests, len(requests), title):
-        user = dataset.entities[USER].find(pa.array([request.user], TEXT))
+        user = dataset.entities[USER].find([request.user])
         row = Impressions(np.array([request.time]), user, nobody, context)
         query = lister.query(row, replace(_WISHES, exclude=request.known))
         answers = catalogue.nodes_of(request.answers)

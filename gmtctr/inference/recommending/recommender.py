@@ -18,14 +18,15 @@ from gmtctr.data.dataset import Impressions
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.data.schema import ITEM, USER, DataSettings
 from gmtctr.errors import InputError
-from gmtctr.inference.ranking import RankRequest, weights_of
+from gmtctr.inference.ranking import weights_of
 from gmtctr.inference.recommending.blend import Blend
 from gmtctr.inference.recommending.judging import fit_blend, judge
 from gmtctr.inference.recommending.lister import Lister, Wishes
 from gmtctr.inference.recommending.reasons import reasons
 from gmtctr.inference.recommending.requests import Request
+from gmtctr.inference.requests import RankRequest, names_in_requests
 from gmtctr.inference.scorer import Scorer
-from gmtctr.io.frames import cell_table, names_read
+from gmtctr.io.frames import cell_table
 from gmtctr.io.names import plain_name
 from gmtctr.io.table import Origin
 from gmtctr.live.snapshot import Snapshot
@@ -115,12 +116,13 @@ class Recommender:
     ) -> Iterator[tuple[LiveState, Impressions]]:
         """Context that is left out counts as unknown."""
         data = self.scorer.dataset.settings
-        read = [*data.scored_columns, *([data.time] if data.time and data.timed else [])]
-        names = names_read(read, data.derive)
+        names = names_in_requests(data)
         columns = RankRequest(data, user, [None], {} if context is None else context).columns(names)
         _refuse_misspelt({plain_name(name) for name, _ in columns}, names, data)
         with self.scorer.request() as sql, self.scorer.follower.state() as state:
-            table = cell_table(sql, Origin("user and context", 1), columns, data.derive, [], read)
+            table = cell_table(
+                sql, Origin("user and context", 1), columns, data.derive, [], [*names]
+            )
             yield state, impressions_of(table, state.dataset, newest=state.newest, roles=[USER])
 
     def _catalogue(self, state: LiveState) -> Catalogue:

@@ -1,10 +1,13 @@
 """Which tensors the CPU's fused kernels take, and how they are handed over."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 STRIP = 16  # the floats that a kernel takes at a time
+_LARGE = 2**14  # floats
 
 
 def fits(x: Tensor, *widths: int) -> bool:
@@ -19,5 +22,7 @@ def array(tensor: Tensor, dtype: type | None = None) -> np.ndarray:
 
 
 def empty(*shape: int) -> np.ndarray:
-    """From PyTorch, whose memory starts at a cache line, so that no strip spans two."""
+    """A large one is from PyTorch, whose memory starts at a cache line, as then does each strip."""
+    if math.prod(shape) < _LARGE:
+        return np.empty(shape, np.float32)
     return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()

@@ -4,8 +4,7 @@ It has no second derivative. Its kernels are imported on first use, so that a mo
 does not wait for them.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,6 +14,9 @@ from torch.autograd.function import once_differentiable
 from gmtctr.nn.kernels.arrays import STRIP, array, empty, fits
 from gmtctr.nn.kernels.operator import LINK_KINDS, check_arguments
 from gmtctr.nn.kernels.threads import in_shares
+
+if TYPE_CHECKING:
+    from gmtctr.nn.kernels.roots import Operands
 
 
 def root_attention(
@@ -40,17 +42,18 @@ def root_attention(
     if links.shape[1] < 2 or array(links[:, :2]).max(initial=0) >= LINK_KINDS:
         raise ValueError(f"links must be below {LINK_KINDS}, and cover two roots.")
     tensors = h, norm.weight, norm.bias, probes, offsets, masks.detach().float(), links, bias
-    if not torch.is_grad_enabled():  # Autograd takes longer than the kernel on a short ranking.
-        return torch.from_numpy(_attend(norm.eps, *tensors)[0])
     return _RootAttention.apply(norm.eps, *tensors)
 
 
-def _on_rows(kernel: Any, tensors: Sequence[Tensor], epsilon: float, *arrays: np.ndarray) -> Any:
+def _operands(h: Tensor, gain: Tensor, shift: Tensor, *others: Tensor) -> "Operands":
+    from gmtctr.nn.kernels.roots import Operands
+
+    return Operands(array(h), np.array([array(gain), array(shift)]), *map(array, others))
+
+
+def _on_rows(kernel: Any, inputs: "Operands", epsilon: float, *arrays: np.ndarray) -> Any:
     """Call a kernel of `roots` on every row. Gives each share's gradients of the norm and bias."""
     from gmtctr.nn.kernels import roots
-
-    h, gain, shift, *others = tensors
-    inputs = roots.Operands(array(h), np.array([array(gain), array(shift)]), *map(array, others))
 
     def work(first: int, last: int) -> list[np.ndarray]:
         room = roots.Buffers.allocate(inputs.links.shape[1], inputs.h.shape[1], epsilon)
@@ -59,23 +62,22 @@ def _on_rows(kernel: Any, tensors: Sequence[Tensor], epsilon: float, *arrays: np
         kernel(inputs, room, first, last, *arrays, *gradients)
         return gradients
 
-    return in_shares(work, len(inputs.probes), 2 * STRIP * h.numel())
+    return in_shares(work, len(inputs.probes), 2 * STRIP * inputs.h.size)
 
 
-def _attend(epsilon: float, *tensors: Tensor) -> tuple[np.ndarray, Tensor]:
-    """The result of `root_attention`, and its weights."""
+def attend(inputs: "Operands", epsilon: float) -> np.ndarray:
+    """The result of `root_attention`, for operands that are known to fit together."""
     from gmtctr.nn.kernels import roots
 
-    h, _, _, probes, *_ = tensors
-    mixed, weights = empty(*probes.shape), h.new_empty(len(h), STRIP)
-    _on_rows(roots.forward, (*tensors, weights), epsilon, mixed)
-    return mixed, weights
+    _on_rows(roots.forward, inputs, epsilon, mixed := empty(*inputs.probes.shape))
+    return mixed
 
 
 class _RootAttention(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, epsilon: float, *tensors: Tensor) -> Tensor:
-        mixed, weights = _attend(epsilon, *tensors)
+        weights = tensors[0].new_empty(len(tensors[0]), STRIP)
+        mixed = attend(_operands(*tensors, weights), epsilon)
         context.save_for_backward(*tensors, weights)
         context.epsilon = epsilon
         return torch.from_numpy(mixed)
@@ -87,7 +89,8 @@ class _RootAttention(torch.autograd.Function):
 
         tensors = context.saved_tensors
         d_h, d_probes = empty(*tensors[0].shape), empty(*d_mixed.shape)
-        shares = _on_rows(roots.backward, tensors, context.epsilon, array(d_mixed), d_h, d_probes)
+        gradients = array(d_mixed), d_h, d_probes
+        shares = _on_rows(roots.backward, _operands(*tensors), context.epsilon, *gradients)
         d_norm, d_bias = (
             torch.from_numpy(np.sum(parts, axis=0)) for parts in zip(*shares, strict=True)
         )

@@ -32,7 +32,7 @@ class Titles:
 
     def _found(self, raw_id: str, time: int) -> Iterator[str]:
         if self._items and self._column:
-            (node,) = self._items.find(pa.array([raw_id], pa.large_string()))
+            (node,) = self._items.find([raw_id])
             yield self._items.text(node, time)[self._column] or ""
         for ids, titles in self._sources:
             yield from pc.unique(titles.filter(pc.equal(ids, raw_id))).drop_null().to_pylist()
