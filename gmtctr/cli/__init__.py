@@ -1,7 +1,9 @@
 """The `gmtctr` program. A command's docstring is its help."""
 
+import atexit
 import gc
 import logging
+import os
 import re
 import signal
 import sys
@@ -116,10 +118,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """The program `gmtctr`. Python's collector would spend a fifth of a short command's time on
-    the objects that its imports make, and again as it exits.
+    """The program `gmtctr`.
+
+    Python would spend a third of a short command's time on the objects that its imports make:
+    collecting them as it starts, and freeing them as it exits.
     """
-    gc.set_threshold(50_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    status: list[int] = []
+    atexit.register(_exit_at_once, status)  # first, so that what is registered later runs before it
+    gc.set_threshold(1_000_000)  # new objects, for the first collection only
+    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
+    status.append(main())
+    sys.exit(*status)
+
+
+def _exit_at_once(status: list[int]) -> None:
+    if status:  # or else an error has ended the command
+        logging.shutdown()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(*status)

@@ -81,6 +81,7 @@ def _run_alone(
         if outcome.exception():
             server.should_exit = True
             return
+        gc.collect()
         gc.freeze()  # Otherwise a full collection would scan all of PyTorch during a request.
         _say_ready(url)
 
