@@ -58,6 +58,9 @@ def lists(figure: str) -> dict[str, Cell]:
 
 _RIVALS = {"gmt": 3, "lightgbm": 3, "deepfm": 1, "popularity": 1}  # with their numbers of seeds
 _BOTH = ("gmt", "lightgbm")
+_ABLATED = {"music": [name for name in _ABLATIONS if name != "lightgbm"]}
+_ABLATED["book"] = [name for name in _ABLATED["music"] if name != "gmt_paper"]  # an hour a seed
+_ABLATED["movietweetings"] = ["gmt", "no-walks", "no-neighbours", "only-complete", "consistency"]
 Table = dict[str, dict[str, Cell]]  # by line, and then by column
 TABLES: dict[str, Table] = {
     "headline": {
@@ -75,13 +78,9 @@ TABLES: dict[str, Table] = {
             "is_like": "targets.is_like.auc",
         }.items()
     },
-    "relations": {
-        name: {log: auc(log, name) for log in ("music", "book")} for name in ("gmt", "no-relations")
-    },
     "ablations": {
-        name: {"music": auc("music", name)}
-        for name in _ABLATIONS
-        if name not in ("lightgbm", "no-relations")
+        name: {log: auc(log, name) for log in _ABLATED if name in _ABLATED[log]}
+        for name in _ABLATED["music"]
     },
     "lists": {
         "nDCG": lists("ndcg"),
@@ -145,10 +144,11 @@ def lead(log: str, home: Path) -> str:
 
 def markdown(name: str, home: Path) -> str:
     further: dict[str, Callable] = {"GMT's lead over LightGBM": lead} if name == "headline" else {}
-    columns = [*next(iter(TABLES[name].values())), *further]
+    own = list(next(iter(TABLES[name].values())))
+    columns = [*own, *further]
     lines = [["", *columns], ["---", *["--:"] * len(columns)]]
     for title, cells in TABLES[name].items():
-        figures = [shown(cell, home) for cell in cells.values()]
+        figures = [shown(cells[column], home) if column in cells else "" for column in own]
         lines.append([title, *figures, *(make(title, home) for make in further.values())])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

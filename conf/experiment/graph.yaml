@@ -19,4 +19,4 @@ variants:
   only-complete: ["model.masks=[complete]"]
   similar-vectors: [graph.similarity.vectors=1]
   similar-vectors-knn: [graph.similarity.vectors=1, graph.similarity.form=knn]
-  consistency-0: [model.consistency=0]
+  consistency: [model.consistency=0.1]

@@ -6,10 +6,11 @@ activation: relu
 layer_dropout: 0
 hidden: [128, 64]
 embedding: {dim: 8}
+consistency: 0
 redraw_share: 0.125
 node_features: [sides, roles, counters, edges, grades, context, paths]
 counters: true
-counter_pieces: 8
+counter_pieces: 16
 features: {blocks: [tally, window, trend, votes, affinity, events, content, walks, spectral, moments]}
 link_bias: true
 pre_norm: true

@@ -88,8 +88,10 @@ _LATER_SETTINGS: dict[str, Config] = {
     },
 }
 _MENDS = (("features", "tolerance"), ("model", "rounding"))  # later settings that mend a fault
-# The defaults that have changed for graph models since the first release: key, then and now.
-_CHANGED_DEFAULTS = (
+# The defaults that have changed for graph models since the second release: key, then and now.
+_CHANGED_LATELY = (("model.consistency", 0.1, 0.0),)
+_CHANGED_DEFAULTS = (  # and since the first
+    *_CHANGED_LATELY,
     ("model.layers", 2, 1),
     ("trainer.batch_size", 256, 512),
     ("trainer.learning_rate", 2e-3, 5e-3),
@@ -99,7 +101,7 @@ _CHANGED_DEFAULTS = (
     ("trainer.validations_per_epoch", 4, 2),
 )
 _LATER_BLOCKS = ("walks", "spectral", "standing", "moments")
-_GRAPH_MODELS = ("gmt", "gat", "graphsage", "hgt", "rgcn")
+_GRAPH_MODELS = ("gmt", "gmt_page", "gat", "graphsage", "hgt", "rgcn")
 
 
 def upgraded_config(config: Config) -> Config:
@@ -161,8 +163,8 @@ def resumed_config(given: Config, stored: Identity) -> Config:
             config["trainer"]["monitor"] = "auc"
     if "data" in config and not stored.get("data.audit"):
         config["data"] |= earlier_rules(config["data"]["negatives"])
-    if "head" not in config and config["model"]["architecture"] in _GRAPH_MODELS:
-        for key, then, now in _CHANGED_DEFAULTS:
+    if "rank" not in config["graph"] and config["model"]["architecture"] in _GRAPH_MODELS:
+        for key, then, now in _CHANGED_LATELY if "head" in config else _CHANGED_DEFAULTS:
             group, name = key.split(".")
             if (stored.get(key), config[group][name]) == (then, now):
                 config[group][name] = then

@@ -118,7 +118,9 @@ class GMT(Network):
         hidden = self.last_hidden(joined, batch)
         loss = None
         if batch.source is not None:
-            loss = settings.consistency * consistency_loss(g, batch.source)
+            loss = g.new_zeros(())
+            if settings.consistency:
+                loss = settings.consistency * consistency_loss(g, batch.source)
             if self.outcomes and batch.outcomes is not None:
                 error = functional.mse_loss(self.outcomes(hidden), batch.outcomes)
                 loss = loss + settings.outcome_loss * error

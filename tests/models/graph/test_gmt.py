@@ -225,10 +225,13 @@ def test_isolated_roots_whose_draws_coincide_give_finite_gradients(rows):
     assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
 
 
-def test_gmt_paper_has_no_extension_and_gmt_keeps_the_papers_core():
+def test_gmt_paper_has_no_extension_and_gmt_keeps_its_masks_and_sampler():
     paper, best = compose_job({"model": "gmt_paper"}), compose_job({"model": "gmt"})
     assert paper.model == GMTSettings(name="gmt_paper", architecture="gmt", hidden=(100,))
     assert (paper.reads().draws, paper.reads().history, paper.graph.recency) == (2, False, 0)
     assert (best.model.masks, best.graph.sampler) == (paper.model.masks, "greedy")
-    assert best.model.consistency > 0
-    assert best.model.redraw_share > 0
+
+
+def test_gmt_draws_a_row_again_only_for_the_consistency_loss():
+    assert compose_job({"model": "gmt"}).reads().draws == 1
+    assert compose_job({"model": "gmt", "model.consistency": 0.1}).reads().draws == 2
