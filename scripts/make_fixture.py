@@ -27,7 +27,7 @@ from gmtctr.experiments.settings import Job
 from gmtctr.retraining.added_files import write_added
 from gmtctr.training.step import Stepper
 
-RELEASE = 2  # ends each archive's name
+RELEASE = 3  # ends each archive's name
 FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "fixtures"
 START, USERS, ITEMS, PAGE = 1_700_000_000, 15, 12, 4
 LOG = {"data.path": "log.csv", "data.user": "user", "data.item": "item", "data.time": "time"}
@@ -137,9 +137,10 @@ def run() -> Expected:
         assert list(Path("run").glob(part)), part
     for name in ("log.csv", "items.csv"):
         Path(name).unlink()
+    gmtctr.recommend("run", top=3)  # which stores the blend
     expected = {"scores": scores("run"), "delayed_auc": delayed["auc"]}
     shutil.copytree("run", "corrected")
-    counts = gmtctr.update("corrected", "corrections.csv")
+    counts = gmtctr.update("corrected", "corrections.csv", correct=True)
     expected |= {"counts": vars(counts), "corrected": scores("corrected")}
     shutil.rmtree("corrected")
     return expected
@@ -272,7 +273,8 @@ def main() -> None:
                 Path("expected.json").write_text(json.dumps(make(), indent=1))
             with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=9) as archive:
                 for path in sorted(Path().rglob("*")):
-                    archive.write(path)
+                    if not path.name.endswith("-reserve"):  # random bytes that hold disk space
+                        archive.write(path)
         print(f"Wrote {target.name}: {target.stat().st_size:,} bytes.")
 
 

@@ -1,9 +1,10 @@
-"""What the second release stored, from scripts/make_fixture.py. If these fail, mend the code."""
+"""What each release after the first stored, by scripts/make_fixture.py. Never change its files."""
 
 import json
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from gmtctr.data.dataset import Dataset
 from gmtctr.graph.store.graph import Graph
 from gmtctr.runs.folder import Run
 from gmtctr.runs.manifest import FORMAT_VERSION
+from scripts.make_fixture import GMT, LATE, LOG, RELEASE
 from tests.runs.test_fixtures import FIXTURES, spelt_out_job
 
 STORE = {"events": "events.db"}
@@ -31,8 +33,13 @@ def read(path):
     return json.loads(Path(path).read_text(encoding="utf-8"))
 
 
-def unpack(name):
-    shutil.unpack_archive(FIXTURES / f"{name}-2.zip")
+@pytest.fixture(params=range(2, RELEASE + 1))
+def unpack(request):
+    return partial(unpacked, release=request.param)
+
+
+def unpacked(name, release=RELEASE):
+    shutil.unpack_archive(FIXTURES / f"{name}-{release}.zip")
     return read("expected.json")
 
 
@@ -67,7 +74,7 @@ def test_the_present_format_of_runs_has_a_fixture():
     assert read("run/manifest.json")["format_version"] == FORMAT_VERSION
 
 
-def test_a_run_with_every_optional_part_gives_its_scores_and_figures():
+def test_a_run_with_every_optional_part_gives_its_scores_and_figures(unpack):
     expected = unpack("run")
     (stored,) = Run.open(Path("run")).evaluations()
     assert stored["auc"] == expected["delayed_auc"]
@@ -76,7 +83,7 @@ def test_a_run_with_every_optional_part_gives_its_scores_and_figures():
     assert_test_figures()
 
 
-def test_an_event_replaces_the_stored_row_that_has_its_id():
+def test_an_event_replaces_the_stored_row_that_has_its_id(unpack):
     expected = unpack("run")
     counts = gmtctr.update("run", "corrections.csv", correct=True)
     assert counts == gmtctr.Added(replaced=16, repeated=12)
@@ -85,16 +92,16 @@ def test_an_event_replaces_the_stored_row_that_has_its_id():
     assert np.abs(moved).max() > 1e-4
 
 
-def test_a_retrained_run_gives_its_scores_with_its_store():
+def test_a_retrained_run_gives_its_scores_with_its_store(unpack):
     expected = unpack("retrained")
     assert_scores(expected["scores"], **STORE)
-    assert (
-        gmtctr.predict("run", "rows.csv")["score"] - expected["scores"]["score"]
-    ).abs().max() > 1e-4
+    Path("run/store.json").unlink(missing_ok=True)
+    without = gmtctr.predict("run", "rows.csv")["score"]
+    assert (without - expected["scores"]["score"]).abs().max() > 1e-4
     assert_test_figures()
 
 
-def test_a_store_has_its_latest_events_and_keeps_out_withdrawn_ones():
+def test_a_store_has_its_latest_events_and_keeps_out_withdrawn_ones(unpack):
     unpack("retrained")
     assert main(["events", "export", "events=events.db", "output=again.csv"]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), stored := pd.read_csv("exported.csv"))
@@ -105,7 +112,7 @@ def test_a_store_has_its_latest_events_and_keeps_out_withdrawn_ones():
     assert (counts.added, counts.repeated, counts.dropped) == (0, 2, 1)
 
 
-def test_a_retraining_repeats_its_stored_outcome():
+def test_a_retraining_repeats_its_stored_outcome(unpack):
     expected = unpack("retrained")
     Path("current").symlink_to(expected["link"], True)
     found = gmtctr.retrain(run="current", out="run", promote="current", **STORE)
@@ -113,14 +120,14 @@ def test_a_retraining_repeats_its_stored_outcome():
     assert len(found.table) == 2
 
 
-def test_a_killed_retraining_goes_on_with_the_same_events():
+def test_a_killed_retraining_goes_on_with_the_same_events(unpack):
     """The store has more by now, and the run has the only copy of those that were pruned."""
     expected = unpack("retrained")
     retrain("next")
     assert read("next/metrics.json")["rows"] == expected["next_rows"]
 
 
-def test_a_checkpoint_resumes_and_ends_as_an_unbroken_run(caplog):
+def test_a_checkpoint_resumes_and_ends_as_an_unbroken_run(unpack, caplog):
     expected = unpack("checkpoint")
     with caplog.at_level("INFO", "gmtctr"):
         gmtctr.train(**spelt_out_job(), resume=True, out="run")
@@ -128,7 +135,13 @@ def test_a_checkpoint_resumes_and_ends_as_an_unbroken_run(caplog):
     assert_scores(expected["scores"], 1e-4)
 
 
-def test_a_backtest_a_search_and_an_exported_graph_are_read_back(monkeypatch):
+def test_the_command_that_began_a_checkpoint_resumes_it_though_defaults_have_changed(unpack):
+    expected = unpack("checkpoint")
+    gmtctr.train(**LOG | LATE | GMT, resume=True, out="run")
+    assert_scores(expected["scores"], 1e-4)
+
+
+def test_a_backtest_a_search_and_an_exported_graph_are_read_back(unpack, monkeypatch):
     expected = unpack("experiments")
     monkeypatch.setattr("gmtctr.training.step.Stepper.step", None)  # nothing is trained again
     monkeypatch.setattr("gmtctr.experiments.backtest.score_rows", None)
@@ -156,7 +169,7 @@ READERS = {
 @pytest.mark.parametrize("file", READERS)
 def test_a_newer_format_is_refused(file):
     archive, pattern = file.split("/", 1)
-    unpack(archive)
+    unpacked(archive)
     (path,) = Path().glob(pattern)
     assert read(path)["format_version"] >= 1
     path.write_text(json.dumps({"format_version": 99}))
@@ -165,7 +178,7 @@ def test_a_newer_format_is_refused(file):
 
 
 def test_a_newer_store_is_refused_even_if_it_has_other_columns():
-    unpack("retrained")
+    unpacked("retrained")
     with closing(sqlite3.connect("events.db")) as sql:
         sql.executescript(
             "UPDATE gmtctr_about SET format_version = 99;"
