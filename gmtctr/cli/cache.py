@@ -35,8 +35,8 @@ def run(arguments: list[str]) -> None:
     if values.get("clear", "false") != "false":
         _clear(listed(values["clear"]))
     lines, total = [], 0
-    for entry in reversed(entries()):
-        total += (size := entry.size())
+    for entry, size in reversed(entries().items()):
+        total += size
         used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.last_used()))
         name = f"{entry.kind}/{entry.folder.name}"
         lines.append([name, _in_units(size), used, "in use" if entry.in_use() else ""])

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from gmtctr.storage.formats import read_json, write_json
@@ -29,7 +30,7 @@ class Entry:
 
     folder: Path
 
-    @property
+    @cached_property
     def kind(self) -> str:
         return self.folder.parent.name
 
@@ -43,7 +44,7 @@ class Entry:
         return self.folder.with_suffix(".lock")
 
     def size(self) -> int:
-        """By the record, if there is one: every build adds up the sizes of all the entries."""
+        """By the record, if there is one, which is quicker than looking at each file."""
         with suppress(OSError, ValueError, TypeError, LookupError):
             return sum(stamp[0] for stamp, _ in dict(read_json(self.record)).values())
         return sum(status.st_size for status in self._files().values())
