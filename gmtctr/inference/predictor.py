@@ -209,7 +209,7 @@ def _frame(columns: dict[str, Any]) -> pd.DataFrame:
     """The names are set apart, since making an index of them takes longer than all the rest."""
     columns = columns | {"item": pd.Series(np.array(columns["item"], object), dtype=object)}
     frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
-    frame.columns = _names(*columns).view()
+    frame.columns = _names(*columns).copy(deep=True)
     return frame
 
 

@@ -42,6 +42,13 @@ def names_in_requests(data: DataSettings) -> set[str]:
 
 
 @once
+def _has_context_of_ids(data: DataSettings) -> bool:
+    """Whether some context is a user's or an item's ID, or is derived from one."""
+    ids = map(plain_name, data.roots.values())
+    return not names_read(data.context, data.derive).isdisjoint(ids)
+
+
+@once
 def _fields(data: DataSettings) -> list[str]:
     read = filter(None, (*data.scored_columns, data.time))
     return [plain_name(source_of(name, data.derive)) for name in read]
@@ -102,6 +109,8 @@ class RankRequest:
     def context_key(self) -> str | None:
         """Equal for requests whose context is. None unless it is short, shared and has no time."""
         read = names_in_requests(self._data)
+        if _has_context_of_ids(self._data):
+            return None
         if self._own.keys() & read or any(type(cell) not in _SIMPLE for _, cell in self._shared):
             return None
         cells = [(name, cell) for name, cell in self._shared if plain_name(name) in read]

@@ -123,11 +123,14 @@ class FrozenRootLayer:
         )
         self._first_norm, self._second_norm = map(FrozenNorm, (layer.first_norm, layer.second_norm))
 
-    def __call__(self, h: np.ndarray, at: np.ndarray, *graph: np.ndarray) -> np.ndarray:
-        """For the roots, which are `at` these nodes. `graph` is the offsets, masks and links."""
+    def __call__(
+        self, h: np.ndarray, at: np.ndarray, offsets: Tensor, masks: Tensor, links: Tensor
+    ) -> np.ndarray:
+        """For the roots, which are `at` these nodes."""
         roots, norm = h.take(at, axis=0), self._first_norm
         probes = self._probe(norm(roots)).reshape(len(at) // 2, -1, h.shape[1])
         weights = np.empty((len(h), STRIP), np.float32)
+        graph = array(offsets), array(masks), array(links)
         inputs = Operands(h, norm.weights, probes, *graph, self._bias, weights)
         roots += self._output(attend(inputs, norm.epsilon).reshape(len(at), -1))
         return roots + self._narrow(np.maximum(self._widen(self._second_norm(roots)), 0))

@@ -57,3 +57,12 @@ def test_only_so_many_contexts_are_kept(predictor, monkeypatch):
     for surface in range(10):
         predictor.rank(USER, ITEMS, {"surface": surface})
     assert len(predictor._scorer._read._contexts) <= 3
+
+
+@pytest.mark.parametrize("source", ["user", "item"])
+def test_context_that_is_derived_from_an_id_is_not_taken_from_another(tmp_path, source):
+    derive = {"digit": {"source": source, "pattern": r"(\d)$"}}
+    run, _ = train_on(ROWS, tmp_path, "trainer.max_steps=5", context=["digit"], derive=derive)
+    with gmtctr.Predictor(run) as opened:
+        for user in ("u1", "u2"):
+            assert_ranked_as_scored(opened, user, ITEMS, {})

@@ -78,7 +78,7 @@ class FrozenGMT:
         graph = found.offsets, found.masks, found.links
         for layer in self._layers:
             h = array(layer(torch.from_numpy(h), *graph))
-        g = self._last(h, roots, *map(array, graph)).reshape(-1, 2 * h.shape[1])
+        g = self._last(h, roots, *graph).reshape(-1, 2 * h.shape[1])
         joined = torch.from_numpy(columns := np.concatenate([g, *root_fields, *row], axis=1))
         if self._classifier:
             return Output(torch.from_numpy(self._classifier(columns)), None, {}, joined)
