@@ -92,7 +92,7 @@ def check_page_sizes(table: Table, column: str, page: np.ndarray, rows_each: int
 def read_weights(
     table: Table, column: str, codec: NumberCodec, of_edges: bool = False
 ) -> np.ndarray:
-    weights = codec.decode(table, column)
+    weights = codec.parse(table, column) if of_edges else codec.decode(table, column)
     if (bad := ~(weights >= 0) | (weights > np.finfo(np.float32).max)).any():
         name, drop = ("an edge's weight", "a query") if of_edges else ("data.weight", "data.drop")
         remedy = f"Mend those rows, or leave them out with {drop}."

@@ -29,7 +29,7 @@ TRIPLES = "triples."  # starts the name of each relation that data.triples gives
 HISTORY = "history.clicks"  # the name of the relation that data.history gives
 TRIPLE_COLUMNS = {  # the names by which they are found
     "head": ("head", "head_id", "h", "subject", "source", "from"),
-    "relation": ("relation", "relation_id", "r", "rel", "predicate", "type", "kind"),
+    "relation": ("relation", "relation_id", "r", "rel", "predicate", "type", "kind", "edge_type"),
     "tail": ("tail", "tail_id", "t", "object", "target", "to"),
 }
 KIND_KEYS = ("categorical", "numeric", "lists", "hash", "vectors", "text")  # how columns are read

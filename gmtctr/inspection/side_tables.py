@@ -17,6 +17,7 @@ from gmtctr.inspection import roles
 from gmtctr.inspection.content import without_vectors
 from gmtctr.inspection.draft import GuessedConfig
 from gmtctr.inspection.log_columns import AS_TEXT, read_whole, usable_columns
+from gmtctr.io.cells import is_in
 from gmtctr.io.names import plain_name, tells_expiry, words
 from gmtctr.io.reader import Reader
 from gmtctr.io.settings import FileSettings
@@ -98,13 +99,18 @@ def _place(table: Table, path: str, draft: GuessedConfig, log: Table) -> None:
         draft.guess("triples", path, "Guessed from its columns: a knowledge graph.")
         return
     if not data.triples and _joins_items(table, log, data):
-        named = {"path": path} | dict(zip(TRIPLE_COLUMNS, table.columns, strict=True))
+        named: dict[str, Any] = {"path": path}
+        named |= zip(TRIPLE_COLUMNS, table.columns, strict=True)
+        if is_in(log.text(data.roots[ITEM]), table.columns[:1]).any():  # no header, but a triple
+            named = {"path": path, "columns": list(TRIPLE_COLUMNS)}
         draft.guess("triples", named, "Guessed from its values: a knowledge graph.")
         return
+    is_history = roles.mentions(stem, _HISTORY)
     keys = {}  # column: the root whose IDs it holds
     for role, logged in data.roots.items():
         about = roles.mentions(stem.rstrip("s"), roles.ROOTS[role])
-        if column := _namesake(table, logged) or (about and _namesake(table, "id")):
+        names = [logged, *[role, f"{role}_id"] * is_history, *["id"] * about]
+        if column := next(filter(None, (_namesake(table, name) for name in names)), None):
             keys[column] = role
     times = roles.time_columns(without_vectors(table), data.time_format)
     rest = [column for column in table.columns if column not in times]
@@ -113,7 +119,7 @@ def _place(table: Table, path: str, draft: GuessedConfig, log: Table) -> None:
     if not ids:
         raise InputError("It has no column of IDs.")
     if len(keys) == 2 and (len(rest) == 2 or set(single).isdisjoint(keys)):
-        if roles.mentions(stem, _HISTORY) and not data.history:
+        if is_history and not data.history:
             draft.guess("history", path, "Guessed from its name: clicks from before the log.")
             return
         raise InputError(

@@ -222,6 +222,16 @@ def test_times_in_digits_are_asked_about_and_not_made_context(init):
     assert init(None, time_format="%y%m%d%H").time == "time"
 
 
+def test_triples_with_no_header_and_a_history_with_other_names_are_recognised(init):
+    triples = "".join(f"i{k % 20}\tkind{k % 2}\tvalue{k % 7}\n" for k in range(60))
+    files = {"kg.tsv": triples, "history.csv": "user_id,item_id\nu1,i99\nu2,i3\nu1,i3\n"}
+    data = init(planted(), files, tables=list(files))
+    assert (data.triples.columns, data.history.path) == (
+        ("head", "relation", "tail"),
+        "history.csv",
+    )
+
+
 def test_triples_and_a_history_are_recognised(init):
     files = {"kg.csv": "h,r,t\ni1,by,a\ni2,by,a\n", "click_history.csv": "user,item\nu1,i99\n"}
     data = init(planted(), files, tables="*.csv")

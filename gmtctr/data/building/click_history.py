@@ -1,52 +1,83 @@
 """Reads data.history as a timed relation from users to items, which repeats no click of the log."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import pdtr, pdtrc
 
+from gmtctr.data.building.examples import RawLog
 from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.building.side_tables import RawRelation, find_column, find_times
 from gmtctr.data.codecs.ids import read_training_ids
-from gmtctr.data.codecs.times import TimeCodec
+from gmtctr.data.codecs.labels import LabelCodec
 from gmtctr.data.dataset import Log, Relation, among_pairs
-from gmtctr.data.lookup import compacted, paired
+from gmtctr.data.lookup import compacted, paired, positions_in
 from gmtctr.data.schema import HISTORY, ITEM, USER, DataSettings
-from gmtctr.data.times import SECOND
+from gmtctr.data.times import DAY, SECOND
 from gmtctr.errors import InputError
+from gmtctr.io.cells import LIST_MARK, is_empty, matches
 from gmtctr.io.chunks import where_true
 from gmtctr.io.finding import find_files
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
-_UNITS = (86_400 * SECOND, 3600 * SECOND, 60 * SECOND, SECOND, 1000, 1)
+_UNITS = (DAY, 3600 * SECOND, 60 * SECOND, SECOND, 1000, 1)
 _CLICK_DELAY = 3600 * SECOND  # from an impression to the latest time that its click may be given
+_FEW, _JITTER = 15, 5 * SECOND  # clicks that may match by chance; how far two clocks may waver
 _SPAN = 50  # clicks, at least, in each of the spans in which the log is compared with the history
 _ALL, _BY_CHANCE = 0.95, 1e-5  # nearly all the clicks; and the tail of a Poisson count
 _HABIT = 5  # earlier clicks may come back this many times as often as those of the log do
 
 
 def read_history(
-    reader: Reader, data: DataSettings, clock: TimeCodec | None
+    reader: Reader, data: DataSettings, log: RawLog
 ) -> tuple[list[RawRelation], list[str]]:
     """The history as its files give it, if there is one, and notes."""
     if not (settings := data.history):
         return [], []
-    files, ends = find_files(settings.path, data.root), []
+    files, columns = find_files(settings.path, data.root), {}
     given = [column for column in (settings.user, settings.item, settings.time) if column]
     table, notes = read_queried(reader, [files], settings, given, "data.history")
     for role, logged in data.roots.items():
         if not (column := history_column(table, role, data)):
             raise InputError(
-                f"{table.label} has no column '{logged}'. Name its own as data.history.{role}."
+                f"{table.label} has no column '{logged}'. Name its own as data.history.{role}, or "
+                "if it has no header, list them all as data.history.columns."
             )
-        table, counts = without_forgotten(table, [column] * (role == USER), data)
-        notes += counts
-        ends.append(compacted(read_training_ids(table, column, data.anonymous)))
-    time = find_times(table, settings.time, data, clock)
-    return [RawRelation(HISTORY, (USER, ITEM), None, (ends[0], ends[1]), time)], notes + table.notes
+        columns[role] = column
+    table, counts = without_forgotten(table, [columns[USER]], data)
+    notes += table.notes + counts
+    if data.label and data.label in table:
+        codec = LabelCodec.fit(table, data.label, data.threshold, data.decimal)
+        table = table.take(codec.decode(table, data.label) == 1)
+    table, items = _clicked_items(table, columns[ITEM], log.ids[ITEM].dictionary, data)
+    ends = compacted(read_training_ids(table, columns[USER], data.anonymous)), compacted(items)
+    for role, end in zip((USER, ITEM), ends, strict=True):
+        if (positions_in(end.dictionary, log.ids[role].dictionary) < 0).all():
+            notes.append(
+                f"data.history names no {role} of the log. Check that IDs are spelt alike."
+            )
+    time = find_times(table, settings.time, data, log)
+    return [RawRelation(HISTORY, (USER, ITEM), None, ends, time)], notes
+
+
+def _clicked_items(
+    table: Table, column: str, known: pa.Array, data: DataSettings
+) -> tuple[Table, pa.Array]:
+    """A row for each click, and its item. Cells may hold lists of the `known` items."""
+    text, between = table.text(column), f"[][\\s|,;'\"{LIST_MARK}]+"
+    if (several := matches(text, between)).any():
+        lists = pc.split_pattern_regex(text, between)
+        cells, parts = text.filter(several), lists.filter(several).flatten()
+        if (positions_in(cells, known) < 0).all() and (positions_in(parts, known) >= 0).any():
+            named = ~is_empty(items := lists.flatten())
+            return table.take(pc.list_parent_indices(lists).to_numpy()[named]), items.filter(named)
+    return table, read_training_ids(table, column, data.anonymous)
 
 
 def history_column(table: Table, role: str, data: DataSettings) -> str | None:
@@ -79,17 +110,35 @@ def apart_from_log(history: Relation, log: Log, data: DataSettings) -> tuple[Rel
     pairs = np.tile(paired(log.user[clicks], log.item[clicks]), len(logged))
     theirs = pd.DataFrame({"pair": pairs, "time": np.concatenate([t[clicks] for t in logged])})
     ours = pd.DataFrame({"pair": paired(history.source, history.target), "time": time})
-    matched = pd.merge_asof(
-        ours.assign(row=ours.index).sort_values("time"),
-        theirs.assign(repeats=1).sort_values("time"),
-        on="time",
-        by="pair",
-        tolerance=max(unit, _CLICK_DELAY),
-    )
-    kept = np.sort(matched.row[matched.repeats.isna()])
+    ours = ours.drop(_matched(ours, theirs, max(unit, _CLICK_DELAY), "backward").index)
+    if not data.is_known(HISTORY):
+        rows = where_true(among_pairs(log.user, log.item, history.source, history.target) >= 0)
+        ours = ours.drop(_on_another_clock(ours, log, rows, data.labelled))
+    kept = ours.index.to_numpy()
     source, target, repeats = history.source[kept], history.target[kept], len(time) - len(kept)
     notes = [f"data.history: left out {repeats:,} clicks that the log has too."] * bool(repeats)
     return replace(history, source=source, target=target, time=time[kept]), notes
+
+
+def _matched(ours: pd.DataFrame, theirs: pd.DataFrame, within: int, direction: Any) -> pd.DataFrame:
+    """Those of `ours` whose pair is in `theirs` at about their time, with the `gap` to it."""
+    ours, theirs = ours.sort_values("time"), theirs.assign(logged=theirs.time).sort_values("time")
+    found = pd.merge_asof(ours, theirs, "time", by="pair", tolerance=within, direction=direction)
+    return found.assign(gap=found.time - found.logged).set_index(ours.index).dropna()
+
+
+def _on_another_clock(ours: pd.DataFrame, log: Log, rows: np.ndarray, labelled: bool) -> pd.Index:
+    """The clicks that repeat those among these `rows` at one offset, as from another time zone."""
+    pairs = paired(log.user[rows], log.item[rows])
+    theirs = pd.DataFrame({"pair": pairs, "time": log.time[rows], "label": log.label[rows]})
+    usual = _matched(ours, theirs[theirs.label == 1], DAY, "nearest").gap
+    if len(usual) < _FEW:
+        return usual.index[:0]
+    shifted = ours.assign(time=ours.time - int(usual.quantile(0.5, "lower")))
+    found = _matched(shifted, theirs, _JITTER, "nearest")
+    copies = found.index[found.label == 1]
+    least = len(found) * (1 + log.label.mean()) / 2 * labelled
+    return copies if len(copies) >= max(_FEW, len(usual) / 2, least) else copies[:0]
 
 
 def _holds_labels(history: Relation, log: Log, labelled: bool) -> bool:
@@ -106,18 +155,30 @@ def _holds_labels(history: Relation, log: Log, labelled: bool) -> bool:
     repeats = np.bincount(user, sizes * (sizes - 1) * clicked) / (clicks - 1).clip(1)
     again = repeats.sum() / max(clicks[clicks > 1].sum(), 1)
     habit = 1 - (1 - again) ** np.bincount(history.source, minlength=len(clicks))[user]
+    rate, rate_again = log.label.mean(), _rate_after_a_click(log)
     order, count = np.argsort(first), np.clip(clicked.sum() // _SPAN, 1, 10)
     for span in (order, *np.array_split(order, count)):
         own, held = span[clicked[span]], span[listed[span]]
         if len(own) and listed[own].mean() > _ALL and others.sum() <= len(others) / 2:
             return True
-        if labelled:  # An honest pair goes unclicked at times, even at a high rate of clicks.
-            expected = (((1 - log.label.mean()) / 2) ** sizes[held]).sum()
-            missed = (~clicked[held]).sum()
-            if missed <= expected / 10 and pdtr(missed, expected) < _BY_CHANCE:
-                return True
-        else:
+        if not labelled:
             most = min(_HABIT * habit[own].sum(), (len(own) + habit[own].sum()) / 2)
             if pdtrc(len(held), most + 1) < _BY_CHANCE:
                 return True
+            continue
+        # An honest pair goes unclicked at times, and nearly as often as one that the log repeats.
+        missed = (~clicked[held]).sum()
+        for chance, margin in (((1 - rate) / 2, 10), (1 - max(rate, rate_again), 2)):
+            expected = (chance ** sizes[held]).sum()
+            if missed <= expected / margin and pdtr(missed, expected) < _BY_CHANCE:
+                return True
     return False
+
+
+def _rate_after_a_click(log: Log) -> float:
+    """The click rate of the rows whose user has clicked their item earlier in the log."""
+    clicks = where_true(log.label == 1)
+    first = among_pairs(log.user, log.item, log.user[clicks], log.item[clicks])
+    rows = where_true(first >= 0)
+    labels = log.label[rows[rows > clicks[first[rows]]]]
+    return (labels.sum() + log.label.mean()) / (len(labels) + 1)

@@ -52,14 +52,14 @@ def build_dataset(
     raw = raw or read_log(reader, data)
     sides = read_sides(reader, data, raw.clock)
     logged = {role: ids.dictionary for role, ids in raw.ids.items()}
-    history, remarks = read_history(reader, data, raw.clock)
+    history, remarks = read_history(reader, data, raw)
     notes = raw.notes + sides.notes + remarks
     for role in data.roots:
         if role in sides.tables:
             notes += check_listed(role, logged[role], sides.tables[role].ids)
 
     ids = gather_ids(logged, sides.tables, [*sides.relations, *history])
-    triples, remarks = read_triples(reader, data, ids, raw.clock)
+    triples, remarks = read_triples(reader, data, ids, raw)
     ids, notes = gather_ids(ids, {}, triples) if triples else ids, notes + remarks
     rows, remarks = arrange(raw, ids, data)
     labelled = label_examples(raw, rows, ids, data)

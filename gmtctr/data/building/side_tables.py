@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gmtctr.data.added import Intake
 from gmtctr.data.building.added_rows import are_added, not_replaced, with_added
+from gmtctr.data.building.examples import RawLog
 from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.codecs.categories import CategoryCodec
 from gmtctr.data.codecs.fields import Column, FieldCodec, field_of, fit_field, read_vectors
@@ -291,11 +292,18 @@ def find_column(table: Table, names: Sequence[str]) -> str | None:
 
 
 def find_times(
-    table: Table, given: str | None, data: DataSettings, clock: TimeCodec | None
+    table: Table, given: str | None, data: DataSettings, log: RawLog
 ) -> np.ndarray | None:
-    """Beside a timed log: the times in the `given` column, or in one that is named like a time."""
+    """Beside a timed log: the times in the `given` column, or in one that is named like a time.
+
+    One time for all the rows, after the log's end, only tells when the file was exported.
+    """
     if not (data.timed and data.time):
         return None
     alike = (column for column in table.columns if _TIME_WORDS.intersection(words(column)))
-    column = given or find_column(table, [data.time, "time", "timestamp", *alike])
-    return fit_times(table, column, data.time_format, clock)[1] if column else None
+    for column in [given] if given else dict.fromkeys([data.time, "time", "timestamp", *alike]):
+        if column in table and len(table):
+            time = fit_times(table, column, data.time_format, log.clock)[1]
+            if given or not log.time.max() < time.min() == time.max():
+                return time
+    return None

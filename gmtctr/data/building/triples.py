@@ -4,29 +4,38 @@ Each of the most frequent kinds of triple is a relation of its own. The other ki
 relation for each pair of node types, so that any number of kinds costs no more than a few.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.data.building.examples import RawLog
 from gmtctr.data.building.leaving_out import without_forgotten
 from gmtctr.data.building.side_tables import RawRelation, find_column, find_times
 from gmtctr.data.codecs.ids import read_training_ids
-from gmtctr.data.codecs.times import TimeCodec
-from gmtctr.data.lookup import compacted, positions_in
-from gmtctr.data.schema import ENTITY, TRIPLE_COLUMNS, TRIPLES, USER, DataSettings, TripleTable
+from gmtctr.data.lookup import compacted, paired, positions_in
+from gmtctr.data.schema import (
+    ENTITY,
+    ITEM,
+    TRIPLE_COLUMNS,
+    TRIPLES,
+    USER,
+    DataSettings,
+    TripleTable,
+)
 from gmtctr.errors import InputError
-from gmtctr.io.cells import is_empty
+from gmtctr.io.cells import is_empty, matches
 from gmtctr.io.finding import find_files
 from gmtctr.io.query import read_queried
 from gmtctr.io.reader import Reader
 from gmtctr.io.table import Table
 
 OWN_KINDS = 6
+_FEW = 15  # triples, which may name users by chance
 
 
 def read_triples(
-    reader: Reader, data: DataSettings, ids: Mapping[str, pa.Array], clock: TimeCodec | None
+    reader: Reader, data: DataSettings, ids: Mapping[str, pa.Array], log: RawLog
 ) -> tuple[list[RawRelation], list[str]]:
     """The relations of data.triples, and notes. `ids` has those of the other files, by type."""
     if not (settings := data.triples):
@@ -41,7 +50,7 @@ def read_triples(
             f"{key}.tail, or if it has no header, add {key}.columns=[head,relation,tail]."
         )
     table, counts = without_forgotten(table, [head, tail] * (USER in settings.among), data)
-    time = find_times(table, settings.time, data, clock)
+    time = find_times(table, settings.time, data, log)
     known: dict[str, pa.Array] = {role: ids[role] for role in data.roots if role in settings.among}
     types = (*known, ENTITY)
     (heads, near), (tails, far) = (_read_end(table, column, known) for column in (head, tail))
@@ -57,6 +66,8 @@ def read_triples(
     pair = np.minimum(near, far) * len(types) + np.maximum(near, far)
     text = table.text(relation) if relation else pa.repeat("", len(table))
     kinds = text.unique().sort()
+    if USER not in settings.among and not data.is_known("triples"):
+        _refuse_users(table, (head, tail), (heads, tails), positions_in(text, kinds), log)
     sort = pair * len(kinds) + positions_in(text, kinds)
     is_common = np.isin(
         sort, np.argsort(-np.bincount(sort), kind="stable")[:OWN_KINDS]
@@ -73,6 +84,31 @@ def read_triples(
             RawRelation(name, (a, b), None, (source, target), times, directed=directed)
         )
     return relations, notes + table.notes + counts
+
+
+def _refuse_users(
+    table: Table, columns: Sequence[str], ends: Sequence[pa.Array], kind: np.ndarray, log: RawLog
+) -> None:
+    """Stops at a kind of triple that is about users. As entities they would escape the audit.
+
+    Numbers may be users' IDs by chance, and so count only if they also pair up as the log's do.
+    """
+    users, items = log.ids[USER], log.ids[ITEM]
+    for column, near, far in zip(columns, ends, ends[::-1], strict=True):
+        user, item = positions_in(near, users.dictionary), positions_in(far, items.dictionary)
+        is_user = (
+            (user >= 0) & ~matches(near, r"^\d+$") & (positions_in(near, items.dictionary) < 0)
+        )
+        least = np.bincount(kind).clip(2 * _FEW) / 2
+        found = is_user & (np.bincount(kind, is_user) > least)[kind]
+        if (could_be := (user >= 0) & (item >= 0)).any():
+            logged = np.unique(paired(users.indices.to_numpy(), items.indices.to_numpy()))
+            is_logged = could_be & np.isin(paired(user, item), logged)
+            least = least * (1 + len(logged) / len(users.dictionary) / len(items.dictionary))
+            found |= is_logged & (np.bincount(kind, is_logged) > least)[kind]
+        if found.any():
+            remedy = "Add data.triples.among=[user,item]. If it is not, add triples to data.known."
+            table.refuse(found, column, f"which seems to be a user of the log. {remedy}")
 
 
 def triple_columns(table: Table, settings: TripleTable) -> list[str | None]:

@@ -69,7 +69,7 @@ def test_a_direction_is_kept_and_a_repeated_edge_has_its_largest_weight(load):
         assert dataset.relations[0].directed == directed
 
 
-@pytest.mark.parametrize("weight", ["-1", ""])
+@pytest.mark.parametrize("weight", ["-1", "", "abc"])
 def test_a_bad_weight_is_refused(load, weight):
     with pytest.raises(InputError, match=r"line 3.*weight must be a number from 0 up"):
         load(
@@ -125,3 +125,76 @@ def test_a_click_that_is_dated_by_its_day_is_known_when_the_day_ends(load):
     dataset = load(log, {"h.csv": history}, history="h.csv")
     assert edges(dataset, "history.clicks") == [("b", "z")]
     assert dataset.relations[0].time.tolist() == [day(2) - 1]
+
+
+def random_rows(count, seed, start=START):
+    random = np.random.default_rng(seed)
+    user, item = random.integers(300, size=count), random.integers(400, size=count)
+    time = start + np.sort(random.integers(10 * DAY, size=count))
+    click = (random.random(count) < 0.3).astype(int)
+    return pd.DataFrame({"user": user, "item": item, "time": time, "click": click})
+
+
+NOISE, EARLIER = random_rows(6000, 0), random_rows(3000, 1, START - 30 * DAY).drop(columns="click")
+CLICKS = NOISE.query("click == 1").drop(columns="click")
+
+
+def pairs_of(rows):
+    return set(zip(rows.user.astype(str), rows.item.astype(str), strict=True))
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.6])
+def test_an_untimed_history_loses_any_share_of_the_logs_clicks(load, share):
+    leaked = CLICKS.sample(frac=share, random_state=0)
+    files = {"h.csv": pd.concat([EARLIER, leaked])[["user", "item"]]}
+    kept = set(edges(load(NOISE, files, history="h.csv"), "history.clicks"))
+    assert kept == pairs_of(EARLIER) - (pairs_of(NOISE) if share else set())
+
+
+@pytest.mark.parametrize("offset", [-2, -5 * 3600, 5 * 3600, np.arange(len(CLICKS)) % 7 - 2])
+@pytest.mark.parametrize("label", ["click", None])
+def test_a_timed_history_loses_the_logs_clicks_on_another_clock(load, offset, label):
+    files = {"h.csv": pd.concat([EARLIER, CLICKS.assign(time=CLICKS.time + offset)[::2]])}
+    dataset = load(NOISE if label else CLICKS, files, history="h.csv", label=label)
+    assert set(edges(dataset, "history.clicks")) == pairs_of(EARLIER)
+
+
+def test_a_timed_history_keeps_clicks_that_lead_to_the_logs_after_any_while(load):
+    waits = np.random.default_rng(0).exponential(600, len(CLICKS)).astype(int) + 1
+    files = {"h.csv": CLICKS.assign(time=CLICKS.time - waits)}
+    dataset = load(CLICKS, files, history="h.csv", label=None)
+    assert set(edges(dataset, "history.clicks")) == pairs_of(CLICKS)
+
+
+@pytest.mark.parametrize("cell", ["x old", "x|old", "\"['x', 'old']\""])
+def test_a_history_may_list_a_users_items_in_one_cell(load, cell):
+    dataset = load(files={"h.csv": f"user,item\nd,{cell}\ne,y\n"}, history="h.csv")
+    assert edges(dataset, "history.clicks") == [("d", "old"), ("d", "x"), ("e", "y")]
+
+
+def test_only_the_positives_of_a_history_with_labels_count(load):
+    dataset = load(files={"h.csv": "user,item,click\nd,old,1\nd,x,0\n"}, history="h.csv")
+    assert edges(dataset, "history.clicks") == [("d", "old")]
+
+
+def test_a_history_of_strangers_is_said_to_be_one(load):
+    dataset = load(files={"h.csv": "user,item\nD,x\n"}, history="h.csv")
+    assert any("names no user of the log" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize("prefix", ["u", ""])
+def test_triples_about_users_are_not_taken_for_triples_about_entities(load, prefix):
+    log = NOISE.assign(user=prefix + NOISE.user.astype(str))
+    genres = pd.DataFrame({"head": range(400), "relation": "genre", "tail": np.arange(400) % 9})
+    clicked = log.query("click == 1").assign(relation="clicked")
+    clicked = clicked.rename(columns={"user": "head", "item": "tail"})[genres.columns]
+    assert load(log, {"kg.csv": genres}, triples="kg.csv").relations
+    files = {"kg.csv": pd.concat([genres, clicked])}
+    with pytest.raises(InputError, match=r"line 402.*seems to be a user.*among=\[user,item\]"):
+        load(log, files, triples="kg.csv")
+    assert len(load(log, files, triples="kg.csv", known=["triples"]).relations) > 1
+
+
+def test_the_date_of_an_export_does_not_hide_the_triples(load):
+    (relation,) = with_triples(load, "head,tail,exported_at\nx,e,2025-06-01\n").relations
+    assert relation.time is None
