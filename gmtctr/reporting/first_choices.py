@@ -5,6 +5,7 @@ import numpy as np
 from gmtctr.reporting.collect import Contest
 from gmtctr.reporting.figures import OF_LISTS, Figure, has_pages
 from gmtctr.reporting.paired import difference, resampled
+from gmtctr.reporting.setting import positive_words
 
 
 def first_choices(contest: Contest, baseline: str) -> list[str]:
@@ -22,10 +23,10 @@ def first_choices(contest: Contest, baseline: str) -> list[str]:
     if not gap.verdict:
         return []
     mine, its = (np.mean([seed[0] for seed in seeds]) for seeds in (ours, theirs))
-    label = contest.target or next(iter(contest.datasets.values())).settings.target_names[0]
-    fact = f"Of the tenth of the rows that {other.name} scores highest, {mine:.1%} have '{label}'"
+    label = positive_words(next(iter(contest.datasets.values())).settings, contest.target)
+    fact = f"Of the tenth of the rows that {other.name} scores highest, {mine:.1%} have {label}"
     if name == "page_first":
-        fact = f"The item that {other.name} puts first has '{label}' on {mine:.1%} of the pages"
+        fact = f"The item that {other.name} puts first has {label} on {mine:.1%} of the pages"
     points = f"{100 * gap.difference:+.1f} points"
     interval = f"95% interval {100 * gap.low:+.1f} to {100 * gap.high:+.1f}"
     return [f"{fact}, against {its:.1%} for {baseline}: {points} ({interval})."]

@@ -53,7 +53,7 @@ def _data(dataset: Dataset) -> dict[str, str]:
     for part, name in zip(range(len(PARTS)), ("Training", "Validation", "Test"), strict=True):
         rows = log.rows_of(part)
         period = f", {span}" if (span := span_of(dataset, part)) else ""
-        rate = f"{log.label[rows].mean():.1%} with '{data.target_names[0]}'"
+        rate = f"{log.label[rows].mean():.1%} with {positive_words(data)}"
         facts[name] = f"{len(rows):,} rows, {rate}{period}"
     return facts
 
@@ -77,3 +77,11 @@ def _graph(run: Run) -> dict[str, str]:
         drawn = f"{recipe['neighbours']} neighbours each for the user and the item"
         facts["Sampling"] = f"{recipe['sampler']}: {drawn}"
     return facts
+
+
+def positive_words(data: DataSettings, name: str | None = None) -> str:
+    """What a positive row has, for the label or else the target of this name."""
+    target = next((t for t in data.all_targets if t.name == name), data.all_targets[0])
+    if target.threshold is not None:
+        return f"'{target.label}' of {target.threshold:g} or more"
+    return "a positive label" if target.name.lower() in ("label", "y") else f"'{target.name}'"

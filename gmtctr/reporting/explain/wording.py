@@ -48,6 +48,8 @@ def label_namer(dataset: Dataset) -> Callable[[str], str]:
     """Our wording calls a positive a click. This rewords it for a label of another name."""
     if "click" in (label := words(dataset.settings.target_names[0])).lower():
         return str
+    if (threshold := dataset.settings.threshold) is not None:
+        label += f" ≥ {threshold:g}"
     phrases = {"click rate": f"“{label}” rate", "clicks": f"positives of “{label}”"}
     phrases |= {"had clicked": "had chosen", "clicked item": "chosen item", "clicked": "chose"}
     phrases |= {"last click": "last choice", "click": "choose"}
