@@ -118,7 +118,8 @@ class Configs:
         if not is_yaml(name):
             place, _, last = f"{group}/{name}".rpartition("/")
             if last not in self.names(place):
-                raise InputError(f"{group}: no config '{name}'. {suggest(name, self.names(group))}")
+                near, own = suggest(name, self.names(group)), "For your own, give its YAML file."
+                raise InputError(f"{group}: no config '{name}'. {near} {own}")
             return name
         try:
             content = read_settings(path := fetched(name), name)

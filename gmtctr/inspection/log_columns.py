@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gmtctr.data.codecs.fields import fit_field, is_vector
-from gmtctr.data.schema import ITEM, KIND_KEYS, USER, DataSettings
+from gmtctr.data.schema import ITEM, KIND_KEYS, USER, DataSettings, EntityTable
 from gmtctr.data.splits import PART_NAMES
 from gmtctr.errors import InputError
 from gmtctr.inspection import roles
@@ -69,6 +69,9 @@ def profile_log(reader: Reader, draft: GuessedConfig) -> Table:
         draft.guess(USER, filled, "Guessed: this ID is filled even before a login.")
     for role in (USER, ITEM):
         draft.guess(role, roles.find_root(draft.unused(log.columns), role), roles.BY_NAME)
+        if role not in values and values.get(f"{role}s"):
+            column = _shared_column(reader, log, draft, f"{role}s")
+            draft.guess(role, column, f"Guessed: the table of {role}s has this column too.")
         if role not in values:
             draft.questions.append(
                 f"Which column holds the {role}'s ID? Add {role}: COLUMN. Until then, only "
@@ -93,6 +96,13 @@ def profile_log(reader: Reader, draft: GuessedConfig) -> Table:
     hidden |= dict.fromkeys(requests, "as IDs of requests") | dict.fromkeys(late, "as known later")
     _columns(replace(shown, slots=whole.slots), draft, hidden | dict.fromkeys(times, "as times"))
     return log
+
+
+def _shared_column(reader: Reader, log: Table, draft: GuessedConfig, key: str) -> str | None:
+    """The column of the log that the table under `key` has too, if there is just one."""
+    table = read_whole(reader, EntityTable.parse(draft.values[key], f"data.{key}"), [], f"{key}.")
+    shared = [column for column in draft.unused(log.columns) if column in table]
+    return shared[0] if len(shared) == 1 else None
 
 
 def _rows(log: Table, draft: GuessedConfig) -> dict[str, str]:

@@ -21,7 +21,7 @@ from gmtctr.io.table import Table
 ROOTS = {
     USER: "user uid customer visitor member viewer reader listener player client account cookie",
     ITEM: "item iid product sku video movie article news song track artist book listing offer "
-    "post content creative ad doc document job",
+    "post content creative ad doc document job film episode recipe",
 }
 CLICKS = (
     "click clicked clk clicks label target y response converted conversion purchased purchase "

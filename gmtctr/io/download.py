@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 
 class RemoteFile(Settings):
+    # Where the file is published.
     url: Annotated[str, Field(pattern=r"^https?://[^/]+/.*[^/]$")]
+    # What it must match, as md5:HEX or sha256:HEX.
     checksum: Annotated[str, Field(pattern=r"^(md5:[0-9a-f]{32}|sha256:[0-9a-f]{64})$")]
 
 

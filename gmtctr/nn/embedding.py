@@ -32,8 +32,8 @@ class FieldValues:
 
 
 class EmbeddingSettings(Settings):
-    dim: PositiveInt = 16
-    init_std: PositiveFloat = 0.01
+    dim: PositiveInt = 16  # the width of each field's vector
+    init_std: PositiveFloat = 0.01  # the standard deviation of their first values
     numeric: Literal["linear", "buckets", "autodis"] = "linear"  # how a number is embedded
     buckets: PositiveInt = 20  # table rows per numeric field, for `buckets` and `autodis`
     temperature: PositiveFloat = 1.0  # of `autodis`; towards 0 its buckets become hard

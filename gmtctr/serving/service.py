@@ -27,6 +27,7 @@ from gmtctr.serving.feedback import Feedback
 from gmtctr.serving.messages import Candidates, ListRequest, SimilarRequest
 from gmtctr.serving.monitor import Monitor
 from gmtctr.serving.warming import blank_request, release_free_memory
+from gmtctr.storage.mirror import shown
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Service:
         self._commits = Commits(self._write)
         self.recommender = Recommender(scorer)
         self._preparing: Future[Any] | None = None
+        log.info(f"Run {self.run_id} is {shown(scorer.run.folder)}")
 
     def warm_up(self) -> Future[None]:
         def rehearse() -> None:

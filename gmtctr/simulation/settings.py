@@ -8,13 +8,13 @@ from gmtctr.settings import Settings, Share
 
 
 class SimulatorSettings(Settings):
-    rows: PositiveInt = 30_000
-    rows_per_user: PositiveFloat = 25
-    rows_per_video: PositiveFloat = 30
-    click_rate: float = 0.3
+    rows: PositiveInt = 30_000  # impressions
+    rows_per_user: PositiveFloat = 25  # on average
+    rows_per_video: PositiveFloat = 30  # on average
+    click_rate: float = 0.3  # of the whole log
     page: PositiveInt = 1  # impressions that a user is shown at one time
     tick_seconds: PositiveInt = 1  # times are rounded down to this
-    days: PositiveInt = 28
+    days: PositiveInt = 28  # that the log spans
     rule: Annotated[int, Field(ge=1, le=3)] | None = None  # InterHAt's check, in place of videos
     match: Share = 0.5  # how often each of its fields has the value that a rule asks for
     world: Literal["videos", "pages", "positions", "shop", "articles"] = "videos"

@@ -13,8 +13,8 @@ _LARGE_TABLE = 100_000  # rows
 
 
 class TrainerSettings(Settings):
-    max_epochs: PositiveInt = 30
-    max_steps: PositiveInt | None = None
+    max_epochs: PositiveInt = 30  # training usually stops earlier, by its patience
+    max_steps: PositiveInt | None = None  # a limit on the batches, as for a quick trial
     batch_size: PositiveInt = 512  # smaller, if an epoch would have fewer than 32 steps
     learning_rate: PositiveFloat = 2e-3  # the highest rate
     warmup_steps: NonNegativeInt = 0  # over which the rate rises from zero

@@ -222,6 +222,12 @@ def test_times_in_digits_are_asked_about_and_not_made_context(init):
     assert init(None, time_format="%y%m%d%H").time == "time"
 
 
+def test_the_column_that_the_log_shares_with_the_item_table_is_the_item(init):
+    table = "wine,colour\n" + "".join(f"i{k},c{k % 3}\n" for k in range(20))
+    data = init(planted().rename(columns={"item": "wine"}), {"w.csv": table}, items="w.csv")
+    assert (data.item, data.items.features) == ("wine", ("colour",))
+
+
 def test_triples_with_no_header_and_a_history_with_other_names_are_recognised(init):
     triples = "".join(f"i{k % 20}\tkind{k % 2}\tvalue{k % 7}\n" for k in range(60))
     files = {"kg.tsv": triples, "history.csv": "user_id,item_id\nu1,i99\nu2,i3\nu1,i3\n"}
