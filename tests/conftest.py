@@ -21,6 +21,8 @@ def pytest_configure(config):
     # tests start and interrupt. A handler, unlike SIG_IGN, is not inherited.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores go to pytest's workers
+    # Only a power cut could tell. Syncing files, and then deleting them, took a sixth of the time.
+    os.fsync = os.fstat
     # Before any kernel is imported. Name a cache yourself to keep compiled kernels between runs.
     if "GMTCTR_CACHE" not in os.environ:
         cache = os.environ["GMTCTR_CACHE"] = tempfile.mkdtemp(prefix="gmtctr-tests-")

@@ -129,6 +129,10 @@ class Configs:
                     raise InputError(f"In {name}, search must hold lines of key: values.")
             package = re.match(rb"(?:\s*#.*\n)*?\s*#\s*@package\s+([\w.]+)", path.read_bytes())
             alias = _FILE + fingerprint(name, repr(content), repr(package))
+            # Hydra copies its whole store for each config, so earlier files would slow it down.
+            stored = ConfigStore.instance().repo.get(group, {})
+            for earlier in [key for key in stored if key.startswith(_FILE)]:
+                del stored[earlier]
             ConfigStore.instance().store(alias, content, group, package and package[1].decode())
         except FileNotFoundError:
             raise InputError(f"{group}: there is no file {name}.") from None

@@ -1,4 +1,5 @@
 import pytest
+from hydra.core.config_store import ConfigStore
 
 from gmtctr import InputError
 from gmtctr.config.compose import compose_job, compose_sweep, config_names
@@ -112,3 +113,12 @@ def test_a_typed_path_starts_from_the_working_folder(tmp_path, monkeypatch):
     data = compose_job({"data": "sub/my.yaml", "data.items": "items.csv"}).data
     assert (data.root, data.path) == (str(tmp_path / "sub"), "log.csv")
     assert data.tables["item"].path == str(tmp_path / "items.csv")
+
+
+def test_the_files_of_earlier_jobs_do_not_pile_up_in_hydra(tmp_path):
+    for dim in range(1, 5):
+        (file := tmp_path / f"{dim}.yaml").write_text(
+            f"architecture: fm\nembedding: {{dim: {dim}}}"
+        )
+        assert compose_job({"model": str(file)}).model.embedding.dim == dim
+    assert len(ConfigStore.instance().repo["model"]) == 1
