@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from copy import deepcopy
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,9 +15,12 @@ from gmtctr.nn.attention import using_flex
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.training.distributed.gradients import Replicas, mean_of_ranks
 from gmtctr.training.settings import TrainerSettings
+from gmtctr.training.updates.dense import DenseAdamW
 from gmtctr.training.updates.objective import objective
 from gmtctr.training.updates.schedule import rate_share
 from gmtctr.training.updates.sparse import SparseTable, StepSettings, by_row
+
+_ADAM = "adam/"
 
 
 class Stepper:
@@ -54,13 +56,7 @@ class Stepper:
         self._kept: list[Tensor] = [self._averaged.get_parameter(name) for name in dense]
         self._buffers = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
         self._device = next(network.parameters()).device
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self._dense if p.ndim > 1]},
-            {"params": [p for p in self._dense if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self._optimiser = torch.optim.AdamW(
-            groups, self._rate, weight_decay=settings.weight_decay, fused=True
-        )
+        self._optimiser = DenseAdamW(self._dense)
 
     @property
     def averaged(self) -> Network:
@@ -159,9 +155,7 @@ class Stepper:
     @torch.no_grad()
     def _update(self, touched: list[tuple[Tensor, Tensor]]) -> None:
         now = self._step_settings()
-        for group in self._optimiser.param_groups:
-            group["lr"] = now.rate
-        self._optimiser.step()
+        self._optimiser.step(now.rate, self._settings.weight_decay)
         for table, (rows, gradient) in zip(self._sparse.values(), touched, strict=True):
             table.update(rows, gradient, now)
         if self._averaged is not self.network and self._dense:
@@ -182,18 +176,14 @@ class Stepper:
             "steps": torch.tensor(self.steps),
             "rate": torch.tensor(self._rate, dtype=torch.float64),
         }
-        for number, moments in self._optimiser.state_dict()["state"].items():
-            state |= {f"adam/{number}/{name}": value for name, value in moments.items()}
+        state |= {_ADAM + name: value for name, value in self._optimiser.state.items()}
         return {name: value.to("cpu", copy=True).contiguous() for name, value in state.items()}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         for name, value in self._tensors().items():
             value.copy_(state[name])
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key in filter(lambda key: key.startswith("adam/"), state):
-            _, number, name = key.split("/")
-            moments.setdefault(int(number), {})[name] = state[key].clone()
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        names = (name for name in state if name.startswith(_ADAM))
+        self._optimiser.restore({name.removeprefix(_ADAM): state[name] for name in names})
         self.steps = int(state["steps"])
         self._rate = float(state["rate"])
 
