@@ -1,7 +1,7 @@
 """Compiles the kernels of a machine's first job on all its cores.
 
-The job compiles its feature blocks from the first on, and helpers from the last. Whichever comes
-second to a kernel finds it in the cache.
+Helpers compile the feature blocks from the first on, which take longest, and the job from the last.
+Whichever comes second to a kernel finds it in the cache.
 """
 
 import logging
@@ -33,10 +33,10 @@ def compile_loader(loader: Loader, data_folder: Path, graph_folder: Path) -> Non
     count, quiet = min(usable_cores() - 1, _MOST_HELPERS), subprocess.DEVNULL
     command = [sys.executable, "-P", "-m", __name__, str(data_folder), str(graph_folder)]
     helpers = [
-        subprocess.Popen([*command, *reads.blocks[::-1][k::count]], stdout=quiet, stderr=quiet)
+        subprocess.Popen([*command, *reads.blocks[k::count]], stdout=quiet, stderr=quiet)
         for k in range(count)
     ]
-    parts = [replace(reads, history=False), *map(_only, reads.blocks)]
+    parts = [replace(reads, history=False), *map(_only, reads.blocks[::-1])]
     try:
         for part in counted(parts, len(parts), "Compiling"):
             Loader(loader.dataset, loader.view, part, 0).sample()
