@@ -17,6 +17,7 @@ from gmtctr.graph.sampling.sampler import Sampler, roots_of
 from gmtctr.graph.store.build import cached_graph
 from gmtctr.graph.store.graph import Graph
 from gmtctr.graph.visibility import Visibility
+from gmtctr.storage.entry import Entry
 
 # Times are single microseconds apart, so that rows tie and a horizon that is off by one shows.
 START = 1_700_000_000_000_000
@@ -46,7 +47,8 @@ class World:
 
     def build(self, folder, **recipe):
         prepared = prepare(DataSettings.parse(self.write(folder)))
-        return Built(self, prepared, Dataset.load(prepared), recipe)
+        (entry := Entry(prepared)).lease()
+        return Built(self, prepared, Dataset.load(prepared), recipe, entry)
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Built:
     prepared: object
     dataset: Dataset
     settings: dict
+    leased: Entry  # While this lives, other tests' jobs cannot evict `prepared` from the cache.
 
     def with_recipe(self, **recipe):
         return replace(self, settings=self.settings | recipe)
