@@ -58,6 +58,10 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
+            # numba would first import all that it can compile, which is a tenth of a short command.
+            # Our own kernels need none of that once they are compiled.
+            if self._py_func.__module__.startswith("gmtctr."):
+                return self._load_overload(signature, context)
             return super().load_overload(signature, context)
         except Exception:  # A damaged file, as after a power cut, can raise anything.
             with suppress(OSError):

@@ -24,6 +24,7 @@ class Reads:
     sequence: int = 0  # how many of the user's latest clicks; not beside a neighbourhood
     neighbourhood: bool = False
     masks: tuple[Mask, ...] = ()
+    root_masks: bool = False  # the masks have lines for the two roots alone
     node_features: tuple[NodeFeature, ...] = ()
     draws: int = 1  # neighbourhoods per training row
     redraw_share: float = 1.0  # of the rows, those that get more than the first
@@ -74,7 +75,7 @@ class Neighbourhoods:
     side: Tensor  # (nodes,): 0 for the user's, 1 for the item's
     types: tuple[TypedNodes, ...]
     place: Tensor  # (nodes,): where each stands when the types are laid end to end
-    masks: Tensor  # (rows, masks, n, n)
+    masks: Tensor  # (rows, masks, n, n); or (rows, masks, 2, n), for `Reads.root_masks`
     links: Tensor  # (rows, n, n): the kind of edge between two nodes
 
 

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 
 from gmtctr.batches.batch import Batch, Inputs, Reads
 from gmtctr.batches.gather import IdDropout, gather
+from gmtctr.batches.kept import KeptBatches
 from gmtctr.batches.neighbourhoods import NeighbourhoodLoader
 from gmtctr.batches.pages import Pages, page_keys, page_offsets
 from gmtctr.batches.sequences import SequenceLoader
@@ -42,6 +44,7 @@ class Loader:
         self._counters, self._neighbourhoods, self._sequences = None, None, None
         self._fold_loaders: dict[int, Loader] = {}
         self.stored: np.ndarray | None = None  # `counters_of` every row of the log
+        self.kept: KeptBatches | None = None  # those of the log that `scoring` has filled
         if view and reads.history:
             self._counters = RowCounters(dataset, view.graph, reads.blocks)
         names = self._counters.names if self._counters else []
@@ -92,7 +95,7 @@ class Loader:
     def another(self, view: GraphView | None = None) -> "Loader":
         """A loader like this one, with working memory of its own."""
         other = Loader(self.dataset, view or self.view, self.reads, self._seed)
-        other.stored = self.stored
+        other.stored, other.kept = self.stored, None if view else self.kept
         return other
 
     def counters_of(self, rows: np.ndarray) -> np.ndarray:
@@ -107,7 +110,10 @@ class Loader:
 
     def scoring(self, impressions: Impressions, rows: np.ndarray, draw: int = 0) -> Batch:
         """If the model reads pages, the rows of each must be adjacent."""
-        batch = self._fill(impressions, rows, np.full(len(rows), draw), None, self.reads.page)
+        draws = np.full(len(rows), draw)
+        fill = partial(self._fill, impressions, rows, draws, None, self.reads.page)
+        kept = self.kept if impressions is self.dataset.log else None
+        batch = kept.get((draw, rows.tobytes()), fill) if kept else fill()
         for role, codes in impressions.id_codes.items():
             batch = with_id_codes(batch, self.inputs.fields, role, torch.from_numpy(codes[rows]))
         return batch
@@ -168,7 +174,7 @@ class Loader:
         """A loader with these changes to its visibility. It shares this one's working memory."""
         assert self.view
         other = copy(self)
-        other.stored = None
+        other.stored = other.kept = None
         other.view = replace(self.view, visibility=replace(self.view.visibility, **changes))
         return other
 

@@ -26,7 +26,7 @@ class NeighbourhoodLoader:
         self._first_states = first_states(dataset, graph.types)
         self._pack = Packer(graph.nodes.type, self._first_states)
         self._masks = MaskBuilder(graph, reads.masks, recipe.similarity, dataset)
-        self._mask_count = len(reads.masks)
+        self._mask_count, self._mask_lines = len(reads.masks), 2 if reads.root_masks else None
         self._features = NodeFeatures(dataset, graph, reads.node_features)
         self.fields = tuple(entities.encoders.fields for entities in self._entities)
         self.width = len(self._features.names)
@@ -59,7 +59,7 @@ class NeighbourhoodLoader:
             side=torch.from_numpy(packed.side),
             types=tuple(types),
             place=torch.from_numpy(packed.place),
-            masks=torch.from_numpy(self._masks(found, roots.horizon, states)),
+            masks=torch.from_numpy(self._masks(found, roots.horizon, states, self._mask_lines)),
             links=torch.from_numpy(found.link),
         )
 

@@ -17,12 +17,16 @@ def moved(value: Nested, device: torch.device) -> Nested:
     """Tuples and dataclasses, with their tensors moved from the CPU to `device`."""
     if device.type == "cpu":
         return value
-    found: list[Tensor] = []
-    _mapped(value, lambda tensor: found.append(tensor) if tensor.is_cpu else None)
-    if not found:
+    if not (found := [tensor for tensor in tensors_of(value) if tensor.is_cpu]):
         return value
     arrived = iter(_in_one_copy(found, device))
     return _mapped(value, lambda tensor: next(arrived) if tensor.is_cpu else tensor)
+
+
+def tensors_of(value: object) -> list[Tensor]:
+    found: list[Tensor] = []
+    _mapped(value, found.append)
+    return found
 
 
 def _in_one_copy(tensors: list[Tensor], device: torch.device) -> list[Tensor]:

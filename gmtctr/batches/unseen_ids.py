@@ -12,7 +12,6 @@ from torch import Tensor
 from gmtctr.batches.batch import Batch
 from gmtctr.data.fields import Field
 from gmtctr.data.schema import ITEM, USER
-from gmtctr.nn.embedding import FieldValues
 
 
 def with_id_codes(batch: Batch, fields: Sequence[Field], role: str, codes: Tensor) -> Batch:
@@ -27,8 +26,7 @@ def with_id_codes(batch: Batch, fields: Sequence[Field], role: str, codes: Tenso
         types, nodes = list(found.types), found.types[side]
         old, places = nodes.values, len(nodes.values) + torch.arange(len(rows))
         kept = torch.cat([torch.arange(len(old)), nodes.roots[rows]])
-        lists, vectors = (tuple(part[kept] for part in parts) for parts in (old.lists, old.vectors))
-        values = FieldValues(old.categories[kept], lists, old.numbers[kept], vectors)
+        values = old.take(kept)
         values.categories[places, 0], nodes.roots[rows] = codes[rows], places
         nodes.index[found.place[found.offsets[rows] + side] - side * len(types[0].index)] = places
         types[side] = replace(nodes, values=values)

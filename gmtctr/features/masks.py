@@ -48,16 +48,20 @@ class MaskBuilder:
         )
 
     def __call__(
-        self, found: Subgraphs, horizon: np.ndarray, states: np.ndarray | None = None
-    ) -> np.ndarray:
-        """(rows, masks, n, n). `states` are those of the nodes, where there are versions."""
+        self, found: Subgraphs, horizon: np.ndarray, states: np.ndarray | None = None,
+        lines: int | None = None,
+    ) -> np.ndarray:  # fmt: skip
+        """(rows, masks, n, n), or only the first `lines` of each mask.
+
+        `states` are those of the nodes, where there are versions.
+        """
         nodes, traits, (rows, n) = self._graph.nodes, self._graph.traits, found.node.shape
-        states = found.node if states is None else states
+        states, lines = found.node if states is None else states, lines or n
         most = (traits.start.take(states + traits.to_end) - traits.start.take(states)).max(
             initial=0
         )
-        out = np.zeros((rows, len(self._kinds), n, n), np.float32)
-        vectors = np.zeros((n * most + 1, -(-n // STRIP) * STRIP), np.float32)
+        out = np.zeros((rows, len(self._kinds), lines, n), np.float32)
+        vectors = np.zeros((lines * most + 2, -(-lines // STRIP) * STRIP), np.float32)
         added = np.zeros((0, n, n), np.float32)
         if self._co_clicks:
             added = self._co_clicks(found, horizon) * np.float32(self._co_weight)
@@ -91,16 +95,15 @@ def _cosines(
     vectors: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fills in the members' cosines. Each axis that a member has gets a `line` of `vectors`.
-
-    Line 0 takes one member's dot products. The others are left zero, as they are found.
+    """Fills in the members' cosines. Each axis of those that `out` has lines for gets a `line` of
+    `vectors`, whose last takes one member's dot products. The rest is left zero, as it is found.
     """
     for a in states:
         prefetch_span(traits.axis, traits.start[a], traits.start[a + traits.to_end])
         prefetch_span(traits.value, traits.start[a], traits.start[a + traits.to_end])
         prefetch(traits.scale, a)
-    used = 0
-    for i, a in enumerate(states):
+    used, leading, last = 0, states[: len(out)], len(vectors) - 1
+    for i, a in enumerate(leading):
         for at in _entries(traits, a):
             axis = np.uint64(traits.axis[at])
             is_new = line[axis] == 0  # which the CPU could not foresee, so there is no branch
@@ -110,30 +113,32 @@ def _cosines(
     for i, a in enumerate(states):
         if traits.start[a] == traits.start[a + traits.to_end]:
             continue
-        for j in range(0, i, STRIP):
+        for j in range(0, min(i, len(out)), STRIP):
             dots = full(0)
             for at in _entries(traits, a):
                 shared = get(vectors, line[np.uint64(traits.axis[at])], j)
                 dots = dots + full(traits.value[at]) * shared
-            put(vectors, 0, j, dots)
+            put(vectors, last, j, dots)
         node_type, later = np.uint64(nodes.type[members[i]]), np.uint64(i)
-        for k in range(later):
+        for k in range(np.uint64(min(i, len(out)))):
             other = np.uint64(nodes.type[np.uint64(members[k])])
             scale = (
                 traits.scale[np.uint64(a), other] * traits.scale[np.uint64(states[k]), node_type]
             )
-            out[later, k] = out[k, later] = max(vectors[0, k], np.float32(0)) * scale
-    for a in states:
+            out[k, later] = max(vectors[last, k], np.float32(0)) * scale
+            if i < len(out):
+                out[later, k] = out[k, later]
+    for a in leading:
         for at in _entries(traits, a):
             line[np.uint64(traits.axis[at])] = 0
     for taken in range(1, used + 1):
-        for j in range(0, len(states), STRIP):
+        for j in range(0, len(leading), STRIP):
             put(vectors, taken, j, full(0))
 
 
 @accessor
 def _keep_nearest(nodes: Nodes, members: np.ndarray, k: int, out: np.ndarray) -> None:
-    for i in range(len(members)):
+    for i in range(min(len(members), len(out))):
         for _ in range(k):
             best = i  # whose own entry is still 0
             for j in range(len(members)):
@@ -161,18 +166,19 @@ def _fill(
 ) -> None:
     for row in range(len(out)):
         count, side = found.size[row], found.side[row]
+        lines = min(count, out.shape[2])
         for m in range(len(kinds)):
             mask, kind = out[row, m], kinds[m]
             if kind == _SIMILARITY:
                 members = found.node[row, :count]
                 _cosines(nodes, traits, members, states[row, :count], line, vectors, mask)
                 if len(added):
-                    for i in range(count):
+                    for i in range(lines):
                         for j in range(np.uint64(count)):
                             mask[i, j] = min(mask[i, j] + added[row, i, j], np.float32(1))
                 if nearest:
                     _keep_nearest(nodes, members, nearest, mask)
-            for i in range(count):
+            for i in range(lines):
                 entries, link, its_side = mask[i], found.link[row, i], side[i]
                 if kind == _INDUCED:
                     for j in range(np.uint64(count)):

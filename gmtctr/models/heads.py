@@ -109,7 +109,8 @@ class TargetHead(Head):
 
     def forward(self, output: Output, batch: Batch) -> Tensor:
         first = output.logits.unsqueeze(1).float()
-        logits = functional.pad(first, (0, len(self.given) - 1)) + self.base
+        further = len(self.given) - 1
+        logits = (functional.pad(first, (0, further)) if further else first) + self.base
         if self.towers:
             parts = [output.representation]
             if output.representation is None:
@@ -118,7 +119,7 @@ class TargetHead(Head):
         if self.slots is not None and batch.position is not None:
             effects = _POSITION_SPEED * self.slots.view(POSITIONS + 1, -1)
             logits = logits + (effects - self.slot_shares @ effects)[batch.position + 1]
-        if len(self.given) == 1:
+        if not further:
             return logits
         columns = list(logits.unbind(1))
         for k, given in enumerate(self.given):

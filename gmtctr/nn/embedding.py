@@ -30,6 +30,13 @@ class FieldValues:
     def __len__(self) -> int:
         return len(self.categories)
 
+    def take(self, rows: Tensor) -> "FieldValues":
+        def of(values: Tensor) -> Tensor:
+            return values.index_select(0, rows)
+
+        lists, vectors = tuple(map(of, self.lists)), tuple(map(of, self.vectors))
+        return FieldValues(of(self.categories), lists, of(self.numbers), vectors)
+
 
 class EmbeddingSettings(Settings):
     dim: PositiveInt = 16  # the width of each field's vector

@@ -8,18 +8,18 @@ PyTorch, whose operations cost more than the arithmetic of a short ranking. Make
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from gmtctr.compiled import kernel
 from gmtctr.data.fields import NUMERIC_BOUND
 from gmtctr.nn.curves import Curves
 from gmtctr.nn.embedding import FieldEmbedding, FieldValues
 from gmtctr.nn.fused_inputs import embedded, fields_of
-from gmtctr.nn.kernels import norm, strips
+from gmtctr.nn.kernels import norm
 from gmtctr.nn.kernels.arrays import STRIP, array
 from gmtctr.nn.kernels.fused import attend
 from gmtctr.nn.kernels.operator import LINK_KINDS
 from gmtctr.nn.kernels.roots import Operands
+from gmtctr.nn.linear import in_strips, product
 from gmtctr.nn.mlp import MLP
 from gmtctr.nn.transformer import MaskedLayer
 
@@ -47,18 +47,11 @@ class FrozenLinear:
     """Outputs that are always 0 follow its own, up to a multiple of `STRIP`."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        bias = weight.new_zeros(len(weight)) if bias is None else bias
-        self._weight, self._bias = (
-            array(pad(x, (0, -len(bias) % STRIP))) for x in (weight.T, bias)
-        )
+        self._weight = in_strips(array(weight).T)
+        self._bias = None if bias is None else in_strips(array(bias)[None])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        if x.shape[1] != len(self._weight):
-            raise ValueError(f"Expected {len(self._weight)} inputs, not {x.shape[1]}.")
-        out = np.empty((len(x), len(self._bias)), np.float32)
-        out[:] = self._bias
-        strips.multiply(out, x, self._weight, True)
-        return out
+        return product(x, self._weight, self._bias)
 
 
 class FrozenMLP:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gmtctr.nn.dropout import QuickDropout
+from gmtctr.nn.linear import Linear
 from gmtctr.settings import Dropout, Settings
 
 
@@ -36,7 +37,7 @@ class Body(nn.Sequential):
         self.width = inputs  # of the output
         for width in hidden:
             # BatchNorm would cancel a bias, leaving it no gradient.
-            self.append(nn.Linear(self.width, width, bias=not batch_norm))
+            self.append(Linear(self.width, width, bias=not batch_norm))
             if batch_norm:
                 self.append(BatchNorm(width))
             self.extend([activation(), QuickDropout(dropout)])

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from gmtctr.nn.attention import LINK_KINDS, attention_weights, masked_attention
 from gmtctr.nn.dropout import QuickDropout
 from gmtctr.nn.kernels import fused
 from gmtctr.nn.kernels.arrays import STRIP, fits
+from gmtctr.nn.linear import Linear, linear
 
 
 class MaskedLayer(nn.Module):
@@ -29,9 +29,7 @@ class MaskedLayer(nn.Module):
         self.heads, self.scale, self.pre_norm = heads, (width // heads) ** -0.5, pre_norm
         self.qkv = nn.Linear(width, 3 * width, bias=False)
         self.output = nn.Linear(width, width, bias=False)
-        self.feed_forward = nn.Sequential(
-            nn.Linear(width, inner), activation, nn.Linear(inner, width)
-        )
+        self.feed_forward = nn.Sequential(Linear(width, inner), activation, Linear(inner, width))
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = QuickDropout(dropout)
         self.bias = nn.Parameter(torch.zeros(heads, LINK_KINDS)) if link_bias else None
@@ -98,10 +96,10 @@ class MaskedLayer(nn.Module):
         return self.pre_norm and 2 * self.heads <= STRIP and fits(h, self.qkv.in_features)
 
     def _project(self, h: Tensor, weight: Tensor) -> Tensor:
-        return functional.linear(self.first_norm(h) if self.pre_norm else h, weight)
+        return linear(self.first_norm(h) if self.pre_norm else h, weight)
 
     def _update(self, h: Tensor, z: Tensor, output: Tensor) -> Tensor:
-        h = h + self.dropout(functional.linear(z, output))
+        h = h + self.dropout(linear(z, output))
         if self.pre_norm:
             return h + self.dropout(self.feed_forward(self.second_norm(h)))
         h = self.first_norm(h)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gmtctr.batches.kept import KeptBatches
 from gmtctr.batches.loader import Loader
 from gmtctr.batches.pool import LoaderPool
 from gmtctr.data.dataset import VALID
@@ -74,6 +75,9 @@ class Loop:
         self._checkpoints, self._group = checkpoints, checkpoints.group
         cores = usable_cores(self._group.neighbours)
         self._threads, loaders = divide_cores(settings, cores, loader.reads.graph, device)
+        # A model of the user's may change its batch in place.
+        if loader.reads.graph and type(network).__module__.startswith("gmtctr."):
+            loader.kept = loader.kept or KeptBatches()
         self._pool = LoaderPool(loader, loaders)
         self._feed = BatchFeed(self._pool, settings, seed, device, self._group)
         rows, steps = self._feed.epoch_rows, self._feed.epoch_steps

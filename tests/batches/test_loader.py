@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from gmtctr.batches import kept
 from gmtctr.batches.batch import Reads
 from gmtctr.batches.gather import IdDropout
 from gmtctr.batches.loader import Loader
+from gmtctr.batches.transfer import tensors_of
 from gmtctr.data.dataset import TRAIN
 from gmtctr.data.fields import UNKNOWN
 from gmtctr.graph.sampling.sampler import Sampler, roots_of
@@ -48,6 +50,34 @@ def test_a_row_does_not_depend_on_its_batch(built, sampler):
     assert torch.equal(whole.neighbourhoods.masks, torch.cat([h.masks for h in hoods]))
     assert torch.equal(whole.neighbourhoods.links, torch.cat([h.links for h in hoods]))
     assert node_by_node(whole.neighbourhoods) == [n for h in hoods for n in node_by_node(h)]
+
+
+@pytest.mark.parametrize("similarity", [{"form": "knn", "k": 2}, {"co_clicks": 1, "vectors": 1}])
+def test_root_masks_are_the_first_two_lines_of_whole_ones(built, similarity):
+    whole, log = loader_of(built.with_recipe(similarity=similarity)), built.dataset.log
+    short = Loader(built.dataset, whole.view, replace(whole.reads, root_masks=True), 0)
+    masks = [each.scoring(log, np.arange(len(log))).neighbourhoods.masks for each in (whole, short)]
+    assert torch.equal(masks[0][:, :, :2], masks[1])
+
+
+def test_kept_batches_are_of_the_same_rows_draw_and_visibility_and_within_the_budget(
+    built, monkeypatch
+):
+    plain, loader, log = loader_of(built), loader_of(built), built.dataset.log
+    rows, others = np.arange(len(log))[-40:].reshape(2, -1)
+    size = sum(tensor.nbytes for tensor in tensors_of(plain.scoring(log, rows)))
+    monkeypatch.setattr(kept, "MOST_BYTES", 1.2 * size)
+    loader.kept = kept.KeptBatches()
+    first = loader.scoring(log, rows)
+    assert loader.another().scoring(log, rows) is first
+    assert loader.scoring(log, others) is not loader.scoring(log, others)
+    for ask in (
+        lambda each: each.scoring(log, rows, draw=1),
+        lambda each: each.seeing(until=int(log.time[10])).scoring(log, rows),
+        lambda each: each.scoring(log.take(np.arange(len(log))[::-1]), rows),
+    ):
+        assert differences(arrays(ask(plain)), arrays(first))
+        assert not differences(arrays(ask(plain)), arrays(ask(loader)))
 
 
 def test_every_number_is_finite_and_as_wide_as_announced(built):

@@ -50,7 +50,9 @@ def compare(built, truth, rows, mode, max_hops=inf):
     visibility, horizon_of = MODES[mode]
     recipe, roots = built.recipe, built.roots(rows, visibility)
     drawn, found = built.samples(roots), Sampler(built.graph, recipe)(roots)
-    masks = MaskBuilder(built.graph, MASKS, recipe.similarity)(found, roots.horizon)
+    build = MaskBuilder(built.graph, MASKS, recipe.similarity)
+    masks = build(found, roots.horizon)
+    np.testing.assert_array_equal(build(found, roots.horizon, lines=2), masks[:, :, :2])
     groups, values = truth.features(built.dataset)
     for r, row in enumerate(rows):
         ends, horizon = root_names(row), horizon_of(row[2])

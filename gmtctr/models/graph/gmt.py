@@ -21,6 +21,7 @@ from gmtctr.models.registry import register
 from gmtctr.nn.curves import Curves
 from gmtctr.nn.embedding import FieldEmbedding
 from gmtctr.nn.groups import group_means, group_sizes
+from gmtctr.nn.linear import Linear
 from gmtctr.nn.mlp import HiddenSettings
 from gmtctr.nn.transformer import MaskedLayer
 from gmtctr.settings import Dropout, Share
@@ -57,6 +58,7 @@ class GMTSettings(NetworkSettings, HiddenSettings):
             history=self.counters,
             neighbourhood=True,
             masks=self.masks,
+            root_masks=self.layers == 1 and self.readout == "roots",
             node_features=self.node_features,
             draws=self.draws if self.consistency else 1,
             redraw_share=self.redraw_share,
@@ -77,7 +79,7 @@ class GMT(Network):
         self.nodes = NodeInput(inputs, settings.embedding, width)
         self.context = FieldEmbedding(inputs.fields, settings.embedding) if inputs.fields else None
         row_width = len(inputs.fields) * settings.embedding.dim + inputs.counters
-        self.to_roots = nn.Linear(row_width, 2 * width) if inputs.counters else None
+        self.to_roots = Linear(row_width, 2 * width) if inputs.counters else None
         self.curves: nn.Module = nn.Identity()
         # The counters of a timed log drift, and curves then gain nothing on validation rows.
         if inputs.counters and settings.counter_pieces and not inputs.timed:

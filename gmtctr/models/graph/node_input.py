@@ -7,6 +7,7 @@ from gmtctr.batches.batch import Inputs, Neighbourhoods
 from gmtctr.nn.embedding import EmbeddingSettings, FieldEmbedding
 from gmtctr.nn.fused_inputs import place_nodes
 from gmtctr.nn.kernels.arrays import fits
+from gmtctr.nn.linear import Linear
 
 
 class NodeInput(nn.Module):
@@ -17,7 +18,7 @@ class NodeInput(nn.Module):
         sizes = [len(fields) * embedding.dim for fields in inputs.node_fields]
         self.root_width = sizes[0] + sizes[1]
         self.embeddings = nn.ModuleList(FieldEmbedding(f, embedding) for f in inputs.node_fields)
-        self.field_maps = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        self.field_maps = nn.ModuleList(Linear(size, width) for size in sizes)
         self.feature_maps = nn.ParameterList(
             torch.randn(inputs.node_features, width) / (3 * inputs.node_features) ** 0.5
             for _ in (sizes if inputs.node_features else ())
@@ -29,8 +30,8 @@ class NodeInput(nn.Module):
         for t, nodes in enumerate(found.types):
             x = self.embeddings[t](nodes.values).flatten(1)
             mapped.append(self.field_maps[t](x))
-            if t < 2:
-                roots.append(x.index_select(0, nodes.roots))
+            if t < 2:  # Taking them from `x` would cost a second gradient of its size.
+                roots.append(self.embeddings[t](nodes.values.take(nodes.roots)).flatten(1))
         return self._placed(mapped, found), torch.cat(roots, dim=1)
 
     def _placed(self, mapped: list[Tensor], found: Neighbourhoods) -> Tensor:

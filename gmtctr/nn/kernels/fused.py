@@ -35,7 +35,7 @@ def root_attention(
     """
     heads = probes.shape[1] // 2
     bias = h.new_zeros(heads, LINK_KINDS) if bias is None else bias
-    check_arguments(h.new_empty(()).expand(len(h), 3, heads, 1), offsets, masks, links, bias)
+    check_arguments(h.new_empty(()).expand(len(h), 3, heads, 1), offsets, masks, links, bias, 2)
     shape = (len(masks), min(2 * heads, STRIP), len(norm.weight))
     if probes.shape != shape or h.shape[1] != shape[2] or not fits(probes, shape[2]):
         raise ValueError(f"probes must be {shape} float32, as wide as h and a multiple of {STRIP}.")

@@ -1,5 +1,6 @@
 """The attention kernel as a differentiable function, for CPU float32."""
 
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +18,13 @@ LINK_KINDS = 16
 
 
 def check_arguments(
-    qkv: Tensor, offsets: Tensor, masks: Tensor | None, links: Tensor | None, bias: Tensor | None
-) -> int:
-    """Refuse arguments that do not fit together. Returns a length that no row exceeds."""
+    qkv: Tensor, offsets: Tensor, masks: Tensor | None, links: Tensor | None, bias: Tensor | None,
+    lines: int | None = None,
+) -> int:  # fmt: skip
+    """Refuse arguments that do not fit together. Returns a length that no row exceeds.
+
+    Each mask may have only its first `lines`.
+    """
     if qkv.ndim != 4 or qkv.shape[1] != 3 or 0 in qkv.shape[2:]:
         raise ValueError(f"qkv must be (T, 3, H, d), not {tuple(qkv.shape)}.")
     if offsets.ndim != 1 or offsets.dtype != torch.int64 or len(offsets) == 0:
@@ -35,7 +40,7 @@ def check_arguments(
     padded = max(longest, *square.shape[-1:], 0) if square is not None else longest
     if masks is not None:
         divisors = [count for count in range(1, heads + 1) if heads % count == 0]
-        if masks.shape not in [(rows, count, padded, padded) for count in divisors]:
+        if masks.shape not in product([rows], divisors, [padded, lines], [padded]):
             raise ValueError(
                 f"masks must be ({rows}, M, N, N), where M divides {heads} and N is at least "
                 f"{longest}, not {tuple(masks.shape)}."

@@ -22,7 +22,7 @@ class Operands(NamedTuple):
     norm: np.ndarray  # (2, width)
     probes: np.ndarray  # (rows, 2 * heads, width)
     offsets: np.ndarray
-    masks: np.ndarray  # (rows, M, N, N)
+    masks: np.ndarray  # (rows, M, 2 or N, N)
     links: np.ndarray  # (rows, N, N)
     bias: np.ndarray  # (heads, 16)
     weights: np.ndarray  # (nodes, STRIP): the forward pass fills them for the backward pass

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from gmtctr.batches.loader import Loader
 from gmtctr.data.dataset import TEST, Dataset, Impressions
 from gmtctr.data.new_rows import impressions_of
 from gmtctr.data.row_columns import title_column
@@ -59,6 +61,8 @@ def build_explanation(
         state = scorer.trained if source is None else scorer.snapshot()  # as `predict` sees it
     setup, dataset = scorer.setup, state.dataset
     model, loader = scorer.model_on(state)
+    # The page shows whole masks.
+    loader = Loader(dataset, loader.view, replace(loader.reads, root_masks=False), setup.seed)
     if source is None:
         scorer.run.need_test_rows()
     table, rows, given, titled = (

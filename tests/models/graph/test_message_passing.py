@@ -121,7 +121,8 @@ def test_so_do_the_roots_alone_after_post_norm_layers_and_rows_with_no_edge(rows
 @pytest.mark.parametrize("name", [*MODELS, "transformer"])
 def test_a_graph_baseline_reads_what_gmt_reads_and_trains_as_it_does(name):
     ours, theirs = compose_job({"model": name}), compose_job({"model": "gmt"})
-    assert vars(ours.reads()) | {"masks": ()} == vars(theirs.reads()) | {"masks": ()}
+    no_masks = {"masks": (), "root_masks": False}
+    assert vars(ours.reads()) | no_masks == vars(theirs.reads()) | no_masks
     assert (ours.graph, ours.trainer) == (theirs.graph, theirs.trainer)
 
 
