@@ -24,7 +24,6 @@ class Reads:
     sequence: int = 0  # how many of the user's latest clicks; not beside a neighbourhood
     neighbourhood: bool = False
     masks: tuple[Mask, ...] = ()
-    root_masks: bool = False  # the masks have lines for the two roots alone
     node_features: tuple[NodeFeature, ...] = ()
     draws: int = 1  # neighbourhoods per training row
     redraw_share: float = 1.0  # of the rows, those that get more than the first
@@ -32,6 +31,7 @@ class Reads:
     blocks: tuple[str, ...] = DEFAULT_BLOCKS  # of the counters; `features.blocks` replaces this
     page: bool = False  # the other candidates: a batch then holds whole pages
     tolerance: float = TOLERANCE  # of ranks within a page; `features.tolerance` replaces this
+    root_masks: bool = False  # the masks have lines for the two roots alone
 
     def __post_init__(self) -> None:
         if self.sequence and self.neighbourhood:

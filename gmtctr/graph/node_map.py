@@ -12,7 +12,7 @@ _NODE, _NUMBER = range(2)
 
 def node_map(most: int) -> np.ndarray:
     """A table for `most` nodes. It stays mostly empty, so that a look-up seldom probes twice."""
-    return np.zeros((1 << (8 * most).bit_length(), 2), np.int32)
+    return np.zeros((1 << (32 * most).bit_length(), 2), np.int32)
 
 
 @accessor

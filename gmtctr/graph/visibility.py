@@ -36,6 +36,8 @@ def is_visible(time: int, horizon: int) -> bool:
 def visible_end(times: np.ndarray, start: int, end: int, horizon: int) -> int:
     """Where the visible ones end, among the ascending `times[start:end]`."""
     left = end - start
+    if left > 0 and is_visible(times[np.uint64(end - 1)], horizon):  # as for every new request
+        return end
     while left > 0:  # with no branch on a time, which the CPU could not foresee
         start += (left + 1) // 2 * is_visible(times[np.uint64(start + left // 2)], horizon)
         left //= 2

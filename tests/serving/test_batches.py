@@ -53,7 +53,8 @@ def test_rankings_that_wait_share_a_batch_but_not_a_refusal(connect, monkeypatch
     alone = [client.post("/v1/rank", json=request).json() for request in asked]
 
     def together(requests):
-        client.service._scoring.submit((release := threading.Event()).wait, 60)
+        blocker = client.service._scoring.submit((release := threading.Event()).wait, 60)
+        wait_until(blocker.running)  # or the turn of an earlier request might take these
         with ThreadPoolExecutor() as pool:
             answers = [pool.submit(client.post, "/v1/rank", json=request) for request in requests]
             wait_until(lambda: len(client.service._rankings) == len(requests))
