@@ -16,10 +16,11 @@ from gmtctr.data.building.checks import (
     check_relations,
     check_weights,
 )
-from gmtctr.data.building.click_history import apart_from_log, read_history
+from gmtctr.data.building.click_history import read_history
 from gmtctr.data.building.entities import build_entities, gather_ids, number_relation
 from gmtctr.data.building.event_versions import index_events
 from gmtctr.data.building.examples import Examples, RawLog, arrange, context_sources, read_log
+from gmtctr.data.building.history_leaks import apart_from_log
 from gmtctr.data.building.labels import Labelled, as_known_in_time, label_examples, least_lag
 from gmtctr.data.building.original_columns import given_test_rows
 from gmtctr.data.building.side_tables import read_sides
