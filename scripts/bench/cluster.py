@@ -1,9 +1,10 @@
 """Scores a folder on a Ray cluster on loopback, with two workers against one.
 
-    python -m scripts.bench cluster [--parts 16] [--rows 15000]
+    python -m scripts.bench cluster [--parts 16] [--rows 15000] [--rounds 3]
 
-The log is simulated. Each node has one CPU, and a first pass warms its worker. Plain processes
-then score the same parts, which shows what a second core is worth on this machine.
+The log is simulated. Each of two nodes has one CPU, and every other time one of them is reserved.
+A first pass warms the workers. Plain processes then score the same parts, which shows what a second
+core is worth on this machine.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from pathlib import Path
 import pandas as pd
 
 import gmtctr
-from scripts.bench.timing import seconds_of
+from scripts.bench.timing import compare, seconds_of
 from tests.services import ray_cluster
 
 
@@ -32,6 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", type=int, default=16)
     parser.add_argument("--rows", type=int, default=15_000, help="in each part")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
@@ -53,16 +55,20 @@ def main() -> None:
             import ray
 
             ray.init(logging_level="ERROR")
-            rates = []
-            for workers in (1, 2):
-                for _ in range(2):
-                    score("warm")
-                rates.append(options.parts * options.rows / seconds_of(score, "parts"))
-                print(f"{workers} worker(s): {rates[-1]:,.0f} rows a second")
-                if workers == 1:
-                    add_node()
+            add_node()
+
+            def rate(workers: int) -> float:
+                idle = [ray.util.placement_group([{"CPU": 1}]) for _ in range(2 - workers)]
+                ray.get([reserved.ready() for reserved in idle])
+                score("warm")
+                seconds = seconds_of(score, "parts")
+                for reserved in idle:
+                    ray.util.remove_placement_group(reserved)
+                return options.parts * options.rows / seconds
+
+            title = "Two workers against one (target: 1.7), rows/s"
+            compare(title, partial(rate, 2), partial(rate, 1), options.rounds)
             ray.shutdown()
         parts = sorted(Path(scratch, "parts").iterdir())[:6]
         one, two = (plain_seconds(run, parts, processes) for processes in (1, 2))
-    print(f"Two score {rates[1] / rates[0]:.2f} times as many rows a second (target: 1.7).")
     print(f"Two plain processes score {one / two:.2f} times as many as one.")
