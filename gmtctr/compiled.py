@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import caching
+from numba.core import caching, codegen
 from numba.extending import register_jitable
 
 from gmtctr.storage import cache_root, fingerprint, source_code
@@ -30,6 +30,13 @@ def _cache_folder(file: str) -> Path:
 def has_kernels(file: str) -> bool:
     """Whether any kernel of this module is in the cache."""
     return any(_cache_folder(file).glob(f"*/{Path(file).stem}.*.nbi"))
+
+
+@cache
+def has_wide_registers() -> bool:
+    """Whether kernels are compiled for AVX-512. An image may name another CPU than the host's."""
+    named = numba.config.CPU_FEATURES
+    return "+avx512f" in (codegen.get_host_cpu_features() if named is None else named)
 
 
 class _Locator(caching.UserProvidedCacheLocator):

@@ -33,7 +33,8 @@ class NeighbourhoodLoader:
 
     def __call__(self, roots: Roots, context: Context, dropout: IdDropout | None) -> Neighbourhoods:
         found = self._sample(roots)
-        masks = 4 * self._mask_count * found.link.size
+        # Root masks still need a square of links, and perhaps one of cosines.
+        masks = 4 * found.link.size * (1 if self._mask_lines else self._mask_count)
         check_memory(masks, "The masks of one batch", "Lower graph.neighbours.")
         states = self._states_at(found.node, roots.time)
         packed = self._pack(found, states)

@@ -185,6 +185,6 @@ def _ask(draft: GuessedConfig) -> None:
     data = draft.settings()
     if data.timed and not (data.label_time or data.event):
         draft.questions.append(
-            "How soon do clicks reach the scorer? Training assumes a second. If it takes an hour, "
-            "add delay=1h to gmtctr train."
+            "How soon do clicks reach the scorer? Training assumes within a second. If it takes "
+            "an hour, add delay=1h to gmtctr train."
         )

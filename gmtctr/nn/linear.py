@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from gmtctr.nn.kernels.arrays import STRIP, array, empty, fits, has_wide_registers
+from gmtctr.compiled import has_wide_registers
+from gmtctr.nn.kernels.arrays import STRIP, array, empty, fits
 
 _WORTHWHILE = 2**21  # multiply-adds
 

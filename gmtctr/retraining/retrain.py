@@ -122,8 +122,8 @@ class Retraining:
         new, unused = (int((times > t).sum()) for t in (last_time(old.dataset), used))
         if new < self.min_rows:
             return self._too_few(
-                f"Only {new:,} rows are later than those of {_shown(self.run)}, and min_rows is "
-                f"{self.min_rows:,}"
+                f"Only {new:,} {'row is' if new == 1 else 'rows are'} later than those of "
+                f"{_shown(self.run)}, and min_rows is {self.min_rows:,}"
             )
         # With fewer, a quarter of them cannot have enough of both labels.
         if unused * (1 if job.data.labelled else 2) < 8 * ENOUGH:

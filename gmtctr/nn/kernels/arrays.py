@@ -16,10 +16,6 @@ def fits(x: Tensor, *widths: int) -> bool:
     return plain and x.is_cpu and x.dtype == torch.float32 and not any(w % STRIP for w in widths)
 
 
-def has_wide_registers() -> bool:
-    return torch.backends.cpu.get_cpu_capability() == "AVX512"
-
-
 def array(tensor: Tensor, dtype: type | None = None) -> np.ndarray:
     """C-contiguous. It shares the tensor's memory if that is so already. No gradient flows."""
     return np.ascontiguousarray(tensor.numpy(), dtype)

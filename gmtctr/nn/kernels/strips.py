@@ -12,9 +12,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from gmtctr.compiled import accessor, kernel
+from gmtctr.compiled import accessor, has_wide_registers, kernel
 from gmtctr.nn.kernels import simd
-from gmtctr.nn.kernels.arrays import STRIP, has_wide_registers
+from gmtctr.nn.kernels.arrays import STRIP
 from gmtctr.nn.kernels.simd import operation
 
 _VECTOR, _strip = ir.VectorType(simd.FLOAT, STRIP), simd.VectorType(STRIP)

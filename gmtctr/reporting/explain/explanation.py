@@ -21,6 +21,7 @@ from gmtctr.io.cells import LIST_MARK
 from gmtctr.io.finding import files_of
 from gmtctr.live.snapshot import Snapshot
 from gmtctr.live.store.location import Address
+from gmtctr.models.graph.gmt import GMT
 from gmtctr.reporting.explain.candidates import ExplainedRows
 from gmtctr.reporting.explain.contributions import ContributionExplainer
 from gmtctr.reporting.explain.drawing import explanation_page
@@ -61,8 +62,9 @@ def build_explanation(
         state = scorer.trained if source is None else scorer.snapshot()  # as `predict` sees it
     setup, dataset = scorer.setup, state.dataset
     model, loader = scorer.model_on(state)
-    # The page shows whole masks.
-    loader = Loader(dataset, loader.view, replace(loader.reads, root_masks=False), setup.seed)
+    # The page shows whole masks, and GMT scores the same with them.
+    if isinstance(model, FittedNetwork) and isinstance(model.network, GMT):
+        loader = Loader(dataset, loader.view, replace(loader.reads, root_masks=False), setup.seed)
     if source is None:
         scorer.run.need_test_rows()
     table, rows, given, titled = (

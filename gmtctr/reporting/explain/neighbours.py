@@ -52,7 +52,7 @@ def without(found: Neighbourhoods, nodes: Tensor) -> Neighbourhoods:
             for typed, part in zip(found.types, parts, strict=True)
         ),
         place=(by_type.cumsum(0) - 1)[found.place[kept]],
-        masks=masks[row, :, i, j].movedim(-1, 1).contiguous(),
+        masks=masks[row, :, i[:, : found.masks.shape[2]], j].movedim(-1, 1).contiguous(),
         links=links[row, i, j],
     )
 
@@ -121,13 +121,17 @@ class NeighbourExplainer:
             "edges": [[place[a], place[b], name] for a, b, name in sample.edges(data="relation")],
             "masks": {
                 mask: rounded(entries.numpy()[square])
-                for mask, entries in zip(self._loader.reads.masks, found.masks[0], strict=True)
+                for mask, entries in zip(self._whole_masks, found.masks[0], strict=False)
             },
             "attention": {
                 mask: rounded(weights[0].numpy()[square])
                 for mask, weights in self._attention(batch).items()
             },
         }
+
+    @property
+    def _whole_masks(self) -> tuple[str, ...]:
+        return () if self._loader.reads.root_masks else self._loader.reads.masks
 
     def _name(self, node_type: str) -> str:
         return self._columns.get(node_type) or node_type
@@ -166,7 +170,7 @@ class NeighbourExplainer:
     @torch.no_grad()
     def _attention(self, batch: Batch) -> dict[str, Tensor]:
         """(rows, n, n) for each mask, averaged over layers and over its heads."""
-        masks = self._loader.reads.masks
+        masks = self._whole_masks
         layers = self._model.network(batch, explain=True).attention
         if not layers or not masks:
             return {}

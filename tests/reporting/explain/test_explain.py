@@ -3,11 +3,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import gmtctr
+from gmtctr import extending as ext
 from gmtctr.cli import main
 from gmtctr.graph.sampling.neighbourhood import join
 from gmtctr.graph.sampling.sampler import Sampler
+from gmtctr.models.registry import _ARCHITECTURES
 from gmtctr.reporting.explain.drawing import explanation_page, salience
 from gmtctr.runs.folder import Run
 from tests.logs import planted, planted_items, train_on
@@ -160,6 +163,28 @@ def test_other_graph_models_show_what_their_neighbours_are_worth(tmp_path, model
     assert list(row["attention"]) == masks
     assert any(node["change_without"] for node in row["nodes"])
     assert "moves the score most" in (tmp_path / "why" / "explanation.html").read_text("utf-8")
+
+
+def test_a_model_that_asks_for_root_masks_is_explained_with_them(tmp_path, monkeypatch):
+    class Settings(ext.NetworkSettings):
+        def reads(self):
+            return ext.Reads(neighbourhood=True, masks=("induced",), root_masks=True)
+
+    class Degrees(ext.Network):
+        def __init__(self, settings, inputs):
+            super().__init__(settings, inputs)
+            self.output = torch.nn.Linear(2, 1)
+
+        def forward(self, batch, explain=False):
+            return ext.Output(self.output(batch.neighbourhoods.masks[:, 0].mean(2)).squeeze(1))
+
+    ext.register("degrees", Settings)(Degrees)
+    monkeypatch.setitem(_ARCHITECTURES, "degrees", _ARCHITECTURES.pop("degrees"))
+    (config := tmp_path / "degrees.yaml").write_text("architecture: degrees")
+    run, _ = train_on(planted(400), tmp_path, f"model={config}", "trainer.max_steps=2")
+    (row,) = gmtctr.explain(run, rows=1, out=tmp_path / "why")["rows"]
+    assert row["score"] == pytest.approx(pd.read_parquet(run / "predictions.parquet")["score"][0])
+    assert any(node["change_without"] for node in row["nodes"])
 
 
 @pytest.mark.parametrize(
