@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import expit, log_expit, logit
 from torch import Tensor
 
 from gmtctr.runs.manifest import CORRECTION
@@ -54,7 +53,7 @@ class Calibration:
             return scores
         times, *knots = np.array(self.stale).T
         both = np.column_stack([np.interp(silence[stale], times, knot) for knot in knots])
-        logits = both[:, ::2] + both[:, 1::2] * logit(scores[stale].clip(1e-15, 1 - 1e-15))
+        logits = both[:, ::2] + both[:, 1::2] * _log_odds(scores[stale])
         scores = scores.copy()
         scores[stale] = self.neutral(self.given)(torch.from_numpy(logits)).numpy()
         return scores
@@ -80,6 +79,11 @@ class Calibration:
         return cls(tuple(stored["shift"]), tuple(stored["slope"]), tuple(given), stale)
 
 
+def _log_odds(scores: np.ndarray) -> np.ndarray:
+    scores = scores.clip(1e-15, 1 - 1e-15)
+    return np.log(scores / (1 - scores))
+
+
 def platt(
     label: np.ndarray, score: np.ndarray, weight: np.ndarray | None, fit_slope: bool
 ) -> tuple[float, float]:
@@ -88,8 +92,9 @@ def platt(
     A label may be a probability.
     """
     from scipy.optimize import minimize  # which scoring need not wait for
+    from scipy.special import expit, log_expit
 
-    z = logit(score.clip(1e-15, 1 - 1e-15))
+    z = _log_odds(score)
     weight = np.ones(len(z)) if weight is None else weight / weight.mean()
     centre = float(z.mean())  # which makes the two nearly independent
     z = z - centre

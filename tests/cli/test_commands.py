@@ -163,3 +163,21 @@ def test_help_has_an_example_and_imports_nothing_heavy(command):
     ).stdout
     assert f"gmtctr {command} " in printed
     assert printed.endswith("False\n")
+
+
+def test_predict_does_not_import_what_only_training_needs():
+    assert main(["train", *QUICK, "out=run"]) == 0
+    code = "import sys, gmtctr.cli as c; c.main(sys.argv[1:]); print(*sys.modules)"
+    command = [
+        sys.executable,
+        "-c",
+        code,
+        "predict",
+        "run=run",
+        "input=log (1).csv",
+        "output=a.csv",
+    ]
+    printed = subprocess.check_output(command, text=True)
+    assert "Scored 600 rows" in printed
+    heavy = {"gmtctr.experiments", "hydra", "scipy.sparse", "scipy.special", "torch._dynamo"}
+    assert not heavy & set(printed.split())

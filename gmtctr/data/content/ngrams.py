@@ -9,7 +9,7 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
+import scipy  # which imports `sparse` on its first use
 
 from gmtctr.io.cells import TEXT
 
@@ -19,7 +19,7 @@ _UNSPACED = 0x0E00  # Thai and the scripts after it, Chinese and Japanese among 
 _GAP = ord(" ")
 
 
-def count_ngrams(texts: list[str]) -> sparse.csr_array:
+def count_ngrams(texts: list[str]) -> "scipy.sparse.csr_array":
     """(texts, BUCKETS): each word, and each run of 3 or 4 characters of a word and its two gaps.
 
     In scripts that may have no spaces, a word can be one or two characters, so those count too.
@@ -49,7 +49,7 @@ def count_ngrams(texts: list[str]) -> sparse.csr_array:
 
     rows, hashes = map(np.concatenate, zip(*found, strict=True))
     entries = np.ones(len(rows), np.float32), (rows, (hashes % BUCKETS).astype(np.int32))
-    return sparse.csr_array(entries, shape=(len(texts), BUCKETS))
+    return scipy.sparse.csr_array(entries, shape=(len(texts), BUCKETS))
 
 
 def _scrambled(values: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
+import scipy  # which imports `sparse` on its first use
 
 from gmtctr.data.content.columns import Content, Texts, Vectors
 from gmtctr.data.content.ngrams import BUCKETS, count_ngrams
@@ -54,7 +54,7 @@ class Reduction:
         if sample.embed:
             return cls._of_vectors(np.vstack([*sample.embed(texts)]), width)
         texts = texts[:: -(-sum(map(len, texts)) // _CHARACTERS)]
-        counts = sparse.vstack([*map(count_ngrams, _pieces(texts))], format="csr")
+        counts = scipy.sparse.vstack([*map(count_ngrams, _pieces(texts))], format="csr")
         frequency = np.bincount(counts.indices, minlength=BUCKETS)
         used = np.flatnonzero(frequency)
         kept = np.sort(used[np.argsort(-frequency[used], kind="stable")[:_NGRAMS]])
@@ -88,7 +88,7 @@ class Reduction:
 
         def reduced(matrix: Any) -> np.ndarray:
             vectors = matrix @ self.axes - offset
-            if sparse.issparse(matrix):  # a text with no known n-gram is as good as none
+            if scipy.sparse.issparse(matrix):  # a text with no known n-gram is as good as none
                 vectors[np.diff(matrix.indptr) == 0] = 0
             length = np.linalg.norm(vectors, axis=1, keepdims=True)
             return (vectors / np.maximum(length / _LONGEST, 1)).astype(np.float32)
@@ -103,7 +103,7 @@ class Reduction:
         found = joined(chain([np.zeros((1, self.width), np.float32)], pieces))
         return taken(found, taken(np.cumsum(filled) * filled, distinct.indices.to_numpy()))
 
-    def _weights(self, counts: sparse.csr_array) -> sparse.csr_array:
+    def _weights(self, counts: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
         """The TF-IDF weights of the known n-grams. Each text's have length 1."""
         row = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
         at = np.searchsorted(self.input, counts.indices)
@@ -111,7 +111,7 @@ class Reduction:
         row, at = row[known], at[known]
         weight = (1 + np.log(counts.data[known], dtype=np.float64)) * self.idf[at]
         weight /= np.sqrt(np.bincount(row, weight**2))[row]
-        return sparse.csr_array((weight, (row, at)), shape=(counts.shape[0], len(self.input)))
+        return scipy.sparse.csr_array((weight, (row, at)), shape=(counts.shape[0], len(self.input)))
 
     def change_to(self, earlier: Self) -> np.ndarray:
         """(width, earlier.width): the map that comes nearest to giving the earlier components."""

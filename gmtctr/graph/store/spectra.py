@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy  # which imports `sparse` on its first use
 
 from gmtctr.data.dataset import TRAIN, Dataset
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Edges, Nodes
@@ -52,7 +52,7 @@ def build_spectra(
     line, stored, lines = np.zeros((len(horizons), size), np.int32), Spools(), 1
     stored.append(_rounded(value[:1]))
     for snapshot, horizon in enumerate(horizons):
-        adjacency = [sparse.csr_array((size, size), dtype=bool)] * value.shape[1]
+        adjacency = [scipy.sparse.csr_array((size, size), dtype=bool)] * value.shape[1]
         for channel in np.flatnonzero(edges.forward).tolist():
             visible = _visible(nodes, edges, label_time, channel, horizon)
             for k in range(view[channel], len(adjacency)):
@@ -74,7 +74,7 @@ def _rounded(vectors: np.ndarray) -> Arrays:
 
 def _visible(
     nodes: Nodes, edges: Edges, label_time: np.ndarray, channel: int, horizon: int
-) -> sparse.csr_array:
+) -> "scipy.sparse.csr_array":
     """Which nodes a channel joins before the horizon. Non-clicks and pending clicks join none."""
     kind = np.searchsorted(edges.first_channel, channel, side="right") - 1
     first, last = nodes.first[kind : kind + 2]
@@ -90,10 +90,10 @@ def _visible(
     near = first + np.searchsorted(start, at, side="right") - 1
     kept = nodes.birth[near] < horizon
     ends = near[kept].astype(np.int32), edges.neighbour[at[kept]]
-    return sparse.csr_array((np.ones(len(ends[0]), bool), ends), (len(nodes.type),) * 2)
+    return scipy.sparse.csr_array((np.ones(len(ends[0]), bool), ends), (len(nodes.type),) * 2)
 
 
-def _solve(adjacency: sparse.csr_array, value: np.ndarray, vector: np.ndarray) -> None:
+def _solve(adjacency: "scipy.sparse.csr_array", value: np.ndarray, vector: np.ndarray) -> None:
     """Fill in the leading eigenpairs after the first, which only repeats the nodes' degrees.
 
     The vectors are those of a random walk, so a node's is close to the mean of its neighbours'.
@@ -105,7 +105,7 @@ def _solve(adjacency: sparse.csr_array, value: np.ndarray, vector: np.ndarray) -
         return
     # With 1 added to each degree, a tiny component does not claim an eigenvector for itself.
     damping = (1 / np.sqrt(degree[joined] + 1)).astype(np.float32)
-    scale = sparse.diags_array(damping)
+    scale = scipy.sparse.diags_array(damping)
     damped = scale @ adjacency[joined][:, joined].astype(np.float32) @ scale
     if len(joined) <= max(_DENSE, 2 * rank + 3):
         values, vectors = np.linalg.eigh(damped.toarray())
