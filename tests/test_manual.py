@@ -1,7 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its reference is current.
 
 Blocks of `sh` and `python` run in one folder, after the tutorial's. Those of `console` need an
-outside service or an extra's long import, and other tests run their like.
+outside service, an install or further processes, and other tests run their like.
 """
 
 import json
