@@ -1,9 +1,11 @@
 """How many cores this process may use."""
 
 import os
+from contextlib import AbstractContextManager
 from functools import cache
 
 import duckdb
+from threadpoolctl import threadpool_limits
 
 
 @cache
@@ -17,3 +19,11 @@ def usable_cores(processes: int = 1) -> int:
     """For each of so many processes, within the CPU quota and the affinity."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _quota()
     return max(min(allowed, _quota()) // processes, 1)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For a solver of many small steps, with the libraries that are loaded by now.
+
+    BLAS threads wait for each other at every step, which is many times slower if a core is busy.
+    """
+    return threadpool_limits(1, "blas")

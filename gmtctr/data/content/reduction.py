@@ -18,6 +18,7 @@ from gmtctr.data.content.ngrams import BUCKETS, count_ngrams
 from gmtctr.data.lookup import compacted
 from gmtctr.io.cells import is_empty
 from gmtctr.io.chunks import joined, taken, where_true
+from gmtctr.quota import one_blas_thread
 
 # Fitting reads at most this many rows, and no more numbers or characters than the next two.
 _ROWS, _NUMBERS, _CHARACTERS = 20_000, 2**24, 2**22
@@ -148,9 +149,10 @@ def _principal_axes(matrix: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
     rows, inputs = matrix.shape
     centre = np.asarray(matrix.mean(axis=0))
     basis = np.random.default_rng(0).normal(size=(inputs, min(width + _SPARE, inputs, rows)))
-    for _ in range(_ROUNDS):
-        basis = np.linalg.qr(matrix.T @ (matrix @ basis - centre @ basis))[0]
-    _, spread, turn = np.linalg.svd(matrix @ basis - centre @ basis, full_matrices=False)
+    with one_blas_thread():
+        for _ in range(_ROUNDS):
+            basis = np.linalg.qr(matrix.T @ (matrix @ basis - centre @ basis))[0]
+        _, spread, turn = np.linalg.svd(matrix @ basis - centre @ basis, full_matrices=False)
     noise = 1e-6 * max(spread.max(initial=0), np.linalg.norm(centre) * rows**0.5)
     if not (kept := min(width, int((spread > noise).sum()))):
         return centre, np.zeros((inputs, 1))

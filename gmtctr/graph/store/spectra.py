@@ -15,6 +15,7 @@ import scipy  # which imports `sparse` on its first use
 from gmtctr.data.dataset import TRAIN, Dataset
 from gmtctr.graph.store.edges import CLICK, NON_CLICK, Edges, Nodes
 from gmtctr.io.chunks import Arrays, Spools, spans
+from gmtctr.quota import one_blas_thread
 
 VIEWS = ("clicks", "graph")
 _SPANS = 5  # into which snapshots divide the training rows of a timed log
@@ -107,11 +108,12 @@ def _solve(adjacency: "scipy.sparse.csr_array", value: np.ndarray, vector: np.nd
     damping = (1 / np.sqrt(degree[joined] + 1)).astype(np.float32)
     scale = scipy.sparse.diags_array(damping)
     damped = scale @ adjacency[joined][:, joined].astype(np.float32) @ scale
-    if len(joined) <= max(_DENSE, 2 * rank + 3):
-        values, vectors = np.linalg.eigh(damped.toarray())
-    else:
-        start = np.random.default_rng(0).random(len(joined), np.float32)
-        values, vectors = eigsh(damped, rank + 1, which="LA", v0=start, tol=_TOLERANCE)
+    with one_blas_thread():
+        if len(joined) <= max(_DENSE, 2 * rank + 3):
+            values, vectors = np.linalg.eigh(damped.toarray())
+        else:
+            start = np.random.default_rng(0).random(len(joined), np.float32)
+            values, vectors = eigsh(damped, rank + 1, which="LA", v0=start, tol=_TOLERANCE)
     best = np.argsort(-values)[1 : rank + 1]
     best = best[values[best] > 1e-4]  # the rest tell neighbours apart
     value[: len(best)] = values[best] / values.max()
